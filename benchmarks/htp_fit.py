@@ -14,12 +14,12 @@ import numpy as np
 import torch
 import transformers
 from common import ROOT, print_table, reference_file
+from htp_efficiencies import Measurement, fit_efficiencies, held_out_predictions_ms
 
 from moosearch.hardware.catalogue import resolve_device
 from moosearch.inputs.storage import write_json
 from moosearch.inputs.tables import read_table
-from moosearch.models.onnx_graph import read_onnx_graph
-from moosearch.simulators.htp.fit import Measurement, fit_efficiencies, held_out_predictions_ms
+from moosearch.models.readers.onnx_graph import read_onnx_graph
 
 NETWORKS = {
     "resnet50": ("resnet", {}),

@@ -12,9 +12,9 @@ import onnx
 import onnxruntime
 from common import print_table
 
-from moosearch.models.onnx_file import onnx_path
-from moosearch.models.onnx_graph import read_onnx_graph
-from moosearch.simulators.fusion import fuse
+from moosearch.models.readers.onnx_file import onnx_path
+from moosearch.models.readers.onnx_graph import read_onnx_graph
+from moosearch.simulators.htp.fusion import fuse
 
 GRAPHS = ("resnet50", "vgg19", "squeezenet", "densenet121", "shufflenet", "inception_v1", "inception_v2")
 

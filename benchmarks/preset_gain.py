@@ -15,7 +15,7 @@ from real_models import MODELS, command_line, full_profile, remembered, sixteen_
 
 import moosearch as ms
 from moosearch.deploy import llama_programs
-from moosearch.models.gguf_file import read_gguf
+from moosearch.models.readers.gguf_file import read_gguf
 
 #: Each model's presets, and whether both sides get an importance matrix.
 CASES = {

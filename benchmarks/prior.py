@@ -1,6 +1,6 @@
 """Refit the accuracy prior to llama.cpp's published KL for Llama 3 8B, and test it on Llama 2 7B.
 
-It prints the refitted figures, which belong in ``moosearch/compression/data/prior.yaml``, and then the errors
+It prints the refitted figures, which belong in ``moosearch/accuracy/data/prior.yaml``, and then the errors
 of the figures that are in that file now. It reads ``../shared/measurements/quality.csv``.
 """
 
@@ -11,9 +11,10 @@ import pandas as pd
 from common import print_table, reference_file
 from scipy.optimize import least_squares
 
-from moosearch.compression.engines import load_engine
-from moosearch.compression.presets import precision_formats, preset_names
-from moosearch.compression.prior import prior_figures, prior_sensitivity
+from moosearch.accuracy.prior import prior_figures, prior_sensitivity
+from moosearch.design.engines import load_engine
+from moosearch.design.formats import family_formats
+from moosearch.design.presets import precision_formats, preset_names
 from moosearch.models.load import load_language_model
 
 ENGINE = load_engine("llama.cpp")
@@ -86,7 +87,7 @@ def refit(quality):
     kl = math.log(smoothed.perplexity.item() / smoothed.base_perplexity.item())
     fitted["activation_noise.int8"] = (kl / figures["kl_per_noise"]) ** (
         1 / figures["noise_exponent"]
-    ) - figures["weight_noise"]["compressed-tensors"]["W8A8"]
+    ) - family_formats("compressed-tensors")["W8A8"].noise
     return fitted
 
 

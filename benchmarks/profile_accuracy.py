@@ -17,17 +17,18 @@ from common import print_table
 from real_models import MODELS, command_line, cost_of, full_profile, remembered
 from scipy.stats import spearmanr
 
-from moosearch.compression.engines import load_engine
-from moosearch.compression.formats import Format
-from moosearch.compression.network import Network, load_module
-from moosearch.compression.rounding import round_weights
-from moosearch.compression.sample_text import tokenise
-from moosearch.compression.sensitivity import Sensitivity, read_profile
-from moosearch.deploy.blueprint import Blueprint
-from moosearch.deploy.pytorch_build import compress_module, round_inputs
-from moosearch.models.checkpoint import checkpoint_folder
+from moosearch.accuracy.profiling.sample_text import tokenise
+from moosearch.accuracy.profiling.torch_model import TorchModel, load_module
+from moosearch.accuracy.quantisers.rounding import round_weights
+from moosearch.accuracy.sensitivity import Sensitivity, read_profile
+from moosearch.deploy.export.pytorch_build import compress_module, round_inputs
+from moosearch.design.engines import load_engine
+from moosearch.design.formats import Format
+from moosearch.design.plan import Plan
 from moosearch.models.language import LanguageModel
 from moosearch.models.load import load_language_model
+from moosearch.models.readers.checkpoint import checkpoint_folder
+from moosearch.runs.specification import Specification
 
 PLANS = 16
 TEST_TOKENS = 1024
@@ -35,7 +36,7 @@ TEST_TOKENS = 1024
 MOST_PREDICTED_KL = 1.0
 
 
-def random_plans(model: LanguageModel, profile: Sensitivity, *, pruned: bool) -> Iterator[Blueprint]:
+def random_plans(model: LanguageModel, profile: Sensitivity, *, pruned: bool) -> Iterator[Specification]:
     """Each plan draws its own odds for the formats, and then a format for each tensor.
 
     Mixed plans are in llama.cpp's formats. Pruned ones are the generic engine's, with one to four blocks at
@@ -50,21 +51,21 @@ def random_plans(model: LanguageModel, profile: Sensitivity, *, pruned: bool) ->
         levels = ["none"] * len(model.blocks)
         for block in rng.choice(len(levels), rng.integers(1, 5) if pruned else 0, replace=False):
             levels[block] = str(rng.choice(engine.pruning[1:]))
-        plan = Blueprint(model, engine, formats, tuple(levels), profile)
+        plan = Specification(Plan(model, tuple(formats.values()), tuple(levels)), engine, profile)
         if plan.predicted_kl() <= MOST_PREDICTED_KL:
             yield plan
 
 
-def checksum(plans: list[Blueprint]) -> int:
+def checksum(plans: list[Specification]) -> int:
     return zlib.crc32(repr([([fmt.name for fmt in p.formats.values()], p.levels) for p in plans]).encode())
 
 
-def measure_plans(work: Path, model: LanguageModel, plans: list[Blueprint]) -> list[float]:
+def measure_plans(work: Path, model: LanguageModel, plans: list[Specification]) -> list[float]:
     folder = checkpoint_folder(model.source)
     windows, _ = tokenise(
         (work / "test.txt").read_text("utf-8"), "test.txt", folder, TEST_TOKENS, model.max_context
     )
-    original = Network(load_module(folder), len(model.blocks))
+    original = TorchModel(load_module(folder), len(model.blocks))
     expected = [original.logits(hidden) for hidden in original.run(windows)]
     cache: dict[Any, Any] = {}
 
@@ -81,7 +82,7 @@ def measure_plans(work: Path, model: LanguageModel, plans: list[Blueprint]) -> l
     for plan in plans:
         module = load_module(folder).float()
         round_inputs(compress_module(module, plan, {}, round_once))
-        network = Network(module, len(plan.new_numbers))
+        network = TorchModel(module, len(plan.plan.new_numbers))
         pairs = zip(expected, network.run(windows), strict=True)
         measured.append(float(np.mean([network.divergences(e, network.logits(h)).mean() for e, h in pairs])))
     return measured

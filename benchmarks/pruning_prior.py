@@ -11,16 +11,16 @@ import numpy as np
 from common import print_table
 from real_models import MODELS, command_line, full_profile, remembered
 
-from moosearch.compression.channels import CHANNEL_LEVELS
-from moosearch.compression.costs import pruning_costs
-from moosearch.compression.engines import load_engine
-from moosearch.compression.network import Network, load_module
-from moosearch.compression.prior import prior_sensitivity
-from moosearch.compression.sample_text import tokenise
-from moosearch.compression.sensitivity import read_profile
-from moosearch.models.checkpoint import checkpoint_folder
+from moosearch.accuracy.prior import prior_sensitivity
+from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS
+from moosearch.accuracy.profiling.costs import pruning_costs
+from moosearch.accuracy.profiling.sample_text import tokenise
+from moosearch.accuracy.profiling.torch_model import TorchModel, load_module
+from moosearch.accuracy.sensitivity import read_profile
+from moosearch.design.engines import load_engine
 from moosearch.models.language import LanguageModel
 from moosearch.models.load import load_language_model
+from moosearch.models.readers.checkpoint import checkpoint_folder
 
 MIDDLE_BLOCKS_MEASURED = 5
 
@@ -36,7 +36,7 @@ def smallest_weights_costs(work: Path, model: LanguageModel) -> dict[int, dict[s
         (work / "profile.txt").read_text("utf-8"), "profile.txt", folder, 2048, model.max_context
     )
     middle = np.linspace(3, blocks - 3, MIDDLE_BLOCKS_MEASURED).round().astype(int).tolist()
-    network, wanted = Network(load_module(folder), blocks), [0, 1, 2, *middle, blocks - 2, blocks - 1]
+    network, wanted = TorchModel(load_module(folder), blocks), [0, 1, 2, *middle, blocks - 2, blocks - 1]
     return dict(pruning_costs(model, network, windows[::2, :256], CHANNEL_LEVELS, {}, wanted))
 
 

@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
 
-from moosearch.compression.engines import load_engine
+from moosearch.design.deployment import Deployment, Workload
+from moosearch.design.engines import load_engine
 from moosearch.hardware.catalogue import resolve_device
-from moosearch.hardware.cluster import Cluster
-from moosearch.hardware.collectives import allreduce_seconds
-from moosearch.hardware.links import LinkBehaviour
+from moosearch.hardware.cluster.cluster import Cluster
+from moosearch.hardware.cluster.collectives import allreduce_seconds
+from moosearch.hardware.cluster.links import LinkBehaviour
 from moosearch.inputs.tables import parse_table
-from moosearch.simulators.calibrating.fit import family_freedom, fit_releases
-from moosearch.simulators.calibrating.measurements import Measurement, ratios
-from moosearch.simulators.calibrating.setups import Setups
-from moosearch.simulators.calibrating.speed_table import read_speed_table
-from moosearch.simulators.calibration import Calibration
-from moosearch.simulators.deployment import Deployment, Workload
+from moosearch.simulators.calibration.fit import fit_releases, vendor_freedom
+from moosearch.simulators.calibration.measurements import Measurement, ratios
+from moosearch.simulators.calibration.readers.speed_table import read_speed_table
+from moosearch.simulators.calibration.setups import Setups
+from moosearch.simulators.serving.fitted import Calibration
 
 ROOT = Path(__file__).resolve().parent.parent
 MEASUREMENTS = ROOT.parent / "shared" / "measurements"
@@ -96,7 +96,7 @@ def powers() -> list[Measurement]:
 def fit_built_in(measurements: Sequence[Measurement]) -> tuple[Calibration, dict[str, Calibration]]:
     """The fit that ships, on whichever of its rows are given, and that of each old release."""
     used = [entry for entry in measurements if entry.dataset in CURRENT + OLD]
-    return fit_releases(used, Calibration.unfitted(), family_freedom, OLD)
+    return fit_releases(used, Calibration.unfitted(), vendor_freedom, OLD)
 
 
 def memory_ratios() -> np.ndarray:
@@ -115,7 +115,7 @@ def median_error(found: Sequence[float] | np.ndarray) -> float:
     return float(np.median(np.abs(np.asarray(found) - 1)))
 
 
-def model_family(entry: Measurement) -> object:
+def model_series(entry: Measurement) -> object:
     """Models of the same shapes, such as Llama 3 8B and 3.1 8B, are left out together."""
     return entry.subject.model.tensor_shapes
 

@@ -19,10 +19,10 @@ from typing import Any
 
 import psutil
 
-from moosearch.deploy.gguf_conversion import convert_checkpoint
+from moosearch.deploy.export.gguf_conversion import convert_checkpoint
 from moosearch.deploy.profile import profile
-from moosearch.models.checkpoint import checkpoint_folder
 from moosearch.models.load import load_language_model
+from moosearch.models.readers.checkpoint import checkpoint_folder
 
 MODELS = {"smollm2-135m": "SmolLM2 135M", "gpt2": "GPT-2"}
 

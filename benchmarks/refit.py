@@ -18,11 +18,11 @@ from published import (
     fit_built_in,
     held_out,
     median_error,
-    model_family,
+    model_series,
 )
 
 from moosearch.inputs.storage import write_json
-from moosearch.simulators.calibrating.measurements import Measurement, plain_roofline_ratios
+from moosearch.simulators.calibration.measurements import Measurement, plain_roofline_ratios
 
 SOURCE = "published measurements of llama.cpp, vLLM, TensorRT-LLM and QNN"
 
@@ -38,12 +38,12 @@ def mean_over(found: dict[Measurement, float], key: Callable[[Measurement], Hash
 def speed_errors(rows: list[Measurement]) -> dict[str, dict[str, float]]:
     """One engine's errors. An unseen model stands for ``measured``, and an unseen device for ``inferred``."""
     errors: dict[str, dict[str, float]] = {"measured": {}, "inferred": {}}
-    by_device, by_model = held_out(rows, rows, device_of), held_out(rows, rows, model_family)
+    by_device, by_model = held_out(rows, rows, device_of), held_out(rows, rows, model_series)
     for quantity, kinds in (("decode", ("decode", "request")), ("prefill", ("prefill",))):
         of_kind = [entry for entry in rows if entry.quantity in kinds]
         current = [entry for entry in of_kind if entry.dataset in CURRENT] or of_kind
         # With one model in all current rows, leaving it out would leave only old releases.
-        has_models = len(set(map(model_family, current))) > 1
+        has_models = len(set(map(model_series, current))) > 1
         measured = median_error([(by_model if has_models else by_device)[entry] for entry in current])
         # Few devices have current rows, so those with only old ones count too, which errs on the wide side.
         up_to_date = set(map(device_of, current))
@@ -58,7 +58,7 @@ def main() -> None:
     links = published.table("allreduce")
     behaviours = published.fit_links(links[links.implementation == "vllm_cuda_graph"])
     by_kind = {entry.kind: {k: v for k, v in asdict(entry).items() if k != "kind"} for entry in behaviours}
-    write_json(ROOT / "moosearch/hardware/data/links.json", by_kind)
+    write_json(ROOT / "moosearch/hardware/cluster/data/links.json", by_kind)
     # The links are read once, when the first deployment is made, so that must come after they are written.
     speeds, powers = published.speeds(), published.powers()
     fitted = [entry for entry in speeds + powers if entry.dataset in CURRENT + OLD]
@@ -82,11 +82,11 @@ def main() -> None:
         errors[engine,] = speed_errors(rows)
     powered = [entry for entry in fitted if entry.quantity == "power"]
     batched = [entry for entry in fitted if entry.scope[0] in {row.scope[0] for row in powered}]
-    power = {"power": round(median_error(list(held_out(powered, batched, model_family).values())), 3)}
+    power = {"power": round(median_error(list(held_out(powered, batched, model_series).values())), 3)}
     errors |= {entry.scope[:3]: {"measured": power, "inferred": power} for entry in powered}
 
     calibration = replace(calibration, errors=errors, source=SOURCE)
-    write_json(ROOT / "moosearch/simulators/data/calibration.json", calibration.to_dict())
+    write_json(ROOT / "moosearch/simulators/serving/data/calibration.json", calibration.to_dict())
     print("| scope | level | stored errors |\n|---|---|---|")
     for scope, levels in errors.items():
         for level, figures in levels.items():

@@ -29,8 +29,8 @@ def watched(*arguments):
     started, process, megabytes = time.perf_counter(), start(*arguments), [0.0]
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            megabytes.append(sum(member.memory_info().rss for member in family) / 1e6)
+            processes = [process, *process.children(recursive=True)]
+            megabytes.append(sum(member.memory_info().rss for member in processes) / 1e6)
         # Looking for workers is slow enough to take a share of a core from them.
         with contextlib.suppress(psutil.TimeoutExpired):
             process.wait(0.2)

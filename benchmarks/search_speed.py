@@ -35,7 +35,7 @@ def stock_rate(problem, seconds):
 
 
 def traced(problem, algorithm, seconds):
-    """The finished search, and its front at each early meeting."""
+    """The finished search, and its front at each early migration."""
     trace = []
 
     def remember(search):

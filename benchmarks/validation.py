@@ -11,16 +11,16 @@ import numpy as np
 import published
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from published import AIC_UNFITTED, CURRENT, OLD, ROOT, device_of, held_out, model_family
+from published import AIC_UNFITTED, CURRENT, OLD, ROOT, device_of, held_out, model_series
 
-from moosearch.compression.engines import load_engine
+from moosearch.design.deployment import Deployment, Workload
+from moosearch.design.engines import load_engine
 from moosearch.hardware.catalogue import resolve_device
-from moosearch.hardware.links import LinkBehaviour, fitted_behaviours
-from moosearch.simulators.calibrating.fit import cross_validate, fit
-from moosearch.simulators.calibrating.measurements import Measurement, plain_roofline_ratios, ratios
-from moosearch.simulators.calibrating.setups import Setups
-from moosearch.simulators.calibration import Calibration
-from moosearch.simulators.deployment import Deployment, Workload
+from moosearch.hardware.cluster.links import LinkBehaviour, fitted_behaviours
+from moosearch.simulators.calibration.fit import cross_validate, fit
+from moosearch.simulators.calibration.measurements import Measurement, plain_roofline_ratios, ratios
+from moosearch.simulators.calibration.setups import Setups
+from moosearch.simulators.serving.fitted import Calibration
 
 #: Okabe and Ito's palette, with a marker for each colour.
 STYLES = [("#0072B2", "o"), ("#E69F00", "s"), ("#009E73", "^"), ("#CC79A7", "D"), ("#56B4E9", "v")]
@@ -98,17 +98,17 @@ def batched(speeds: list[Measurement], powers: list[Measurement]) -> list[Result
     # Older datasets hold every format, so only a fit without them leaves a format unseen too.
     alone = cross_validate(
         timed,
-        model_family,
+        model_series,
         lambda seen: fit([one for one in seen if one.dataset in CURRENT], Calibration.unfitted()),
     )
     title = "vLLM and TensorRT-LLM time per token, unseen model"
     return [
-        result_of(title, "ms a token", "10", held_out(timed, rows, model_family)),
-        result_of("power, unseen model", "W", "12", held_out(powered, rows, model_family)),
+        result_of(title, "ms a token", "10", held_out(timed, rows, model_series)),
+        result_of("power, unseen model", "W", "12", held_out(powered, rows, model_series)),
         result_of(
             f"{title}, fitted to aic_silicon alone", "ms a token", "10", dict(zip(timed, alone, strict=True))
         ),
-        result_of(f"{title}, all KV at 16 bits", "ms a token", "", held_out(as_stated, rows, model_family)),
+        result_of(f"{title}, all KV at 16 bits", "ms a token", "", held_out(as_stated, rows, model_series)),
     ]
 
 

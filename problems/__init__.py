@@ -1,18 +1,5 @@
-"""The pymoo problems that ship with moosearch. Each is imported when it is first used."""
+"""The pymoo problems that ship with moosearch. ``__init__.pyi`` lists them; each is imported on first use."""
 
-import importlib
-from typing import Any
+import lazy_loader
 
-_MODULE_OF = {
-    "ServingProblem": "serving",
-    "HTPProblem": "htp",
-    "TierProblem": "tiers",
-    "PlacementProblem": "placement",
-}
-__all__ = sorted(_MODULE_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"{__name__} has no {name!r}. It has: {', '.join(__all__)}.")
-    return getattr(importlib.import_module(f".{_MODULE_OF[name]}", __name__), name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

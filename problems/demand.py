@@ -5,9 +5,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from moosearch.arrays import Values
 from moosearch.hardware.pricing import HOURS_PER_MONTH
 from moosearch.inputs.schema import Positive
-from moosearch.search.metrics import Metric, Values
+from moosearch.search.metrics import Metric
 
 Demand = Annotated[
     Positive | None, Field(description="The demand, met by whole copies. It adds replicas and usd_per_month.")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.compression.pruning import DROP, NONE
-from moosearch.search.metrics import Floats, Genes
+from moosearch.arrays import Floats, Genes
+from moosearch.design.pruning import DROP, NONE
 
 
 def kl_errors(kl_error: float | None, kl: float) -> dict[str, float]:
@@ -47,4 +47,8 @@ def plan_rows(
         "bits": (8 * parts["size"] / np.maximum(parameters, 1)).tolist(),
         **{f"{name}_share": (part / (part.sum() or 1.0)).tolist() for name, part in parts.items()},
     }
+    return table_rows(columns)
+
+
+def table_rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

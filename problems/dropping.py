@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from moosearch.compression.pruning import DROP
+from moosearch.design.pruning import DROP
 from moosearch.inputs.schema import NonNegative
 
 DEFAULT_DROPPED_SHARE = 0.25

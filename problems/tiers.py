@@ -1,28 +1,29 @@
 """The back-of-envelope baseline: the size of the weights alone chooses the hardware."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from moosearch.compression.choices import LayerChoices, searched_choices, single_choice
-from moosearch.compression.engines import load_engine
-from moosearch.compression.pruning import NONE
-from moosearch.compression.sensitivity import Sensitivity
+from moosearch.accuracy.prior import choices_sensitivity
+from moosearch.accuracy.sensitivity import Sensitivity
+from moosearch.arrays import Floats, Genes, Indices, Mask, Values
+from moosearch.design.choices import LayerChoices, searched_choices, single_choice
+from moosearch.design.engines import load_engine
 from moosearch.errors import blame
 from moosearch.inputs.schema import Many, One, Schema, Text
-from moosearch.models.language import LanguageModel
 from moosearch.models.load import load_language_model
-from moosearch.search.additive import Additive
+from moosearch.runs.specification import Specification
 from moosearch.search.configurable import Choice, ConfigurableProblem, Inputs, Space
-from moosearch.search.metrics import Floats, Genes, Indices, Mask, Values, standard_metrics
+from moosearch.search.exact.additive import Additive
+from moosearch.search.exact.relaxation import relaxation_bound
+from moosearch.search.exact.seeds import weighted_seeds
+from moosearch.search.exact.tables import Tables
+from moosearch.search.metrics import standard_metrics
 from moosearch.search.need import Need
 from moosearch.search.problem import VIOLATION, Bound, Description
-from moosearch.search.relaxation import relaxation_bound
-from moosearch.search.seeds import weighted_seeds
-from moosearch.search.tables import Tables
 from moosearch.simulators.tiers import MIXED_SPEEDUP, SPEEDUPS, TIERS, choose_tier, size_limits_gb, tier_costs
 
 from .demand import WITHOUT_DEMAND, Demand, demand_metrics, with_demand
@@ -46,6 +47,12 @@ class TierSettings(Schema):
     sensitivity: Text | None = Field(None, description="from `moosearch profile`; default: a prior")
 
 
+@dataclass(frozen=True)
+class TierInputs:
+    choices: LayerChoices
+    sensitivity: Sensitivity
+
+
 class TierProblem(ConfigurableProblem[TierSettings]):
     """A row of genes is the format of each layer, then the pruning level of each block.
 
@@ -60,18 +67,16 @@ class TierProblem(ConfigurableProblem[TierSettings]):
         settings, engine = self.settings, load_engine("generic")
         with blame("model"):
             model = load_language_model(settings.model)
-        choices = searched_choices(model, engine, settings.precisions, settings.pruning)
+        choices = searched_choices(model, engine, settings.precisions or list(SPEEDUPS), settings.pruning)
         with blame("sensitivity"):
-            sensitivity = choices.sensitivity(settings.sensitivity)
-        documents = {"models": [model.to_dict()], "sensitivities": [sensitivity.to_dict()]}
-        return Inputs(documents | {"choices": choices.to_dict()}, {"kl": choices.kl_table(sensitivity)})
+            sensitivity = choices_sensitivity(choices, settings.sensitivity)
+        return Inputs.of(TierInputs(choices, sensitivity), {"kl": sensitivity.kl_table(choices)})
 
     def assemble(self) -> Space:
-        documents = self.inputs.documents
-        self.model = LanguageModel.from_dict(documents["models"][0])
-        self.sensitivity = Sensitivity.from_dict(documents["sensitivities"][0])
-        choices = self.choices = LayerChoices.from_dict(documents["choices"], self.model)
-        self._speedups = np.array([SPEEDUPS[fmt.name] for fmt in choices.formats])
+        stored = self.inputs.read(TierInputs)
+        choices = self.choices = stored.choices
+        self.model, self.sensitivity = choices.model, stored.sensitivity
+        self._speedups = np.array([SPEEDUPS.get(fmt.name, MIXED_SPEEDUP) for fmt in choices.formats])
         self._most_dropped = most_dropped(self.settings.max_dropped_share, len(self.model.blocks))
         self._parameters = choices.parameters[choices.kinds[1]]
         self._parameters[0] += self.model.unquantized_parameters
@@ -94,10 +99,13 @@ class TierProblem(ConfigurableProblem[TierSettings]):
 
     @classmethod
     def for_estimate(cls, choice: Choice, keys: dict[str, Any]) -> tuple["TierProblem", Genes]:
-        problem = cls(**keys | {"precisions": None, "pruning": None})
+        widest: dict[str, Any] = {"precisions": list(load_engine("generic").formats), "pruning": None}
+        problem = cls(**keys | widest)
         choices = problem.choices
-        formats, levels = single_choice(problem.model, choices.engine, **choice.selection)
-        return problem, np.array([*map(choices.formats.index, formats), *map(choices.levels.index, levels)])
+        plan = single_choice(problem.model, choices.engine, **choice.selection)
+        return problem, np.array(
+            [*map(choices.formats.index, plan.formats), *map(choices.levels.index, plan.levels)]
+        )
 
     def measure(self, genes: Genes) -> Values:
         options, levels = self._split(genes)
@@ -153,18 +161,17 @@ class TierProblem(ConfigurableProblem[TierSettings]):
         options, levels = self._split(self.canonical(np.atleast_2d(genes)))
         cell = np.arange(options.shape[1]), options[0], self.tables.layer_levels(levels)[0]
         size, kl, dropped = (self.tables.by_layer[total][cell] for total in ("bytes", "kl", "dropped"))
-        choices = {
-            "layer": [tensor.name for tensor in self.model.tensors],
-            "precision": [self.choices.formats[option].name for option in cell[1]],
-            "pruning": [
-                NONE if block < 0 else self.choices.levels[levels[0, block]] for block in self.tables.group
-            ],
-        }
         return Description(
-            layers=plan_rows(choices, self._parameters[cell], size=size, kl=kl),
+            layers=plan_rows(
+                self.choices.plan(options[0], levels[0]).columns(), self._parameters[cell], size=size, kl=kl
+            ),
             reasons=dropped_reasons(int(dropped.sum()), self._most_dropped, len(self.model.blocks)),
             errors=kl_errors(self.sensitivity.error, kl.sum()),
         )
+
+    def specification(self, genes: Genes) -> Specification:
+        options, levels = self._split(self.canonical(genes[None]))
+        return Specification(self.choices.plan(options[0], levels[0]), self.choices.engine, self.sensitivity)
 
     def notes(self) -> list[str]:
         dropping = dropping_notes(self.settings.max_dropped_share, self.choices.levels)
@@ -196,17 +203,16 @@ class TierProblem(ConfigurableProblem[TierSettings]):
         speedups = np.append(self._speedups, MIXED_SPEEDUP)
 
         def finish(deployment: Indices, totals: Values) -> Values:
-            family, tier = np.divmod(deployment, len(limits_gb))
-            return self._report(totals, limits_gb[tier], speedups[family])
+            variant, tier = np.divmod(deployment, len(limits_gb))
+            return self._report(totals, limits_gb[tier], speedups[variant])
 
         def to_genes(relaxed: Genes) -> Genes:
-            family, (options, levels) = relaxed[:, :1] // len(limits_gb), self._split(relaxed[:, 1:])
-            return np.hstack([np.where(family < len(uniform), family, options), levels])
+            variant, (options, levels) = relaxed[:, :1] // len(limits_gb), self._split(relaxed[:, 1:])
+            return np.hstack([np.where(variant < len(uniform), variant, options), levels])
 
         drivers = {name: "kl" if name in ("accuracy", "kl") else "bytes" for name in self.metrics}
         return Additive([*uniform, mixed], finish, drivers=drivers, loss="kl"), to_genes
 
     def _report(self, totals: Values, tier_size_gb: Floats, speedup: Floats) -> Values:
-        costs = tier_costs(totals["bytes"] / 1e9, speedup, hardware_for_gb=tier_size_gb)
-        values = {"accuracy": 100 * np.exp(-totals["kl"]), **costs, "kl": totals["kl"]}
-        return with_demand(values, self.settings.requests_per_second)
+        values = tier_costs(totals["bytes"], totals["kl"], speedup, hardware_for_gb=tier_size_gb)
+        return with_demand(values | {"kl": totals["kl"]}, self.settings.requests_per_second)

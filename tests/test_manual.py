@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from moosearch.hardware.catalogue import resolve_hardware
-from moosearch.hardware.cluster_file import resolve_cluster
+from moosearch.hardware.cluster.cluster_file import resolve_cluster
 from moosearch.runs import config as configs
 from moosearch.search.budget import Budget
 

@@ -31,8 +31,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Fit the simulator to your own measurements."""
-    from moosearch.simulators.calibrating.calibrate import calibrate
-    from moosearch.views.console import print_lines, print_table
+    from moosearch.simulators.calibration.calibrate import calibrate
+    from moosearch.views.terminal.console import print_lines, print_table
 
     report = calibrate(
         tables, out, model=model, hardware=hardware, precision=precision, devices=devices, start=start

@@ -23,13 +23,13 @@ def command(
 ) -> None:
     """Run algorithms x hardware x seeds at equal budgets, and rank the algorithms."""
     from moosearch.runs.comparing.runner import compare
-    from moosearch.views.console import print_lines
-    from moosearch.views.terminal import cell_progress
+    from moosearch.views.terminal.console import print_lines
+    from moosearch.views.terminal.tables import cell_progress
 
     keys = config_keys(assignments, budget=budget, jobs=jobs)
     comparison = compare(config, out=out, overwrite=overwrite, watch=cell_progress, **keys)
     print_result(comparison, as_json=as_json)
     if not no_plots:
-        from moosearch.views.pictures import write_comparison_pictures
+        from moosearch.views.plots.pictures import write_comparison_pictures
 
         print_lines([f"Wrote {path}." for path in write_comparison_pictures(comparison)], stderr=True)

@@ -27,8 +27,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Write a design in the form that an engine loads."""
-    from moosearch.deploy.export import export
-    from moosearch.views.console import print_lines
+    from moosearch.deploy.export.export import export
+    from moosearch.views.terminal.console import print_lines
 
     exported = export(folder, name, to=to, out=out, build=build, gguf=gguf, weights=weights, imatrix=imatrix)
     if as_json:

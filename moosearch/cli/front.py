@@ -26,7 +26,7 @@ def command(
     from moosearch.errors import InputError
     from moosearch.inputs.storage import write_csv
     from moosearch.runs.pareto import filter_table
-    from moosearch.views.console import print_frame, print_lines
+    from moosearch.views.terminal.console import print_frame, print_lines
 
     if out is not None and out.expanduser().resolve() == table.expanduser().resolve():
         raise InputError(f"{out}: this is the table itself, whose other rows would be lost.")

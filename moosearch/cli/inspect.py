@@ -19,7 +19,7 @@ def command(
 ) -> None:
     """Print a model's parameters, KV bytes and layers."""
     from moosearch.runs.catalogue import inspect
-    from moosearch.views.console import print_lines, print_table
+    from moosearch.views.terminal.console import print_lines, print_table
 
     summary = inspect(model, dimensions=dict(map(_dimension, dimension or [])))
     if as_json:

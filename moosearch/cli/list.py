@@ -16,7 +16,7 @@ def command(
 ) -> None:
     """List the built-in models, hardware, engines or algorithms."""
     from moosearch.runs.catalogue import catalogue_rows
-    from moosearch.views.console import print_table
+    from moosearch.views.terminal.console import print_table
 
     rows = catalogue_rows(kind)
     if as_json:

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import logging
 import os
 import sys
 from typing import Annotated
@@ -60,6 +61,9 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if os.environ.get("MOOSEARCH_DEBUG"):
+        logging.basicConfig()
+        logging.getLogger("moosearch").setLevel(logging.DEBUG)
     if arguments is None:
         # Collecting the objects of pandas and SciPy would only delay the exit.
         atexit.register(gc.freeze)

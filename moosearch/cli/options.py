@@ -57,7 +57,7 @@ def print_json(result: Any) -> None:
 def print_result(result: "Run | Design | Comparison", *, as_json: bool) -> None:
     from moosearch.runs.design import Design
     from moosearch.runs.run import Run
-    from moosearch.views.terminal import print_comparison, print_design, print_run
+    from moosearch.views.terminal.tables import print_comparison, print_design, print_run
 
     if as_json:
         print_json(result.to_dict())

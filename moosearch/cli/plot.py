@@ -39,8 +39,8 @@ def command(
 ) -> None:
     """Draw a picture of a run or of a comparison."""
     from moosearch.runs.comparing.comparison import load_either
-    from moosearch.views.console import print_lines
-    from moosearch.views.pictures import write_picture
+    from moosearch.views.plots.pictures import write_picture
+    from moosearch.views.terminal.console import print_lines
 
     options = config_keys(
         None,

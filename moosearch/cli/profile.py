@@ -25,8 +25,8 @@ def command(
 ) -> None:
     """Measure each layer's sensitivity. After an interruption, the same command goes on."""
     from moosearch.deploy.profile import profile
-    from moosearch.views.console import print_lines, print_table
-    from moosearch.views.steps import step_progress
+    from moosearch.views.terminal.console import print_lines, print_table
+    from moosearch.views.terminal.steps import step_progress
 
     given: dict[str, Any] = {} if tokens is None else {"tokens": tokens}
     with step_progress("Profiling") as progress:

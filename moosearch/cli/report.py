@@ -14,8 +14,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML file in which to explore a run, offline."""
-    from moosearch.views.console import print_lines
-    from moosearch.views.report import report
+    from moosearch.views.report.page import report
+    from moosearch.views.terminal.console import print_lines
 
     path = report(folder, out)
     if as_json:

@@ -12,7 +12,7 @@ def command(
 ) -> None:
     """Go on with a stopped run, or search for --budget more."""
     from moosearch.runs.runner import resume
-    from moosearch.views.live import live_progress
+    from moosearch.views.terminal.live import live_progress
 
     with live_progress() as watch:
         run = resume(folder, watch=watch, **config_keys(assignments, budget=budget, jobs=jobs))

@@ -25,7 +25,7 @@ def command(
     """Search, and write a run folder."""
     started = time.monotonic()
     from moosearch.runs.runner import run_experiment
-    from moosearch.views.live import live_progress
+    from moosearch.views.terminal.live import live_progress
 
     keys = config_keys(
         assignments, model=model, engine=engine, hardware=hardware, budget=budget, seed=seed, jobs=jobs

@@ -9,7 +9,7 @@ from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 
 if TYPE_CHECKING:
-    from moosearch.hardware.topology import Topology
+    from moosearch.hardware.cluster.topology import Topology
 
 _MOST_RANKS_IN_A_MATRIX = 16
 
@@ -30,7 +30,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show a cluster or discover this machine, with its all-reduce plans."""
-    from moosearch.hardware.topology import topology
+    from moosearch.hardware.cluster.topology import topology
 
     order = (route or "").replace(",", " ").split()
     if not all(rank.isdecimal() and len(rank) < 10 for rank in order):
@@ -43,7 +43,7 @@ def command(
 
 
 def _print(found: "Topology", with_steps: bool) -> None:
-    from moosearch.views.console import print_lines, print_table
+    from moosearch.views.terminal.console import print_lines, print_table
 
     def table(title: str, header: list[str], rows: list[list[Any]]) -> None:
         if rows:

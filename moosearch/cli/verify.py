@@ -21,9 +21,9 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Build a design and the preset nearest in size, and measure both."""
-    from moosearch.deploy.verify import verify
-    from moosearch.views.console import print_lines, print_table
-    from moosearch.views.steps import step_progress
+    from moosearch.deploy.verify.verify import verify
+    from moosearch.views.terminal.console import print_lines, print_table
+    from moosearch.views.terminal.steps import step_progress
 
     given: dict[str, Any] = {} if tokens is None else {"tokens": tokens}
     with step_progress("Verifying") as progress:

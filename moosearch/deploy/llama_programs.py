@@ -1,8 +1,10 @@
 """Running llama.cpp's programs, and reading what they print."""
 
 import json
+import logging
 import os
 import re
+import shlex
 import shutil
 import struct
 import subprocess
@@ -12,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from moosearch.compression.ggml import INSTALL_ADVICE
+from moosearch.accuracy.quantisers.ggml import INSTALL_ADVICE
 from moosearch.errors import InputError, MissingExtraError, StorageError
 from moosearch.inputs.storage import replacing
 
@@ -120,6 +122,7 @@ def _threads() -> int:
 def _run(name: str, *arguments: object) -> tuple[str, str]:
     """The program's output and its log."""
     command = [find_program(name), *map(str, arguments)]
+    logging.getLogger(__name__).info("Running %s", shlex.join(command))
     try:
         result = subprocess.run(
             command,

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from moosearch.compression.engines import engines, load_engine
-from moosearch.compression.profiling import Progress, profile_language_model
+from moosearch.accuracy.profiling.language import Progress, profile_language_model
+from moosearch.design.engines import engines, load_engine
 from moosearch.errors import InputError
 from moosearch.inputs.schema import as_list
 from moosearch.inputs.text import PathLike
 from moosearch.models.load import load_language_model
-from moosearch.models.onnx_graph import is_onnx
+from moosearch.models.readers.onnx_graph import is_onnx
 
 DEFAULT_TOKENS = 2048
 
@@ -28,12 +28,24 @@ def profile(
     inputs: PathLike | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Write the profile ``out``, for the ``sensitivity`` key of a config, and return a summary of it.
+    """Measure what each choice costs a real model, write the profile, and return a summary of it.
 
-    A language model is measured on the first ``tokens`` tokens of the file ``text``, for the formats and
-    pruning levels of ``engine`` (by default, of every engine). ``imatrix`` is a file from ``llama-imatrix``.
-    After an interruption the same call goes on where it stopped. An ONNX model is measured on ``inputs``.
-    ``progress`` is called with the steps that are done and the number of all steps.
+    After an interruption the same call goes on where it stopped.
+
+    Args:
+        model: A language model whose weights are at hand, or an ONNX file.
+        out: The file to write. Name it as ``sensitivity`` in a config.
+        text: A file of text like your traffic, for a language model.
+        engine: The engines whose formats and pruning levels to measure. Default: all.
+        tokens: How much of the text to use.
+        imatrix: An importance matrix from ``llama-imatrix``.
+        pruning: Whether to measure pruning too.
+        inputs: Sample inputs, for an ONNX model.
+        progress: Called with the steps that are done and the number of all steps.
+
+    Example::
+
+        ms.profile("checkpoint/", text="sample.txt", engine="llama.cpp", out="profile.json")
     """
     path = Path(out).expanduser()
     if path.is_dir():
@@ -48,7 +60,7 @@ def profile(
             raise InputError(
                 "An ONNX model is profiled on sample inputs: give --inputs, and no text or engine."
             )
-        from moosearch.compression.graph_profile import profile_graph
+        from moosearch.accuracy.profiling.graph_profile import profile_graph
 
         return profile_graph(str(model), inputs, path, progress=progress)
     if text is None or inputs:

@@ -26,7 +26,7 @@ _MAKERS_WORDS = re.compile(r"\b(nvidia|geforce|amd|radeon|instinct|tesla|generat
 @cache
 def catalogue() -> dict[str, Device]:
     """Every built-in device by id, with those that are in no group and not in ``all``."""
-    data = read_package_data("moosearch.hardware", "devices.yaml")
+    data = read_package_data(__package__, "devices.yaml")
     entries = data["devices"] | data["unlisted"]
     return {
         key: Device(id=key, **{name: value for name, value in entry.items() if name != "aliases"})
@@ -37,7 +37,7 @@ def catalogue() -> dict[str, Device]:
 @cache
 def groups() -> dict[str, list[Device]]:
     """The five groups, then ``targets`` (their 18 devices) and ``all``."""
-    data = read_package_data("moosearch.hardware", "devices.yaml")
+    data = read_package_data(__package__, "devices.yaml")
     members = data["groups"] | {
         "targets": [key for keys in data["groups"].values() for key in keys],
         "all": list(data["devices"]),
@@ -48,7 +48,7 @@ def groups() -> dict[str, list[Device]]:
 @cache
 def _names() -> dict[str, list[Device]]:
     """Everything that can be typed. Display names come first, so that suggestions use them."""
-    data = read_package_data("moosearch.hardware", "devices.yaml")
+    data = read_package_data(__package__, "devices.yaml")
     entries = data["devices"] | data["unlisted"]
     names = {device.name: [device] for device in catalogue().values()} | groups()
     for key, device in catalogue().items():

@@ -1,9 +1,8 @@
 """One accelerator or CPU, as its data sheet gives it."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 Vendor = Literal["nvidia", "amd", "apple", "qualcomm", "cpu"]
 DeviceLink = Literal["nvlink", "infinity-fabric", "pcie", "none"]
@@ -113,13 +112,6 @@ class Device:
                 "int4": self.int4_tops or int8,
             }[arithmetic.lower()]
         )
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "Device":
-        return cls(**data)
 
 
 _SHARED_BY_DIES = (

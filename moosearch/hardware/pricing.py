@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -80,13 +80,6 @@ class Pricing:
         if is_rented and owning != (usual.years, usual.host_usd, usual.usd_per_kwh, {}):
             text += ' Your figures for owning are not used: set "basis: own" for that.'
         return text
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "Pricing":
-        return cls(**data)
 
 
 def choose_pricing(devices: Sequence[Device], keys: PricingKeys | None = None) -> Pricing:

@@ -28,7 +28,7 @@ _NOT_FINITE = {".nan", ".inf", "+.inf", "-.inf"}
 
 @dataclass(frozen=True)
 class Document:
-    """Plain data read from a file, with the line on which each top-level key stands."""
+    """Plain data read from a file, with the line on which each top-nested key stands."""
 
     source: str
     data: Any
@@ -91,11 +91,11 @@ def parse_json(text: str, source: str, *, allow_infinity: bool = False) -> Docum
         raise _too_deep(source) from None
     except ValueError:
         raise InputError(f"{source}: holds a number with too many digits.") from None
-    level = [data]
+    nested = [data]
     for _ in range(MAX_NESTING + 1):
-        groups = (item.values() if isinstance(item, dict) else item for item in level if _nests(item))
-        level = [child for group in groups for child in group if _nests(child)]
-    if level:
+        groups = (item.values() if isinstance(item, dict) else item for item in nested if _nests(item))
+        nested = [child for group in groups for child in group if _nests(child)]
+    if nested:
         raise _too_deep(source)
     return Document(source, data)
 

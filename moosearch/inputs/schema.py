@@ -1,9 +1,22 @@
-"""Validation of users' keys and values, with pydantic's findings turned into one plain message."""
+"""Validation of users' keys and values, with pydantic's findings turned into one plain message.
 
+Pydantic also turns typed values into the plain data that a run folder stores, and back.
+"""
+
+import math
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from moosearch.errors import InputError
 from moosearch.inputs.documents import Document
@@ -100,15 +113,15 @@ def validate(schema: type[S], data: Any) -> S:
     except ValidationError as failure:
         fault = failure.errors(include_url=False)[0]
     # Pydantic also puts the branches of a union in the location; only real keys help a user.
-    path, level = [], data
+    path, nested = [], data
     for step in fault["loc"]:
-        if isinstance(level, Mapping):
-            level = {fold(str(key)): value for key, value in level.items()}
-            if fold(str(step)) in level or fault["type"] == "missing":
+        if isinstance(nested, Mapping):
+            nested = {fold(str(key)): value for key, value in nested.items()}
+            if fold(str(step)) in nested or fault["type"] == "missing":
                 path.append(str(step))
-                level = level.get(fold(str(step)))
-        elif isinstance(level, list) and isinstance(step, int):
-            level = level[step]
+                nested = nested.get(fold(str(step)))
+        elif isinstance(nested, list) and isinstance(step, int):
+            nested = nested[step]
     field, cause = ".".join(path), fault.get("ctx", {}).get("error")
     key = path[0] if path else getattr(cause, "key", None)
     if fault["type"] == "missing":
@@ -142,3 +155,18 @@ def located(error: InputError, document: Document) -> InputError:
     """``error`` with the place of its key in ``document`` put in front."""
     key = next((key for key in document.lines if fold(key) == fold(error.key or "")), None)
     return InputError(f"{document.place(key)}: {error}")
+
+
+#: A number that is NaN where it is unknown, which JSON stores as null.
+MaybeBlank = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
+_adapter: Any = cache(TypeAdapter)
+
+
+def to_plain(value: object) -> Any:
+    return _adapter(type(value)).dump_python(value, mode="json")
+
+
+def from_plain(kind: type[T], data: Any) -> T:
+    """The inverse of `to_plain`. Data of another shape raise `ValueError`."""
+    value: T = _adapter(kind).validate_python(data)
+    return value

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from moosearch.arrays import NamedArrays
 from moosearch.errors import InputError, StorageError
 from moosearch.inputs.documents import read_document
 from moosearch.inputs.names import quoted
@@ -105,7 +105,7 @@ def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
     write_text(path, to_csv(table))
 
 
-def write_arrays(path: PathLike, arrays: Mapping[str, NDArray[Any]]) -> None:
+def write_arrays(path: PathLike, arrays: NamedArrays) -> None:
     """Write an ``.npz`` file, with the fastest compression: tables of genes shrink well even so."""
     with (
         replacing(path) as partial,
@@ -116,7 +116,7 @@ def write_arrays(path: PathLike, arrays: Mapping[str, NDArray[Any]]) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def read_arrays(path: PathLike) -> dict[str, NDArray[Any]]:
+def read_arrays(path: PathLike) -> NamedArrays:
     """Read an ``.npz`` file of plain arrays. One that holds pickles is refused."""
     try:
         with zipfile.ZipFile(path) as archive:

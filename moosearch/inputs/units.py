@@ -15,8 +15,8 @@ _SECONDS = {
     **dict.fromkeys(("d", "day", "days"), 86400.0),
 }
 
-# Each family gives its units in a common measure; a quantity converts only within its family.
-_FAMILIES: tuple[dict[str, float], ...] = (
+# Each dimension gives its units in a common measure; a quantity converts only within its dimension.
+_DIMENSIONS: tuple[dict[str, float], ...] = (
     _SECONDS,
     {
         "GB": 1e9,
@@ -48,16 +48,16 @@ def parse_quantity(text: str, unit: str) -> float:
         raise InputError(f"{quoted(text)} is not a number.")
     number = parse_numeral(found[2], None if "," in found[2] else ".")
     typed = found[3] or found[1]
-    family = next((family for family in _FAMILIES if unit in family), {unit: 1.0})
+    dimension = next((dimension for dimension in _DIMENSIONS if unit in dimension), {unit: 1.0})
     if not typed:
         return number
-    if typed == "Gb" and "GB" in family:
+    if typed == "Gb" and "GB" in dimension:
         raise InputError('"Gb" means gigabits. Write GB or GiB for bytes.')
-    for name, factor in family.items():
+    for name, factor in dimension.items():
         # Case is free, except that a capital M never means milli.
         if name.lower() == typed.lower() and not (typed[0] == "M" and name in ("mJ", "mW")):
-            return number if factor == family[unit] else float(f"{number * factor / family[unit]:.15g}")
-    allowed = ["ms", "s", "min", "h"] if family is _SECONDS else list(family)
+            return number if factor == dimension[unit] else float(f"{number * factor / dimension[unit]:.15g}")
+    allowed = ["ms", "s", "min", "h"] if dimension is _SECONDS else list(dimension)
     advice = f"Use {', '.join(allowed)}." if unit else "This number has no unit."
     raise InputError(f"the unit {quoted(typed)} does not fit here. {advice}")
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from moosearch.inputs.documents import read_package_data
 from moosearch.inputs.names import fold
-from moosearch.models.architectures import Hyperparameters, build_model
 from moosearch.models.language import LanguageModel, Score
+from moosearch.models.readers.architectures import Hyperparameters, build_model
 
 
 def _entries() -> dict[str, dict[str, Any]]:
-    return dict(read_package_data("moosearch.models", "catalogue.yaml"))
+    return dict(read_package_data(__package__, "catalogue.yaml"))
 
 
 def model_groups() -> dict[str, list[str]]:

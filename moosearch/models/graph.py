@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -176,25 +176,6 @@ class Graph:
             "notes": list(self.notes),
             "layers": layers,
         }
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Graph":
-        def arrays(entries: list[dict[str, Any]]) -> tuple[Array, ...]:
-            return tuple(replace(Array(**entry), shape=tuple(entry["shape"])) for entry in entries)
-
-        operations = tuple(
-            Operation(
-                **entry
-                | {"kind": Kind(entry["kind"])}
-                | {key: arrays(entry[key]) for key in ("inputs", "outputs", "weights")}
-            )
-            for entry in data["operations"]
-        )
-        inputs, outputs = arrays(data["inputs"]), arrays(data["outputs"])
-        return cls(data["name"], operations, inputs, outputs, tuple(data["notes"]))
 
 
 def names(arrays: tuple[Array, ...]) -> list[str]:

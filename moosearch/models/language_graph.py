@@ -4,8 +4,10 @@ from collections import defaultdict
 from dataclasses import replace
 
 from moosearch.errors import InputError
+from moosearch.models.blocks import Attention, FeedForward
 from moosearch.models.graph import Array, Graph, Kind, Operation
-from moosearch.models.language import FED_BY, BlockShape, LanguageModel, Tensor
+from moosearch.models.language import LanguageModel
+from moosearch.models.tensors import Tensor
 
 _BYTES = 2.0
 
@@ -22,12 +24,13 @@ def language_graph(model: LanguageModel, tokens: int, context_tokens: int | None
         by_block[tensor.block][tensor.shape.role] = tensor
     embedding = by_block[None]["token_embd"]
     hidden = builder.embed(embedding)
-    for index, shape in enumerate(model.blocks):
-        if not shape.attends or "attn_output" not in by_block[index]:
+    for index, block in enumerate(model.blocks):
+        mixer = block.mixer
+        if not isinstance(mixer, Attention) or not any(shape.is_split_by_input for shape in mixer.tensors):
             raise _no_graph(model, f"block {index} has no attention")
         builder.block = index
-        hidden = builder.attention(hidden, shape, by_block[index])
-        hidden = builder.mlp(hidden, by_block[index])
+        hidden = builder.attention(hidden, mixer, block.unquantized_parameters, by_block[index])
+        hidden = builder.mlp(hidden, block.feed_forward, by_block[index])
     builder.block = None
     last = builder.norm("output_norm", hidden, model.unquantized_parameters, tokens=1)
     logits = builder.project(by_block[None].get("output", embedding), last, name="output")
@@ -75,44 +78,48 @@ class _Builder:
             self._give_weight(Array(f"{name}.weight", (parameters,), _BYTES, quantisable=False), 1.0)
         return normed
 
-    def attention(self, hidden: Array, shape: BlockShape, tensors: dict[str, Tensor]) -> Array:
+    def attention(self, hidden: Array, mixer: Attention, small: int, tensors: dict[str, Tensor]) -> Array:
         prefix, tokens = f"blk.{self.block}", self._tokens
         # The block's first norm holds all its small weights: norms, biases and the router.
-        normed = self.norm(f"{prefix}.attn_norm", hidden, shape.unquantized_parameters, tokens)
-        projected: dict[str, Array] = {}
-        for role, tensor in tensors.items():
-            if not tensor.shape.is_mlp and role != "attn_output":
-                projected[role] = self.project(tensor, projected.get(FED_BY.get(role, ""), normed))
-        heads = [array for role, array in projected.items() if role not in FED_BY.values()]
-        kept = [projected[role] for role in ("attn_k", "attn_v", "attn_kv_a_mqa") if role in projected]
-        new_shape = (tokens, shape.kv_values_per_token)
+        normed = self.norm(f"{prefix}.attn_norm", hidden, small, tokens)
+        fed: dict[str, Array] = {}
+        heads, kept = [], []
+        for shape in mixer.tensors:
+            if shape.is_split_by_input:
+                last = tensors[shape.role]
+                continue
+            projected = self.project(tensors[shape.role], fed.get(shape.role, normed))
+            kept += [projected] * shape.purpose.is_cached
+            if shape.purpose.feeds:
+                fed[shape.purpose.feeds] = projected
+            else:
+                heads.append(projected)
+        new_shape = (tokens, mixer.kv_values_per_token)
         self.cached += kept or [self._add(f"{prefix}.attn_kv", "Slice", Kind.COPY, heads, new_shape)]
-        context = max(int(shape.cached_tokens(self._context_tokens)), 1)
+        context = max(int(mixer.cached_tokens(self._context_tokens)), 1)
         if context > tokens:
             self.inputs.append(
-                Array(f"{prefix}.kv_cache", (context - tokens, shape.kv_values_per_token), _BYTES)
+                Array(f"{prefix}.kv_cache", (context - tokens, mixer.kv_values_per_token), _BYTES)
             )
             heads.append(self.inputs[-1])
         # One operation, as in every engine, so the scores are never stored. Softmax takes 3 FLOPs a score.
-        flops = context * (2 * shape.key_dim + 3 + 2 * shape.value_dim) / shape.value_dim
-        mixed_shape = (tokens, shape.heads * shape.value_dim)
+        flops = context * (2 * mixer.key_dim + 3 + 2 * mixer.value_dim) / mixer.value_dim
+        mixed_shape = (tokens, mixer.heads * mixer.value_dim)
         mixed = self._add(f"{prefix}.attention", "Attention", Kind.MATMUL, heads, mixed_shape, flops)
-        result = self.project(tensors["attn_output"], mixed)
+        result = self.project(last, mixed)
         return self._add(
             f"{prefix}.attn_residual", "Add", Kind.ELEMENTWISE, [hidden, result], hidden.shape, 1
         )
 
-    def mlp(self, hidden: Array, tensors: dict[str, Tensor]) -> Array:
+    def mlp(self, hidden: Array, feed_forward: FeedForward, tensors: dict[str, Tensor]) -> Array:
         prefix = f"blk.{self.block}"
         normed = self.norm(f"{prefix}.ffn_norm", hidden, 0, self._tokens)
         summands = [hidden]
-        for suffix in [role.removeprefix("ffn_down") for role in tensors if role.startswith("ffn_down")]:
-            down = tensors[f"ffn_down{suffix}"]
-            shape = (self._tokens, down.shape.columns * down.shape.active_experts)
-            widening = [tensors[r] for r in (f"ffn_gate{suffix}", f"ffn_up{suffix}") if r in tensors]
+        for widening, down in feed_forward.mlps:
+            shape, suffix = (self._tokens, down.columns * down.active_experts), down.role.partition("down")[2]
             if not widening:
                 continue
-            first, *others = widening
+            first, *others = (tensors[own.role] for own in widening)
             raw = self.project(first, normed)
             active = self._add(f"{prefix}.ffn_act{suffix}", "Activation", Kind.ACTIVATION, [raw], shape, 1)
             for tensor in others:
@@ -120,7 +127,7 @@ class _Builder:
                 active = self._add(
                     f"{prefix}.ffn_product{suffix}", "Mul", Kind.ELEMENTWISE, factors, shape, 1
                 )
-            summands.append(self.project(down, active))
+            summands.append(self.project(tensors[down.role], active))
         return self._add(f"{prefix}.ffn_residual", "Add", Kind.ELEMENTWISE, summands, hidden.shape, 1)
 
     def _add(

@@ -9,14 +9,14 @@ from moosearch.errors import InputError
 from moosearch.inputs.documents import read_document
 from moosearch.inputs.names import fold, quoted, suggestion
 from moosearch.inputs.text import PathLike
-from moosearch.models.architectures import build_model
 from moosearch.models.catalogue import find_model, model_groups, model_spellings
-from moosearch.models.config import UnlistedArchitectureError, read_hyperparameters
-from moosearch.models.headers import language_model_from_gguf, language_model_from_safetensors
-from moosearch.models.hub import fetch_config
 from moosearch.models.language import MAX_PARAMETERS, LanguageModel
-from moosearch.models.onnx_file import is_onnx
-from moosearch.models.safetensors_file import read_safetensors
+from moosearch.models.readers.architectures import build_model
+from moosearch.models.readers.config import UnlistedArchitectureError, read_hyperparameters
+from moosearch.models.readers.headers import language_model_from_gguf, language_model_from_safetensors
+from moosearch.models.readers.hub import fetch_config
+from moosearch.models.readers.onnx_file import is_onnx
+from moosearch.models.readers.safetensors_file import read_safetensors
 
 _FILE_SUFFIXES = (".json", ".gguf", ".safetensors", ".onnx", ".csv")
 

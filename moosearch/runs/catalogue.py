@@ -4,17 +4,17 @@ import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from moosearch.compression.engines import engines
-from moosearch.compression.presets import preset_names
+from moosearch.design.engines import engines
+from moosearch.design.presets import preset_names
 from moosearch.errors import InputError
 from moosearch.hardware.catalogue import groups
 from moosearch.inputs.names import lookup
 from moosearch.inputs.text import PathLike
 from moosearch.models.catalogue import find_model, model_groups
 from moosearch.models.language import LanguageModel
-from moosearch.models.layer_table import is_layer_table, read_layer_table
 from moosearch.models.load import load_language_model
-from moosearch.models.onnx_graph import is_onnx, read_onnx_graph
+from moosearch.models.readers.layer_table import is_layer_table, read_layer_table
+from moosearch.models.readers.onnx_graph import is_onnx, read_onnx_graph
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,10 +25,13 @@ Row = dict[str, Any]
 def inspect(model: PathLike, *, dimensions: Mapping[str, int] | None = None) -> dict[str, Any]:
     """A model's ``parameters``, ``active_parameters``, 16-bit ``kv_bytes_per_token`` and ``layers``.
 
-    ``dimensions`` gives the sizes of an ONNX graph's dynamic dimensions.
+    Args:
+        model: A catalogue name, a Hub id, or the path of a config, a checkpoint, a graph or a layer table.
+        dimensions: The sizes of an ONNX graph's dynamic dimensions.
 
-    >>> inspect("llama-3.1-8b")["kv_bytes_per_token"]
-    131072
+    Example:
+        >>> inspect("llama-3.1-8b")["kv_bytes_per_token"]
+        131072
     """
     name = os.fspath(model)
     if is_onnx(name):
@@ -41,7 +44,15 @@ def inspect(model: PathLike, *, dimensions: Mapping[str, int] | None = None) -> 
 
 
 def catalogue(kind: str) -> "pd.DataFrame":
-    """The built-in ``models``, ``hardware``, ``engines`` or ``algorithms``, one in each row."""
+    """What is built in, one in each row.
+
+    Args:
+        kind: ``models``, ``hardware``, ``engines`` or ``algorithms``.
+
+    Example::
+
+        ms.catalogue("hardware").query("memory_gib >= 80")
+    """
     import pandas as pd
 
     return pd.DataFrame(catalogue_rows(kind))
@@ -58,8 +69,8 @@ def catalogue_rows(kind: str) -> list[Row]:
 
 
 def _summary(model: LanguageModel) -> dict[str, Any]:
-    windows = [block.window for block in model.blocks if block.window]
-    unwindowed = [block for block in model.blocks if not block.window]
+    windows = [block.mixer.window for block in model.blocks if block.mixer.window]
+    unwindowed = [block for block in model.blocks if not block.mixer.window]
     return {
         "name": model.name,
         "architecture": model.architecture,
@@ -67,7 +78,7 @@ def _summary(model: LanguageModel) -> dict[str, Any]:
         "parameters": model.parameters,
         "active_parameters": model.active_parameters,
         "kv_bytes_per_token": model.kv_bytes_per_token,
-        "kv_bytes_per_token_beyond_window": 2 * sum(block.kv_values_per_token for block in unwindowed),
+        "kv_bytes_per_token_beyond_window": 2 * sum(block.mixer.kv_values_per_token for block in unwindowed),
         "flops_per_token": model.flops_per_token,
         "blocks": len(model.blocks),
         "sliding_blocks": len(windows),

@@ -16,9 +16,9 @@ from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.inputs.schema import Many, Schema, Text, as_list, located, spell_keys, validate
 from moosearch.inputs.text import PathLike
 from moosearch.runs.functions import with_functions
-from moosearch.search.adapters import as_problem
 from moosearch.search.budget import Budget, parse_budget
 from moosearch.search.configurable import ConfigurableProblem
+from moosearch.search.evolution.adapters import as_problem
 from moosearch.search.problem import Problem
 from moosearch.search.workers import Workers
 

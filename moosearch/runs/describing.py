@@ -7,11 +7,12 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
+from moosearch.arrays import Floats, Genes
 from moosearch.inputs.names import slug
 from moosearch.inputs.storage import plain
 from moosearch.runs.design import Design
 from moosearch.search.batch import Batch
-from moosearch.search.metrics import SEVEN, Floats, Genes
+from moosearch.search.metrics import SEVEN
 from moosearch.search.need import Limit
 from moosearch.search.problem import Problem
 
@@ -57,6 +58,7 @@ def describe_design(problem: Problem, genes: Genes, values: Floats, name: str | 
         reasons=description.reasons or ["it breaks a constraint of the problem."] * bool(cannot_run),
         errors=description.errors,
         notes=problem.notes(),
+        specification=problem.specification(genes),
     )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from moosearch.inputs.names import printable
 from moosearch.inputs.storage import plain
+from moosearch.runs.specification import GraphSpecification, Specification
 from moosearch.search.metrics import Metric
 
 
@@ -35,6 +36,8 @@ class Design:
     warnings: list[str] = field(default_factory=list)
     #: The assumptions behind its numbers.
     notes: list[str] = field(default_factory=list)
+    #: What `export` and `verify` build from, if it can be built.
+    specification: Specification | GraphSpecification | None = field(default=None, compare=False)
 
     @property
     def name(self) -> str:

@@ -25,11 +25,21 @@ def estimate(
     plan: PathLike | pd.DataFrame | None = None,
     **keys: Any,
 ) -> Design:
-    """One design: a format or preset as ``precision``, or a ``plan``; with neither, the uncompressed model.
+    """The numbers of one design, without a search.
 
-    Without a plan, a single ``pruning`` level among ``keys`` applies to every block.
-    ``keys`` are config keys, and with the file's must come down to one deployment. A design that cannot run
-    comes back with ``feasible`` false and its ``reasons``. A constraint that it misses is a warning.
+    A design that cannot run comes back with ``feasible`` false and its ``reasons``. A constraint that it
+    misses is a warning.
+
+    Args:
+        config: A config file, or its keys as a mapping.
+        precision: A format or a preset for every layer. Default: the uncompressed model.
+        plan: In its place, a table or a CSV file with each layer's precision and pruning.
+        **keys: Config keys. With the file's, they must come down to one deployment. Without a plan, a single
+            ``pruning`` level applies to every block.
+
+    Example::
+
+        ms.estimate(model="llama-3.1-8b", hardware="rtx-4090", precision="Q4_K_M").latency
     """
     if precision is not None and plan is not None:
         raise InputError("Give a precision or a plan, not both.")

@@ -1,20 +1,22 @@
 """Users' own functions of a design, as further objectives or in a simulator's place."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from moosearch.arrays import Genes, Values
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import match, quoted
 from moosearch.runs.describing import describe_design
 from moosearch.runs.design import Design
 from moosearch.search.evaluator import measured
-from moosearch.search.metrics import Genes, Indices, Metric, Values
+from moosearch.search.metrics import Metric
 from moosearch.search.problem import VIOLATION, Description, Problem
 
-Simulator = Callable[[Design], Mapping[str, float]]
+OwnSimulator = Callable[[Design], Mapping[str, float]]
+_HOOKS_OF_THE_BASE = ("canonical", "seeds", "baselines", "niches", "labels", "specification")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def with_functions(
     build: Callable[[list[str] | None, list[str] | None], Problem],
     objectives: Sequence[Any] | None,
     constraints: list[str],
-    simulator: Simulator | None,
+    simulator: OwnSimulator | None,
 ) -> Problem:
     """The problem that ``build(objectives, constraints)`` gives, extended by any functions of the user's."""
     entries = [entry for item in objectives or () for entry in _entries(item)]
@@ -67,11 +69,13 @@ class WithFunctions(Problem):
         self,
         base: Problem,
         functions: Sequence[Objective],
-        simulator: Simulator | None,
+        simulator: OwnSimulator | None,
         objectives: list[str] | None,
         constraints: list[str],
     ) -> None:
         self.base, self._functions, self._simulator = base, functions, simulator
+        for hook in _HOOKS_OF_THE_BASE:
+            setattr(self, hook, getattr(base, hook))
         # A replaced accuracy would no longer follow from the loss that it names.
         metrics = {name: replace(metric, loss=None) for name, metric in base.metrics.items()}
         added = [Metric(own.name, own.unit, own.maximize) for own in functions if own.name not in metrics]
@@ -104,21 +108,6 @@ class WithFunctions(Problem):
             }
         design = replace(design, values=design.values | own)
         return own | {each.name: _number(each.name, each.function(design)) for each in self._functions}
-
-    def canonical(self, genes: Genes) -> Genes:
-        return self.base.canonical(genes)
-
-    def seeds(self) -> Iterable[Genes]:
-        return self.base.seeds()
-
-    def baselines(self) -> Iterable[tuple[str, Genes]]:
-        return self.base.baselines()
-
-    def niches(self, genes: Genes) -> Indices:
-        return self.base.niches(genes)
-
-    def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
-        return self.base.labels(genes)
 
     def describe(self, genes: Genes) -> Description:
         return replace(self.base.describe(genes), errors={})

@@ -10,12 +10,12 @@ import moocore
 import numpy as np
 import pandas as pd
 
+from moosearch.arrays import Floats, Indices
 from moosearch.errors import InputError
 from moosearch.inputs.names import lookup, match, quoted
 from moosearch.inputs.schema import as_list
 from moosearch.inputs.tables import Table, read_table
 from moosearch.inputs.text import PathLike
-from moosearch.search.metrics import Floats, Indices
 
 Columns = str | Sequence[str] | None
 
@@ -38,14 +38,18 @@ def pareto_front(
     *,
     missing: str = "drop",
 ) -> pd.DataFrame:
-    """The rows of a DataFrame or a file that no other row beats, in their own order. Equal rows all stay.
+    """The rows that no other row beats, in their own order. Equal rows all stay.
 
-    A row with a blank in one of the columns is left out, with a warning. With ``missing="worst"`` the blank
-    counts as the worst value there is.
+    Args:
+        table: A DataFrame, or a file that holds a table.
+        maximize: The columns in which more is better.
+        minimize: Those in which less is.
+        missing: ``drop`` leaves out a row with a blank, and warns. With ``worst`` a blank ranks last.
 
-    >>> table = pd.DataFrame({"accuracy": [90, 95, 95, 94], "size": [1, 2, 2, 3]})
-    >>> pareto_front(table, maximize="accuracy", minimize="size").index.tolist()
-    [0, 1, 2]
+    Example:
+        >>> table = pd.DataFrame({"accuracy": [90, 95, 95, 94], "size": [1, 2, 2, 3]})
+        >>> pareto_front(table, maximize="accuracy", minimize="size").index.tolist()
+        [0, 1, 2]
     """
     filtered = filter_table(table, maximize, minimize, missing=missing)
     if filtered.warning:

@@ -1,6 +1,5 @@
 """A stored run: its front, its progress, and the designs in it."""
 
-import html
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,17 +11,18 @@ import numpy as np
 import pandas as pd
 
 from moosearch.errors import InputError, StorageError
-from moosearch.inputs.names import lookup, printable
+from moosearch.inputs.names import lookup
 from moosearch.inputs.storage import plain, stamp
 from moosearch.inputs.text import PathLike
 from moosearch.runs.config import Experiment
 from moosearch.runs.describing import describe_design, design_table
 from moosearch.runs.design import Design
 from moosearch.runs.discovered import discovered_models
-from moosearch.runs.folder import FORMAT_VERSION, RunFolder
-from moosearch.runs.frozen import FrozenFront
 from moosearch.runs.pick import pick_design, read_need
-from moosearch.runs.restore import stored_experiment
+from moosearch.runs.shown import Shown
+from moosearch.runs.stored.folder import RunFolder
+from moosearch.runs.stored.frozen import FrozenFront
+from moosearch.runs.stored.restore import stored_experiment
 from moosearch.search.batch import Batch
 from moosearch.search.budget import parse_budget
 from moosearch.search.configurable import Inputs
@@ -37,7 +37,15 @@ CODE_KEYS = ("problem", "objectives", "simulator", "algorithm")
 
 
 def load(folder: PathLike) -> "Run":
-    """Open a run folder."""
+    """Open a run folder.
+
+    Args:
+        folder: What `optimize` or ``moosearch run`` wrote, in this release or an earlier one.
+
+    Example::
+
+        ms.load("runs/demo").front.nsmallest(5, "cost")
+    """
     return Run(RunFolder(folder))
 
 
@@ -48,7 +56,7 @@ def as_run(run: "Run | PathLike") -> "Run":
     return run if isinstance(run, Run) else load(run)
 
 
-class Run:
+class Run(Shown):
     """What a search found. `load`, `optimize` and `resume` return one."""
 
     def __init__(
@@ -78,7 +86,7 @@ class Run:
     @cached_property
     def inputs(self) -> Inputs:
         """The shapes, devices, calibration and sensitivities that the run used."""
-        return Inputs() if self.info.get("inputs") is None else self._folder.read_inputs(self.info["inputs"])
+        return Inputs() if self.info.get("inputs") is None else self._folder.read_inputs(self.info)
 
     @property
     def problem(self) -> Problem:
@@ -114,9 +122,17 @@ class Run:
     ) -> Design:
         """Search again for the best design for one need, and save it in the run under its name.
 
-        The run's own limits still hold, unless ``where`` bounds the same number. ``budget`` is for the search
-        that follows where the bound leaves a gap. Raises `NoDesignError`, naming the nearest miss, if none is
-        found.
+        Raises `NoDesignError`, naming the nearest miss, if none is found.
+
+        Args:
+            minimize: The number to make least.
+            maximize: The number to make most, in its place.
+            where: Limits. The run's own still hold, unless one of these bounds the same number.
+            budget: For the search that follows where the bound leaves a gap.
+
+        Example::
+
+            run.pick(minimize="cost", where=["accuracy >= 97", "latency <= 3s"])
         """
         need = read_need(self.problem, minimize, maximize, where)
         found, design = pick_design(self._focus, need, None if budget is None else parse_budget(budget))
@@ -129,7 +145,7 @@ class Run:
             "warnings": design.warnings,
         }
         try:
-            self.attach("picks", design.name, stamp("pick", FORMAT_VERSION) | saved)
+            self.attach("picks", design.name, stamp("pick", 1) | saved)
         except StorageError as error:
             return replace(design, warnings=[*design.warnings, f"Warning: this pick is not saved. {error}"])
         return design
@@ -170,20 +186,9 @@ class Run:
             )
         )
 
-    def __repr__(self) -> str:
-        table = self._short_table().to_string(index=False, float_format="{:.4g}".format).splitlines()
-        return "\n".join(map(printable, [*self._headline, "", *table, "", *self.notes]))
-
-    def _repr_html_(self) -> str:
-        before, after = (
-            "".join(f"<p>{html.escape(line)}</p>" for line in part) for part in (self._headline, self.notes)
-        )
-        return before + self._short_table().to_html(index=False, float_format="{:.4g}".format) + after
-
-    def _short_table(self) -> pd.DataFrame:
-        return self.discovered().filter(
-            ["best_for", "name", *(metric.name for metric in self.objectives), "mix"]
-        )
+    def _shown(self) -> tuple[list[str], pd.DataFrame, list[str]]:
+        columns = ["best_for", "name", *(metric.name for metric in self.objectives), "mix"]
+        return self._headline, self.discovered().filter(columns), self.notes
 
     def _describe_search(self) -> list[str]:
         info = self.info

@@ -1,5 +1,6 @@
 """Running an experiment into a folder, and going on with one."""
 
+import logging
 import time
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -10,11 +11,11 @@ from typing import Any
 from moosearch.errors import InputError, blame
 from moosearch.inputs.text import PathLike
 from moosearch.runs.config import Experiment, RunKeys, problem_types, read_experiment
-from moosearch.runs.folder import RunFolder, locked, unused_path
 from moosearch.runs.functions import WithFunctions
-from moosearch.runs.restore import stored_experiment
 from moosearch.runs.run import CODE_KEYS, Run
 from moosearch.runs.session import Session, Watcher, with_run_keys
+from moosearch.runs.stored.folder import RunFolder, locked, unused_path
+from moosearch.runs.stored.restore import stored_experiment
 from moosearch.search.algorithms import algorithm_keys
 from moosearch.search.budget import Budget, parse_budget
 from moosearch.search.configurable import ConfigurableProblem
@@ -23,6 +24,7 @@ from moosearch.search.problem import Problem
 from moosearch.search.progress import ProgressLog
 from moosearch.version import __version__
 
+_LOG = logging.getLogger(__name__)
 _RECORDED_PACKAGES = ("pymoo", "moocore", "numpy", "scipy", "pandas", "joblib")
 _KEYS_THAT_MAY_CHANGE_ON_RESUME = ("jobs", "backend", "scheduler", "stall")
 # Imports take a second or two, which must not leave a short budget with no time to search.
@@ -37,10 +39,21 @@ def optimize(
     watch: Watcher | None = None,
     **keys: Any,
 ) -> Run:
-    """Search, and write a run folder. ``keys`` are config keys, and take precedence over the file's.
+    """Search, and write a run folder.
 
-    The folder is ``out``, by default a new one under ``runs``. ``watch`` is called as the search goes. Raises
-    `NoDesignError` if nothing meets the limits. After Ctrl-C the folder holds a run that can be resumed.
+    Raises `NoDesignError` if nothing meets the limits. After Ctrl-C the folder holds a run that can be
+    resumed.
+
+    Args:
+        config: A config file, or its keys as a mapping.
+        out: The folder. Default: a new one under ``runs``.
+        overwrite: Whether to replace what is already in ``out``.
+        watch: Called with the status as the search goes.
+        **keys: Config keys, which take precedence over the file's. `init` lists them.
+
+    Example::
+
+        run = ms.optimize(model="llama-3.1-8b", hardware=["l40s", "a10"], budget="10s")
     """
     return run_experiment(config, keys, out=out, overwrite=overwrite, watch=watch)
 
@@ -63,6 +76,7 @@ def run_experiment(
     folder = RunFolder(unused_path(folder_stem(config, experiment)) if out is None else out)
     folder.refuse_if_taken(overwrite=overwrite)
     problem = experiment.build_problem()
+    _LOG.info("Built a problem of %d genes in %.2f s.", problem.n_var, time.monotonic() - started)
     with run_keys.workers() as workers:
         search = Search(problem, run_keys.algorithm, seed=run_keys.seed, workers=workers)
         with locked(folder.path):
@@ -78,11 +92,20 @@ def run_experiment(
 
 
 def resume(run: PathLike | Run, *, budget: Any = None, watch: Watcher | None = None, **keys: Any) -> Run:
-    """Go on with a run: until its own budget is spent, or for ``budget`` more.
+    """Go on with a run.
 
-    ``keys`` may change ``jobs``, ``backend``, ``scheduler`` and ``stall``. Code is never stored, so a run
-    with your own ``problem``, ``objectives``, ``simulator`` or ``algorithm`` needs them again, unless you
-    pass its `Run`.
+    Code is never stored, so a run with your own ``problem``, ``objectives``, ``simulator`` or ``algorithm``
+    needs them again, unless you pass its `Run`.
+
+    Args:
+        run: A run, or its folder.
+        budget: How much more to search, such as ``30s``. Default: what is left of its own budget.
+        watch: Called with the status as the search goes.
+        **keys: A new ``jobs``, ``backend``, ``scheduler`` or ``stall``.
+
+    Example::
+
+        run = ms.resume("runs/demo", budget="1min", jobs=4)
     """
     started = time.monotonic()
     folder = RunFolder(run.folder if isinstance(run, Run) else run)

@@ -1,4 +1,4 @@
-"""One unbroken stretch of a run: it drives the search, and keeps the folder up to date."""
+"""One unbroken sitting of a run: it drives the search, and keeps the folder up to date."""
 
 import time
 from collections.abc import Callable
@@ -10,8 +10,8 @@ import pandas as pd
 from moosearch.errors import NoDesignError
 from moosearch.runs.config import RunKeys
 from moosearch.runs.describing import describe_design, nearest_miss_sentences
-from moosearch.runs.folder import RunFolder
-from moosearch.runs.results import baseline_table, results_of
+from moosearch.runs.stored.folder import RunFolder
+from moosearch.runs.stored.results import baseline_table, results_of
 from moosearch.search.algorithms import algorithm_keys
 from moosearch.search.driver import Search, Stop
 from moosearch.search.evaluator import RememberingEvaluator
@@ -39,7 +39,7 @@ Watcher = Callable[[Status], None]
 
 
 class Session:
-    """Saves the run however the stretch ends."""
+    """Saves the run however the sitting ends."""
 
     def __init__(
         self, folder: RunFolder, search: Search, keys: RunKeys, log: ProgressLog, watch: Watcher | None
@@ -56,7 +56,7 @@ class Session:
     def run(self) -> None:
         self._write_info("running", None)
         try:
-            stop = self._search.run(self._keys.budget, self._on_meeting)
+            stop = self._search.run(self._keys.budget, self._on_epoch)
         except Exception as error:
             self._save("failed", str(error) or type(error).__name__)
             raise
@@ -67,7 +67,7 @@ class Session:
         if not len(self._search.front):
             raise NoDesignError(self._why_nothing())
 
-    def _on_meeting(self, search: Search) -> Stop | None:
+    def _on_epoch(self, search: Search) -> Stop | None:
         self._log.record()
         if self._watch is not None:
             self._watch(self._status())

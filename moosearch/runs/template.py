@@ -19,7 +19,17 @@ _ONLY_FROM_PYTHON = ("simulator",)
 
 
 def init(out: PathLike | None = None, *, problem: str = "serving", model: str | None = None) -> str:
-    """The text of a config with every key of ``problem``, written to ``out`` if that is given and free."""
+    """The text of a config with every key of a problem.
+
+    Args:
+        out: A file to write it to, which must not exist yet.
+        problem: ``serving``, ``htp``, ``tiers`` or ``placement``.
+        model: The model to fill in.
+
+    Example::
+
+        ms.init("study.yaml", model="qwen2.5-7b")
+    """
     fields = problem_type(problem).settings_type.model_fields | RunKeys.model_fields
     chosen = {"problem": problem.lower(), "model": model or _EXAMPLE_MODEL}
     lines = [

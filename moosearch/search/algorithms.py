@@ -18,8 +18,9 @@ from pymoo.operators.sampling.rnd import IntegerRandomSampling
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import match
 from moosearch.inputs.schema import Schema, Text, validate
-from moosearch.search.islands import Islands
-from moosearch.search.nsga import (
+from moosearch.search.baselines import OptunaTPE, PymooLoop, RandomSearch, SampledContributionSurvival
+from moosearch.search.evolution.islands import Islands
+from moosearch.search.evolution.nsga import (
     FEW_OBJECTIVES,
     NSGA2,
     NSGA3,
@@ -28,10 +29,9 @@ from moosearch.search.nsga import (
     ArrayNSGA,
     reference_directions,
 )
+from moosearch.search.evolution.seeding import Seeding
+from moosearch.search.evolution.strategy import Strategy
 from moosearch.search.problem import Problem
-from moosearch.search.rivals import OptunaTPE, PymooLoop, RandomSearch, SampledContributionSurvival
-from moosearch.search.seeding import Seeding
-from moosearch.search.strategy import Strategy
 
 #: Each name, with what it is.
 ALGORITHMS = {
@@ -101,8 +101,8 @@ def strategy_for(algorithm: Any, problem: Problem) -> Strategy:
     if name == "sms-emoa" or name.endswith("-stock"):
         return PymooLoop(_stock(name, problem.n_obj, {"pop_size": _STOCK_POP_SIZE} | keys))
     pop_size = keys.get("pop_size", _POP_SIZE_IF_EXPENSIVE if problem.expensive else POP_SIZE)
-    brood = 1 if problem.expensive else OFFSPRING_PER_MEMBER
-    sizes = {"pop_size": pop_size, "n_offsprings": brood * pop_size} | keys
+    offspring = 1 if problem.expensive else OFFSPRING_PER_MEMBER
+    sizes = {"pop_size": pop_size, "n_offsprings": offspring * pop_size} | keys
     return Islands(
         (NSGA2 if name.startswith("nsga2") else NSGA3)(**sizes, seeded=not name.endswith("-unseeded"))
     )

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from moosearch.arrays import Floats, Genes, Indices
 from moosearch.search.batch import Batch, nondominated
-from moosearch.search.metrics import Floats, Genes, Indices
 from moosearch.search.scale import Scale
 
 CAPACITY = 6000

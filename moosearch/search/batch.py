@@ -1,14 +1,12 @@
 """Evaluated designs, held as arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import moocore
 import numpy as np
-from numpy.typing import NDArray
 
-from moosearch.search.metrics import Floats, Genes, Indices, Mask
+from moosearch.arrays import Floats, Genes, Indices, Mask, NamedArrays
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,11 @@ class Batch:
             return self[np.argsort(self.violation, kind="stable")[:1]]
         return self[feasible[nondominated(self.scores[feasible])]]
 
-    def to_arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
+    def to_arrays(self, prefix: str) -> NamedArrays:
         return {f"{prefix}.{name}": getattr(self, name) for name in Batch.__annotations__}
 
     @staticmethod
-    def from_arrays(arrays: Mapping[str, NDArray[Any]], prefix: str) -> "Batch":
+    def from_arrays(arrays: NamedArrays, prefix: str) -> "Batch":
         return Batch(*(arrays[f"{prefix}.{name}"] for name in Batch.__annotations__))
 
 

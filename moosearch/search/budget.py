@@ -60,7 +60,7 @@ def parse_budget(value: Any) -> Budget:
 
 
 class Allowance:
-    """What one stretch of a search may still spend.
+    """What one epoch of a search may still spend.
 
     With ``grants_first`` the first request is granted however late it comes, so that a search has a result.
     """

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
-from numpy.typing import NDArray
-
+from moosearch.arrays import Genes, NamedArrays
 from moosearch.errors import InputError
-from moosearch.inputs.schema import Schema, validate
-from moosearch.search.metrics import Genes, Metric
+from moosearch.inputs.schema import Schema, from_plain, to_plain, validate
+from moosearch.search.metrics import Metric
 from moosearch.search.problem import Problem
 
 S = TypeVar("S", bound=Schema)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,15 @@ class Inputs:
     """
 
     documents: dict[str, Any] = field(default_factory=dict)
-    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    arrays: NamedArrays = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, value: object, arrays: NamedArrays) -> "Inputs":
+        """Inputs whose one document is a dataclass, which `read` gives back."""
+        return cls({"problem": to_plain(value)}, arrays)
+
+    def read(self, kind: type[T]) -> T:
+        return from_plain(kind, self.documents["problem"])
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,29 @@
-"""The loop that takes a strategy from meeting to meeting until the budget is spent."""
+"""The loop that takes a strategy from epoch to epoch until the budget is spent."""
 
+import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from moosearch.arrays import NamedArrays
 from moosearch.search import archive as archives
 from moosearch.search.algorithms import strategy_for
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance, Budget
 from moosearch.search.evaluator import Evaluator, Memory, RememberingEvaluator
+from moosearch.search.evolution.strategy import Context, State
 from moosearch.search.problem import Problem
-from moosearch.search.strategy import Context, State
 from moosearch.search.workers import Workers
 
-_SAMPLE_SIZE, _SAMPLED_PER_MEETING = 2000, 200
-_IDLE_MEETINGS_BEFORE_GIVING_UP = 200
+_LOG = logging.getLogger(__name__)
+_SAMPLE_SIZE, _SAMPLED_PER_EPOCH = 2000, 200
+_IDLE_EPOCHS_BEFORE_GIVING_UP = 200
+# The name under which checkpoints keep the state of the last migration.
+_RESUME_POINT = "meeting"
 
 
 class Stop(StrEnum):
@@ -35,8 +39,8 @@ class Stop(StrEnum):
 class Search:
     """One search, new or from a `checkpoint`.
 
-    A stretch that the budget cuts short counts towards `state`, which is the result, but the search goes on
-    from the meeting before it. That is why any split of a budget ends in the same front as the whole.
+    An epoch that the budget cuts short counts towards `state`, which is the result, but the search goes on
+    from the migration before it. That is why any split of a budget ends in the same front as the whole.
     """
 
     def __init__(
@@ -46,7 +50,7 @@ class Search:
         *,
         seed: int = 1,
         workers: Workers | None = None,
-        checkpoint: Mapping[str, NDArray[Any]] | None = None,
+        checkpoint: NamedArrays | None = None,
     ) -> None:
         self.problem = problem
         self.strategy = strategy_for(algorithm, problem)
@@ -58,7 +62,7 @@ class Search:
         self._context = Context(self.evaluator, workers, seed)
         nothing = self.evaluator.empty()
         self.state = State.from_arrays(checkpoint, "result") if checkpoint else State(nothing, nothing)
-        self._last_meeting = State.from_arrays(checkpoint, "meeting") if checkpoint else self.state
+        self._last_migration = State.from_arrays(checkpoint, _RESUME_POINT) if checkpoint else self.state
         self._seconds_before = float(checkpoint["seconds"]) if checkpoint else 0.0
         self._started: float | None = None
 
@@ -75,29 +79,27 @@ class Search:
         """Count work done outside the search, such as building the problem, against the time budget."""
         self._seconds_before += seconds
 
-    def checkpoint(self) -> dict[str, NDArray[Any]]:
-        states = self.state.to_arrays("result") | self._last_meeting.to_arrays("meeting")
+    def checkpoint(self) -> NamedArrays:
+        states = self.state.to_arrays("result") | self._last_migration.to_arrays(_RESUME_POINT)
         return states | self.memory.to_arrays() | {"seconds": np.array(self.seconds)}
 
-    def run(
-        self, budget: Budget, on_meeting: Callable[["Search"], Stop | None] = lambda search: None
-    ) -> Stop:
-        """Search until ``budget``, a total over all calls, is spent or ``on_meeting`` says to stop."""
+    def run(self, budget: Budget, on_epoch: Callable[["Search"], Stop | None] = lambda search: None) -> Stop:
+        """Search until ``budget``, a total over all calls, is spent or ``on_epoch`` says to stop."""
         self._started = time.monotonic()
         try:
-            return self._run(budget, on_meeting)
+            return self._run(budget, on_epoch)
         except KeyboardInterrupt:
             return Stop.INTERRUPTED
         finally:
             self._seconds_before, self._started = self.seconds, None
 
-    def _run(self, budget: Budget, on_meeting: Callable[["Search"], Stop | None]) -> Stop:
+    def _run(self, budget: Budget, on_epoch: Callable[["Search"], Stop | None]) -> Stop:
         self.strategy.restart()
         if isinstance(self.evaluator, RememberingEvaluator):
-            self.evaluator.paid = min(self._last_meeting.evaluations, len(self.memory.position))
-        idle_meetings = 0
-        while idle_meetings < _IDLE_MEETINGS_BEFORE_GIVING_UP:
-            before = self._last_meeting
+            self.evaluator.paid = min(self._last_migration.evaluations, len(self.memory.position))
+        idle_epochs = 0
+        while idle_epochs < _IDLE_EPOCHS_BEFORE_GIVING_UP:
+            before = self._last_migration
             left = Budget(budget.seconds - self.seconds, budget.evaluations - before.evaluations)
             has_nothing = not len(self.state.archive)
             if self.state.evaluations >= budget.evaluations:
@@ -108,24 +110,27 @@ class Search:
             advanced = self.strategy.advance(before, self._context, allowance)
             if advanced is None:
                 break
-            after = self._meet(*advanced, allowance.spent)
+            after = self._migrate(*advanced, allowance.spent)
+            _LOG.debug(
+                "Epoch %d: %d evaluations, %d kept.", after.epochs, after.evaluations, len(after.archive)
+            )
             if after.evaluations >= self.state.evaluations:
                 self.state = after
             if not allowance.is_cut or not self.strategy.resumes_exactly:
-                self._last_meeting = after
-            idle_meetings = 0 if allowance.spent else idle_meetings + 1
-            if stop := Stop.INTERRUPTED if allowance.is_interrupted else on_meeting(self):
+                self._last_migration = after
+            idle_epochs = 0 if allowance.spent else idle_epochs + 1
+            if stop := Stop.INTERRUPTED if allowance.is_interrupted else on_epoch(self):
                 return stop
             if allowance.is_cut:
                 return Stop.EVALUATIONS if after.evaluations >= budget.evaluations else Stop.TIME
         return Stop.EXHAUSTED
 
-    def _meet(self, state: State, found: Batch, evaluations: int) -> State:
-        sampled = found[:: -(-len(found) // _SAMPLED_PER_MEETING) or 1]
+    def _migrate(self, state: State, found: Batch, evaluations: int) -> State:
+        sampled = found[:: -(-len(found) // _SAMPLED_PER_EPOCH) or 1]
         return replace(
             state,
             archive=archives.merge(state.archive, found, self.problem.niches),
             sample=Batch.concatenate([state.sample, sampled[sampled.violation <= 0]])[-_SAMPLE_SIZE:],
-            meetings=state.meetings + 1,
+            epochs=state.epochs + 1,
             evaluations=state.evaluations + evaluations,
         )

@@ -2,18 +2,17 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from moosearch.arrays import Floats, Genes, NamedArrays
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance
-from moosearch.search.metrics import Floats, Genes, Metric
+from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit
 from moosearch.search.problem import VIOLATION, Problem
 from moosearch.search.workers import Workers
@@ -81,7 +80,7 @@ def measured(problem: Problem, genes: Genes) -> Floats:
 class Memory:
     """The measured values of designs, in the order in which a search first asked for them."""
 
-    def __init__(self, arrays: Mapping[str, NDArray[Any]] | None = None) -> None:
+    def __init__(self, arrays: NamedArrays | None = None) -> None:
         stored = arrays and "memory.digests" in arrays
         self.rows: list[bytes] = (
             [row.tobytes() for row in arrays["memory.values"]] if arrays and stored else []
@@ -89,7 +88,7 @@ class Memory:
         digests = arrays["memory.digests"] if arrays and stored else ()
         self.position = {digest.tobytes(): position for position, digest in enumerate(digests)}
 
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
+    def to_arrays(self) -> NamedArrays:
         count = len(self.position)
         if not count:
             return {}
@@ -110,8 +109,8 @@ class Memory:
 class RememberingEvaluator(Evaluator):
     """For an expensive problem: measures no design twice, and spreads slow work over workers.
 
-    Only new designs are paid for. A resumed search replays its last, unfinished stretch; the designs of that
-    stretch lie past ``paid`` in the memory, so they are charged as they were the first time but not measured.
+    Only new designs are paid for. A resumed search replays its last, unfinished epoch; the designs of that
+    epoch lie past ``paid`` in the memory, so they are charged as they were the first time but not measured.
     """
 
     def __init__(

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from moosearch.arrays import Floats
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance, Budget
 from moosearch.search.evaluator import Evaluator, Memory, RememberingEvaluator
-from moosearch.search.metrics import Floats, Metric
+from moosearch.search.evolution.nsga import NSGA2
+from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit, Need
-from moosearch.search.nsga import NSGA2
 from moosearch.search.problem import Bound, Problem
 from moosearch.search.workers import Workers
 
@@ -98,11 +99,7 @@ class Focus:
         if best.violation[0] > 0:
             return best
         if not self.problem.expensive:
-            # The need may not care about the gene with the most options, as size does not about hardware.
-            gene = self.problem.options.argmax()
-            variants = np.repeat(best.genes, self.problem.options[gene], axis=0)
-            variants[:, gene] = np.arange(len(variants))
-            pool = Batch.concatenate([pool, evaluator(variants)])
+            pool = Batch.concatenate([pool, evaluator(self.problem.variants(best.genes[0]))])
         feasible = pool[pool.violation <= 0]
         equals = feasible[feasible.scores[:, 0] == feasible.scores.min()]
         own_scores = Evaluator(self.problem).judge(equals.genes, equals.values).scores
@@ -120,7 +117,7 @@ def _evolve(pool: Batch, evaluator: Evaluator, allowance: Allowance) -> Batch:
     idle_generations = 0
     while not allowance.is_cut and idle_generations < _IDLE_GENERATIONS_BEFORE_GIVING_UP:
         spent = allowance.spent
-        genes = algorithm.children(
+        genes = algorithm.offspring(
             population, pool[:0], evaluator.problem.options, random, algorithm.n_offsprings
         )
         population = algorithm.survive(Batch.concatenate([population, evaluator(genes, allowance)]))

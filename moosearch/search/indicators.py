@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import moocore
 import numpy as np
 
-from moosearch.search.metrics import Floats, Metric
+from moosearch.arrays import Floats
+from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit
 from moosearch.search.scale import Scale
 

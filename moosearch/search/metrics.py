@@ -1,18 +1,10 @@
 """The numbers that a problem reports: their names, units and directions."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
-#: One row for each design, one column for each choice. Each entry is the index of an option.
-Genes = NDArray[np.signedinteger[Any]]
-#: Each reported number, for each design. NaN is a blank, such as a cost without a price.
-Values = dict[str, Floats]
+from moosearch.arrays import Floats
 
 #: What a blank counts as when designs are ranked. It is finite because distances are taken from it.
 BLANK_RANK = 1e30

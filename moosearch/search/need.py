@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from moosearch.arrays import Floats
 from moosearch.errors import InputError
 from moosearch.inputs.names import lookup, quoted
 from moosearch.inputs.units import parse_quantity
-from moosearch.search.metrics import Floats, Metric
+from moosearch.search.metrics import Metric
 
 _SPELLINGS = {"\u2264": "<=", "\u2265": ">=", "=<": "<=", "=>": ">="}
 # Sums taken in another order differ in their last bits, which must not decide whether a limit is met.

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from pymoo.core.problem import Problem as PymooProblem
 
+from moosearch.arrays import Floats, Genes, Indices, Values
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.inputs.schema import as_list
-from moosearch.search.metrics import SEVEN, Floats, Genes, Indices, Metric, Values
+from moosearch.search.metrics import SEVEN, Metric
 from moosearch.search.need import Limit, Need, overridden, parse_limit
 
 #: The key under which `Problem.measure` may report how far a design is from being able to run at all.
@@ -123,6 +124,17 @@ class Problem(PymooProblem):  # type: ignore[misc]
     def niches(self, genes: Genes) -> Indices:
         """A number for each design's kind, such as its hardware. Thinning keeps each kind's extremes."""
         return np.zeros(len(genes), dtype=np.intp)
+
+    def variants(self, genes: Genes) -> Genes:
+        """Designs that may tie with one on a need, as the same plan on other hardware ties on size."""
+        gene = self.options.argmax()
+        variants = np.tile(genes, (self.options[gene], 1))
+        variants[:, gene] = np.arange(len(variants))
+        return variants
+
+    def specification(self, genes: Genes) -> Any:
+        """One design as the typed value that exports are made from, or None if it cannot be built."""
+        return None
 
     def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
         """The front's columns that say what each design is, starting with a readable ``name``."""

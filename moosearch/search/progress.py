@@ -1,11 +1,8 @@
 """The log of a search over time, and the test for a stall that rests on it."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from moosearch.arrays import NamedArrays
 from moosearch.search.budget import Budget
 from moosearch.search.driver import Search
 from moosearch.search.indicators import hypervolume, limited_scale
@@ -30,10 +27,7 @@ class ProgressLog:
     """
 
     def __init__(
-        self,
-        search: Search,
-        stall: Budget | None = None,
-        checkpoint: Mapping[str, NDArray[Any]] | None = None,
+        self, search: Search, stall: Budget | None = None, checkpoint: NamedArrays | None = None
     ) -> None:
         self._search, self._stall = search, stall
         problem = search.problem
@@ -45,7 +39,7 @@ class ProgressLog:
         has_scale = checkpoint and "progress.scale" in checkpoint
         self._scale = Scale(*checkpoint["progress.scale"]) if checkpoint and has_scale else None
 
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
+    def to_arrays(self) -> NamedArrays:
         scale = {"progress.scale": np.array([self._scale.best, self._scale.worst])} if self._scale else {}
         return {"progress.rows": np.array(self.rows).reshape(-1, len(self.columns))} | scale
 
@@ -53,7 +47,7 @@ class ProgressLog:
         """Add a row, if one is due."""
         state = self._search.state
         logged = self.rows[-1][_EVALUATIONS] if self.rows else 0
-        watches_stall = self._stall is not None and state.meetings % _MEETINGS_BETWEEN_STALL_CHECKS == 0
+        watches_stall = self._stall is not None and state.epochs % _MEETINGS_BETWEEN_STALL_CHECKS == 0
         if state.evaluations > logged and (is_last or watches_stall or state.evaluations >= _GROWTH * logged):
             self.rows.append(self._row())
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from moosearch.search.metrics import BLANK_RANK, Floats
+from moosearch.arrays import Floats
+from moosearch.search.metrics import BLANK_RANK
 
 # On the logarithmic half of the scale, values under this share of the largest are not told apart.
 _SMALLEST_SHARE = 1e-5

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import get_args
 
-from moosearch.compression.engines import load_engine
-from moosearch.simulators.calibration import Calibration, Level, Quantity
-from moosearch.simulators.deployment import Deployment
-from moosearch.simulators.parameters import scope_of
+from moosearch.design.deployment import Deployment
+from moosearch.design.engines import load_engine
+from moosearch.simulators.serving.fitted import Calibration, Grade, Quantity
+from moosearch.simulators.serving.parameters import scope_of
 
-LEVELS: tuple[Level, ...] = get_args(Level)
+GRADES: tuple[Grade, ...] = get_args(Grade)
 
 #: A batch up to this many times the largest measured is inferred from it, unless only single requests were.
 _BATCH_REACH = 4
@@ -20,20 +20,20 @@ _UNKNOWN_ERROR = 0.5
 
 @dataclass(frozen=True)
 class Confidence:
-    #: The level of the engine, the device, the format and the batch, and of a split or a narrow KV cache.
-    parts: dict[str, Level]
+    #: The grade of the engine, the device, the format and the batch, and of a split or a narrow KV cache.
+    parts: dict[str, Grade]
     #: Each metric's typical relative error. Half of all designs are off by more.
     errors: dict[str, float]
 
     @property
-    def level(self) -> Level:
+    def grade(self) -> Grade:
         """That of the least certain part."""
-        return max(self.parts.values(), key=LEVELS.index)
+        return max(self.parts.values(), key=GRADES.index)
 
     def describe(self) -> str:
-        named = {level: [part for part, its in self.parts.items() if its == level] for level in LEVELS}
+        named = {grade: [part for part, its in self.parts.items() if its == grade] for grade in GRADES}
         words = {"inferred": "inferred from relatives"}
-        groups = [f"{words.get(level, level)}: {', '.join(parts)}" for level, parts in named.items() if parts]
+        groups = [f"{words.get(grade, grade)}: {', '.join(parts)}" for grade, parts in named.items() if parts]
         percent = {name: f"{100 * self.errors[name]:.0f} %" for name in ("tpot_ms", "ttft_ms", "power")}
         text = "; ".join(groups)
         return (
@@ -46,13 +46,13 @@ def confidence(
     calibration: Calibration, engine: str, deployment: Deployment, formats: Iterable[str]
 ) -> Confidence:
     """The confidence in a design that uses ``formats``."""
-    format_level = _format_level(calibration, engine, deployment.device.vendor, frozenset(formats))
-    return _confidence(calibration, engine, deployment, format_level)
+    format_grade = _format_grade(calibration, engine, deployment.device.vendor, frozenset(formats))
+    return _confidence(calibration, engine, deployment, format_grade)
 
 
 @lru_cache(maxsize=8192)
 def _confidence(
-    calibration: Calibration, engine: str, deployment: Deployment, format_level: Level
+    calibration: Calibration, engine: str, deployment: Deployment, format_grade: Grade
 ) -> Confidence:
     device = deployment.device
     of_engine = [entry for entry in calibration.coverage if entry.engine == engine]
@@ -60,10 +60,10 @@ def _confidence(
     own = [entry for entry in relatives if entry.device == device.id]
     largest_batch = max((entry.largest_batch for entry in relatives), default=0)
     parts = {
-        "engine": _level(bool(of_engine), False),
-        "device": _level(bool(own), bool(relatives)),
-        "format": format_level,
-        "batch": _level(
+        "engine": _grade(bool(of_engine), False),
+        "device": _grade(bool(own), bool(relatives)),
+        "format": format_grade,
+        "batch": _grade(
             deployment.batch <= largest_batch,
             deployment.batch <= _BATCH_REACH * largest_batch and largest_batch > 1,
         ),
@@ -71,17 +71,17 @@ def _confidence(
     if deployment.ranks > 1:
         split = "tensor" if deployment.stages == 1 else deployment.split
         in_one_node = deployment.ranks <= deployment.fabric.devices_per_node
-        parts["split"] = _level(
+        parts["split"] = _grade(
             in_one_node and any(split in entry.splits for entry in own),
             in_one_node and any(split in entry.splits for entry in of_engine),
         )
     if deployment.kv_cache != "F16":
         measured = any(deployment.kv_cache in entry.kv_caches for entry in relatives)
-        parts["KV cache"] = _level(measured, bool(relatives))
-    level = max(parts.values(), key=LEVELS.index)
+        parts["KV cache"] = _grade(measured, bool(relatives))
+    grade = max(parts.values(), key=GRADES.index)
 
     def error(quantity: Quantity) -> float:
-        found = calibration.error(scope_of(engine, device), level, quantity)
+        found = calibration.error(scope_of(engine, device), grade, quantity)
         return _UNKNOWN_ERROR if found is None else found
 
     decode, power = error("decode"), error("power")
@@ -90,12 +90,12 @@ def _confidence(
     return Confidence(parts, errors | {"energy": (decode**2 + power**2) ** 0.5})
 
 
-def _level(is_measured: bool, is_inferred: bool) -> Level:
+def _grade(is_measured: bool, is_inferred: bool) -> Grade:
     return "measured" if is_measured else "inferred" if is_inferred else "uncalibrated"
 
 
 @lru_cache(maxsize=8192)
-def _format_level(calibration: Calibration, engine: str, vendor: str, formats: frozenset[str]) -> Level:
+def _format_grade(calibration: Calibration, engine: str, vendor: str, formats: frozenset[str]) -> Grade:
     """16-bit formats count as one. A quantised format is inferred from any other on the same engine."""
     known = load_engine(engine).format_spellings
 
@@ -106,4 +106,4 @@ def _format_level(calibration: Calibration, engine: str, vendor: str, formats: f
     measured = kinds({name for entry in of_engine if entry.vendor == vendor for name in entry.formats})
     anywhere = kinds({name for entry in of_engine for name in entry.formats})
     wanted = kinds(formats)
-    return _level(wanted <= measured, wanted <= anywhere or bool(anywhere - {"16-bit"}))
+    return _grade(wanted <= measured, wanted <= anywhere or bool(anywhere - {"16-bit"}))

@@ -6,9 +6,9 @@ Its figures are round numbers that define a baseline. None of them is a measurem
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from moosearch.arrays import Floats, Indices
+from moosearch.simulators.metrics import accuracy_from_kl, objectives
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ _MEMORY_OVER_SIZE = 1.3
 _POWER_OVER_TDP = 0.7
 
 
-def choose_tier(size_gb: Floats) -> tuple[NDArray[np.intp], Floats]:
+def choose_tier(size_gb: Floats) -> tuple[Indices, Floats]:
     """Each size's index in `TIERS`, and how many devices it takes.
 
     >>> [part.tolist() for part in choose_tier(np.array([4.0, 4.1, 20.0, 41.0]))]
@@ -55,18 +55,19 @@ def size_limits_gb(largest_gb: float) -> Floats:
     return limits[: np.searchsorted(limits, largest_gb) + 1].astype(float)
 
 
-def tier_costs(size_gb: Floats, speedup: Floats, *, hardware_for_gb: Floats) -> dict[str, Floats]:
-    """Every metric but accuracy, in its standard unit, on the tier of a model of ``hardware_for_gb``."""
+def tier_costs(
+    stored_bytes: Floats, kl: Floats, speedup: Floats, *, hardware_for_gb: Floats
+) -> dict[str, Floats]:
+    """The objectives on the tier of a model of ``hardware_for_gb``."""
     index, devices = choose_tier(hardware_for_gb)
     price, rate, tdp_w = np.array([(t.usd_per_hour, t.requests_per_s, t.tdp_w) for t in TIERS])[index].T
     throughput, power = rate * speedup, _POWER_OVER_TDP * tdp_w * devices
-    return {
-        "size": size_gb,
-        "cost": price * devices / 3600 / throughput * 1e6,
-        "throughput": throughput,
-        "latency": 1000 / throughput,
-        "memory": _MEMORY_OVER_SIZE * size_gb,
-        "energy": power / throughput,
-        "power": power,
-        "usd_per_hour": price * devices,
-    }
+    return objectives(
+        accuracy_from_kl(kl),
+        stored_bytes=stored_bytes,
+        memory_bytes=_MEMORY_OVER_SIZE * stored_bytes,
+        latency_ms=1000 / throughput,
+        requests_per_s=throughput,
+        joules_per_request=power / throughput,
+        usd_per_hour=price * devices,
+    )

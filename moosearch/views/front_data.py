@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from moosearch.arrays import Floats, Indices
 from moosearch.errors import InputError, NoDesignError
 from moosearch.inputs.names import lookup, match
 from moosearch.inputs.schema import as_list
 from moosearch.runs.run import Run
 from moosearch.search.batch import nondominated
-from moosearch.search.metrics import Floats, Indices, Metric
+from moosearch.search.metrics import Metric
 
 MOST_GROUPS = 130
 _SPARE_RANGE = 0.4

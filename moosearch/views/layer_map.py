@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps, colors
 
-from moosearch.compression.formats import family_formats
-from moosearch.compression.pruning import DROP, LEVELS
+from moosearch.design.formats import family_formats
+from moosearch.design.pruning import DROP, LEVELS
 from moosearch.views.style import colour
 
 #: The row of a layer that fills its whole column.

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from moosearch.search.metrics import Floats, Metric
+from moosearch.arrays import Floats
+from moosearch.search.metrics import Metric
 
 #: Okabe and Ito's colour-blind-safe set, with a dark wine in place of its yellow, which fades on white.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#6B1F45")

@@ -1,11 +1,11 @@
 """A run's constraints, read as the three budgets of the HTP reward."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from moosearch.search.metrics import Floats, Mask, Values
+from moosearch.arrays import Floats, Mask, Values
 from moosearch.search.need import Limit
 from moosearch.simulators.htp.reward import reward
 
@@ -13,7 +13,7 @@ from moosearch.simulators.htp.reward import reward
 class Budgets:
     """A budget that no constraint sets is met by every design."""
 
-    def __init__(self, limits: Sequence[Limit]) -> None:
+    def __init__(self, limits: Sequence[Limit], accuracy_of: Callable[[Floats], Floats]) -> None:
         upper = [limit for limit in limits if limit.is_upper]
         lower = [limit for limit in limits if not limit.is_upper]
         self._latency = [limit for limit in upper if limit.metric.name == "latency"]
@@ -21,7 +21,9 @@ class Budgets:
         accuracy = [limit for limit in lower if limit.metric.name == "accuracy"]
         penalty = [limit for limit in upper if limit.metric.name == "penalty"]
         self._retention = accuracy + penalty
-        percents = [limit.value for limit in accuracy] + [100 - limit.value for limit in penalty]
+        percents = [limit.value for limit in accuracy] + [
+            float(accuracy_of(np.array(limit.value))) for limit in penalty
+        ]
         self.least_retention = max([0.0, *percents]) / 100
 
     def reward(self, values: Values, base_latency_ms: Floats) -> Floats:

@@ -6,24 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.compression.engines import load_engine
-from moosearch.compression.formats import Format
-from moosearch.compression.graph_sensitivity import GraphSensitivity, graph_prior, read_graph_profile
-from moosearch.compression.prior import load_sensitivity
+from moosearch.accuracy.graph_sensitivity import GraphSensitivity, graph_prior, read_graph_profile
+from moosearch.accuracy.prior import load_sensitivity
+from moosearch.arrays import Floats
+from moosearch.design.engines import load_engine
+from moosearch.design.formats import Format
 from moosearch.errors import InputError, blame
 from moosearch.hardware.device import Device
+from moosearch.hardware.pricing import Pricing
 from moosearch.inputs.names import fold, match
 from moosearch.inputs.schema import validate
 from moosearch.models.graph import Graph
 from moosearch.models.language import LanguageModel
 from moosearch.models.language_graph import language_graph
-from moosearch.models.layer_table import MAX_LAYERS, Layer, LayerTable
 from moosearch.models.load import load_language_model
-from moosearch.models.onnx_graph import is_onnx, read_onnx_graph
-from moosearch.search.configurable import Inputs
-from moosearch.simulators.fusion import BUILT_IN_PATTERNS, fuse
-from moosearch.simulators.htp.costs import NO_PRUNING, Floats, Option
+from moosearch.models.readers.layer_table import MAX_LAYERS, Layer, LayerTable
+from moosearch.models.readers.onnx_graph import is_onnx, read_onnx_graph
+from moosearch.simulators.htp.costs import NO_PRUNING, Option
 from moosearch.simulators.htp.factors import BASE_BYTES_PER_PARAMETER, BASE_PRECISION, factor_table
+from moosearch.simulators.htp.fusion import BUILT_IN_PATTERNS, fuse
 from moosearch.simulators.htp.graph_costs import GraphCosts, GraphSimulator
 from moosearch.simulators.htp.kernels import (
     FITTED_PRECISIONS,
@@ -36,11 +37,14 @@ from moosearch.simulators.htp.kernels import (
 from moosearch.simulators.htp.layers import GraphLayer, divide
 
 from .settings import HTPSettings
+from .stored import HTPInputs, LayerMembers, Structure
 
 Penalty = Callable[[GraphLayer, Format], float]
 
 
-def graph_inputs(settings: HTPSettings, devices: list[Device], by_factors: bool) -> Inputs:
+def graph_inputs(
+    settings: HTPSettings, devices: list[Device], pricing: Pricing, by_factors: bool
+) -> tuple[HTPInputs, dict[str, Any]]:
     graph, language_model = _read_graph(settings)
     simulator = _simulator(settings, graph.without_views(), devices, matrices_only=language_model is not None)
     layers = simulator.layers
@@ -73,11 +77,11 @@ def graph_inputs(settings: HTPSettings, devices: list[Device], by_factors: bool)
         each_ms = None if settings.conversions is True else settings.conversions
         arrays |= simulator.conversions(types, widths, each_ms).to_arrays()
     structure = _structure(simulator, base, is_onnx=language_model is None)
-    trust = _trust(devices, by_factors, is_vision_like=language_model is None)
-    trust["notes"] += [*accuracy_notes, *graph.notes, *_optimisation_notes(settings, base, structure)]
-    study = trust | {"options": options, "uncompressed": BASE_PRECISION if by_factors else UNCOMPRESSED}
+    confidence, errors, notes = _trust(devices, by_factors, is_vision_like=language_model is None)
+    notes += [*accuracy_notes, *graph.notes, *_optimisation_notes(settings, base, structure)]
     table = _layer_table(graph.name, layers, base, sensitivity)
-    return Inputs({"layer_table": table.to_dict(), "study": study, "htp_graph": structure}, arrays)
+    study = (options, BASE_PRECISION if by_factors else UNCOMPRESSED, confidence, errors, notes)
+    return HTPInputs(table, devices, pricing, *study, structure, language_model is not None), arrays
 
 
 def _read_graph(settings: HTPSettings) -> tuple[Graph, LanguageModel | None]:
@@ -182,27 +186,21 @@ def _layer_table(
     )
 
 
-def _structure(simulator: GraphSimulator, base: GraphCosts, is_onnx: bool) -> dict[str, Any]:
-    """What reports and exports need to know of the graph."""
+def _structure(simulator: GraphSimulator, base: GraphCosts, is_onnx: bool) -> Structure:
     buffers = sum(len(layer.activations) for layer in simulator.layers)
-    return {
-        "is_onnx": is_onnx,
-        "operations": len(simulator.graph.operations),
-        "groups": len(simulator.groups),
-        "buffers": buffers,
-        "allocations": len(base.pool.slot_starts) if base.pool else buffers,
-        "layers": [
-            {
-                "flops": round(sum(operation.flops for operation in layer.operations)),
-                "matrices": layer.matrices,
-                "activations": layer.quantised_activations,
-            }
-            for layer in simulator.layers
-        ],
-    }
+    allocations = len(base.pool.slot_starts) if base.pool else buffers
+    members = [
+        LayerMembers(round(sum(op.flops for op in own.operations)), own.matrices, own.quantised_activations)
+        for own in simulator.layers
+    ]
+    return Structure(
+        is_onnx, len(simulator.graph.operations), len(simulator.groups), buffers, allocations, members
+    )
 
 
-def _trust(devices: list[Device], by_factors: bool, is_vision_like: bool) -> dict[str, Any]:
+def _trust(
+    devices: list[Device], by_factors: bool, is_vision_like: bool
+) -> tuple[list[str], list[dict[str, float]], list[str]]:
     """Each device's confidence and typical errors, and the notes that explain them."""
     fit = built_in_fit()
     notes = [
@@ -220,25 +218,22 @@ def _trust(devices: list[Device], by_factors: bool, is_vision_like: bool) -> dic
         )
     fitted = [device.id in fit["devices"] and is_vision_like and not by_factors for device in devices]
     errors = dict.fromkeys(("latency", "throughput", "cost", "energy"), fit["median_error"])
-    return {
-        "confidence": ["inferred" if is_fitted else "uncalibrated" for is_fitted in fitted],
-        "errors": [errors if is_fitted else {} for is_fitted in fitted],
-        "notes": notes,
-    }
+    confidence = ["inferred" if is_fitted else "uncalibrated" for is_fitted in fitted]
+    return confidence, [errors if is_fitted else {} for is_fitted in fitted], notes
 
 
-def _optimisation_notes(settings: HTPSettings, base: GraphCosts, structure: dict[str, Any]) -> list[str]:
+def _optimisation_notes(settings: HTPSettings, base: GraphCosts, structure: Structure) -> list[str]:
     fusion, pool = "Fusion is switched off.", "The memory pool is switched off: every activation is kept."
     if settings.fusion:
         fusion = (
-            f"Fusion runs {structure['operations']:,} operations as {structure['groups']:,} groups. "
+            f"Fusion runs {structure.operations:,} operations as {structure.groups:,} groups. "
             f"Uncompressed, that saves {base.savings.fused_latency_ms[0, :, 0].sum():.3g} ms and "
             f"{base.savings.fused_traffic_mb[:, 0].sum():,.1f} MB of traffic."
         )
     if base.pool:
         peak_mb = (base.layers.memory_mb - base.layers.size_mb)[:, 0].sum()
         pool = (
-            f"The memory pool holds {structure['buffers']:,} activations in {structure['allocations']:,} "
+            f"The memory pool holds {structure.buffers:,} activations in {structure.allocations:,} "
             f"buffers. Uncompressed, that is {peak_mb:,.1f} MB in place of "
             f"{base.savings.activations_mb[:, 0].sum():,.1f} MB."
         )

@@ -5,9 +5,9 @@ from typing import Any
 from moosearch.errors import InputError, blame
 from moosearch.hardware.catalogue import resolve_hardware
 from moosearch.hardware.device import Device
-from moosearch.hardware.pricing import choose_pricing
+from moosearch.hardware.pricing import Pricing, choose_pricing
 from moosearch.inputs.schema import validate
-from moosearch.models.layer_table import is_layer_table, read_layer_table
+from moosearch.models.readers.layer_table import is_layer_table, read_layer_table
 from moosearch.search.configurable import Inputs
 from moosearch.simulators.htp.costs import chain_conversions
 from moosearch.simulators.htp.factors import BASE_PRECISION, factor_table
@@ -15,6 +15,7 @@ from moosearch.simulators.htp.kernels import htp_formats
 
 from .graph import graph_inputs
 from .settings import HTPSettings
+from .stored import HTPInputs
 
 
 def uses_factors(settings: HTPSettings) -> bool:
@@ -41,15 +42,16 @@ def gather_inputs(settings: HTPSettings) -> Inputs:
         pricing = choose_pricing(devices, settings.pricing)
     by_factors = uses_factors(settings)
     if is_layer_table(settings.model):
-        inputs = _table_inputs(settings, devices)
+        stored, arrays = _table_inputs(settings, devices, pricing)
     else:
-        inputs = graph_inputs(settings, devices, by_factors)
-    inputs.documents["hardware"] = {"devices": [d.to_dict() for d in devices], "pricing": pricing.to_dict()}
-    inputs.documents["study"]["notes"] += [pricing.describe(), "Power is the device's TDP."]
-    return inputs
+        stored, arrays = graph_inputs(settings, devices, pricing, by_factors)
+    stored.notes.extend([pricing.describe(), "Power is the device's TDP."])
+    return Inputs.of(stored, arrays)
 
 
-def _table_inputs(settings: HTPSettings, devices: list[Device]) -> Inputs:
+def _table_inputs(
+    settings: HTPSettings, devices: list[Device], pricing: Pricing
+) -> tuple[HTPInputs, dict[str, Any]]:
     settings.refuse_changed(settings.graph_keys, "is for a graph. A layer table gives its own figures.")
     if len(devices) > 1:
         raise InputError(
@@ -73,11 +75,4 @@ def _table_inputs(settings: HTPSettings, devices: list[Device]) -> Inputs:
         f"Latency, memory and accuracy are estimates: the layer table's figures times "
         f"{'your' if settings.factors else 'the default'} factors, which were not checked against a device."
     ]
-    study = {
-        "options": options,
-        "uncompressed": BASE_PRECISION,
-        "confidence": ["uncalibrated"],
-        "errors": [{}],
-        "notes": notes,
-    }
-    return Inputs({"layer_table": table.to_dict(), "study": study}, arrays)
+    return HTPInputs(table, devices, pricing, options, BASE_PRECISION, ["uncalibrated"], [{}], notes), arrays

@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.compression.plans import read_plan
+from moosearch.arrays import Genes, Indices, Values
+from moosearch.design.plan_file import read_plan
 from moosearch.errors import InputError, blame
-from moosearch.hardware.device import Device
-from moosearch.hardware.pricing import Pricing
 from moosearch.inputs.names import match
 from moosearch.inputs.schema import spell_keys
-from moosearch.models.layer_table import LayerTable
-from moosearch.search.additive import Additive
+from moosearch.runs.specification import GraphSpecification
 from moosearch.search.configurable import Choice, ConfigurableProblem, Inputs, Space
-from moosearch.search.metrics import Genes, Indices, Metric, Values, standard_metrics
+from moosearch.search.exact.additive import Additive
+from moosearch.search.exact.relaxation import relaxation_bound
+from moosearch.search.exact.seeds import weighted_seeds
+from moosearch.search.exact.tables import Tables
+from moosearch.search.metrics import Metric, standard_metrics
 from moosearch.search.need import Need
 from moosearch.search.problem import VIOLATION, Bound, Description
-from moosearch.search.relaxation import relaxation_bound
-from moosearch.search.seeds import weighted_seeds
-from moosearch.search.tables import Tables
-from moosearch.simulators.htp.costs import NO_PRUNING, Buffers, Conversions, LayerCosts, Option
-from moosearch.simulators.htp.reward import retention
+from moosearch.simulators.htp.costs import NO_PRUNING, Buffers, Conversions, LayerCosts, Savings
+from moosearch.simulators.htp.kernels import UNCOMPRESSED, htp_formats
+from moosearch.simulators.metrics import objectives
 
 from ..demand import WITHOUT_DEMAND, demand_metrics, with_demand
 from .budgets import Budgets
@@ -30,6 +30,7 @@ from .graph import match_precision
 from .inputs import gather_inputs, widest_keys
 from .report import design_labels, layer_choices, layer_report, savings_report
 from .settings import HTPSettings
+from .stored import Costed, HTPInputs
 
 _DRIVERS = {
     **dict.fromkeys(("accuracy", "penalty"), "penalty"),
@@ -54,15 +55,14 @@ class HTPProblem(ConfigurableProblem[HTPSettings]):
         return gather_inputs(self.settings)
 
     def assemble(self) -> Space:
-        documents, arrays = self.inputs.documents, self.inputs.arrays
-        self.table = LayerTable.from_dict(documents["layer_table"])
-        self.devices = [Device.from_dict(device) for device in documents["hardware"]["devices"]]
-        self.layer_options = [Option(*option) for option in documents["study"]["options"]]
+        stored = self.stored = self.inputs.read(HTPInputs)
+        self.table, self.devices, self.layer_options = stored.table, stored.devices, stored.options
+        arrays = self.inputs.arrays
         self.costs = LayerCosts.from_arrays(arrays)
         self.pool = Buffers.if_stored(arrays)
         self.conversions = Conversions.if_stored(arrays)
-        pricing = Pricing.from_dict(documents["hardware"]["pricing"])
-        self._usd_per_hour = np.array([pricing.usd_per_hour(device) for device in self.devices])
+        self._costed = Costed(stored, self.costs, self.pool, self.conversions, Savings.if_stored(arrays))
+        self._usd_per_hour = np.array([stored.pricing.usd_per_hour(device) for device in self.devices])
         self._power_w = np.array([device.tdp_w for device in self.devices], dtype=float)
         self._usable_mb = np.array([device.usable_bytes / 1e6 for device in self.devices])
         self._base_latency_ms = self.costs.base_latency_ms.sum(axis=1)
@@ -99,23 +99,21 @@ class HTPProblem(ConfigurableProblem[HTPSettings]):
             totals["latency_ms"] += self.conversions.charges_ms(device, choices).sum(axis=1)
         violation += np.maximum(totals["memory_mb"] / self._usable_mb[device] - 1, 0.0)
         values = self._finish(device, totals)
-        reward = Budgets(self.limits).reward(values, self._base_latency_ms[device])
+        reward = Budgets(self.limits, self.stored.accuracy).reward(values, self._base_latency_ms[device])
         return values | {"reward": reward, VIOLATION: violation}
 
     def _finish(self, device: Indices, totals: Values) -> Values:
-        latency_s = totals["latency_ms"] / 1000
-        values = {
-            "accuracy": 100 * retention(totals["penalty"]),
-            "size": totals["size_mb"] / 1000,
-            "cost": self._usd_per_hour[device] / 3600 * latency_s * 1e6,
-            "throughput": 1000 / totals["latency_ms"],
-            "latency": totals["latency_ms"],
-            "memory": totals["memory_mb"] / 1000,
-            "energy": self._power_w[device] * latency_s,
-            "power": self._power_w[device],
-            "usd_per_hour": self._usd_per_hour[device],
-            "penalty": totals["penalty"],
-        }
+        values = objectives(
+            self.stored.accuracy(totals["penalty"]),
+            stored_bytes=1e6 * totals["size_mb"],
+            memory_bytes=1e6 * totals["memory_mb"],
+            latency_ms=totals["latency_ms"],
+            requests_per_s=1000 / totals["latency_ms"],
+            joules_per_request=self._power_w[device] * totals["latency_ms"] / 1000,
+            usd_per_hour=self._usd_per_hour[device],
+        )
+        # Exactly the TDP, so that designs tie on it.
+        values |= {"power": self._power_w[device], "penalty": totals["penalty"]}
         return with_demand(values, self.settings.requests_per_second)
 
     def seeds(self) -> Iterable[Genes]:
@@ -145,23 +143,25 @@ class HTPProblem(ConfigurableProblem[HTPSettings]):
         return genes[:, 0].astype(np.intp)
 
     def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
-        return design_labels(self, genes)
+        return design_labels(self._costed, genes)
 
     def describe(self, genes: Genes) -> Description:
         row = np.atleast_2d(genes)
         device, values = int(row[0, 0]), self.measure(row)
         base_memory_mb = sum(layer.base_memory_mb for layer in self.table.layers)
-        report = Budgets(self.limits).report(values, float(self._base_latency_ms[device]), base_memory_mb)
+        report = Budgets(self.limits, self.stored.accuracy).report(
+            values, float(self._base_latency_ms[device]), base_memory_mb
+        )
         return Description(
-            layers=layer_report(self, row[0]),
-            details={"report": report} | savings_report(self, row[0]),
+            layers=layer_report(self._costed, row[0]),
+            details={"report": report} | savings_report(self._costed, row[0], self.settings.fusion),
             reasons=self._reasons(row, 1000 * float(values["memory"][0])),
-            errors=self.inputs.documents["study"]["errors"][device],
+            errors=self.stored.errors[device],
         )
 
     def outlines(self, genes: Genes) -> Iterable[Description]:
-        errors = self.inputs.documents["study"]["errors"]
-        return (Description(layer_choices(self, row), errors=errors[row[0]]) for row in genes)
+        errors = self.stored.errors
+        return (Description(layer_choices(self._costed, row), errors=errors[row[0]]) for row in genes)
 
     def _reasons(self, row: Genes, memory_mb: float) -> list[str]:
         reasons, usable_mb, cap_mb = [], self._usable_mb[row[0, 0]], self.settings.pool_cap_mb
@@ -176,8 +176,19 @@ class HTPProblem(ConfigurableProblem[HTPSettings]):
             )
         return reasons
 
+    def specification(self, genes: Genes) -> GraphSpecification | None:
+        graph = self.stored.graph
+        if graph is None or not graph.is_onnx or self.stored.uncompressed != UNCOMPRESSED:
+            return None
+        formats = [htp_formats()[self.layer_options[choice].precision] for choice in genes[1:]]
+        layers = list(zip(graph.layers, formats, strict=True))
+        return GraphSpecification(
+            {name: fmt for layer, fmt in layers for name in layer.matrices},
+            {name: fmt for layer, fmt in layers for name in layer.activations},
+        )
+
     def notes(self) -> list[str]:
-        return list(self.inputs.documents["study"]["notes"])
+        return list(self.stored.notes)
 
     @classmethod
     def for_estimate(cls, choice: Choice, keys: dict[str, Any]) -> tuple["HTPProblem", Genes]:
@@ -189,7 +200,7 @@ class HTPProblem(ConfigurableProblem[HTPSettings]):
             raise InputError(f"an estimate is for one device, not {len(problem.devices)}.", "hardware")
         number = {(option.precision, option.pruning): i for i, option in enumerate(problem.layer_options)}
         precisions, levels = ({name: name for name in names} for names in zip(*number, strict=True))
-        precision, level = problem.inputs.documents["study"]["uncompressed"], NO_PRUNING
+        precision, level = problem.stored.uncompressed, NO_PRUNING
         if choice.precision is not None:
             with blame("precision"):
                 precision = match_precision(choice.precision, precisions)

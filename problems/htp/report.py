@@ -1,38 +1,37 @@
 """The labels of HTP designs, each layer's report, and what fusion and the memory pool saved."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from moosearch.compression.mix import largest_shares
-from moosearch.models.layer_table import pruning_advice, risk
-from moosearch.search.metrics import Floats, Genes
-from moosearch.simulators.htp.costs import Savings
+from moosearch.arrays import Floats, Genes
+from moosearch.design.mix import largest_shares
+from moosearch.models.readers.layer_table import pruning_advice, risk
 
-if TYPE_CHECKING:
-    from .problem import HTPProblem
+from .stored import Costed
 
 # A large front of a deep network is labelled in slices, to hold the memory down.
 _CELLS_PER_SLICE = 2_000_000
 
 
-def design_labels(problem: "HTPProblem", genes: Genes) -> dict[str, list[Any]]:
-    options, choices, count = problem.layer_options, genes[:, 1:], len(genes)
+def design_labels(costed: Costed, genes: Genes) -> dict[str, list[Any]]:
+    options, choices, count = costed.stored.options, genes[:, 1:], len(genes)
     slices = np.array_split(choices, 1 + choices.size // _CELLS_PER_SLICE)
-    kept, size_mb = map(np.concatenate, zip(*(_weights(problem, rows) for rows in slices), strict=True))
+    kept, size_mb = map(np.concatenate, zip(*(_weights(costed, rows) for rows in slices), strict=True))
     precisions = sorted({option.precision for option in options}, reverse=True)
     by_precision = kept @ np.array(
         [[o.precision == name for name in precisions] for o in options], dtype=float
     )
     parameters = kept.sum(axis=1)
     bits = (8e6 * size_mb / np.maximum(parameters, 1)).round(2).tolist()
-    devices = [problem.devices[index] for index in genes[:, 0].tolist()]
-    confidence = problem.inputs.documents["study"]["confidence"]
+    devices = [costed.stored.devices[index] for index in genes[:, 0].tolist()]
+    confidence = costed.stored.confidence
     return {
         "name": [
-            f"{problem.table.name}-{b:.1f}bit-{d.short_name}" for b, d in zip(bits, devices, strict=True)
+            f"{costed.stored.table.name}-{b:.1f}bit-{d.short_name}"
+            for b, d in zip(bits, devices, strict=True)
         ],
-        "model": [problem.table.name] * count,
+        "model": [costed.stored.table.name] * count,
         "engine": ["qnn"] * count,
         "hardware": [device.id for device in devices],
         "devices": [1] * count,
@@ -44,27 +43,27 @@ def design_labels(problem: "HTPProblem", genes: Genes) -> dict[str, list[Any]]:
     }
 
 
-def _weights(problem: "HTPProblem", choices: Genes) -> tuple[Floats, Floats]:
+def _weights(costed: Costed, choices: Genes) -> tuple[Floats, Floats]:
     """The parameters that are kept, as [design, option], and each design's size."""
-    count, options = len(choices), problem.layer_options
-    parameters = np.array([layer.param_count for layer in problem.table.layers], dtype=float)
+    count, options = len(choices), costed.stored.options
+    parameters = np.array([layer.param_count for layer in costed.stored.table.layers], dtype=float)
     cells = choices + len(options) * np.arange(count)[:, None]
     by_option = np.bincount(cells.ravel(), np.tile(parameters, count), count * len(options))
     kept = by_option.reshape(count, len(options)) * [option.kept for option in options]
-    return kept, problem.costs.size_mb[np.arange(len(parameters)), choices].sum(axis=1)
+    return kept, costed.costs.size_mb[np.arange(len(parameters)), choices].sum(axis=1)
 
 
-def layer_choices(problem: "HTPProblem", genes: Genes) -> list[dict[str, Any]]:
-    options = (problem.layer_options[choice] for choice in genes[1:].tolist())
+def layer_choices(costed: Costed, genes: Genes) -> list[dict[str, Any]]:
+    options = (costed.stored.options[choice] for choice in genes[1:].tolist())
     return [
         {"layer": layer.layer_id, "precision": option.precision, "pruning": option.pruning}
-        for layer, option in zip(problem.table.layers, options, strict=True)
+        for layer, option in zip(costed.stored.table.layers, options, strict=True)
     ]
 
 
-def layer_report(problem: "HTPProblem", genes: Genes) -> list[dict[str, Any]]:
+def layer_report(costed: Costed, genes: Genes) -> list[dict[str, Any]]:
     """Each layer's choice, its profile, and its part of each total."""
-    costs, device, choices = problem.costs, int(genes[0]), genes[1:]
+    costs, device, choices = costed.costs, int(genes[0]), genes[1:]
     chosen = np.arange(len(choices)), choices
     parts = {
         "latency_ms": costs.latency_ms[device][chosen],
@@ -72,19 +71,19 @@ def layer_report(problem: "HTPProblem", genes: Genes) -> list[dict[str, Any]]:
         "size_mb": costs.size_mb[chosen],
         "penalty": costs.penalty[chosen],
     }
-    if problem.conversions is not None:
-        np.add.at(parts["latency_ms"], problem.conversions.writer, _charges_ms(problem, genes))
-    if problem.pool is not None:
-        parts["memory_mb"] = parts["size_mb"] + problem.pool.blame_mb(choices)
+    if costed.conversions is not None:
+        np.add.at(parts["latency_ms"], costed.conversions.writer, _charges_ms(costed, genes))
+    if costed.pool is not None:
+        parts["memory_mb"] = parts["size_mb"] + costed.pool.blame_mb(choices)
     shares = {f"{name.partition('_')[0]}_share": part / (part.sum() or 1.0) for name, part in parts.items()}
-    plan = layer_choices(problem, genes)
-    members = problem.inputs.documents.get("htp_graph", {}).get("layers")
+    plan = layer_choices(costed, genes)
+    members = costed.stored.graph and costed.stored.graph.layers
     return [
         {
             **plan[index],
             "type": layer.layer_type,
             "parameters": layer.param_count,
-            **({"flops": members[index]["flops"]} if members else {}),
+            **({"flops": members[index].flops} if members else {}),
             "base_latency_ms": float(costs.base_latency_ms[device, index]),
             "base_memory_mb": layer.base_memory_mb,
             "sensitivity": layer.sensitivity,
@@ -92,41 +91,40 @@ def layer_report(problem: "HTPProblem", genes: Genes) -> list[dict[str, Any]]:
             "pruning_advice": pruning_advice(layer.sensitivity),
             **{name: float(column[index]) for name, column in (parts | shares).items()},
         }
-        for index, layer in enumerate(problem.table.layers)
+        for index, layer in enumerate(costed.stored.table.layers)
     ]
 
 
-def savings_report(problem: "HTPProblem", genes: Genes) -> dict[str, Any]:
+def savings_report(costed: Costed, genes: Genes, fusion: bool) -> dict[str, Any]:
     """What conversions cost this design, and for a graph what fusion and the memory pool saved."""
     details: dict[str, Any] = {}
-    if problem.conversions is not None:
-        charges_ms = _charges_ms(problem, genes)
+    if costed.conversions is not None:
+        charges_ms = _charges_ms(costed, genes)
         details["conversions"] = {"count": int((charges_ms > 0).sum()), "latency_ms": float(charges_ms.sum())}
-    savings = Savings.if_stored(problem.inputs.arrays)
-    if savings is None:
+    savings, graph, choices = costed.savings, costed.stored.graph, genes[1:]
+    if savings is None or graph is None:
         return details
-    graph, choices = problem.inputs.documents["htp_graph"], genes[1:]
     chosen = np.arange(len(choices)), choices
     details["fusion"] = {
-        "enabled": problem.settings.fusion,
-        "operations": graph["operations"],
-        "groups": graph["groups"],
-        "launches_saved": graph["operations"] - graph["groups"],
+        "enabled": fusion,
+        "operations": graph.operations,
+        "groups": graph.groups,
+        "launches_saved": graph.operations - graph.groups,
         "traffic_saved_mb": float(savings.fused_traffic_mb[chosen].sum()),
         "latency_saved_ms": float(savings.fused_latency_ms[genes[0]][chosen].sum()),
     }
     unpooled_mb = float(savings.activations_mb[chosen].sum())
-    peak_mb = unpooled_mb if problem.pool is None else float(problem.pool.peak_mb(choices[None])[0])
+    peak_mb = unpooled_mb if costed.pool is None else float(costed.pool.peak_mb(choices[None])[0])
     details["memory_pool"] = {
-        "enabled": problem.pool is not None,
-        "allocations": graph["allocations"],
-        "reuses": graph["buffers"] - graph["allocations"],
+        "enabled": costed.pool is not None,
+        "allocations": graph.allocations,
+        "reuses": graph.buffers - graph.allocations,
         "peak_mb": peak_mb,
         "saved_mb": unpooled_mb - peak_mb,
     }
     return details
 
 
-def _charges_ms(problem: "HTPProblem", genes: Genes) -> Floats:
-    assert problem.conversions is not None
-    return np.asarray(problem.conversions.charges_ms(genes[:1].astype(np.intp), genes[None, 1:])[0])
+def _charges_ms(costed: Costed, genes: Genes) -> Floats:
+    assert costed.conversions is not None
+    return np.asarray(costed.conversions.charges_ms(genes[:1].astype(np.intp), genes[None, 1:])[0])

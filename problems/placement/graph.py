@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from moosearch.compression.pruning import NONE
+from moosearch.design.pruning import NONE
 from moosearch.errors import blame
 from moosearch.inputs.names import lookup, match
 from moosearch.models.graph import Kind
-from moosearch.models.onnx_graph import read_onnx_graph
+from moosearch.models.readers.onnx_graph import read_onnx_graph
 from moosearch.search.configurable import Choice
-from moosearch.simulators.fusion import BUILT_IN_PATTERNS, fuse
 from moosearch.simulators.htp.factors import factor_table
+from moosearch.simulators.htp.fusion import BUILT_IN_PATTERNS, fuse
 from moosearch.simulators.htp.kernels import FITTED_PRECISIONS, UNCOMPRESSED, htp_formats
 from moosearch.simulators.htp.layers import divide
 from moosearch.simulators.placement.costs import Costs, check_size
@@ -17,12 +17,12 @@ from moosearch.simulators.placement.graph import ARITHMETIC_SHARE, BANDWIDTH_SHA
 from moosearch.simulators.placement.machine import Machine
 
 from ..htp.graph import onnx_sensitivity
-from .network import Network, Study, chosen_plan
+from .placeable import Placeable, Study, chosen_plan
 from .settings import PlacementSettings
 
 
-def graph_network(settings: PlacementSettings, machine: Machine, choice: Choice | None) -> Network:
-    """As `language_network`. Formats, accuracy and pruning factors are those of the problem ``htp``."""
+def placeable_graph(settings: PlacementSettings, machine: Machine, choice: Choice | None) -> Placeable:
+    """As `placeable_language`. Formats, accuracy and pruning factors are those of the problem ``htp``."""
     settings.refuse_changed(settings.language_keys, "does not apply to a graph.")
     with blame("engine"):
         match(settings.engine or "generic", ["generic"], "engine for a graph")
@@ -92,4 +92,6 @@ def graph_network(settings: PlacementSettings, machine: Machine, choice: Choice 
             for group, name in plan.block_levels(groups_of).items():
                 level[group] = levels.index(match(name, levels, "pruning level of a graph"))
     parameters = np.outer([*(layer.parameters for layer in layers), 0], [factor.memory for factor in pruning])
-    return Network(study, costs, parameters, spellings | {"": spellings[UNCOMPRESSED]}, forms, level, plan)
+    return Placeable(
+        study, costs, parameters, spellings | {"": spellings[UNCOMPRESSED]}, forms, level, plan, machine
+    )

@@ -1,20 +1,21 @@
 """Reads what a placement experiment names, and places its baselines."""
 
 import contextlib
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from moosearch.arrays import Integers
 from moosearch.errors import InputError, NoDesignError, blame
 from moosearch.hardware.catalogue import resolve_hardware
 from moosearch.hardware.device import Device
 from moosearch.hardware.discovery import host_cpu
 from moosearch.hardware.pricing import choose_pricing
 from moosearch.inputs.names import lookup, match, quoted
-from moosearch.models.onnx_graph import is_onnx
+from moosearch.models.readers.onnx_graph import is_onnx
 from moosearch.search.configurable import Choice, Inputs
-from moosearch.simulators.placement.costs import Costs, Ints
+from moosearch.simulators.placement.costs import Costs
 from moosearch.simulators.placement.ledger import Task
 from moosearch.simulators.placement.machine import HOST, MAX_DEVICES, Machine, build_machine
 from moosearch.simulators.placement.selection import Selector
@@ -23,9 +24,9 @@ from moosearch.simulators.placement.strategies import STRATEGIES, CustomStrategy
 from moosearch.simulators.placement.timings import read_timings, with_timings
 
 from ..describing import unpriced_notes
-from .graph import graph_network
-from .language import language_network
-from .network import Network, Study
+from .graph import placeable_graph
+from .language import placeable_language
+from .placeable import Placeable, PlacementInputs, Study
 from .settings import PlacementSettings, strategy_name
 
 #: What places the layers of an estimate, unless a plan or another strategy does.
@@ -36,14 +37,14 @@ def gather_inputs(settings: PlacementSettings, choice: Choice | None = None) -> 
     """For a search or, with a ``choice``, for an estimate, whose only baseline is the design asked about."""
     machine, hardware, notes = _machine(settings)
     is_graph = is_onnx(settings.model)
-    network = (graph_network if is_graph else language_network)(settings, machine, choice)
-    study, costs = network.study, network.costs
+    placeable = (placeable_graph if is_graph else placeable_language)(settings, machine, choice)
+    study, costs, machine = placeable.study, placeable.costs, placeable.machine
     if study.refusals and choice is None:
         raise NoDesignError(f"No design can run. {' '.join(study.refusals)}")
     selector = Selector(study.layers, study.operations)
     if settings.timings:
         with blame("timings"):
-            spellings = network.format_spellings
+            spellings = placeable.format_spellings
             recorded = read_timings(
                 settings.timings, costs, machine, selector, lambda name: lookup(name, spellings, "precision")
             )
@@ -53,13 +54,13 @@ def gather_inputs(settings: PlacementSettings, choice: Choice | None = None) -> 
         costs = _with_preferences(costs, settings, machine, selector, study)
 
     searched = np.flatnonzero(costs.allowed.any(axis=(0, 1)))
-    costs, forms = costs.with_formats(searched), np.searchsorted(searched, network.forms)
+    costs, forms = costs.with_formats(searched), np.searchsorted(searched, placeable.forms)
     pipeline = is_graph if settings.pipeline is None else settings.pipeline
-    task = Task.of(Simulator(costs, machine, pipeline), forms, np.tile(network.level, (len(forms), 1)))
+    task = Task.of(Simulator(costs, machine, pipeline), forms, np.tile(placeable.level, (len(forms), 1)))
     with blame("strategy"):
         strategies = _strategies(settings, is_estimate=choice is not None)
     if choice is not None:
-        task, unplanned = _with_planned_devices(task, network, machine, notes)
+        task, unplanned = _with_planned_devices(task, placeable, machine, notes)
         notes += [f"The strategy {next(iter(strategies))} placed {unplanned:,} layers."] * bool(unplanned)
     with blame("strategy"):
         placements = _place(task, strategies, Weights(**settings.weights.model_dump()), study)
@@ -67,21 +68,14 @@ def gather_inputs(settings: PlacementSettings, choice: Choice | None = None) -> 
     if pipeline:
         notes.append("Devices work on different requests at once, so the busiest one sets the throughput.")
     study = replace(study, formats=[study.formats[index] for index in searched], notes=[*study.notes, *notes])
-    placement = {
-        "study": asdict(study),
-        "strategies": list(strategies),
-        "pipeline": pipeline,
-        "hardware": hardware,
-    }
+    stored = PlacementInputs(study, machine, list(strategies), pipeline, hardware, placeable.language)
     arrays = {
-        "parameters": network.parameters,
+        "parameters": placeable.parameters,
         "forms": forms,
-        "level": network.level,
+        "level": placeable.level,
         "placements": placements,
     }
-    return Inputs(
-        network.documents | {"placement": placement, "machine": machine.to_dict()}, costs.to_arrays() | arrays
-    )
+    return Inputs.of(stored, costs.to_arrays() | arrays)
 
 
 def _machine(settings: PlacementSettings) -> tuple[Machine, str, list[str]]:
@@ -162,15 +156,15 @@ def _strategies(settings: PlacementSettings, is_estimate: bool) -> dict[str, Cus
 
 
 def _with_planned_devices(
-    task: Task, network: Network, machine: Machine, notes: list[str]
+    task: Task, placeable: Placeable, machine: Machine, notes: list[str]
 ) -> tuple[Task, int]:
     """``task`` with each layer held to the plan's device, and how many layers still have a choice."""
-    allowed, plan, study = task.allowed.copy(), network.plan, network.study
+    allowed, plan, study = task.allowed.copy(), placeable.plan, placeable.study
     is_removed = task.simulator.site_levels(task.level)[0] == task.simulator.costs.removing_level
     for layer, device in (plan.choices("device", machine.spellings) if plan else {}).items():
         if allowed[layer, 0, device]:
             allowed[layer, 0] = np.arange(len(machine)) == device
-        elif study.operations[layer] == "token_embd" and not network.costs.allowed[layer, device].any():
+        elif study.operations[layer] == "token_embd" and not placeable.costs.allowed[layer, device].any():
             notes.append(f"{study.engine} keeps the embedding table on the host, wherever the plan puts it.")
         elif plan and not is_removed[layer]:
             raise InputError(
@@ -180,7 +174,9 @@ def _with_planned_devices(
     return replace(task, allowed=allowed), int((allowed.sum(axis=2) > 1).sum())
 
 
-def _place(task: Task, strategies: dict[str, CustomStrategy | None], weights: Weights, study: Study) -> Ints:
+def _place(
+    task: Task, strategies: dict[str, CustomStrategy | None], weights: Weights, study: Study
+) -> Integers:
     """[strategy, plan, layer]"""
     if (task.allowed.sum(axis=2) == 1).all():
         return np.array([task.allowed.argmax(axis=2).T] * len(strategies), dtype=np.int8)

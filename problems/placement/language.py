@@ -2,28 +2,28 @@
 
 import numpy as np
 
-from moosearch.compression.choices import plan_refusals, searched_choices, single_choice
-from moosearch.compression.engines import Engine, load_engine
-from moosearch.compression.plans import layer_spellings
-from moosearch.compression.pruning import NONE
+from moosearch.accuracy.prior import choices_sensitivity
+from moosearch.design.choices import plan_refusals, searched_choices, single_choice
+from moosearch.design.deployment import Deployment
+from moosearch.design.engines import Engine, engines, load_engine
+from moosearch.design.plan_file import layer_spellings
+from moosearch.design.pruning import NONE
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import lookup
 from moosearch.models.load import load_language_model
 from moosearch.search.configurable import Choice
-from moosearch.simulators.calibration import Calibration
-from moosearch.simulators.deployment import Deployment, Workload
 from moosearch.simulators.placement.costs import Costs, check_size
-from moosearch.simulators.placement.language import language_tables
+from moosearch.simulators.placement.language import kept_awake, language_tables
 from moosearch.simulators.placement.machine import HOST, Machine
-from moosearch.simulators.traits import engine_traits
+from moosearch.simulators.serving.fitted import Calibration
 
 from ..dropping import dropping_notes, most_dropped
 from ..serving.deployments import deployment_refusals
-from .network import Network, Study, chosen_plan
+from .placeable import LanguageInputs, Placeable, Study, chosen_plan
 from .settings import PlacementSettings
 
 
-def language_network(settings: PlacementSettings, machine: Machine, choice: Choice | None) -> Network:
+def placeable_language(settings: PlacementSettings, machine: Machine, choice: Choice | None) -> Placeable:
     """With a ``choice``, every format and level is open, and it is the only plan."""
     settings.refuse_changed(settings.graph_keys, "does not apply to a language model.")
     engine = _language_engine(settings, machine)
@@ -33,7 +33,7 @@ def language_network(settings: PlacementSettings, machine: Machine, choice: Choi
         kv_cache = lookup(settings.kv_cache, engine.kv_spellings, f"{engine.name} KV cache format")
     with blame("calibration"):
         calibration = Calibration.load(settings.calibration)
-    workload = Workload(settings.prompt_tokens, settings.output_tokens, settings.context_tokens)
+    workload, machine = settings.workload, kept_awake(machine, engine, calibration)
     on_host = Deployment(machine.units[HOST].device, kv_cache=kv_cache)
     refusals = deployment_refusals(model, engine, on_host, workload)
 
@@ -43,17 +43,19 @@ def language_network(settings: PlacementSettings, machine: Machine, choice: Choi
             model, engine, settings.precisions, settings.pruning, imatrix=settings.imatrix
         )
         plans = [
-            choices.tensor_formats(options) for _, options in choices.baselines(imatrix=settings.imatrix)
+            choices.plan(options, level).formats for _, options in choices.baselines(imatrix=settings.imatrix)
         ]
     else:
-        chosen, levels = single_choice(model, engine, **choice.selection, imatrix=settings.imatrix)
-        choices = searched_choices(model, engine, sorted({fmt.name for fmt in chosen}), [NONE, *levels])
-        plans, level[:] = [chosen], [choices.levels.index(name) for name in levels]
+        chosen = single_choice(model, engine, **choice.selection, imatrix=settings.imatrix)
+        choices = searched_choices(
+            model, engine, sorted({f.name for f in chosen.formats}), [NONE, *chosen.levels]
+        )
+        plans, level[:] = [chosen.formats], [choices.levels.index(name) for name in chosen.levels]
         plan = chosen_plan(choice, layer_spellings(model))
-        refusals += plan_refusals(model, engine, chosen, levels)
+        refusals += plan_refusals(chosen, engine)
     check_size(len(model.tensors), len(machine), len(formats), len(choices.levels))
     with blame("sensitivity"):
-        sensitivity = choices.sensitivity(settings.sensitivity, [kv_cache], imatrix=settings.imatrix)
+        sensitivity = choices_sensitivity(choices, settings.sensitivity, [kv_cache], imatrix=settings.imatrix)
     # These engines fuse nothing, so a unit of `choices` is a tensor.
     layer, option, form = np.array(
         [(i, o, formats.index(fmt)) for i, own in enumerate(choices.options) for o, fmt in enumerate(own)]
@@ -64,12 +66,12 @@ def language_network(settings: PlacementSettings, machine: Machine, choice: Choi
         choices.stored_bytes[kind[layer], option],
         engine.fixed_bytes(model),
     )
-    loss[layer, form], loss[-1] = choices.kl_table(sensitivity)[layer, option], sensitivity.kv_kl(kv_cache)
+    loss[layer, form], loss[-1] = sensitivity.kl_table(choices)[layer, option], sensitivity.kv_kl(kv_cache)
     parameters = np.zeros((site_count, len(choices.levels)))
     parameters[: len(kind)], parameters[-1] = choices.parameters[kind, 0], model.unquantized_parameters
     allowed = np.zeros((len(model.tensors), len(machine), len(formats)), dtype=bool)
     allowed[layer, :, form] = True
-    if engine_traits(engine.name).embedding_on_host and not model.tied:
+    if engine.traits.embedding_on_host and not model.tied:
         allowed[0, HOST + 1 :] = False
 
     tables = language_tables(
@@ -116,7 +118,7 @@ def language_network(settings: PlacementSettings, machine: Machine, choice: Choi
     )
     spellings = engine.format_spellings | {"": engine.format(engine.uncompressed)}
     number = {fmt: index for index, fmt in enumerate(formats)}
-    return Network(
+    return Placeable(
         study,
         costs,
         parameters,
@@ -124,26 +126,22 @@ def language_network(settings: PlacementSettings, machine: Machine, choice: Choi
         forms=np.array([[number[fmt] for fmt in own] for own in plans], dtype=np.int16),
         level=level,
         plan=plan,
-        documents={
-            "models": [model.to_dict()],
-            "sensitivities": [sensitivity.to_dict()],
-            "calibration": calibration.to_dict(),
-        },
+        machine=machine,
+        language=LanguageInputs(model, sensitivity, calibration),
     )
 
 
 def _language_engine(settings: PlacementSettings, machine: Machine) -> Engine:
     with blame("engine"):
         engine = load_engine(settings.engine or "llama.cpp")
-        if engine.name not in ("llama.cpp", "generic"):
-            raise InputError(
-                f"{engine.name} cannot place layers on unlike devices. Use llama.cpp or generic."
-            )
+        if not engine.places_layers:
+            able = " or ".join(name for name, other in engines().items() if other.places_layers)
+            raise InputError(f"{engine.name} cannot place layers on unlike devices. Use {able}.")
     for unit in machine.units:
         if refusal := engine.device_refusal(unit.device):
             raise InputError(refusal, "hardware")
-    if settings.pipeline and engine.name == "llama.cpp":
+    if settings.pipeline and engine.traits.blocks_in_order:
         raise InputError(
-            "llama.cpp works on one batch at a time. Set engine: generic for a pipeline.", "pipeline"
+            f"{engine.name} works on one batch at a time. Set engine: generic for a pipeline.", "pipeline"
         )
     return engine

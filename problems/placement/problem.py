@@ -5,24 +5,29 @@ from typing import Any
 
 import numpy as np
 
+from moosearch.arrays import Genes, Indices, Mask, Values
+from moosearch.design.deployment import Deployment
+from moosearch.design.engines import load_engine
+from moosearch.design.plan import Plan
 from moosearch.inputs.schema import validate
+from moosearch.runs.specification import Placement, Specification
 from moosearch.search.configurable import Choice, ConfigurableProblem, Inputs, Space
-from moosearch.search.metrics import Genes, Indices, Mask, Metric, Values, standard_metrics
+from moosearch.search.metrics import Metric, standard_metrics
 from moosearch.search.need import Need
 from moosearch.search.problem import VIOLATION, Bound, Description
-from moosearch.simulators.htp.reward import retention
+from moosearch.simulators.metrics import accuracy_from_kl, accuracy_from_penalty, objectives
 from moosearch.simulators.placement.constructions import constructed, device_sets
 from moosearch.simulators.placement.costs import Costs
 from moosearch.simulators.placement.ledger import Task
-from moosearch.simulators.placement.machine import HOST, Machine
+from moosearch.simulators.placement.machine import HOST
 from moosearch.simulators.placement.simulator import Simulator
 
 from ..demand import WITHOUT_DEMAND, demand_metrics, with_demand
-from ..describing import kl_errors
+from ..describing import kl_errors, table_rows
 from .inputs import gather_inputs
-from .network import Study
+from .placeable import PlacementInputs
 from .relaxation import Relaxation
-from .report import design_labels, device_report, layer_choices, layer_rows, reasons
+from .report import Described, design_labels, device_report, layer_choices, layer_rows, reasons
 from .settings import PlacementSettings, strategy_name
 
 # Seeds are placed in batches, each about this many cells of layers x devices x plans x sets of devices.
@@ -45,10 +50,13 @@ class PlacementProblem(ConfigurableProblem[PlacementSettings]):
         # A user's strategies have placed their baselines by now, and functions cannot be stored or pickled.
         names = self.settings.strategy and list(map(strategy_name, self.settings.strategy))
         self.settings = self.settings.model_copy(update={"strategy": names})
-        stored, costs = self.inputs.documents["placement"], Costs.from_arrays(self.inputs.arrays)
-        self.study = Study(**stored["study"])
-        self.simulator = Simulator(
-            costs, Machine.from_dict(self.inputs.documents["machine"]), stored["pipeline"]
+        self.stored, costs = self.inputs.read(PlacementInputs), Costs.from_arrays(self.inputs.arrays)
+        self.study, self.simulator = (
+            self.stored.study,
+            Simulator(costs, self.stored.machine, self.stored.pipeline),
+        )
+        self._described = Described(
+            self.stored, self.settings, self.simulator, self.inputs.arrays["parameters"]
         )
         self._device_of_gene = _nearest_allowed(np.any(costs.allowed, axis=2))
         self._form_of_gene = _nearest_allowed(np.any(costs.allowed, axis=1))
@@ -94,9 +102,7 @@ class PlacementProblem(ConfigurableProblem[PlacementSettings]):
         """Each strategy, with every uniform format and preset."""
         arrays = self.inputs.arrays
         level = np.tile(arrays["level"], (len(arrays["forms"]), 1))
-        for name, device in zip(
-            self.inputs.documents["placement"]["strategies"], arrays["placements"], strict=True
-        ):
+        for name, device in zip(self.stored.strategies, arrays["placements"], strict=True):
             yield name, np.hstack([device, arrays["forms"], level]).astype(self.gene_type)
 
     def seeds(self) -> Iterator[Genes]:
@@ -131,51 +137,54 @@ class PlacementProblem(ConfigurableProblem[PlacementSettings]):
         )
 
     def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
-        return design_labels(self, genes)
+        return design_labels(self._described, *self.split(genes), self.niches(genes))
 
     def describe(self, genes: Genes) -> Description:
         choices = self.split(self.canonical(np.atleast_2d(genes)))
         outcome = self.simulator.evaluate(*choices)
         return Description(
-            layers=layer_rows(self, *choices),
-            details=device_report(self, outcome, choices[0], choices[2]),
-            reasons=reasons(self, outcome, choices[2][0]),
+            layers=layer_rows(self._described, *choices),
+            details=device_report(self._described, outcome, choices[0], choices[2]),
+            reasons=reasons(self._described, outcome, choices[2][0]),
             errors=kl_errors(self.study.loss_error, outcome.loss[0]),
         )
 
     def outlines(self, genes: Genes) -> Iterator[Description]:
         choices = self.split(self.canonical(genes))
         losses = self.simulator.evaluate(*choices).loss
-        for columns, loss in zip(layer_choices(self, *choices), losses.tolist(), strict=True):
-            layers = [
-                {"layer": layer, "precision": precision, "pruning": pruning, "device": device}
-                for layer, precision, pruning, device in zip(*columns.values(), strict=True)
-            ]
-            yield Description(layers, errors=kl_errors(self.study.loss_error, loss))
+        for columns, loss in zip(layer_choices(self._described, *choices), losses.tolist(), strict=True):
+            yield Description(table_rows(columns), errors=kl_errors(self.study.loss_error, loss))
+
+    def specification(self, genes: Genes) -> Specification | None:
+        if (language := self.stored.language) is None:
+            return None
+        device, form, level = self.split(self.canonical(genes[None]))
+        engine, settings = load_engine(self.study.engine), self.settings
+        formats = tuple(engine.formats[self.study.formats[at]] for at in form[0])
+        plan = Plan(language.model, formats, tuple(self.study.levels[at] for at in level[0]))
+        devices = tuple(unit.device for unit in self.stored.machine.units)
+        sites = tuple(self.simulator.site_devices(device, level)[0].tolist())
+        deployment = Deployment(devices[HOST + 1], 1, settings.batch, self.study.kv_cache or "F16")
+        placement = Placement(devices, sites[: len(formats)], sites[len(formats) : -1])
+        served = (deployment, settings.workload, language.calibration, placement)
+        return Specification(plan, engine, language.sensitivity, settings.imatrix, *served)
 
     def notes(self) -> list[str]:
         return list(self.study.notes)
 
     def _report(self, totals: Values) -> Values:
         """Every metric, from the simulator's totals or the relaxation's."""
-        loss, throughput = totals["loss"], self.settings.batch / totals["interval_s"]
-        values = {
-            "accuracy": 100 * (np.exp(-loss) if self.study.loss == "kl" else retention(loss)),
-            "size": totals["stored_bytes"] / 1e9,
-            "cost": 1e6 * totals["usd_per_hour"] / (3600 * throughput),
-            "throughput": throughput,
-            "latency": 1000 * totals["latency_s"],
-            "memory": totals["memory_bytes"] / 1e9,
-            "energy": totals["joules"] / self.settings.batch,
-            "power": totals["joules"] / totals["interval_s"],
-            "usd_per_hour": totals["usd_per_hour"],
-            self.study.loss: loss,
-        }
+        values = objectives(
+            (accuracy_from_kl if self.stored.language else accuracy_from_penalty)(totals["loss"]),
+            stored_bytes=totals["stored_bytes"],
+            memory_bytes=totals["memory_bytes"],
+            latency_ms=1000 * totals["latency_s"],
+            requests_per_s=self.settings.batch / totals["interval_s"],
+            joules_per_request=totals["joules"] / self.settings.batch,
+            usd_per_hour=totals["usd_per_hour"],
+        ) | {self.study.loss: totals["loss"]}
         if len(self.simulator.costs.repeats) > 1:
-            values |= {
-                "ttft_ms": 1000 * totals["first_s"],
-                "tpot_ms": 1000 * totals["step_s"],
-            }
+            values |= {"ttft_ms": 1000 * totals["first_s"], "tpot_ms": 1000 * totals["step_s"]}
         return with_demand(values, self.settings.requests_per_second)
 
     def _relaxation(self) -> Relaxation:

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.search.additive import Additive
-from moosearch.search.metrics import Genes, Indices, Mask, Metric, Values
+from moosearch.arrays import Genes, Indices, Mask, Values
+from moosearch.search.exact.additive import Additive
+from moosearch.search.exact.relaxation import relaxation_bound
+from moosearch.search.exact.seeds import weighted_seeds
+from moosearch.search.exact.tables import Tables
+from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit, Need
 from moosearch.search.problem import Bound
-from moosearch.search.relaxation import relaxation_bound
-from moosearch.search.seeds import weighted_seeds
-from moosearch.search.tables import Tables
 from moosearch.simulators.placement.constructions import MOST_DEVICES_FOR_ALL_SETS, device_sets
 from moosearch.simulators.placement.machine import HOST
 from moosearch.simulators.placement.simulator import Simulator
@@ -81,8 +82,8 @@ class Relaxation:
             interval_s = totals["latency_s"] / stages[deployment]
             return self.report(totals | {"interval_s": interval_s, "usd_per_hour": prices[deployment]})
 
-        families = [self._tables(used) for used in sets]
-        return Additive(families, finish, drivers=self.exact | _UNDERSTATED, loss="loss")
+        all_tables = [self._tables(used) for used in sets]
+        return Additive(all_tables, finish, drivers=self.exact | _UNDERSTATED, loss="loss")
 
     def _stages(self, used: Mask) -> int:
         """A pipeline is fastest if its devices share the time evenly."""

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, PlainSerializer, field_validator, model_validator
 
+from moosearch.design.deployment import Workload
 from moosearch.errors import InputError
 from moosearch.hardware.device_file import DeviceKeys
 from moosearch.hardware.pricing import PricingKeys
@@ -122,3 +123,7 @@ class PlacementSettings(Schema):
     def _context_holds_a_request(self) -> "PlacementSettings":
         check_context(self.prompt_tokens, self.output_tokens, self.context_tokens)
         return self
+
+    @property
+    def workload(self) -> Workload:
+        return Workload(self.prompt_tokens, self.output_tokens, self.context_tokens)

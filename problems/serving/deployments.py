@@ -4,15 +4,15 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from moosearch.compression.engines import Engine
+from moosearch.design.deployment import Deployment, Workload
+from moosearch.design.engines import Engine
 from moosearch.errors import InputError, blame
 from moosearch.hardware.catalogue import groups, resolve_hardware
-from moosearch.hardware.cluster import Cluster
-from moosearch.hardware.cluster_file import resolve_cluster
+from moosearch.hardware.cluster.cluster import Cluster
+from moosearch.hardware.cluster.cluster_file import resolve_cluster
 from moosearch.hardware.device import Device
 from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.models.language import LanguageModel
-from moosearch.simulators.deployment import Deployment, Workload
 
 from .settings import ServingSettings
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from moosearch.compression.choices import LayerChoices, plan_refusals, single_choice
-from moosearch.compression.pruning import LEVELS, NONE
+from moosearch.arrays import Genes
+from moosearch.design.choices import LayerChoices, plan_refusals, single_choice
+from moosearch.design.pruning import LEVELS, NONE
 from moosearch.errors import InputError, blame
 from moosearch.hardware.catalogue import resolve_hardware
 from moosearch.hardware.pricing import choose_pricing
 from moosearch.inputs.names import fold
 from moosearch.inputs.schema import as_list
 from moosearch.search.configurable import Choice, Inputs
-from moosearch.search.metrics import Genes
 
 from .deployments import deployment_refusals, deployments_by_engine, resolve_site
 from .inputs import Draft, gather, load_models_and_engines
@@ -54,12 +54,8 @@ def gather_estimate(settings: ServingSettings, choice: Choice) -> tuple[Inputs, 
         )
     model, engine = models[0], engines[0]
     deployment = deployments_by_engine(settings, engines, one_site, 1)[engine.name][0]
-    formats, levels = single_choice(
-        model,
-        engine,
-        **choice.selection,
-        imatrix=settings.imatrix,
-    )
+    plan = single_choice(model, engine, **choice.selection, imatrix=settings.imatrix)
+    formats, levels = plan.formats, plan.levels
     choices = LayerChoices(
         model,
         # The engine's own refusals of pruning are among the reasons, and must not narrow the genes.
@@ -70,7 +66,7 @@ def gather_estimate(settings: ServingSettings, choice: Choice) -> tuple[Inputs, 
     )
     refusals = [
         *deployment_refusals(model, engine, deployment, settings.workload),
-        *plan_refusals(model, engine, formats, levels),
+        *plan_refusals(plan, engine),
     ]
     inputs = gather(
         settings, site, models, [Draft(choices, [deployment], len(model.blocks))], refusals=refusals

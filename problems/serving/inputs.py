@@ -1,4 +1,4 @@
-"""All that a serving problem reads, gathered into `Inputs`, and its families rebuilt from those."""
+"""All that a serving problem reads, gathered into `Inputs`, and its candidates rebuilt from those."""
 
 import math
 from collections import Counter
@@ -6,31 +6,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from moosearch.compression.choices import LayerChoices, precision_spellings, searched_choices
-from moosearch.compression.engines import Engine, load_engine
-from moosearch.compression.sensitivity import Sensitivity, profiles_by_model
+from moosearch.accuracy.prior import choices_sensitivity
+from moosearch.accuracy.sensitivity import Sensitivity, profiles_by_model
+from moosearch.arrays import NamedArrays
+from moosearch.design.choices import LayerChoices, precision_spellings, searched_choices
+from moosearch.design.deployment import Deployment
+from moosearch.design.engines import Engine, load_engine
 from moosearch.errors import InputError, NoDesignError, blame
-from moosearch.hardware.cluster import Cluster
+from moosearch.hardware.cluster.cluster import Cluster
 from moosearch.hardware.device import Device
-from moosearch.hardware.pricing import choose_pricing
+from moosearch.hardware.pricing import Pricing, choose_pricing
 from moosearch.inputs.names import fold, quoted, suggestion
 from moosearch.models.catalogue import find_model
 from moosearch.models.language import LanguageModel
 from moosearch.models.load import load_language_models
 from moosearch.search.configurable import Inputs
-from moosearch.search.tables import Tables
-from moosearch.simulators.calibration import Calibration
-from moosearch.simulators.deployment import Deployment
+from moosearch.search.exact.tables import Tables
+from moosearch.simulators.serving.fitted import Calibration, StoredCalibration
 
 from ..dropping import dropping_notes, most_dropped
-from .deployments import (
-    Site,
-    deployment_refusals,
-    deployments_by_engine,
-    names_by_engine,
-    resolve_site,
-)
-from .family import Family
+from .candidate import Candidate
+from .deployments import Site, deployment_refusals, deployments_by_engine, names_by_engine, resolve_site
 from .settings import ServingSettings
 from .tables import build_tables
 
@@ -41,11 +37,36 @@ _REASONS_SHOWN = 3
 
 @dataclass(frozen=True)
 class Draft:
-    """A family before its tables are built."""
+    """A candidate before its tables are built."""
 
     choices: LayerChoices
     deployments: Sequence[Deployment]
     most_dropped: int
+
+
+@dataclass(frozen=True)
+class StoredCandidate:
+    choices: LayerChoices
+    sensitivity: Sensitivity
+    #: The device's id, and the devices, batch, KV format and split, of each.
+    deployments: list[tuple[str, int, int, str, str]]
+
+
+@dataclass(frozen=True)
+class ServingInputs:
+    """What a run stores beside its tables."""
+
+    candidates: list[StoredCandidate]
+    devices: list[Device]
+    cluster: Cluster | None
+    calibration: StoredCalibration
+    pricing: Pricing
+    scores: dict[str, float]
+    notes: list[str]
+    #: Why none of the designs can run, which only an estimate has.
+    refusals: list[str]
+    #: True in runs of format version 1, whose genes number the deployments.
+    has_one_deployment_gene: bool = False
 
 
 def load_models_and_engines(settings: ServingSettings) -> tuple[list[LanguageModel], list[Engine]]:
@@ -108,7 +129,6 @@ def gather(
     notes: Sequence[str] = (),
     refusals: Sequence[str] = (),
 ) -> Inputs:
-    """``refusals`` are reasons why none of the designs can run, which only an estimate has."""
     with blame("calibration"):
         calibration = Calibration.load(settings.calibration)
     with blame("pricing"):
@@ -118,7 +138,8 @@ def gather(
     with blame("sensitivity"):
         profiles = profiles_by_model(settings.sensitivity or (), models)
         sensitivities = [
-            draft.choices.sensitivity(
+            choices_sensitivity(
+                draft.choices,
                 profiles.get(draft.choices.model.name),
                 [own.kv_cache for own in draft.deployments],
                 imatrix=settings.imatrix,
@@ -136,45 +157,33 @@ def gather(
             most_dropped=draft.most_dropped,
         )
         arrays |= tables.to_arrays(f"{index}.search.") | memory_parts.to_arrays(f"{index}.memory.")
-    families = [
-        draft.choices.to_dict()
-        | {"deployments": [[d.device.id, d.devices, d.batch, d.kv_cache, d.split] for d in draft.deployments]}
-        for draft in drafts
+    candidates = [
+        StoredCandidate(
+            draft.choices,
+            sensitivity,
+            [(own.device.id, own.devices, own.batch, own.kv_cache, own.split) for own in draft.deployments],
+        )
+        for draft, sensitivity in zip(drafts, sensitivities, strict=True)
     ]
-    serving = {"families": families, "scores": scores, "notes": list(notes), "refusals": list(refusals)}
-    documents = {
-        "models": [model.to_dict() for model in models],
-        "devices": [device.to_dict() for device in site.hardware],
-        "sensitivities": [sensitivity.to_dict() for sensitivity in sensitivities],
-        "calibration": calibration.to_dict(),
-        "pricing": pricing.to_dict(),
-        "serving": serving | {"cluster": site.cluster and site.cluster.to_dict()},
-    }
-    return Inputs(documents, arrays)
+    stored = ServingInputs(
+        candidates, site.hardware, site.cluster, calibration, pricing, scores, list(notes), list(refusals)
+    )
+    return Inputs.of(stored, arrays)
 
 
-def restore_families(inputs: Inputs) -> list[Family]:
-    documents, serving = inputs.documents, inputs.documents["serving"]
-    models = {data["name"]: LanguageModel.from_dict(data) for data in documents["models"]}
-    devices = {data["id"]: Device.from_dict(data) for data in documents["devices"]}
-    cluster = serving["cluster"] and Cluster.from_dict(serving["cluster"])
-    calibration = Calibration.from_dict(documents["calibration"])
+def restore_candidates(stored: ServingInputs, arrays: NamedArrays) -> list[Candidate]:
+    devices = {device.id: device for device in stored.devices}
     return [
-        Family(
-            choices=LayerChoices.from_dict(data, models[data["model"]]),
-            sensitivity=Sensitivity.from_dict(sensitivity),
-            deployments=[
-                Deployment(devices[device], count, batch, kv_cache, split, cluster)
-                for device, count, batch, kv_cache, split in data["deployments"]
-            ],
-            calibration=calibration,
-            tables=Tables.from_arrays(inputs.arrays, f"{index}.search."),
-            memory_parts=Tables.from_arrays(inputs.arrays, f"{index}.memory."),
-            score=serving["scores"].get(data["model"], math.nan),
+        Candidate(
+            choices=own.choices,
+            sensitivity=own.sensitivity,
+            deployments=[Deployment(devices[row[0]], *row[1:], stored.cluster) for row in own.deployments],
+            calibration=stored.calibration,
+            tables=Tables.from_arrays(arrays, f"{index}.search."),
+            memory_parts=Tables.from_arrays(arrays, f"{index}.memory."),
+            score=stored.scores.get(own.choices.model.name, math.nan),
         )
-        for index, (data, sensitivity) in enumerate(
-            zip(serving["families"], documents["sensitivities"], strict=True)
-        )
+        for index, own in enumerate(stored.candidates)
     ]
 
 

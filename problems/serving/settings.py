@@ -4,12 +4,12 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, model_validator
 
+from moosearch.design.deployment import Workload
 from moosearch.errors import InputError
-from moosearch.hardware.cluster import MAX_CLUSTER_DEVICES
-from moosearch.hardware.cluster_file import ClusterKeys
+from moosearch.hardware.cluster.cluster import MAX_CLUSTER_DEVICES
+from moosearch.hardware.cluster.cluster_file import ClusterKeys
 from moosearch.hardware.pricing import PricingKeys
 from moosearch.inputs.schema import Count, Many, NonNegative, Schema, Text
-from moosearch.simulators.deployment import Workload
 
 from ..demand import Demand
 from ..dropping import DEFAULT_DROPPED_SHARE, DroppedShare
@@ -35,8 +35,7 @@ class ServingSettings(Schema):
         ["llama.cpp"], description="llama.cpp, vllm, tensorrt-llm, qnn or generic; or a list."
     )
     hardware: Many[Text | dict[str, Any]] | None = Field(
-        None,
-        description="Ids, names, groups, files, or all. Default: the targets, or the cluster's device.",
+        None, description="Ids, names, groups, files, or all. Default: the targets, or the cluster's device."
     )
     devices: Many[Annotated[Count, Field(le=MAX_CLUSTER_DEVICES)]] | None = Field(
         None,

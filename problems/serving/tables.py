@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from moosearch.compression.choices import LayerChoices
-from moosearch.compression.formats import Format
-from moosearch.compression.pruning import DROP
-from moosearch.compression.sensitivity import Sensitivity
-from moosearch.models.language import TensorShape
-from moosearch.search.metrics import Floats
-from moosearch.search.tables import Tables
-from moosearch.simulators.calibration import Calibration
-from moosearch.simulators.deployment import Deployment, Workload
-from moosearch.simulators.serving import MEMORY_PARTS, TOTALS, ServingSimulator
+from moosearch.accuracy.sensitivity import Sensitivity
+from moosearch.arrays import Floats
+from moosearch.design.choices import LayerChoices
+from moosearch.design.deployment import Deployment, Workload
+from moosearch.design.formats import Format
+from moosearch.design.pruning import DROP
+from moosearch.models.tensors import TensorShape
+from moosearch.search.exact.tables import Tables
+from moosearch.simulators.serving.fitted import Calibration
+from moosearch.simulators.serving.memory import MEMORY_PARTS
+from moosearch.simulators.serving.simulator import TOTALS, ServingSimulator
 
 
 def build_tables(
@@ -51,7 +52,7 @@ def build_tables(
         *layout,
         fixed={total: np.zeros(count) for total in by_kind} | fixed,
         by_kind=by_kind,
-        by_layer={"kl": choices.kl_table(sensitivity)},
+        by_layer={"kl": sensitivity.kl_table(choices)},
         caps=caps,
         removing_level=choices.removing_level,
     )
@@ -76,20 +77,20 @@ def _simulate(
     # For each kind and option: how many tensors of each shape and format it holds, and which block.
     cells = choices.stored_bytes.shape[:2]
     tensors = np.zeros((*cells, len(model.tensor_shapes), len(names)))
-    blocks = np.zeros((*cells, len(model.block_shapes)))
+    blocks = np.zeros((*cells, len(model.distinct_blocks)))
     for index, kind in enumerate(kinds):
         for option, fmt in enumerate(kind.options):
             for shape in kind.shapes:
                 tensors[index, option, model.tensor_shapes.index(shape), names.index(fmt.name)] += 1
             if kind.block:
-                blocks[index, option, model.block_shapes.index(kind.block)] = 1
+                blocks[index, option, model.distinct_blocks.index(kind.block)] = 1
     costs = [simulator.costs(deployment, workload) for deployment in deployments]
     by_kind, fixed = {}, {}
     for total in TOTALS:
-        table = np.tensordot(tensors, np.array([own.tensors[total] for own in costs]), ([2, 3], [1, 2]))
-        table += np.tensordot(blocks, np.array([own.blocks[total] for own in costs]), ([2], [1]))
+        table = np.tensordot(tensors, np.array([own.parts[total].tensors for own in costs]), ([2, 3], [1, 2]))
+        table += np.tensordot(blocks, np.array([own.parts[total].blocks for own in costs]), ([2], [1]))
         by_kind[total] = np.ascontiguousarray(table.transpose(2, 0, 1, 3))
-        fixed[total] = np.array([own.fixed[total] for own in costs], dtype=float)
+        fixed[total] = np.array([own.parts[total].fixed for own in costs], dtype=float)
     return by_kind, fixed, np.array([own.cap_bytes for own in costs], dtype=float)
 
 

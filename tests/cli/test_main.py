@@ -57,7 +57,7 @@ def test_json_is_alone_on_standard_output_and_progress_is_not(cli, tmp_path):
 
 def test_the_solvers_own_prints_never_reach_standard_output():
     script = (
-        "import ctypes; from moosearch.search.quiet import native_output_discarded as quiet\n"
+        "import ctypes; from moosearch.search.exact.quiet import native_output_discarded as quiet\n"
         "with quiet(): ctypes.CDLL('ucrtbase' if __import__('os').name == 'nt' else None).puts(b'noise')\n"
         "print('result')"
     )

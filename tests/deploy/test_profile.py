@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import moosearch as ms
-from moosearch.compression import ggml
+from moosearch.accuracy.quantisers import ggml
 from moosearch.models.load import load_language_model
 
 KEYS = {"engine": "llama.cpp", "hardware": "rtx-4090", "devices": 1, "batch": 1}

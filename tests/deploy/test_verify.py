@@ -5,7 +5,7 @@ import pytest
 from nbclient import NotebookClient
 
 import moosearch as ms
-from moosearch.compression.sample_text import fingerprint, share_seen
+from moosearch.accuracy.profiling.sample_text import fingerprint, share_seen
 
 
 def readings(document):

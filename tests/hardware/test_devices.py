@@ -14,7 +14,7 @@ from moosearch.hardware.catalogue import (
 )
 from moosearch.hardware.device import GIB, Device
 from moosearch.hardware.pricing import Pricing, PricingKeys, choose_pricing
-from moosearch.inputs.schema import validate
+from moosearch.inputs.schema import from_plain, to_plain, validate
 
 GROUPS = {
     "NVIDIA Datacenter": ["H100 (80GB)", "A100 (80GB)", "A100 (40GB)", "L40S (48GB)", "A10 (24GB)"],
@@ -57,7 +57,7 @@ def test_groups_and_names_work_as_typed():
 def test_every_name_means_its_own_device():
     for device in catalogue().values():
         assert {resolve_device(name) for name in (device.id, device.name, device.short_name)} == {device}
-        assert Device.from_dict(json.loads(json.dumps(device.to_dict()))) == device
+        assert from_plain(Device, json.loads(json.dumps(to_plain(device)))) == device
         assert device.source
         assert 0.7 * device.memory_gib < device.usable_bytes / GIB < device.memory_gib
 
@@ -191,7 +191,7 @@ def test_every_figure_can_be_overridden():
     keys |= {"purchase_usd": {"RTX 4090 (24GB)": 876}, "usd_per_hour": {"H100": 2}}
     pricing = choose_pricing([card, other], validate(PricingKeys, keys))
     assert [pricing.usd_per_hour(card), pricing.usd_per_hour(other)] == pytest.approx([0.1 + 0.135, 2])
-    assert Pricing.from_dict(pricing.to_dict()) == pricing
+    assert from_plain(Pricing, to_plain(pricing)) == pricing
     with pytest.raises(InputError, match="unknown hardware"):
         choose_pricing([card], validate(PricingKeys, {"usd_per_hour": {"nonsense": 1}}))
 

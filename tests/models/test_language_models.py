@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import moosearch as ms
-from moosearch.models.architectures import architectures
-from moosearch.models.config import read_hyperparameters
+from moosearch.inputs.schema import from_plain, to_plain
 from moosearch.models.language import MAX_BLOCKS, LanguageModel
 from moosearch.models.load import load_language_model, load_language_models
+from moosearch.models.readers.architectures import architectures
+from moosearch.models.readers.config import read_hyperparameters
 
 SMALL = {
     "model_type": "llama",
@@ -96,7 +97,9 @@ def test_every_reference_model_by_config_name_and_hub_id(shared):
             assert found["tied"] == (row["tied"] == "true"), name
         listed, read = load_language_model(row["name"]), load_language_model(config)
         assert (listed.tensors, listed.buffer_values) == (read.tensors, read.buffer_values)
-        assert [block.window for block in listed.blocks] == [block.window for block in read.blocks]
+        assert [block.mixer.window for block in listed.blocks] == [
+            block.mixer.window for block in read.blocks
+        ]
         assert (listed.mmlu.value if listed.mmlu else "") == (row["mmlu_5shot"] and float(row["mmlu_5shot"]))
 
 
@@ -261,7 +264,7 @@ def test_any_value_of_any_key_gives_a_model_or_a_message(architecture, key, valu
 def test_a_model_survives_being_stored():
     for name in ("deepseek-v2-lite", "gemma-3-1b"):
         model = load_language_model(name)
-        assert LanguageModel.from_dict(json.loads(json.dumps(model.to_dict()))) == model
+        assert from_plain(LanguageModel, json.loads(json.dumps(to_plain(model)))) == model
 
 
 EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 24}

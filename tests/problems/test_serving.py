@@ -144,7 +144,7 @@ def test_outlines_are_the_choices_and_errors_of_descriptions(mixed):
 
 def test_each_metric_follows_from_its_driver_alone(mixed):
     genes = np.random.default_rng(0).integers(mixed.options, size=(50, mixed.n_var)).astype(np.int16)
-    deployment, totals = genes[:, 0].astype(np.intp), mixed.additive.totals(genes)
+    deployment, totals = mixed.additive.grid.numbers(genes), mixed.additive.totals(genes)
     values = mixed.measure(genes)
     assert set(mixed.metrics) - set(mixed.additive.drivers) == {"power"}
     for metric, driver in mixed.additive.drivers.items():

@@ -14,7 +14,7 @@ import yaml
 
 import moosearch as ms
 from moosearch.errors import StorageError
-from moosearch.runs.folder import locked
+from moosearch.runs.stored.folder import locked
 from moosearch.search.metrics import SEVEN
 
 LONG = "250000evals"

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -47,10 +49,10 @@ def test_a_pick_that_cannot_be_saved_is_still_given(folder):
 
 def test_a_newer_format_is_refused_by_name(cli, folder):
     info = json.loads((folder / "run.json").read_text())
-    (folder / "run.json").write_text(json.dumps(info | {"format_version": 2}))
+    (folder / "run.json").write_text(json.dumps(info | {"format_version": 99}))
     outcome = cli("show", folder)
     assert outcome.status == 2
-    assert "format version 2" in outcome.err
+    assert "format version 99" in outcome.err
 
 
 @pytest.mark.parametrize("file", ["run.json", "plans.npz", "inputs/arrays.npz", "inputs/models.json"])
@@ -76,3 +78,31 @@ def test_lost_results_are_rebuilt_from_the_checkpoint(folder):
     names = ms.load(folder).front.name.tolist()
     (folder / "plans.npz").unlink()
     assert ms.resume(folder).front.name.tolist() == names
+
+
+@pytest.fixture(
+    params=sorted((Path(__file__).parents[1] / "fixtures/runs-v1").iterdir()), ids=lambda path: path.name
+)
+def of_each_problem(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "moved")
+
+
+def test_each_problem_gives_its_stored_numbers_again(of_each_problem):
+    run, written = ms.load(of_each_problem), pd.read_csv(of_each_problem / "front.csv")
+    measured = run.problem.measure(np.load(of_each_problem / "plans.npz")["designs.genes"])
+    for name in SEVEN:
+        assert measured[name] == pytest.approx(written[name].to_numpy(), rel=1e-9)
+
+
+def test_each_problem_picks_resumes_reports_and_exports(of_each_problem, tmp_path):
+    run = ms.load(of_each_problem)
+    (name,) = run.attachments("picks")
+    stored = run.design(name)
+    assert run.pick(minimize="size", where="accuracy >= 70").size == pytest.approx(stored.size, rel=0.005)
+    resumed = ms.resume(of_each_problem, budget="100evals")
+    assert resumed.front["size"].min() <= run.front["size"].min()
+    assert ms.load(of_each_problem).design(name).values == pytest.approx(stored.values, nan_ok=True)
+    assert name in ms.report(resumed).read_text()
+    targets = {("squeezenet", "qnn"): "aimet", ("gpt2", "llama.cpp"): "llama.cpp"}
+    ms.export(resumed, name, to=targets.get((stored.model, stored.engine), "plan"), out=tmp_path / "out")
+    assert pd.read_csv(tmp_path / "out/plan.csv").precision.tolist() == stored.layers.precision.tolist()

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
-from moosearch.search.additive import Additive
+from moosearch.search.exact.additive import Additive
+from moosearch.search.exact.relaxation import relaxation_bound
+from moosearch.search.exact.seeds import weighted_seeds
+from moosearch.search.exact.tables import Tables
 from moosearch.search.metrics import Metric
 from moosearch.search.problem import Problem
-from moosearch.search.relaxation import relaxation_bound
-from moosearch.search.seeds import weighted_seeds
-from moosearch.search.tables import Tables
 
 
 def random_tables(random, layers, deployments):
@@ -42,10 +42,10 @@ class Toy(Problem):
 
     def __init__(self, seed=0, layers=(5,), deployments=3, **goals):
         random = np.random.default_rng(seed)
-        self.families = [random_tables(random, count, deployments) for count in layers]
+        self.all_tables = [random_tables(random, count, deployments) for count in layers]
         self.price = random.uniform(1, 3, deployments * len(layers))
         drivers = {"loss": "loss", "quality": "loss", "size": "bytes", "rate": "time", "cost": "time"}
-        self.additive = Additive(self.families, self.finish, drivers=drivers, loss="loss")
+        self.additive = Additive(self.all_tables, self.finish, drivers=drivers, loss="loss")
         metrics = [
             Metric("quality", "%", maximize=True, ideal=100.0, loss="loss"),
             Metric("size", "GB"),

@@ -12,8 +12,8 @@ from moosearch.errors import WorkerError
 from moosearch.search.algorithms import ALGORITHMS
 from moosearch.search.budget import Budget
 from moosearch.search.driver import Search, Stop
+from moosearch.search.evolution.nsga import NSGA2, NSGA3, reference_directions
 from moosearch.search.metrics import Metric
-from moosearch.search.nsga import NSGA2, NSGA3, reference_directions
 from moosearch.search.problem import Problem
 from moosearch.search.workers import Workers
 

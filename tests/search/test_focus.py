@@ -20,7 +20,7 @@ def random_need(problem, values, random):
     return Need(metric, metric.maximize != (random.random() < 0.1), tuple(limits))
 
 
-def meeting(need, values, runs):
+def migration(need, values, runs):
     for limit in need.limits:
         column = values[limit.metric.name]
         runs = runs & (
@@ -38,7 +38,7 @@ def test_the_bound_and_the_gap_hold_against_brute_force(toy, seed):
     met = 0
     for _ in range(15):
         need = random_need(problem, values, random)
-        allowed = meeting(need, values, runs)
+        allowed = migration(need, values, runs)
         bound, answer = problem.bound(need), focus.answer(need)
         assert answer.is_met == allowed.any()
         if not allowed.any():
@@ -63,7 +63,7 @@ def test_a_metric_without_a_driver_is_searched_and_has_no_gap(toy):
     focus = Focus(problem, Evaluator(problem).empty())
     answer = focus.answer(need)
     assert answer.gap is None
-    optimum = values["density"][meeting(need, values, runs)].min()
+    optimum = values["density"][migration(need, values, runs)].min()
     assert focus.value(answer.design, need.metric)[0] == pytest.approx(optimum)
 
 

@@ -8,9 +8,9 @@ from matplotlib import pyplot, rc_context
 from matplotlib.text import Text
 
 import moosearch as ms
-from moosearch.views.comparison_plots import curve_of
 from moosearch.views.front_data import pair_view
-from moosearch.views.layer_plot import layer_bands
+from moosearch.views.plots.comparison_plots import curve_of
+from moosearch.views.plots.layer_plot import layer_bands
 from moosearch.views.style import colour, marker
 
 PLOTS = [ms.plot_front, ms.plot_progress, ms.plot_layers, ms.plot_parallel, ms.plot_matrix]

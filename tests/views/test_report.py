@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 import moosearch as ms
-from moosearch.views import report_data
 from moosearch.views.layer_map import choice_columns
+from moosearch.views.report import page_data as report_data
 
 VERIFICATION = {
     "measured_by": "llama.cpp",

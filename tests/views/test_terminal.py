@@ -3,8 +3,8 @@ import re
 import pytest
 
 import moosearch as ms
-from moosearch.views.details import Section, detail_sections
-from moosearch.views.terminal import print_design, print_run
+from moosearch.views.terminal.details import Section, detail_sections
+from moosearch.views.terminal.tables import print_design, print_run
 
 
 def test_show_at_80_columns_breaks_no_name_or_number(cli, runs, monkeypatch):

@@ -1,19 +1,18 @@
 """One search of a comparison, run in a worker. It returns all that it found, as workers may share no disk."""
 
 import copy
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from moosearch.arrays import Floats, NamedArrays
 from moosearch.errors import MoosearchError
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Budget
 from moosearch.search.configurable import ConfigurableProblem
 from moosearch.search.driver import Search, Stop
-from moosearch.search.metrics import Floats
 from moosearch.search.problem import Problem
 
 _GROWTH_BETWEEN_SNAPSHOTS = 1.5
@@ -30,12 +29,12 @@ class Outcome:
     #: The front at each moment before the last. Their scale is known only once all cells have run.
     snapshots: list[NDArray[np.float32]]
 
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
+    def to_arrays(self) -> NamedArrays:
         snapshots = {f"snapshot{index}": scores for index, scores in enumerate(self.snapshots)}
         return {"scores": self.scores, "losses": self.losses, "moments": self.moments} | snapshots
 
     @staticmethod
-    def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> "Outcome":
+    def from_arrays(arrays: NamedArrays) -> "Outcome":
         snapshots = [arrays[f"snapshot{index}"] for index in range(len(arrays["moments"]) - 1)]
         return Outcome(arrays["scores"], arrays["losses"], arrays["moments"], snapshots)
 

@@ -1,26 +1,34 @@
 """A stored comparison of algorithms: its results, ranks, tests and fronts."""
 
-import html
 from typing import Any
 
 import pandas as pd
 
 from moosearch.errors import InputError
-from moosearch.inputs.names import match, printable
+from moosearch.inputs.names import match
 from moosearch.inputs.storage import plain
 from moosearch.inputs.text import PathLike
 from moosearch.runs.comparing.folder import ComparisonFolder
 from moosearch.runs.comparing.grid import Cell
 from moosearch.runs.comparing.statistics import statistics_of
-from moosearch.runs.folder import reading
 from moosearch.runs.run import Run, load
+from moosearch.runs.shown import Shown
+from moosearch.runs.stored.folder import reading
 from moosearch.search.metrics import Metric
 
 _MOST_ERRORS_LISTED = 5
 
 
 def load_comparison(folder: PathLike) -> "Comparison":
-    """Open a folder that `compare` wrote."""
+    """Open a comparison.
+
+    Args:
+        folder: What `compare` wrote.
+
+    Example::
+
+        ms.load_comparison("runs/algorithms").summary()
+    """
     return Comparison(ComparisonFolder(folder))
 
 
@@ -29,7 +37,7 @@ def load_either(folder: PathLike) -> "Run | Comparison":
     return load_comparison(folder) if ComparisonFolder(folder).is_comparison else load(folder)
 
 
-class Comparison:
+class Comparison(Shown):
     """What a grid of searches found. `compare` and `load_comparison` return one."""
 
     def __init__(self, folder: ComparisonFolder) -> None:
@@ -93,13 +101,8 @@ class Comparison:
             )
         )
 
-    def __repr__(self) -> str:
-        table = self.summary().to_string(index=False, float_format="{:.4g}".format).splitlines()
-        return "\n".join(map(printable, [self._headline, "", *table, "", *self.notes]))
-
-    def _repr_html_(self) -> str:
-        headline, *notes = (f"<p>{html.escape(line)}</p>" for line in (self._headline, *self.notes))
-        return headline + self.summary().to_html(index=False, float_format="{:.4g}".format) + "".join(notes)
+    def _shown(self) -> tuple[list[str], pd.DataFrame, list[str]]:
+        return [self._headline], self.summary(), self.notes
 
     def _describe_grid(self) -> str:
         grid = self.info["grid"]

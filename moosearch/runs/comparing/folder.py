@@ -18,7 +18,7 @@ from moosearch.inputs.names import quoted, slug
 from moosearch.inputs.text import PathLike
 from moosearch.runs.comparing.cell import Outcome
 from moosearch.runs.comparing.grid import Cell
-from moosearch.runs.folder import reading, table_from_arrays, table_to_arrays
+from moosearch.runs.stored.folder import reading, table_from_arrays, table_to_arrays
 
 FORMAT_VERSION = 1
 #: The pictures that the command line draws into the folder.

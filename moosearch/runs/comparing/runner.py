@@ -17,8 +17,8 @@ from moosearch.runs.comparing.folder import ComparisonFolder
 from moosearch.runs.comparing.grid import Cell, Grid, read_grid
 from moosearch.runs.comparing.scores import NEEDS, Score, Yardstick, regret_objectives, yardstick
 from moosearch.runs.config import read_experiment
-from moosearch.runs.folder import locked, unused_path
 from moosearch.runs.runner import folder_stem, package_versions
+from moosearch.runs.stored.folder import locked, unused_path
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit
 from moosearch.search.workers import Workers
@@ -42,8 +42,17 @@ def compare(
 ) -> Comparison:
     """Search once for each ``algorithm``, ``hardware`` and ``seed``, at equal budgets, and judge the fronts.
 
-    ``keys`` are config keys, and take precedence over the file's. The folder is ``out``, by default a new one
-    under ``runs``. If it holds the same grid, or a part of it, only the missing cells are run.
+    Args:
+        config: A config file, or its keys as a mapping.
+        out: The folder. If it holds the same grid, or a part of it, only the missing cells are run. Default:
+            a new one under ``runs``.
+        overwrite: Whether to replace what is already in ``out``.
+        watch: Called as each cell ends.
+        **keys: Config keys, which take precedence over the file's. `init` lists them.
+
+    Example::
+
+        ms.compare(model="llama-3.2-1b", algorithm=["nsga2", "random"], seed=[1, 2, 3], budget="2s")
     """
     experiment = read_experiment(config, keys)
     grid = read_grid(experiment)

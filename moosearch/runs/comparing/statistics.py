@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from moosearch.search.metrics import Floats
+from moosearch.arrays import Floats
 
 #: Each indicator, and whether more is better.
 INDICATORS = {"hypervolume": True, "igd_plus": False, "regret": False}

@@ -1,16 +1,11 @@
 """What each option costs each layer: the one form in which layer tables and graphs reach the search."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
-#: [design, layer]: each layer's option.
-Choices = NDArray[np.signedinteger[Any]]
+from moosearch.arrays import Floats, Genes, Indices, NamedArrays
 
 NO_PRUNING = "NONE"
 
@@ -29,15 +24,15 @@ class Option(NamedTuple):
 class Arrays:
     """A record of arrays alone, which a run folder can keep."""
 
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
+    def to_arrays(self) -> NamedArrays:
         return {f"{type(self).__name__}.{field.name}": getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+    def from_arrays(cls, arrays: NamedArrays) -> Self:
         return cls(**{field.name: arrays[f"{cls.__name__}.{field.name}"] for field in fields(cls)})
 
     @classmethod
-    def if_stored(cls, arrays: Mapping[str, NDArray[Any]]) -> Self | None:
+    def if_stored(cls, arrays: NamedArrays) -> Self | None:
         return cls.from_arrays(arrays) if f"{cls.__name__}.{fields(cls)[0].name}" in arrays else None
 
 
@@ -66,16 +61,16 @@ class Buffers(Arrays):
     #: [slot]: its first buffer.
     slot_starts: Indices
 
-    def sizes_mb(self, choices: Choices) -> Floats:
+    def sizes_mb(self, choices: Genes) -> Floats:
         """[design, buffer]"""
         count, options = self.megabytes.shape
         return np.asarray(np.take(self.megabytes, choices[:, self.layer] + np.arange(count) * options))
 
-    def peak_mb(self, choices: Choices) -> Floats:
+    def peak_mb(self, choices: Genes) -> Floats:
         """Each slot is as large as the largest buffer that it ever holds."""
         return np.asarray(np.maximum.reduceat(self.sizes_mb(choices), self.slot_starts, axis=1).sum(axis=1))
 
-    def blame_mb(self, choices: Choices) -> Floats:
+    def blame_mb(self, choices: Genes) -> Floats:
         """One design's peak by layer: each slot goes to the first layer that fills it."""
         blamed = np.zeros(len(choices))
         sizes = np.split(self.sizes_mb(choices[None])[0], self.slot_starts[1:])
@@ -109,7 +104,7 @@ class Conversions(Arrays):
     #: [device, activation, from type, to type], with 0 between like types.
     each_ms: Floats
 
-    def charges_ms(self, device: Indices, choices: Choices) -> Floats:
+    def charges_ms(self, device: Indices, choices: Genes) -> Floats:
         """[design, activation]"""
         charges = np.zeros((len(choices), len(self.writer)))
         if not len(self.writer):

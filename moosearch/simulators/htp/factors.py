@@ -11,7 +11,7 @@ from moosearch.errors import InputError, blame
 from moosearch.inputs.documents import read_package_data
 from moosearch.inputs.names import fold, match, quoted, suggestion
 from moosearch.inputs.schema import NonNegative, Positive, Schema, Text
-from moosearch.models.layer_table import LayerTable
+from moosearch.models.readers.layer_table import LayerTable
 from moosearch.simulators.htp.costs import LayerCosts, Option
 
 BASE_PRECISION = "FP32"

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from moosearch.compression.formats import Format
+from moosearch.arrays import Floats, Indices
+from moosearch.design.formats import Format
 from moosearch.hardware.device import Device
 from moosearch.models.graph import Graph, names
-from moosearch.simulators.fusion import Group, boundary
-from moosearch.simulators.htp.costs import Buffers, Conversions, Floats, Indices, LayerCosts, Savings
+from moosearch.simulators.htp.costs import Buffers, Conversions, LayerCosts, Savings
+from moosearch.simulators.htp.fusion import Group, boundary
 from moosearch.simulators.htp.kernels import (
     UNCOMPRESSED,
     Efficiencies,
@@ -20,7 +21,7 @@ from moosearch.simulators.htp.kernels import (
     weight_bytes,
 )
 from moosearch.simulators.htp.layers import GraphLayer
-from moosearch.simulators.memory_pool import lifetimes, plan_slots
+from moosearch.simulators.htp.memory_pool import lifetimes, plan_slots
 
 
 @dataclass(frozen=True)

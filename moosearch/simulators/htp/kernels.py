@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.compression.formats import Format, family_formats
+from moosearch.arrays import Floats
+from moosearch.design.formats import Format, family_formats
 from moosearch.hardware.device import Device
 from moosearch.inputs.documents import read_package_data
 from moosearch.models.graph import MATRIX_KINDS, Array, Graph, Kind, Operation
-from moosearch.models.language import TensorShape
-from moosearch.simulators.fusion import Group, boundary
-from moosearch.simulators.htp.costs import Floats
+from moosearch.models.tensors import TensorShape
+from moosearch.simulators.htp.fusion import Group, boundary
 
 UNCOMPRESSED = "FP16"
 #: The precisions that the fit has measurements for, which a graph is searched with by default.
@@ -41,7 +41,7 @@ class Efficiencies:
 
 def built_in_fit() -> Mapping[str, Any]:
     """The fitted ``efficiencies``, the ``devices`` that they were fitted on, and their errors."""
-    fit: Mapping[str, Any] = read_package_data("moosearch.simulators.htp", "fit.json")
+    fit: Mapping[str, Any] = read_package_data(__package__, "fit.json")
     return fit
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from moosearch.models.graph import Array, Graph, Operation
-from moosearch.simulators.fusion import Group, boundary
+from moosearch.simulators.htp.fusion import Group, boundary
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,8 @@
 """One number for how well a design meets a latency budget, a memory budget and a least retention."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from moosearch.simulators.htp.costs import Floats
-
-Mask = NDArray[np.bool_]
-
-
-def retention(penalty: Floats) -> Floats:
-    """The share of quality that is kept.
-
-    >>> retention(np.array([0.0, 25.0, 250.0])).tolist()
-    [1.0, 0.75, 0.0]
-    """
-    return np.clip(1 - penalty / 100, 0.0, 1.0)
+from moosearch.arrays import Floats, Mask
 
 
 def reward(

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from moosearch.simulators.placement.costs import Floats, Ints, Mask
+from moosearch.arrays import Floats, Integers, Mask
 from moosearch.simulators.placement.ledger import Ledger, Task
 from moosearch.simulators.placement.machine import HOST, Machine
 from moosearch.simulators.placement.rules import walk
@@ -36,7 +36,7 @@ def device_sets(machine: Machine) -> Mask:
     return np.column_stack([np.ones(len(others), dtype=bool), others])
 
 
-def every_placement(task: Task) -> Ints | None:
+def every_placement(task: Task) -> Integers | None:
     """[candidate, plan, layer], or None if there are too many."""
     choices = [np.flatnonzero(by_plan.any(axis=0)) for by_plan in task.allowed]
     if sum(np.log2(len(devices)) for devices in choices) > np.log2(MOST_ENUMERATED):
@@ -45,7 +45,7 @@ def every_placement(task: Task) -> Ints | None:
     return np.broadcast_to(placements[:, None], (len(placements), *task.form.shape))
 
 
-def constructed(task: Task, energy_shares: Sequence[float]) -> Ints:
+def constructed(task: Task, energy_shares: Sequence[float]) -> Integers:
     """[candidate, plan, layer]: each construction, for each set of devices and mix of time and energy."""
     variants = list(itertools.product(device_sets(task.simulator.machine)[1:], energy_shares))
     step = max(_CELLS_AT_ONCE // task.seconds.size, 1)
@@ -54,13 +54,13 @@ def constructed(task: Task, energy_shares: Sequence[float]) -> Ints:
     )
 
 
-def longest_run(task: Task, *, from_the_end: bool) -> Ints:
+def longest_run(task: Task, *, from_the_end: bool) -> Integers:
     """[plan, layer]: as many of the first (or last) blocks or layers as fit the first accelerator."""
     depth = task.simulator.costs.depth
     depth = depth.max() - depth if from_the_end else depth
     plans = len(task.form)
 
-    def placed(count: Ints) -> Ints:
+    def placed(count: Integers) -> Integers:
         rank = np.where(depth[:, None, None] < count[:, None], [1, 0], [0, 1])
         rank = np.pad(rank, ((0, 0), (0, 0), (0, task.allowed.shape[2] - 2)), constant_values=2)
         return np.asarray(np.where(task.allowed, rank, 3).argmin(axis=2).T)
@@ -75,7 +75,7 @@ def longest_run(task: Task, *, from_the_end: bool) -> Ints:
     return placed(fits)
 
 
-def _construct(task: Task, variants: Sequence[tuple[Mask, float]]) -> Ints:
+def _construct(task: Task, variants: Sequence[tuple[Mask, float]]) -> Integers:
     plans, machine = len(task.form), task.simulator.machine
     usable, share = (np.repeat(column, plans, axis=0) for column in zip(*variants, strict=True))
     wide = task.take(np.tile(np.arange(plans), len(variants)))
@@ -95,7 +95,7 @@ def _construct(task: Task, variants: Sequence[tuple[Mask, float]]) -> Ints:
     return np.concatenate(found).reshape(-1, *task.form.shape)
 
 
-def _by_gain(task: Task, cost: Floats) -> Ints:
+def _by_gain(task: Task, cost: Floats) -> Integers:
     """Accelerator memory goes first to the layers that save most for each byte. Copies are ignored."""
     cost = np.where(task.allowed, cost, _UNFIT)
     gain = (cost[:, :, HOST] - cost.min(axis=2)) / np.maximum(task.held_bytes.max(axis=2), 1.0)
@@ -107,7 +107,7 @@ def _by_gain(task: Task, cost: Floats) -> Ints:
     return ledger.device
 
 
-def _from_the_end(task: Task, cost: Floats) -> Ints:
+def _from_the_end(task: Task, cost: Floats) -> Integers:
     """One run of layers for each device, with the best device filled from the last layer back."""
     total = cost.sum(axis=0)
     # Among equal devices the last is filled first, so that runs come in the devices' order.
@@ -115,7 +115,7 @@ def _from_the_end(task: Task, cost: Floats) -> Ints:
     return walk(task, lambda ledger, layer: rank, reversed(range(len(cost))))
 
 
-def _even_stages(task: Task, usable: Mask) -> Ints:
+def _even_stages(task: Task, usable: Mask) -> Integers:
     """One run of layers for each device, each taking about the same time."""
     quota_s = 1 / (usable / task.seconds.sum(axis=0)).sum(axis=1, keepdims=True)
     position = np.arange(usable.shape[1])
@@ -128,7 +128,7 @@ def _even_stages(task: Task, usable: Mask) -> Ints:
     return walk(task, rank)
 
 
-def _shortest_path(task: Task, cost: Floats, copy_weight: Floats) -> Ints:
+def _shortest_path(task: Task, cost: Floats, copy_weight: Floats) -> Integers:
     """Keeps the cheapest placement so far that ends on each device. It is exact for a chain that fits."""
     layers, plans, devices = cost.shape
     plan, last_device = np.divmod(np.arange(plans * devices), devices)

@@ -1,17 +1,12 @@
 """What each part of a network costs on each device, as plain arrays."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from moosearch.arrays import Floats, Integers, Mask, NamedArrays
 from moosearch.errors import InputError
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.signedinteger[Any]]
-Mask = NDArray[np.bool_]
 
 MAX_LAYERS = 5_000
 #: Layers x devices x formats x pruning levels.
@@ -49,21 +44,21 @@ class Costs:
     #: [layer, device, format]: whether the device can and may run it.
     allowed: Mask
     #: [site]: its pruning group, or -1. The groups of a language model are its blocks.
-    group: Ints
+    group: Integers
     #: [group]: how many pruning levels it has.
-    levels: Ints
+    levels: Integers
     #: The level that removes a block, or -1, and how many blocks may take it.
     removing_level: int
     most_removed: int
 
     #: [edge]: an activation, its two ends, and its size [phase, edge]. Edges of one activation are adjacent.
-    activation: Ints
-    sender: Ints
-    receiver: Ints
+    activation: Integers
+    sender: Integers
+    receiver: Integers
     message_bytes: Floats
 
     #: [block]: the layer whose device the block takes.
-    anchor: Ints
+    anchor: Integers
     #: Whether each block takes instead the highest-numbered device of any layer in it or in an earlier block.
     blocks_in_order: bool
 
@@ -72,7 +67,7 @@ class Costs:
     activation_bytes: Floats
     suits_gpu: Mask
     #: [layer]: how many blocks, or in a graph layers, run before it.
-    depth: Ints
+    depth: Integers
     #: [layer, device]: whether its time in the last phase was measured.
     recorded: Mask
 
@@ -90,17 +85,17 @@ class Costs:
             refused[self.group >= 0, :, :, self.removing_level] = 0.0
         return refused
 
-    def with_formats(self, formats: Ints) -> "Costs":
+    def with_formats(self, formats: Integers) -> "Costs":
         """These formats alone."""
         tables = ("seconds", "joules", "held_bytes", "stored_bytes", "loss")
         taken: dict[str, Any] = {name: np.take(getattr(self, name), formats, axis=-2) for name in tables}
         return replace(self, **taken, allowed=np.take(self.allowed, formats, axis=-1))
 
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
+    def to_arrays(self) -> NamedArrays:
         return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Costs":
+    def from_arrays(cls, arrays: NamedArrays) -> "Costs":
         stored = {field.name: arrays[field.name] for field in fields(cls)}
         return cls(**{name: array if array.ndim else array.item() for name, array in stored.items()})  # type: ignore[arg-type]
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.compression.formats import Format
+from moosearch.design.formats import Format
 from moosearch.models.graph import Graph, Kind, names
-from moosearch.simulators.fusion import Group, boundary
 from moosearch.simulators.htp.costs import LayerCosts
 from moosearch.simulators.htp.factors import Factor
+from moosearch.simulators.htp.fusion import Group, boundary
 from moosearch.simulators.htp.graph_costs import GraphSimulator
 from moosearch.simulators.htp.kernels import (
     UNCOMPRESSED,
@@ -19,7 +19,7 @@ from moosearch.simulators.htp.kernels import (
     htp_formats,
 )
 from moosearch.simulators.htp.layers import GraphLayer
-from moosearch.simulators.memory_pool import lifetimes
+from moosearch.simulators.htp.memory_pool import lifetimes
 from moosearch.simulators.placement.machine import Machine, Unit
 
 # Assumed for a CPU or a GPU, since only an NPU has measurements of graphs behind it.

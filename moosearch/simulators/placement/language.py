@@ -2,22 +2,31 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from moosearch.compression.engines import Engine
-from moosearch.compression.pruning import DROP
-from moosearch.models.language import FED_BY, LanguageModel, TensorShape
-from moosearch.simulators.calibration import Calibration
-from moosearch.simulators.deployment import Deployment, Workload
-from moosearch.simulators.placement.costs import Floats
+from moosearch.arrays import Floats
+from moosearch.design.deployment import Deployment, Workload
+from moosearch.design.engines import Engine
+from moosearch.design.pruning import DROP
+from moosearch.models.language import LanguageModel
+from moosearch.models.tensors import TensorShape
 from moosearch.simulators.placement.machine import HOST, Machine
-from moosearch.simulators.serving import ServingCosts, ServingSimulator
-from moosearch.simulators.traits import engine_traits
+from moosearch.simulators.serving.fitted import Calibration
+from moosearch.simulators.serving.parameters import parameters, scope_of
+from moosearch.simulators.serving.simulator import ServingCosts, ServingSimulator
 
-#: From this many tokens in a pass, llama.cpp copies host weights to its first GPU and multiplies there.
-_LEAST_STREAMED_TOKENS = 32
+
+def kept_awake(machine: Machine, engine: Engine, calibration: Calibration) -> Machine:
+    """A GPU that waits for its turn keeps its clocks up, and draws what the serving simulator has fitted."""
+    column, (host, *others) = parameters().column["idle_power"], machine.units
+    shares = [calibration.values(scope_of(engine.name, unit.device))[column] for unit in others]
+    awake = (
+        replace(u, waiting_w=float(share) * u.device.tdp_w) for u, share in zip(others, shares, strict=True)
+    )
+    return replace(machine, units=(host, *awake))
 
 
 def language_tables(
@@ -37,7 +46,7 @@ def language_tables(
     served = [
         simulator.costs(Deployment(unit.device, 1, batch, kv_cache), workload) for unit in machine.units
     ]
-    sites, traits = _Sites(model), engine_traits(engine.name)
+    sites, traits = _Sites(model), engine.traits
     repeats = np.array([1.0, workload.output_tokens - 1])
     seconds = np.array([sites.table(served, total) for total in ("ttft_ms", "tpot_ms")]) / 1000
     idle_joules = (
@@ -50,9 +59,8 @@ def language_tables(
     waiting_prompts = (batch - 1) / repeats[1] if repeats[1] else 0.0
     prompts = np.array([1 if repeats[1] else batch, waiting_prompts])
 
-    is_llama_cpp = engine.name == "llama.cpp"
     passes = math.ceil(workload.prompt_tokens / traits.pass_tokens)
-    if is_llama_cpp and workload.prompt_tokens / passes >= _LEAST_STREAMED_TOKENS:
+    if workload.prompt_tokens / passes >= (traits.least_streamed_tokens or math.inf):
         inside = np.flatnonzero(sites.group[: len(model.tensors)] >= 0)
         stream_s = passes * weights[inside, HOST] / machine.units[HOST + 1].link_bytes_per_s
         seconds[:, inside, HOST], joules[inside, HOST] = _streamed(
@@ -75,15 +83,17 @@ def language_tables(
         "joules": joules,
         "held_bytes": weights + batches_in_flight * sites.table(served, "kv_cache"),
         "working_bytes": np.zeros(len(sites.group)),
-        "runtime_bytes": np.array([own.fixed["activations"] + own.fixed["runtime"] for own in served]),
+        "runtime_bytes": np.array(
+            [own.parts["activations"].fixed + own.parts["runtime"].fixed for own in served]
+        ),
         "group": sites.group,
         "removing_level": list(levels).index(DROP) if DROP in levels else -1,
         "activation": activation,
         "sender": sender,
         "receiver": receiver,
         "message_bytes": tokens * width * traits.activation_bytes,
-        "anchor": np.array([layers.get("attn_output", min(layers.values())) for layers in sites.roles]),
-        "blocks_in_order": is_llama_cpp,
+        "anchor": np.array(list(map(sites.anchor, range(len(model.blocks))))),
+        "blocks_in_order": traits.blocks_in_order,
         "flops": np.array([float(batch * shape.flops_per_token) for shape in shapes]),
         "activation_bytes": np.array(
             [float(batch * traits.activation_bytes * sum(_widths(s))) for s in shapes]
@@ -133,18 +143,27 @@ class _Sites:
         blocks = [-1 if tensor.block is None else tensor.block for tensor in model.tensors]
         self.group = np.array([*blocks, *range(len(model.blocks)), -1])
 
+    def anchor(self, block: int) -> int:
+        """The tensor whose device a block's cache and norms share: its mixer's last, or else its first."""
+        roles, mixer = self.roles[block], self.model.blocks[block].mixer
+        return next(
+            (roles[shape.role] for shape in mixer.tensors if shape.is_split_by_input), min(roles.values())
+        )
+
     def table(self, served: Sequence[ServingCosts], total: str) -> Floats:
         """[site, device, format, level]. What belongs to no tensor or block goes with the head."""
         model = self.model
-        tensors = np.stack([own.tensors[total] for own in (*served, served[HOST])], axis=1)
-        blocks = np.stack([own.blocks[total] for own in (*served, served[HOST])], axis=1)
+        tensors = np.stack([own.parts[total].tensors for own in (*served, served[HOST])], axis=1)
+        blocks = np.stack([own.parts[total].blocks for own in (*served, served[HOST])], axis=1)
         shape_number = {shape: number for number, shape in enumerate(model.tensor_shapes)}
         table = np.zeros((len(self.group), *tensors.shape[1:]))
         table[: self.first_block] = tensors[[shape_number[tensor.shape] for tensor in model.tensors]]
         table[self.first_block : self.host] = blocks[
-            list(map(model.block_shapes.index, model.blocks)), :, None
+            list(map(model.distinct_blocks.index, model.blocks)), :, None
         ]
-        table[self.head] += np.array([own.fixed[total] for own in (*served, served[HOST])])[:, None, None]
+        table[self.head] += np.array([own.parts[total].fixed for own in (*served, served[HOST])])[
+            :, None, None
+        ]
         return table
 
     def edges(self, embedding_on_host: bool) -> Iterator[tuple[int, int, int, int]]:
@@ -159,25 +178,15 @@ class _Sites:
         for block, roles in enumerate(self.roles, start=self.first_block):
             yield previous, [block], hidden
             readers: dict[bool, list[int]] = {False: [], True: []}
+            fed = {tensors[index].shape.purpose.feeds for index in roles.values()}
             for role, index in roles.items():
                 shape = tensors[index].shape
-                if role == "attn_output":
+                if shape.is_split_by_input and not shape.is_mlp:
                     yield block, [index], shape.columns
-                elif role not in FED_BY and not shape.is_split_by_input:
+                elif role not in fed and not shape.is_split_by_input:
                     readers[shape.is_mlp].append(index)
-                yield index, [roles.get(_reader_of(role), block)], _widths(shape)[1]
+                yield index, [roles.get(shape.purpose.feeds or "", block)], _widths(shape)[1]
             yield from ((block, indices, hidden) for indices in readers.values())
             previous = block
         yield previous, [self.head], hidden
         yield self.head, [self.host], self.model.vocabulary
-
-
-def _reader_of(role: str) -> str:
-    """The role that takes this one's output, or none if that returns to the block.
-
-    >>> _reader_of("ffn_gate_exps"), _reader_of("attn_q_a"), _reader_of("ffn_down")
-    ('ffn_down_exps', 'attn_q_b', '')
-    """
-    if role.startswith(("ffn_gate", "ffn_up")):
-        return role.replace("_gate", "_down").replace("_up", "_down")
-    return next((reader for reader, feeder in FED_BY.items() if feeder == role), "")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.simulators.placement.costs import Floats, Ints, Mask
+from moosearch.arrays import Floats, Integers, Mask
 from moosearch.simulators.placement.machine import HOST
 from moosearch.simulators.placement.simulator import Outcome, Simulator
 
@@ -21,8 +21,8 @@ class Task:
 
     simulator: Simulator
     #: [plan, layer] and [plan, group]
-    form: Ints
-    level: Ints
+    form: Integers
+    level: Integers
     allowed: Mask
     seconds: Floats
     #: The layer's own time in one pass of the last phase, which is what timings record.
@@ -33,7 +33,7 @@ class Task:
     peak_bytes: Floats
 
     @classmethod
-    def of(cls, simulator: Simulator, form: Ints, level: Ints) -> "Task":
+    def of(cls, simulator: Simulator, form: Integers, level: Integers) -> "Task":
         costs, count = simulator.costs, len(simulator.machine)
         layers, blocks = costs.layer_count, len(costs.anchor)
         site = np.arange(layers + blocks)[:, None]
@@ -69,13 +69,13 @@ class Task:
             peak_bytes=peak,
         )
 
-    def take(self, plans: Ints) -> "Task":
+    def take(self, plans: Integers) -> "Task":
         """These plans, which may repeat."""
         arrays = ("allowed", "seconds", "step_seconds", "joules", "held_bytes", "peak_bytes")
         taken: dict[str, Any] = {name: np.take(getattr(self, name), plans, axis=1) for name in arrays}
         return replace(self, form=self.form[plans], level=self.level[plans], **taken)
 
-    def evaluate(self, device: Ints) -> Outcome:
+    def evaluate(self, device: Integers) -> Outcome:
         """The simulator's verdict on placements [candidate, plan, layer], as one flat list of designs."""
         copies = (len(device), 1)
         flat = device.reshape(-1, device.shape[-1])
@@ -128,7 +128,7 @@ class Ledger:
         self.load_s, self._held_bytes, self._peak_bytes = np.zeros((3, len(self._rows), devices))
 
     @property
-    def device(self) -> Ints:
+    def device(self) -> Integers:
         """[row, layer]"""
         return self._device[:, :-1]
 
@@ -136,7 +136,7 @@ class Ledger:
     def memory_bytes(self) -> Floats:
         return np.asarray(self._held_bytes + self._peak_bytes)
 
-    def memory_with(self, layer: int | Ints) -> Floats:
+    def memory_with(self, layer: int | Integers) -> Floats:
         """Each device's memory if it took the layer, which may be another one in each plan."""
         at = self._at(layer)
         peak = np.maximum(self._peak_bytes, self.task.peak_bytes[at])
@@ -150,7 +150,7 @@ class Ledger:
                 seconds += copy[self._device[:, earlier]]
         return seconds
 
-    def choose(self, layer: int | Ints, rank: Floats) -> Ints:
+    def choose(self, layer: int | Integers, rank: Floats) -> Integers:
         """The device of lowest ``rank`` among those with room; if none has room, the one that lacks least.
 
         An infinite rank rules a device out, unless the layer can go nowhere else.
@@ -164,18 +164,18 @@ class Ledger:
         nearest = np.where(wanted, lack, np.inf).argmin(axis=1)
         return np.asarray(np.where(fits.any(axis=1), best, nearest))
 
-    def place(self, layer: int | Ints, device: Ints) -> None:
+    def place(self, layer: int | Integers, device: Integers) -> None:
         here, at = (self._rows, device), (layer, self.plans, device)
         self._device[self._rows, layer] = device
         self.load_s[here] += self.task.seconds[at]
         self._held_bytes[here] += self.task.held_bytes[at]
         self._peak_bytes[here] = np.maximum(self._peak_bytes[here], self.task.peak_bytes[at])
 
-    def adopt(self, rows: Ints) -> None:
+    def adopt(self, rows: Integers) -> None:
         """Give each row the placement so far of another of the same plan."""
         self._device, self.load_s = self._device[rows], self.load_s[rows]
         self._held_bytes, self._peak_bytes = self._held_bytes[rows], self._peak_bytes[rows]
 
-    def _at(self, layer: int | Ints) -> int | Ints | tuple[int | Ints, Ints]:
+    def _at(self, layer: int | Integers) -> int | Integers | tuple[int | Integers, Integers]:
         is_whole_layer = isinstance(layer, int) and len(self.plans) == len(self.task.form)
         return layer if is_whole_layer else (layer, self.plans)

@@ -1,10 +1,8 @@
 """The devices that share one network, and the links between them."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +10,7 @@ from moosearch.errors import InputError
 from moosearch.hardware.device import GIB, Device
 from moosearch.hardware.pricing import Pricing
 from moosearch.inputs.names import lookup, quoted
+from moosearch.inputs.schema import MaybeBlank
 
 #: The host's index among the devices. Inputs start there, and results return to it.
 HOST = 0
@@ -34,9 +33,11 @@ class Unit:
     device: Device
     capacity_bytes: float
     #: NaN if unknown.
-    usd_per_hour: float
+    usd_per_hour: MaybeBlank
     #: The rate of a copy to or from the host.
     link_bytes_per_s: float
+    #: What it draws while an engine keeps it awake with nothing to do, where that is known.
+    waiting_w: float | None = None
 
     @property
     def kind(self) -> str:
@@ -44,7 +45,7 @@ class Unit:
 
     @property
     def idle_w(self) -> float:
-        return self.device.idle_w or _IDLE_SHARE_OF_TDP * self.device.tdp_w
+        return self.waiting_w or self.device.idle_w or _IDLE_SHARE_OF_TDP * self.device.tdp_w
 
 
 @dataclass(frozen=True)
@@ -84,17 +85,6 @@ class Machine:
         leg = self.link_latency_s + message_bytes[..., None] / self.column("link_bytes_per_s")
         leg[..., HOST] = 0.0
         return np.asarray((leg[..., :, None] + leg[..., None, :]) * (1 - np.eye(len(self))))
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Machine":
-        units = []
-        for entry in data["units"]:
-            price = math.nan if entry["usd_per_hour"] is None else entry["usd_per_hour"]
-            units.append(Unit(**entry | {"device": Device.from_dict(entry["device"]), "usd_per_hour": price}))
-        return cls(tuple(units), data["link_latency_s"])
 
 
 def build_machine(

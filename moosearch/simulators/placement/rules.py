@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy.optimize import nnls
 
-from moosearch.simulators.placement.costs import Floats, Ints
+from moosearch.arrays import Floats, Integers
 from moosearch.simulators.placement.ledger import Ledger, Task
 from moosearch.simulators.placement.machine import HOST
 
@@ -18,7 +18,7 @@ _LEAST_GPU_BYTES = 2**20
 _LAST_RESORT = 1e200
 
 
-def walk(task: Task, rule: Rule, order: Iterable[int] | None = None) -> Ints:
+def walk(task: Task, rule: Rule, order: Iterable[int] | None = None) -> Integers:
     """Each layer's device, [plan, layer]. A device that is full or ruled out is skipped."""
     ledger = Ledger(task)
     for layer in range(len(task.seconds)) if order is None else order:

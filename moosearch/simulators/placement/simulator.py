@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from moosearch.simulators.placement.costs import Costs, Floats, Ints, Mask
+from moosearch.arrays import Floats, Integers, Mask
+from moosearch.simulators.placement.costs import Costs
 from moosearch.simulators.placement.machine import HOST, Machine
 
 # Large populations are taken in slices that stay in the processor's cache.
@@ -47,11 +48,11 @@ class Simulator:
     #: Whether devices work on different batches at the same time, so that the slowest sets the pace.
     pipeline: bool = False
 
-    def site_levels(self, level: Ints) -> Ints:
+    def site_levels(self, level: Integers) -> Integers:
         """The pruning level of each site, from that of each group."""
         return np.take(_padded(level, level.shape[1] + 1), self.costs.group, axis=1)
 
-    def site_devices(self, device: Ints, level: Ints) -> Ints:
+    def site_devices(self, device: Integers, level: Integers) -> Integers:
         """The device of each site. A removed block stays where its input is, and so causes no copy."""
         costs = self.costs
         if not len(costs.anchor):
@@ -74,12 +75,12 @@ class Simulator:
             )
         return _padded(np.hstack([device, home]), len(costs.group))
 
-    def columns(self, sites: Ints) -> Ints:
+    def columns(self, sites: Integers) -> Integers:
         """Each site's entry on the device axis of the tables."""
         alone = ~(sites == HOST + 1).any(axis=1, keepdims=True)
         return np.where((sites == HOST) & alone, sites.dtype.type(len(self.machine)), sites)
 
-    def evaluate(self, device: Ints, form: Ints, level: Ints) -> Outcome:
+    def evaluate(self, device: Integers, form: Integers, level: Integers) -> Outcome:
         """Designs given by each layer's device and format and each group's pruning level."""
         step = max(16, _CELLS_PER_SLICE // len(self.costs.group))
         parts = [
@@ -88,7 +89,7 @@ class Simulator:
         ]
         return Outcome(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Outcome)))
 
-    def _evaluate(self, device: Ints, form: Ints, level: Ints) -> Outcome:
+    def _evaluate(self, device: Integers, form: Integers, level: Integers) -> Outcome:
         costs, count, phases = self.costs, len(self.machine), len(self.costs.repeats)
         site_count, column_count, format_count, level_count = costs.joules.shape
         sites = self.site_devices(device.astype(np.int16), level)
@@ -124,7 +125,7 @@ class Simulator:
             violation=overflow.sum(axis=1) + (refused + removed) / costs.layer_count,
         )
 
-    def _copies(self, sites: Ints) -> Floats:
+    def _copies(self, sites: Integers) -> Floats:
         """The time of the copies in each phase, and then that for each receiving device."""
         count = len(self.machine)
         sender, receiver = (
@@ -140,14 +141,14 @@ class Simulator:
         return _sum_rows(table, size * count**2 + (sender * count + receiver))
 
     @cached_property
-    def _later_readers(self) -> list[Ints]:
+    def _later_readers(self) -> list[Integers]:
         """The edges that are their activation's second, then those that are its third, and so on."""
         activation = self.costs.activation
         rank = np.arange(len(activation)) - np.searchsorted(activation, activation)
         return [np.flatnonzero(rank == position) for position in range(1, rank.max() + 1)]
 
     @cached_property
-    def _copy_table(self) -> tuple[Ints, Floats]:
+    def _copy_table(self) -> tuple[Integers, Floats]:
         """Each edge's distinct size, and a row of `_copies` for each size, sender and receiver."""
         sizes, size = np.unique(self.costs.message_bytes, axis=1, return_inverse=True)
         seconds = np.moveaxis(self.machine.copy_seconds(sizes), 0, -1)
@@ -169,7 +170,7 @@ class Simulator:
         return table.reshape(-1, table.shape[-1])
 
 
-def _sum_rows(table: Floats, rows: Ints) -> Floats:
+def _sum_rows(table: Floats, rows: Integers) -> Floats:
     """``table[rows].sum(axis=1)``, without building what is summed."""
     designs, width = rows.shape
     starts = np.arange(designs + 1, dtype=np.int32) * width
@@ -177,7 +178,7 @@ def _sum_rows(table: Floats, rows: Ints) -> Floats:
     return np.asarray(picks @ table)
 
 
-def _padded(choices: Ints, width: int) -> Ints:
+def _padded(choices: Integers, width: int) -> Integers:
     """With zeros added on the right: the host, the first format or no pruning."""
     padded = np.zeros((len(choices), width), dtype=choices.dtype)
     padded[:, : choices.shape[1]] = choices

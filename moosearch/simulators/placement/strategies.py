@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from moosearch.arrays import Floats, Integers
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.simulators.placement.constructions import constructed, every_placement, longest_run
-from moosearch.simulators.placement.costs import Floats, Ints
 from moosearch.simulators.placement.ledger import Ledger, Task
 from moosearch.simulators.placement.rules import RULES, walk
 from moosearch.simulators.placement.simulator import Outcome
@@ -62,9 +62,9 @@ class Placer:
     def __init__(self, task: Task, weights: Weights) -> None:
         self.task = task
         self.weights = weights
-        self._placed: dict[str, Ints] = {}
+        self._placed: dict[str, Integers] = {}
 
-    def place(self, strategy: str) -> Ints:
+    def place(self, strategy: str) -> Integers:
         if strategy not in self._placed:
             if strategy in RULES:
                 self._placed[strategy] = walk(self.task, RULES[strategy](self.task))
@@ -74,7 +74,7 @@ class Placer:
                 self._placed[strategy] = self._best_candidate(strategy)
         return self._placed[strategy]
 
-    def _best_candidate(self, strategy: str) -> Ints:
+    def _best_candidate(self, strategy: str) -> Integers:
         candidates, outcome = self._candidates
         violation = self._by_plan(outcome.violation)
         least_unfit = violation <= violation.min(axis=0)
@@ -89,7 +89,9 @@ class Placer:
         best = np.lexsort((self._by_plan(outcome.latency_s), score, ~least_unfit), axis=0)[0]
         return np.asarray(candidates[best, np.arange(len(best))])
 
-    def place_custom(self, strategy: CustomStrategy, names: Sequence[str], operations: Sequence[str]) -> Ints:
+    def place_custom(
+        self, strategy: CustomStrategy, names: Sequence[str], operations: Sequence[str]
+    ) -> Integers:
         """Ask a user's function about each layer that has more than one device to choose from."""
         task, ledger = self.task, Ledger(self.task)
         machine, flops = task.simulator.machine, task.simulator.costs.flops
@@ -117,7 +119,7 @@ class Placer:
         return ledger.device
 
     @cached_property
-    def _candidates(self) -> tuple[Ints, Outcome]:
+    def _candidates(self) -> tuple[Integers, Outcome]:
         """Placements [candidate, plan, layer] and their outcomes. They include the other strategies'."""
         candidates = every_placement(self.task)
         if candidates is None:

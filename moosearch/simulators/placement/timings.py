@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from moosearch.arrays import Floats
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.inputs.tables import read_table
 from moosearch.inputs.text import PathLike
-from moosearch.simulators.placement.costs import Costs, Floats
+from moosearch.simulators.placement.costs import Costs
 from moosearch.simulators.placement.machine import Machine
 from moosearch.simulators.placement.selection import Selector
 

@@ -11,7 +11,7 @@ from pymoo.algorithms.moo.nsga2 import NSGA2
 
 import moosearch as ms
 from moosearch.errors import StorageError
-from moosearch.runs.folder import locked
+from moosearch.runs.stored.folder import locked
 
 COLUMNS = ["algorithm", "hardware", "seed", "hypervolume", "igd_plus", "regret", "evaluations", "seconds"]
 GRID = {"algorithm": ["nsga2", "random"], "seed": [1, 2], "budget": "3000evals"}

@@ -3,9 +3,9 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
+from benchmarks.htp_efficiencies import Measurement, fit_efficiencies, held_out_predictions_ms
 from moosearch.hardware.catalogue import resolve_device
-from moosearch.models.onnx_graph import read_onnx_graph
-from moosearch.simulators.htp.fit import Measurement, fit_efficiencies, held_out_predictions_ms
+from moosearch.models.readers.onnx_graph import read_onnx_graph
 from moosearch.simulators.htp.kernels import Efficiencies, Work, built_in_fit, htp_formats
 
 DEVICE = resolve_device("sd-8-gen-3-htp")

@@ -8,6 +8,7 @@ from moosearch.errors import InputError
 from moosearch.hardware.catalogue import resolve_device
 from moosearch.hardware.device import Device
 from moosearch.hardware.pricing import PricingKeys, choose_pricing
+from moosearch.inputs.schema import from_plain, to_plain
 from moosearch.inputs.storage import to_json
 from moosearch.simulators.placement.machine import Machine, build_machine
 
@@ -42,7 +43,7 @@ def test_the_host_is_paid_for_once():
 
 
 def test_an_unknown_price_stays_unknown_when_stored():
-    restored = Machine.from_dict(json.loads(to_json(machine("rtx-4090", basis="rent").to_dict())))
+    restored = from_plain(Machine, json.loads(to_json(to_plain(machine("rtx-4090", basis="rent")))))
     assert np.isnan(restored.units[0].usd_per_hour)
     assert restored.units[1].usd_per_hour == 0.34
 

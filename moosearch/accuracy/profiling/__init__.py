@@ -1,0 +1,1 @@
+"""Measuring a model's sensitivity with PyTorch or ONNX Runtime."""

@@ -1,0 +1,1 @@
+"""Rounding weights as the engines' own quantisers do."""

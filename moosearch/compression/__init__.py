@@ -1,1 +1,0 @@
-"""What a choice does to weights: formats, engines, pruning and sensitivity."""

@@ -1,0 +1,30 @@
+"""The weights that a design is built from."""
+
+from pathlib import Path
+
+from moosearch.errors import InputError
+from moosearch.inputs.names import quoted
+from moosearch.inputs.text import PathLike
+from moosearch.models.load import load_language_model
+from moosearch.models.readers.checkpoint import checkpoint_folder, weights_checksum
+from moosearch.runs.specification import Specification
+
+
+def weights_source(spec: Specification, weights: PathLike | None) -> str:
+    """The Hub id or the path of the checkpoint: ``weights``, or the profile's, or the run's."""
+    if weights is None:
+        profiled = str(spec.profile.get("weights", spec.model.source))
+        has_moved = Path(profiled).is_absolute() and not Path(profiled).exists()
+        return spec.model.source if has_moved else profiled
+    other = load_language_model(weights)
+    if {(t.name, t.shape) for t in other.tensors} != {(t.name, t.shape) for t in spec.model.tensors}:
+        raise InputError(f"{weights}: its shapes are not those of {quoted(spec.model.name)}.")
+    return other.source
+
+
+def open_checkpoint(spec: Specification, weights: PathLike | None) -> tuple[Path, list[str]]:
+    """The folder of `weights_source`, and a warning if the profile measured other weights."""
+    folder = checkpoint_folder(source := weights_source(spec, weights))
+    if spec.profile.get("weights_checksum") in (None, weights_checksum(folder)):
+        return folder, []
+    return folder, [f"The profile measured other weights than those of {source}, so the KL may differ."]

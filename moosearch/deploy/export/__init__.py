@@ -1,0 +1,1 @@
+"""A design as the files and commands of an engine, one module for each target."""

@@ -1,0 +1,134 @@
+"""A design built in PyTorch: structure really removed, and weights rounded to their formats."""
+
+import inspect
+import shlex
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS, is_down_projection, remove_channels
+from moosearch.accuracy.profiling.torch_model import find_blocks, load_module, load_pretrained
+from moosearch.accuracy.profiling.weights import Weight, weights_of
+from moosearch.accuracy.quantisers.imatrix import Importance, read_imatrix
+from moosearch.accuracy.quantisers.rounding import activation_rounding, round_activations, round_weights
+from moosearch.deploy.checkpoints import open_checkpoint
+from moosearch.deploy.export import standalone_loader
+from moosearch.deploy.export.exported import Exported
+from moosearch.deploy.export.standalone_compressor import drop_blocks
+from moosearch.deploy.scratch import scratch_folder
+from moosearch.design.formats import Format
+from moosearch.design.pruning import NONE, pruned_shape
+from moosearch.errors import InputError, StorageError
+from moosearch.inputs.storage import write_text
+from moosearch.inputs.text import PathLike
+from moosearch.runs.specification import Specification
+
+Rounder = Callable[[NDArray[np.float32], Format, NDArray[np.float32] | None], NDArray[np.float32]]
+
+_ROWS_AT_A_TIME = 2048
+_WIDTH_KEYS = ("intermediate_size", "n_inner", "ffn_dim", "ffn_hidden_size")
+
+
+def compress_module(
+    module: Any, spec: Specification, importance: Importance, rounder: Rounder = round_weights
+) -> list[tuple[Weight, Format]]:
+    """Change ``module`` into the design, and give each of its tensors that stay with its format."""
+    model = spec.model
+    blocks = find_blocks(module, len(model.blocks))[1]
+    weights = {weight.tensor.name: weight for weight in weights_of(model, None, module)}
+    for index in spec.plan.new_numbers:
+        own = weights_of(model, index, blocks[index])
+        if spec.plan.levels[index] != NONE:
+            remove_channels(own, spec.plan.levels[index], spec.profile.get("channels", {}))
+        weights |= {weight.tensor.name: weight for weight in own}
+    if spec.plan.dropped:
+        drop_blocks(module, blocks, spec.plan.dropped)
+    standalone_loader.restate_widths(module)
+    stored = [(weights[tensor.name], fmt) for tensor, fmt in spec.plan.stored()]
+    for weight, fmt in (pair for pair in stored if not pair[1].is_lossless):
+        columns = importance.get(weight.tensor.name)
+        for expert, matrix in enumerate(weight.matrices):
+            for rows in matrix.split(_ROWS_AT_A_TIME):
+                rounded = rounder(rows.float().numpy(), fmt, None if columns is None else columns[expert])
+                rows.copy_(rows.new_tensor(rounded))
+    return stored
+
+
+def round_inputs(stored: list[tuple[Weight, Format]]) -> None:
+    """Make each layer round its input as its format does. No checkpoint can hold this."""
+    for weight, fmt in stored:
+        shape = weight.tensor.shape
+        if (rounding := activation_rounding(fmt)) and shape.experts == 1 and shape.multiplied:
+            weight.module.register_forward_pre_hook(partial(_rounded_input, rounding))
+
+
+def _rounded_input(rounding: str, _: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (round_activations(rounding, inputs[0]), *inputs[1:])
+
+
+def channel_notes(spec: Specification) -> list[str]:
+    if spec.profile.get("channels") or not set(spec.plan.levels) & set(CHANNEL_LEVELS):
+        return []
+    return [
+        "Without a profile, the channels with the smallest weights are removed. A profile chooses better."
+    ]
+
+
+def export_transformers(
+    spec: Specification, out: Path, weights: PathLike | None, imatrix: Path | None
+) -> Exported:
+    if (out / "config.json").exists() and not (out / "load.py").exists():
+        raise InputError(
+            f"{out}: holds another model, which the export would overwrite. Choose another folder."
+        )
+    importance = read_imatrix(imatrix, spec.model) if imatrix else {}
+    folder, warnings = open_checkpoint(spec, weights)
+    if folder.resolve() == out.resolve():
+        raise InputError(f"{out}: the export would overwrite its own input. Choose another folder.")
+    module, tokenizer = load_module(folder), load_pretrained(folder, "AutoTokenizer")
+    compress_module(module, spec, importance)
+    is_standard = _state_width(module.config.get_text_config(), spec)
+    if not is_standard:
+        module.config.uneven_mlp_widths = True
+    with scratch_folder(out) as scratch:
+        try:
+            # The loader goes by the names in memory, which for experts are not those of the original files.
+            module.save_pretrained(scratch, save_original_format=is_standard)
+        except Exception as error:
+            # safetensors reports a full disk with an error type of its own.
+            raise StorageError(f"{out}: cannot be written: {error}") from error
+        tokenizer.save_pretrained(scratch)
+        write_text(scratch / "load.py", inspect.getsource(standalone_loader))
+        for stale in out.glob("model*.safetensors*"):
+            stale.unlink()
+        files = [path.replace(out / path.name) for path in sorted(scratch.iterdir())]
+    how = (
+        "It loads with AutoModelForCausalLM.from_pretrained, or with `from load import load`."
+        if is_standard
+        else "Its MLPs differ in width, which a config cannot state. Load it with `from load import load`."
+    )
+    storage = "The weights are rounded but stored as floats: it has the design's accuracy, not its size."
+    if any(fmt.activations for _, fmt in spec.plan.stored()):
+        storage += " Activations are not rounded."
+    notes = [how, storage, *channel_notes(spec), *warnings]
+    parameters = sum(parameter.numel() for parameter in module.parameters())
+    return Exported(
+        files, [shlex.join(["python", "load.py", "Once upon a time"])], notes, {"parameters": parameters}
+    )
+
+
+def _state_width(config: Any, spec: Specification) -> bool:
+    """Put the MLPs' new width in ``config``, and say whether it then describes the model."""
+    levels = {spec.plan.levels[index] for index in spec.plan.new_numbers}
+    if levels == {NONE}:
+        return True
+    downs = [shape for shape in spec.model.tensor_shapes if is_down_projection(shape)]
+    key = next((key for key in _WIDTH_KEYS if hasattr(config, key)), None)
+    if len(levels) > 1 or len(downs) > 1 or downs[0].experts > 1 or key is None:
+        return False
+    setattr(config, key, (pruned_shape(downs[0], levels.pop()) or downs[0]).columns)
+    return True

@@ -1,0 +1,1 @@
+"""Building a design and measuring it against its prediction."""

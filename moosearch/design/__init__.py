@@ -1,0 +1,1 @@
+"""What a design is made of: formats, engines, pruning, the plan and the deployment."""

@@ -1,0 +1,83 @@
+# What each engine can load, and how it runs a model. The fields are those of engines.Engine.
+llama.cpp:
+  summary: GGUF files on GPUs, Apple silicon and CPUs
+  source: llama.cpp f5e6915c2, src/llama-quant.cpp and gguf-py
+  family: ggml
+  uncompressed: F16
+  unsearched_formats: [F32, BF16, MXFP4]
+  other_spellings: {FP16: F16, FP32: F32}
+  unquantized_bytes: 4
+  stores_buffers: true
+  pruning: [none, drop]
+  drop_renumbers_blocks: true
+  # A cached row is one head wide, and its blocks hold 32 values.
+  kv_bits: {F16: 16, Q8_0: 8.5, Q4_0: 4.5}
+  kv_group: 32
+  splits: [layer]
+  vendors: [nvidia, amd, apple, cpu]
+  refused_architectures: [opt]
+  other_names: [llamacpp]
+  places_layers: true
+  traits: {pass_tokens: 512, activation_bytes: 4, runtime_mib: 256, reserves_all_logits: true,
+           embedding_on_host: true, accumulates_in_fp16: true, least_streamed_tokens: 32, blocks_in_order: true}
+
+vllm: &vllm
+  summary: batched serving on NVIDIA and AMD GPUs
+  source: vLLM 0.35.0 and compressed-tensors ac8e2ba8; which schemes run on ROCm was not checked
+  family: compressed-tensors
+  uncompressed: BF16
+  unsearched_formats: [F16]
+  other_spellings: {FP16: F16, INT8: W8A8, FP8_DYNAMIC: FP8}
+  kept_roles: [token_embd, output]
+  fused:
+    - [attn_q, attn_k, attn_v]
+    - [attn_q_a, attn_kv_a_mqa]
+    - [ffn_gate, ffn_up]
+    - [ffn_gate_shexp, ffn_up_shexp]
+    - [ffn_gate_exps, ffn_up_exps, ffn_down_exps]
+  whole_groups: true
+  pruning: [none, drop]
+  kv_bits: {F16: 16, FP8: 8}
+  splits: [tensor, pipeline]
+  vendors: [nvidia, amd]
+  least_compute_capability: 7.5
+  # Before 8.9, FP8 loads as weight-only through the Marlin kernel, which is NVIDIA's alone.
+  weight_only_fp8_vendors: [nvidia]
+  refused_from_compute_capability: {W8A8: 10.0}
+  traits: {pass_tokens: 8192, runtime_mib: 1024, memory_share: 0.92}
+
+tensorrt-llm:
+  <<: *vllm
+  summary: batched serving on NVIDIA GPUs
+  source: vLLM's storage and fusion rules, taken to hold here too; the device limits are unverified
+  vendors: [nvidia]
+  least_compute_capability: 8.0
+  weight_only_fp8_vendors: []
+  refused_from_compute_capability: {}
+  other_names: [trtllm]
+  traits: {pass_tokens: 8192, runtime_mib: 1024, memory_share: 0.95}
+
+qnn:
+  summary: fixed graphs on a Snapdragon's HTP
+  source: pytorch/executorch 004c2a67, backends/qualcomm; aimet-onnx 2.42.0
+  family: qnn
+  uncompressed: FP16
+  other_spellings: {F16: FP16, INT8: W8A8}
+  pruning: [none, drop]
+  kv_bits: {F16: 16, INT8: 8}
+  splits: []
+  vendors: [qualcomm]
+  traits: {pass_tokens: 128, runtime_mib: 128, fixed_shapes: true}
+
+generic:
+  summary: an imagined runtime that runs any mix, for design studies
+  source: defined here
+  family: affine
+  uncompressed: FP16
+  other_spellings: {F16: FP16, BF16: FP16, F32: FP32}
+  pruning: [none, low, medium, high, drop]
+  kv_bits: {F16: 16, INT8: 8}
+  splits: [tensor, pipeline]
+  vendors: [nvidia, amd, apple, qualcomm, cpu]
+  places_layers: true
+  traits: {pass_tokens: 2048, runtime_mib: 256}

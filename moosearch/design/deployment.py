@@ -1,0 +1,124 @@
+"""Where one copy of a model runs, and what it is asked to do."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from moosearch.hardware.cluster.cluster import DEVICES_PER_SERVER, MAX_CLUSTER_DEVICES, Cluster
+from moosearch.hardware.cluster.collectives import allreduce_seconds
+from moosearch.hardware.cluster.links import Link
+from moosearch.hardware.device import Device
+
+#: ``tensor`` cuts every matrix. ``layer`` and ``pipeline`` give each device whole blocks; only a pipeline
+#: keeps several parts of the batch in flight. ``tensor+pipeline`` is one tensor group in each node.
+SPLITS = ("tensor", "layer", "pipeline", "tensor+pipeline")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One request."""
+
+    #: 0 stands for decoding alone, as a benchmark times it.
+    prompt_tokens: int = 512
+    output_tokens: int = 256
+    #: The KV cache to set aside for each request, if not just its own tokens.
+    context_tokens: int | None = None
+    #: Memory kept free on each device.
+    reserve_gib: float = 0.0
+    #: Tokens already in the cache when the prompt starts, as in a benchmark run at a depth.
+    cached_tokens: int = 0
+
+    @property
+    def reserved_tokens(self) -> int:
+        return self.context_tokens or self.cached_tokens + self.prompt_tokens + self.output_tokens
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """Everything about a design that is not a choice for a layer."""
+
+    device: Device
+    devices: int = 1
+    #: Requests in flight at all times.
+    batch: int = 1
+    kv_cache: str = "F16"
+    split: str = "tensor"
+    cluster: Cluster | None = None
+
+    @property
+    def ranks(self) -> int:
+        """The devices that software sees."""
+        return self.devices * self.device.dies
+
+    @cached_property
+    def fabric(self) -> Cluster:
+        """The links between the ranks."""
+        cluster = self.cluster or Cluster(nodes=math.ceil(self.devices / DEVICES_PER_SERVER))
+        return cluster.built_of(self.device, self.devices)
+
+    @property
+    def tensor_parallel(self) -> int:
+        """The ranks that share each matrix."""
+        if self.split == "tensor+pipeline":
+            return min(self.ranks, self.fabric.devices_per_node)
+        return self.ranks if self.split == "tensor" else 1
+
+    @property
+    def stages(self) -> int:
+        """The groups of ranks that each hold a run of blocks."""
+        return math.ceil(self.ranks / self.tensor_parallel)
+
+    @property
+    def groups_in_flight(self) -> int:
+        """The parts into which the batch is cut, to keep the stages busy at once."""
+        return 1 if self.split == "layer" else min(self.stages, self.batch)
+
+    def simplified(self) -> "Deployment":
+        """The same under its plainest name: ``tensor+pipeline`` with one part trivial is just the other."""
+        if self.split != "tensor+pipeline" or self.devices > MAX_CLUSTER_DEVICES:
+            return self
+        if self.stages == 1:
+            return replace(self, split="tensor")
+        return replace(self, split="pipeline") if self.tensor_parallel == 1 else self
+
+    def allreduce_seconds(self, message_bytes: float) -> float:
+        """One all-reduce within a tensor group. It is 0 where `refusals` says that there is no link."""
+        if self.tensor_parallel == 1 or not self._is_joined:
+            return 0.0
+        return allreduce_seconds(self.fabric, self.tensor_parallel, message_bytes)
+
+    def handover_seconds(self, message_bytes: float) -> float:
+        """Passing activations on from each stage to the next, added up."""
+        if self.stages == 1 or not self._is_joined:
+            return 0.0
+        return sum(
+            self.fabric.behaviour(link.kind).launch_us * 1e-6 + link.seconds(message_bytes)
+            for link in self._stage_links
+        )
+
+    def refusals(self) -> list[str]:
+        """Why this hardware cannot be put together, whatever the engine and the model."""
+        if self.devices > (self.cluster.size if self.cluster else MAX_CLUSTER_DEVICES):
+            return [
+                f"The cluster has {self.cluster.size} devices, not {self.devices}."
+                if self.cluster
+                else f"One copy of a model can use at most {MAX_CLUSTER_DEVICES:,} devices."
+            ]
+        if not self._is_joined:
+            return [f"No link joins several of {self.device.name} to serve one model."]
+        if self.ranks % self.tensor_parallel:
+            whole = self.tensor_parallel // self.device.dies
+            return [f"A tensor+pipeline split needs whole nodes of {whole} devices, and has {self.devices}."]
+        return []
+
+    @cached_property
+    def _stage_links(self) -> list[Link]:
+        starts = range(self.tensor_parallel, self.ranks, self.tensor_parallel)
+        return [self.fabric.link_between(start - 1, start) for start in starts]
+
+    @cached_property
+    def _is_joined(self) -> bool:
+        if self.ranks == 1 or self.devices > MAX_CLUSTER_DEVICES:
+            return self.ranks == 1
+        linked = all(link.bytes_per_s for link in self._stage_links)
+        return linked and math.isfinite(allreduce_seconds(self.fabric, self.tensor_parallel, 1.0))

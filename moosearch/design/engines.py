@@ -1,0 +1,217 @@
+"""Inference engines as data: what each can store, fuse, prune and split, and where it runs.
+
+Each ``*_refusal`` gives a sentence that says why the engine would not load something, or None if it would.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from pydantic import ConfigDict
+
+from moosearch.design.formats import Format, family_formats
+from moosearch.design.plan import Plan
+from moosearch.design.pruning import DROP, kept_small_parameters, pruned_shape
+from moosearch.hardware.device import Device
+from moosearch.inputs.documents import read_package_data
+from moosearch.inputs.names import lookup
+from moosearch.inputs.schema import from_plain
+from moosearch.models.language import LanguageModel
+from moosearch.models.tensors import Tensor, TensorShape
+
+
+@dataclass(frozen=True)
+class Traits:
+    """How an engine runs a model, for time and memory."""
+
+    #: The most prompt tokens in one pass through the model.
+    pass_tokens: int
+    #: What the engine holds on each device beside the model: kernels, workspaces and captured graphs.
+    runtime_mib: float
+    #: The share of a device's visible memory that it lets itself use.
+    memory_share: float = 1.0
+    activation_bytes: int = 2
+    #: Whether it keeps room for the logits of a whole pass, and not only of the tokens that it samples.
+    reserves_all_logits: bool = False
+    embedding_on_host: bool = False
+    #: Whether its 16-bit products also add up in 16 bits, which doubles their peak on a GeForce card.
+    accumulates_in_fp16: bool = False
+    #: Whether graphs are compiled for one size: each pass is padded, and attends to the whole context.
+    fixed_shapes: bool = False
+    #: From this many tokens in a pass, it copies host weights to its first GPU and multiplies there.
+    least_streamed_tokens: int | None = None
+    #: Whether the last blocks go to the GPUs, in order, and it works on one batch at a time.
+    blocks_in_order: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    """An entry of ``data/engines.yaml``."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+    name: str
+    summary: str
+    source: str
+    #: The family of its formats, and the format of a layer that is left alone.
+    family: str
+    uncompressed: str
+    pruning: Sequence[str]
+    #: The bits of one cached value, with scales, in each KV format. ``F16`` is the default.
+    kv_bits: Mapping[str, float]
+    #: How it spreads a model over devices, the default first: ``layer``, ``tensor`` or ``pipeline``.
+    splits: Sequence[str]
+    vendors: Sequence[str]
+    traits: Traits
+    other_names: Sequence[str] = ()
+    #: Whether it can spread one model over unlike devices.
+    places_layers: bool = False
+    #: Formats that a search uses only when asked, since another is as good in every way.
+    unsearched_formats: Sequence[str] = ()
+    other_spellings: Mapping[str, str] = field(default_factory=dict)
+    #: The bytes of each norm, bias and router weight, and whether a model's `buffer_values` are stored too.
+    unquantized_bytes: int = 2
+    stores_buffers: bool = False
+    #: The roles that recipes leave at 16 bits. Only a plan can quantise them.
+    kept_roles: Sequence[str] = ()
+    #: The roles that become one matrix within a block, and so share a format.
+    fused: Sequence[Sequence[str]] = ()
+    #: Whether each device's part of a row must hold whole quantisation groups.
+    whole_groups: bool = False
+    #: Whether dropping a block shifts the later ones into its place in per-block patterns.
+    drop_renumbers_blocks: bool = False
+    kv_group: int = 1
+    refused_architectures: Sequence[str] = ()
+    least_compute_capability: float = 0.0
+    weight_only_fp8_vendors: Sequence[str] = ()
+    refused_from_compute_capability: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def formats(self) -> dict[str, Format]:
+        return family_formats(self.family)
+
+    @property
+    def default_formats(self) -> list[Format]:
+        return [fmt for name, fmt in self.formats.items() if name not in self.unsearched_formats]
+
+    @property
+    def format_spellings(self) -> dict[str, Format]:
+        return self.formats | {typed: self.formats[name] for typed, name in self.other_spellings.items()}
+
+    @property
+    def kv_spellings(self) -> dict[str, str]:
+        return {name: name for name in self.kv_bits} | dict.fromkeys(("FP16", "BF16"), "F16")
+
+    def format(self, name: str) -> Format:
+        """The format that ``name`` spells, in any case."""
+        return lookup(name, self.format_spellings, f"{self.name} format")
+
+    def arithmetic(self, fmt: Format, device: Device) -> str:
+        """What matrix products in ``fmt`` run in on ``device``. Without that type, it is weight-only."""
+        has = {"fp8": device.fp8_tflops, "int8": device.int8_tops}.get(fmt.arithmetic, True)
+        return fmt.arithmetic if has else "fp16"
+
+    def units(self, model: LanguageModel) -> list[list[Tensor]]:
+        """The tensors of ``model``, in groups that must share a format."""
+        leader = {role: roles[0] for roles in self.fused for role in roles}
+        units: dict[tuple[int | None, str], list[Tensor]] = {}
+        for tensor in model.tensors:
+            role = tensor.shape.role
+            units.setdefault((tensor.block, leader.get(role, role)), []).append(tensor)
+        return list(units.values())
+
+    def fixed_bytes(self, model: LanguageModel) -> int:
+        """What is stored outside the blocks and the tensors."""
+        return self.unquantized_bytes * (
+            model.unquantized_parameters + self.stores_buffers * model.buffer_values
+        )
+
+    def stored_bytes(self, plan: Plan) -> int:
+        shapes = ((pruned_shape(tensor.shape, plan.level(tensor)), fmt) for tensor, fmt in plan.stored())
+        small = self.unquantized_bytes * sum(map(kept_small_parameters, plan.model.blocks, plan.levels))
+        return self.fixed_bytes(plan.model) + small + sum(fmt.stored_bytes(s) for s, fmt in shapes if s)
+
+    def model_refusal(self, model: LanguageModel) -> str | None:
+        if model.architecture in self.refused_architectures:
+            return f"{self.name} cannot load the {model.architecture} architecture."
+        return None
+
+    def device_refusal(self, device: Device) -> str | None:
+        if device.vendor not in self.vendors:
+            others = ", ".join(name for name, engine in engines().items() if device.vendor in engine.vendors)
+            return f"{self.name} does not run on {device.name}; these do: {others}."
+        capability = device.compute_capability
+        if capability is not None and capability < self.least_compute_capability:
+            return (
+                f"{self.name} needs compute capability {self.least_compute_capability}, "
+                f"and {device.name} has {capability}."
+            )
+        return None
+
+    def format_refusal(self, fmt: Format, device: Device) -> str | None:
+        lacks_fp8 = fmt.arithmetic == "fp8" and not device.fp8_tflops
+        if lacks_fp8 and device.vendor not in self.weight_only_fp8_vendors:
+            return f"{self.name} needs FP8 arithmetic for {fmt.name}, and {device.name} has none."
+        limit = self.refused_from_compute_capability.get(fmt.name)
+        if limit and (device.compute_capability or 0.0) >= limit:
+            return f"{self.name} refuses {fmt.name} from compute capability {limit} on, as on {device.name}."
+        return None
+
+    def split_refusal(self, model: LanguageModel, ranks: int, split: str) -> str | None:
+        """About spreading ``model`` over ``ranks`` devices, as software counts them."""
+        if ranks == 1:
+            return None
+        if not self.splits:
+            return f"{self.name} runs on one device only."
+        if split not in self.splits:
+            return f"{self.name} has no {split} split; it has: {', '.join(self.splits)}."
+        if split != "tensor":
+            too_few = len(model.blocks) < ranks
+            return f"{len(model.blocks)} blocks cannot be spread over {ranks} devices." if too_few else None
+        causes = filter(None, (block.mixer.undivided_by(ranks) for block in model.distinct_blocks))
+        return next(
+            (f"A tensor split over {ranks} devices does not divide {cause}." for cause in causes), None
+        )
+
+    def tensor_refusal(self, shape: TensorShape, fmt: Format, tensor_parallel: int = 1) -> str | None:
+        parts = tensor_parallel if shape.is_split_by_input else 1
+        if not self.whole_groups or not fmt.group or shape.columns % (fmt.group * parts) == 0:
+            return None
+        cut = f"split over {parts} devices " if parts > 1 else ""
+        return (
+            f"{self.name} cannot load {shape.role} in {fmt.name}: its {shape.columns} inputs {cut}do not "
+            f"make whole quantisation groups of {fmt.group}."
+        )
+
+    def kv_refusal(self, model: LanguageModel, kv_cache: str) -> str | None:
+        if kv_cache not in self.kv_bits:
+            return f"{self.name} has no {kv_cache} KV cache; it has: {', '.join(self.kv_bits)}."
+        widths = {width for own in model.attentions for width in (own.key_dim, own.value_dim)}
+        if self.kv_bits[kv_cache] < 16 and any(width % self.kv_group for width in widths):
+            return f"A {kv_cache} KV cache needs heads whose width is a multiple of {self.kv_group}."
+        return None
+
+    def pruning_refusal(self, model: LanguageModel, block: int, level: str) -> str | None:
+        if level not in self.pruning:
+            return f"{self.name} cannot load the pruning level {level}; it has: {', '.join(self.pruning)}."
+        if level != DROP or not self.drop_renumbers_blocks:
+            return None
+        # Every later block moves down one place, and takes on the window and the kind of MLP of that place.
+        if len(model.distinct_blocks) > 1 and len(set(model.blocks[block:])) > 1:
+            return (
+                f"{self.name} renumbers the blocks after a dropped one, which would upset this model's "
+                "pattern of sliding-window or dense blocks."
+            )
+        return None
+
+
+@cache
+def engines() -> dict[str, Engine]:
+    entries = read_package_data(__package__, "engines.yaml")
+    return {name: from_plain(Engine, {"name": name} | entry) for name, entry in entries.items()}
+
+
+def load_engine(name: str) -> Engine:
+    """The engine that ``name`` spells, in any case."""
+    spellings = engines() | {other: engine for engine in engines().values() for other in engine.other_names}
+    return lookup(name, spellings, "engine")

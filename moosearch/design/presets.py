@@ -1,0 +1,97 @@
+"""What one would choose without a search: a uniform format, or one of llama.cpp's named mixes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from moosearch.design.engines import Engine
+from moosearch.design.formats import Format
+from moosearch.errors import InputError
+from moosearch.inputs.documents import read_package_data
+from moosearch.inputs.names import lookup
+from moosearch.models.language import LanguageModel
+
+#: Put before a name that is both a preset and a format, it means the format.
+PURE = "pure-"
+
+
+def _family(engine: Engine) -> Mapping[str, Any]:
+    families = read_package_data(__package__, "presets.yaml")
+    return dict(families.get(engine.family, {"shared": [], "presets": {}}))
+
+
+def preset_names(engine: Engine, *, imatrix: bool = True) -> list[str]:
+    """The engine's presets; without ``imatrix``, those that can be built without one."""
+    presets = _family(engine)["presets"]
+    return [name for name, preset in presets.items() if imatrix or not preset.get("needs_imatrix")]
+
+
+def uniform_name(engine: Engine, fmt: Format) -> str:
+    """What to call ``fmt`` in every layer, so that it is not taken for a preset."""
+    return PURE + fmt.name if fmt.name in preset_names(engine) else fmt.name
+
+
+def match_precision(engine: Engine, name: str) -> str:
+    """The proper spelling of a preset or a uniform format.
+
+    >>> from moosearch.design.engines import load_engine
+    >>> [match_precision(load_engine("llama.cpp"), name) for name in ("q4_0", "pure-q4_0", "pure-Q4_K")]
+    ['Q4_0', 'pure-Q4_0', 'Q4_K']
+    """
+    presets = {preset: preset for preset in preset_names(engine)}
+    if name in presets:
+        return name
+    uniform = {typed: uniform_name(engine, fmt) for typed, fmt in engine.format_spellings.items()}
+    pure = {PURE + typed: proper for typed, proper in uniform.items()}
+    return lookup(name, uniform | presets | pure, f"{engine.name} precision")
+
+
+def precision_formats(
+    model: LanguageModel, engine: Engine, precision: str, *, imatrix: bool = False
+) -> list[Format]:
+    """The format in which a preset or a uniform format stores each of the model's tensors."""
+    name = match_precision(engine, precision)
+    if name not in preset_names(engine):
+        fmt = engine.format(name.removeprefix(PURE))
+        kept = fmt if fmt.is_lossless else engine.format(engine.uncompressed)
+        return [kept if t.shape.role in engine.kept_roles else fmt.stored_as(t.shape) for t in model.tensors]
+    if name not in preset_names(engine, imatrix=imatrix):
+        raise InputError(f'{name} cannot be built without an importance matrix. Set "imatrix: true".')
+    family = _family(engine)
+    preset, traits = family["presets"][name], _traits(model, imatrix)
+    rules = [
+        rule
+        for rule in (*preset.get("rules", ()), *family["shared"])
+        if rule.get("when", "") in traits and rule.get("unless") not in traits
+    ]
+    rules_of: dict[str | None, list[Mapping[str, Any]]] = {}
+    for rule in rules:
+        rules_of.setdefault(rule["tensors"], []).append(rule)
+    known, formats = engine.formats, []
+    for tensor in model.tensors:
+        chosen, shape = preset["base"], tensor.shape
+        kind = "head" if shape.looked_up and shape.multiplied else family["kinds"].get(shape.role)
+        for rule in rules_of.get(kind, ()):
+            if _reaches(rule, tensor.block or 0, len(model.blocks)) and chosen in rule.get("from", [chosen]):
+                chosen = rule["use"]
+        formats.append(known[chosen].stored_as(shape))
+    return formats
+
+
+def _traits(model: LanguageModel, imatrix: bool) -> set[str]:
+    queries_a_key = next((own.heads / own.kv_heads for own in model.attentions), 1)
+    holds = {
+        "": True,
+        "imatrix": imatrix,
+        "falcon": model.architecture == "falcon",
+        "4_queries_a_key": queries_a_key >= 4,
+        "8_experts": any(shape.experts == 8 for shape in model.tensor_shapes),
+        "70b": len(model.blocks) == 80 and (model.architecture == "qwen2" or queries_a_key > 1),
+    }
+    return {trait for trait, has in holds.items() if has}
+
+
+def _reaches(rule: Mapping[str, Any], block: int, blocks: int) -> bool:
+    eighth = blocks // 8
+    if rule.get("favoured"):
+        return block < eighth or block >= 7 * blocks // 8 or (block - eighth) % 3 == 2
+    return bool(block < rule.get("first", blocks // rule.get("first_of", 1)))

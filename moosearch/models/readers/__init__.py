@@ -1,0 +1,1 @@
+"""Readers for configs, checkpoints, ONNX files and layer tables."""

@@ -1,0 +1,1 @@
+"""A run on disk: its folder, its formats, and opening it again."""

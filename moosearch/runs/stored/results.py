@@ -1,0 +1,57 @@
+"""The tables of a search as it stands."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from moosearch.runs.describing import design_table
+from moosearch.runs.stored.folder import Results
+from moosearch.search.archive import thin
+from moosearch.search.batch import Batch, nondominated
+from moosearch.search.driver import Search
+from moosearch.search.evaluator import RememberingEvaluator
+from moosearch.search.progress import ProgressLog
+
+_MOST_DESIGNS_PER_BASELINE = 200
+
+
+def results_of(
+    search: Search, log: ProgressLog, baselines: pd.DataFrame, picks: Mapping[str, list[int]]
+) -> Results:
+    """``picks`` are the genes of saved designs, whose names no other design may take."""
+    problem, archive = search.problem, search.state.archive
+    designs = archive[np.lexsort(archive.scores.T[::-1])]
+    front = designs[designs.violation <= 0]
+    table = design_table(problem, front, taken=picks)
+    for name, genes in picks.items():
+        table.loc[(front.genes == genes).all(axis=1), "name"] = name
+    sample = search.state.sample
+    sample = sample[np.unique(sample.scores, axis=0, return_index=True)[1]]
+    on_front = set(map(bytes, front.scores))
+    is_beaten = ~nondominated(np.vstack([front.scores, sample.scores]))[len(front) :]
+    dominated = sample[
+        is_beaten & np.array([bytes(row) not in on_front for row in sample.scores], dtype=bool)
+    ]
+    progress = pd.DataFrame(log.rows, columns=log.columns).astype({"evaluations": int, "front_size": int})
+    return Results(designs, table, baselines, design_table(problem, dominated), progress)
+
+
+def baseline_table(search: Search) -> pd.DataFrame:
+    """The baselines that can run, with their label and whether they meet the limits.
+
+    Those of an expensive problem are listed only if the search has evaluated them.
+    """
+    evaluator = search.evaluator
+    labels: list[str] = []
+    batches = [evaluator.empty()]
+    for label, genes in search.problem.baselines():
+        genes = np.atleast_2d(genes)
+        batch = evaluator.recall(genes) if isinstance(evaluator, RememberingEvaluator) else evaluator(genes)
+        batch = batch[batch.values[:, -1] <= 0]
+        if len(batch) > _MOST_DESIGNS_PER_BASELINE:
+            batch = batch[thin(batch.scores, search.problem.niches(batch.genes), _MOST_DESIGNS_PER_BASELINE)]
+        labels += [label] * len(batch)
+        batches.append(batch)
+    designs = Batch.concatenate(batches)
+    return design_table(search.problem, designs).assign(baseline=labels, meets_limits=designs.violation <= 0)

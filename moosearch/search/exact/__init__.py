@@ -1,0 +1,1 @@
+"""What sums over layers allow: look-up tables, seeds, and proven bounds."""

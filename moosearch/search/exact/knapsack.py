@@ -1,0 +1,205 @@
+"""One deployment of an additive problem, seen as a multiple-choice knapsack."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from moosearch.arrays import Floats, Genes, Indices, Mask, Values
+from moosearch.search.exact.additive import Additive
+from moosearch.search.exact.tables import Tables
+from moosearch.search.need import Limit
+
+_BISECTIONS = 56
+_SLACK = 1e-9
+
+
+@dataclass(frozen=True)
+class Row:
+    """The constraint ``sign * total <= most``."""
+
+    total: str
+    sign: float
+    most: float
+
+
+class Allowances:
+    """The range in which limits and caps hold each total, for all deployments at once.
+
+    Limits on a metric without a driver are left out, which only widens the ranges.
+    """
+
+    def __init__(self, additive: Additive, limits: Sequence[Limit]) -> None:
+        self.additive = additive
+        self._deployments = np.arange(len(additive.tables_of))
+        extents = [_extents(tables) for tables in additive.all_tables]
+        totals = list(dict.fromkeys(total for tables in additive.all_tables for total in tables.fixed))
+        absent = [np.zeros((2, tables.deployments)) for tables in additive.all_tables]
+        reach = {
+            total: np.hstack([own.get(total, none) for own, none in zip(extents, absent, strict=True)])
+            for total in totals
+        }
+        #: total -> [deployment]: no design has less, and none has more.
+        self.least = {total: both[0] for total, both in reach.items()}
+        self.most = {total: both[1] for total, both in reach.items()}
+        self.floor = {total: np.full(len(self._deployments), -np.inf) for total in totals}
+        self.ceiling = {total: additive.caps.get(total, -self.floor[total]).copy() for total in totals}
+        for limit in limits:
+            if limit.metric.name in additive.drivers:
+                self._apply(limit)
+        #: [deployment]: False where one range alone already rules out every design.
+        self.open: Mask = np.all(
+            [
+                self.least[total] - _SLACK * np.abs(self.least[total]) <= self.ceiling[total]
+                for total in totals
+            ],
+            axis=0,
+        )
+
+    def metric_at(self, metric: str, totals: Floats, deployments: Indices | None = None) -> Floats:
+        """A metric on each deployment, were its driver at ``totals``."""
+        deployments = self._deployments if deployments is None else deployments
+        at: Values = {total: most[deployments] for total, most in self.most.items()}
+        with np.errstate(all="ignore"):
+            return self.additive.finish(deployments, at | {self.additive.drivers[metric]: totals})[metric]
+
+    def rows(self, deployment: int) -> list[Row]:
+        """The constraints that can bind on one deployment."""
+        rows = []
+        for total in self.least:
+            if self.ceiling[total][deployment] < self.most[total][deployment]:
+                rows.append(Row(total, 1.0, self.ceiling[total][deployment]))
+            if self.floor[total][deployment] > self.least[total][deployment]:
+                rows.append(Row(total, -1.0, -self.floor[total][deployment]))
+        return rows
+
+    def _apply(self, limit: Limit) -> None:
+        def is_met(totals: Floats) -> Mask:
+            return limit.excess(self.metric_at(limit.metric.name, totals)) <= 0
+
+        total = self.additive.drivers[limit.metric.name]
+        margin = _SLACK * np.abs(self.least[total]), _SLACK * np.abs(self.most[total])
+        low, high = self.least[total] - margin[0], self.most[total] + margin[1]
+        met_low, met_high = is_met(low), is_met(high)
+        low, high = _bisect(lambda middle: is_met(middle) == met_low, low, high)
+        ceiling = np.where(met_high, np.inf, np.where(met_low, high, -np.inf))
+        self.ceiling[total] = np.minimum(self.ceiling[total], ceiling)
+        self.floor[total] = np.maximum(self.floor[total], np.where(met_high & ~met_low, low, -np.inf))
+
+
+class Knapsack:
+    """The choices on one deployment. Arrays of choices are [layer, level, option]."""
+
+    def __init__(self, additive: Additive, deployment: int, rows: Sequence[Row]) -> None:
+        self.additive = additive
+        self.deployment = deployment
+        self.rows = list(rows)
+        which = int(additive.tables_of[deployment])
+        self.tables = additive.all_tables[which]
+        self._local = deployment - int(additive.first_deployment[which])
+        self._parts: dict[str, Floats] = {}
+        # A layer outside every group forms one of its own, so that all layers are treated alike.
+        loose = self.tables.group < 0
+        self.group: Indices = np.where(
+            loose, len(self.tables.levels) + np.cumsum(loose) - 1, self.tables.group
+        )
+        self.group_count = len(self.tables.levels) + int(loose.sum())
+        self._by_group = np.argsort(self.group, kind="stable")
+        self._used_groups, self._group_starts = np.unique(self.group[self._by_group], return_index=True)
+        #: The choices that exist, and that no single row rules out.
+        self.allowed: Mask = _existing(self.tables).transpose(0, 2, 1).copy()
+        for row in self.rows:
+            least, extra = self.regrets(row.sign * self.parts(row.total))
+            self.allowed &= least + extra <= self.room(row)
+        # Limits often rule out every level but the first, and then all later work is that much less.
+        level_count = 1 + np.flatnonzero(self.allowed.any(axis=(0, 2))).max(initial=0)
+        self.allowed = self.allowed[:, :level_count].copy()
+        self._parts = {total: parts[:, :level_count].copy() for total, parts in self._parts.items()}
+        self.is_empty = not np.isfinite(
+            self._sum_groups(np.where(self.allowed.any(axis=2), 0, np.inf)[None]).min(axis=2)
+        ).all()
+
+    def parts(self, total: str) -> Floats:
+        if total not in self._parts:
+            parts = self.tables.parts(total, self._local).transpose(0, 2, 1)[:, : self.allowed.shape[1]]
+            self._parts[total] = np.where(np.isfinite(parts), parts, 0.0).copy(order="C")
+        return self._parts[total]
+
+    def fixed(self, total: str) -> float:
+        return float(self.tables.fixed[total][self._local]) if total in self.tables.fixed else 0.0
+
+    def room(self, row: Row) -> float:
+        """What a row leaves for the layers."""
+        return row.most - row.sign * self.fixed(row.total) + 1e-13 * abs(row.most)
+
+    def cheapest(self, costs: Floats) -> tuple[Indices, Indices, Floats]:
+        """For each array of ``costs``: each layer's option, each group's level, and their least sum."""
+        costs = np.where(self.allowed, costs, np.inf)
+        option_by_level = costs.argmin(axis=3)
+        by_group = self._sum_groups(np.take_along_axis(costs, option_by_level[..., None], axis=3)[..., 0])
+        levels = by_group.argmin(axis=2)
+        options = np.take_along_axis(option_by_level, levels[:, self.group, None], axis=2)[..., 0]
+        return options, levels, by_group.min(axis=2).sum(axis=1)
+
+    def regrets(self, costs: Floats) -> tuple[float, Floats]:
+        """The least sum of ``costs``, and how much more any plan with each choice must cost."""
+        costs = np.where(self.allowed, costs, np.inf)
+        by_layer = costs.min(axis=2)
+        by_group = self._sum_groups(by_layer[None])[0]
+        least = by_group.min(axis=1, keepdims=True)
+        with np.errstate(invalid="ignore"):
+            extra = costs - by_layer[..., None] + (by_group - least)[self.group][..., None]
+        return float(least.sum()), np.where(np.isnan(extra), np.inf, extra)
+
+    def sums(self, parts: Floats, options: Indices, levels: Indices) -> Floats:
+        """The sum of ``parts`` for each plan."""
+        return np.asarray(parts[np.arange(len(parts)), levels[:, self.group], options].sum(axis=1))
+
+    def genes(self, options: Indices, levels: Indices) -> Genes:
+        return self.additive.join(self.deployment, options, levels[..., : len(self.tables.levels)])
+
+    def _sum_groups(self, by_layer: Floats) -> Floats:
+        by_group = np.zeros((len(by_layer), self.group_count, by_layer.shape[2]))
+        by_group[:, self._used_groups] = np.add.reduceat(
+            by_layer[:, self._by_group], self._group_starts, axis=1
+        )
+        return by_group
+
+
+def _existing(tables: Tables) -> Mask:
+    """[layer, option, level]: which entries of the tables are real choices."""
+    _, option_count, level_count = tables.shape
+    levels = np.append(tables.levels, 1)[tables.group]
+    has_option = np.arange(option_count) < tables.options[:, None]
+    return has_option[:, :, None] & (np.arange(level_count) < levels[:, None])[:, None, :]
+
+
+def _extents(tables: Tables) -> dict[str, Floats]:
+    """total -> [2, deployment]: its least and its most, were each layer free of its group."""
+    existing = _existing(tables)
+    extents = {}
+    for total, fixed in tables.fixed.items():
+        extent = np.array([fixed, fixed], dtype=float)
+        if total in tables.by_layer:
+            extent += _span(tables.by_layer[total], existing).sum(axis=1, keepdims=True)
+        if total in tables.by_kind:
+            table = tables.by_kind[total]
+            of_kind = np.zeros(table.shape[1:], dtype=bool)
+            np.logical_or.at(of_kind, tables.kind, existing)
+            kinds, counts = np.unique(tables.kind, return_counts=True)
+            extent += (_span(table[:, kinds], of_kind[kinds]) * counts).sum(axis=2)
+        extents[total] = extent
+    return extents
+
+
+def _span(table: Floats, existing: Mask) -> Floats:
+    least = table.min(axis=(-2, -1), where=existing, initial=np.inf)
+    return np.array([least, table.max(axis=(-2, -1), where=existing, initial=-np.inf)])
+
+
+def _bisect(is_like_low: Callable[[Floats], Mask], low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        like_low = is_like_low(middle)
+        low, high = np.where(like_low, middle, low), np.where(like_low, high, middle)
+    return low, high

@@ -1,0 +1,228 @@
+"""``calibrate``: fit the serving simulator to a user's measurements, and say how much that helped."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from moosearch.arrays import Floats
+from moosearch.errors import InputError
+from moosearch.inputs.schema import as_list
+from moosearch.inputs.storage import write_json
+from moosearch.inputs.text import PathLike
+from moosearch.simulators.calibration.adjust import DEVICES_OF_A_VENDOR, adjust, vendors_among
+from moosearch.simulators.calibration.fit import cross_validate
+from moosearch.simulators.calibration.measurements import Measurement, plain_roofline_ratios, ratios
+from moosearch.simulators.calibration.readers.sources import MAX_MEASUREMENT_ROWS, read_measurements
+from moosearch.simulators.calibration.setups import Setups, whole
+from moosearch.simulators.serving.fitted import Calibration, Grade, Quantity
+from moosearch.simulators.serving.parameters import Scope, parameters
+
+_TOO_FAST = (
+    "faster than the device's peaks allow (check its figures, the number of devices and the KV format, and "
+    "turn off prefix caching and speculative decoding)"
+)
+_MOST_FOLDS = 8
+#: A row that the fit misses by this factor is named. A parameter that moves by this one is listed.
+_SUSPECT_FACTOR, _NOTABLE_FACTOR = 1.5, 1.02
+_MOST_SUSPECTS = 5
+#: An error from fewer rows than this may be luck, so it can only widen the error bars.
+_ROWS_TO_NARROW_ERRORS = 5
+_QUANTITY_OF: dict[str, Quantity] = {
+    "prefill": "prefill",
+    "decode": "decode",
+    "request": "decode",
+    "power": "power",
+}
+
+
+@dataclass(frozen=True)
+class CalibrationReport:
+    """Errors are median absolute relative errors, as fractions."""
+
+    rows: int
+    #: What each fold of the cross-validation left out: a ``device``, a ``model and format``, or a ``row``.
+    left_out: str
+    error_before: float
+    #: On rows that the fit did not see. None if there is only one row.
+    error_after: float | None
+    #: The same for each engine, device and quantity.
+    groups: list[dict[str, Any]]
+    #: Each parameter that moved, on each engine and device.
+    changes: list[dict[str, Any]]
+    #: Why rows were not used, with how many.
+    skipped: dict[str, int]
+    warnings: list[str]
+    out: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        after = "not cross-validated" if self.error_after is None else f"{100 * self.error_after:.1f} %"
+        return f"Median error on {self.rows} rows: {100 * self.error_before:.1f} % before, {after} after."
+
+
+def calibrate(
+    table: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    model: PathLike | None = None,
+    hardware: PathLike | Sequence[PathLike] | None = None,
+    precision: str | None = None,
+    devices: int | None = None,
+    start: PathLike | None = None,
+) -> CalibrationReport:
+    """Fit the serving simulator to your own measurements.
+
+    Args:
+        table: One or more tables of measurements, or outputs of ``llama-bench`` or ``vllm bench serve``.
+        out: The file to write. Name it as ``calibration`` in a config.
+        model: The model, where a file does not say.
+        hardware: The device, likewise. It also adds devices that rows can name.
+        precision: The format or preset, likewise.
+        devices: The count of devices, likewise.
+        start: A calibration to start from. Default: the built-in one.
+
+    Example::
+
+        ms.calibrate("bench.json", "mine.json", model="llama-3.1-8b")
+    """
+    paths = [Path(path) for path in as_list(table)]
+    if any(os.path.realpath(path) == os.path.realpath(out) for path in paths):
+        raise InputError(f"{out}: the calibration would overwrite the measurements. Choose another file.")
+    if Path(out).is_dir():
+        raise InputError(f"{out}: this is a folder. Name a file for the calibration.")
+    initial = Calibration.load(start)
+    entries = [os.fspath(entry) for entry in as_list(hardware or [])]
+    count = None if devices is None else whole(devices, "devices", 1)
+    measurements: list[Measurement] = []
+    skipped: Counter[str] = Counter()
+    for path in paths:
+        setups = Setups(path.parent, os.fspath(model) if model else None, entries, precision, count)
+        measurements += read_measurements(path, setups)
+        skipped += setups.skipped
+        if len(measurements) > 2 * MAX_MEASUREMENT_ROWS:
+            raise InputError(f"more than the limit of {2 * MAX_MEASUREMENT_ROWS:,} measurements in all.")
+    if impossible := _faster_than_the_peaks(measurements):
+        skipped[_TOO_FAST] = len(impossible)
+        measurements = [entry for entry in measurements if entry not in impossible]
+    if not measurements:
+        reasons = "; ".join(skipped) or "no file was given"
+        raise InputError(f"{', '.join(map(str, paths))}: no row can be used: {reasons}.")
+
+    adjusted = adjust(measurements, initial)
+    left_out, fold_of = _folds(measurements)
+    before = ratios(measurements, initial)
+    after = cross_validate(measurements, fold_of, lambda seen: adjust(seen, initial))
+    is_validated = len(measurements) > 1
+    files = paths[0].name if len(paths) == 1 else f"{len(paths)} files"
+    source = f"{initial.source}, then to {len(measurements)} rows of {files}"
+    errors = _errors(measurements, after, initial)
+    write_json(out, replace(adjusted, errors=errors, source=source[-1000:]).to_dict())
+
+    rows_of: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for at, entry in enumerate(measurements):
+        rows_of[entry.scope[0], entry.scope[-1], entry.quantity].append(at)
+    groups = [
+        dict(zip(("engine", "hardware", "quantity"), key, strict=True))
+        | {"rows": len(rows), "error_before": _median_error(before[rows])}
+        | {"error_after": _median_error(after[rows]) if is_validated else None}
+        for key, rows in rows_of.items()
+    ]
+    return CalibrationReport(
+        rows=len(measurements),
+        left_out=left_out,
+        error_before=_median_error(before),
+        error_after=_median_error(after) if is_validated else None,
+        groups=groups,
+        changes=_changes(measurements, initial, adjusted),
+        skipped=dict(skipped),
+        warnings=_warnings(measurements, adjusted, _median_error(after) > _median_error(before) + 0.01),
+        out=os.fspath(out),
+    )
+
+
+def _faster_than_the_peaks(measurements: Sequence[Measurement]) -> set[Measurement]:
+    """A CPU's peaks are only estimates, so they rule nothing out."""
+    timed = [
+        entry
+        for entry in measurements
+        if entry.quantity != "power" and entry.deployment.device.vendor != "cpu"
+    ]
+    least = plain_roofline_ratios(timed) if timed else np.zeros(0)
+    return {entry for entry, ratio in zip(timed, least, strict=True) if ratio > 1}
+
+
+def _median_error(predicted_over_measured: Floats) -> float:
+    return float(np.median(np.abs(predicted_over_measured - 1)))
+
+
+def _folds(measurements: Sequence[Measurement]) -> tuple[str, Callable[[Measurement], Hashable]]:
+    """The largest unit that can be left out with enough remaining to learn from."""
+    vendors = vendors_among(measurements)
+    in_vendors = [entry for entry in measurements if entry.scope[:2] in vendors]
+    unit, keys = "row", list[Hashable](range(len(measurements)))
+    plans = [(entry.subject.model.name, entry.subject.formats) for entry in measurements]
+    if len(in_vendors) == len(measurements) and len({e.scope for e in in_vendors}) > DEVICES_OF_A_VENDOR:
+        unit, keys = "device", [entry.scope[-1] for entry in measurements]
+    elif len(set(plans)) > 2:
+        unit, keys = "model and format", list(plans)
+    fold = {key: at % _MOST_FOLDS for at, key in enumerate(dict.fromkeys(keys))}
+    by_entry = {entry: fold[key] for entry, key in zip(measurements, keys, strict=True)}
+    return unit, by_entry.__getitem__
+
+
+def _errors(measurements: Sequence[Measurement], held_out: Floats, initial: Calibration) -> dict[Scope, Any]:
+    """The stored errors, with those of each device that was measured replaced by its own."""
+    rows_of: dict[tuple[Scope, Quantity], list[int]] = defaultdict(list)
+    for at, entry in enumerate(measurements):
+        rows_of[entry.scope, _QUANTITY_OF[entry.quantity]].append(at)
+    errors = {
+        scope: {grade: dict(own) for grade, own in grades.items()} for scope, grades in initial.errors.items()
+    }
+    grades: tuple[Grade, ...] = ("measured", "inferred", "uncalibrated")
+    for (scope, quantity), rows in rows_of.items():
+        for grade in grades:
+            may_narrow = grade == "measured" and len(rows) >= _ROWS_TO_NARROW_ERRORS
+            least = 0.0 if may_narrow else initial.error(scope, grade, quantity) or 0.0
+            own = round(max(_median_error(held_out[rows]), least), 3)
+            errors.setdefault(scope, {}).setdefault(grade, {})[quantity] = own
+    return errors
+
+
+def _changes(
+    measurements: Sequence[Measurement], before: Calibration, after: Calibration
+) -> list[dict[str, Any]]:
+    return [
+        {
+            "engine": scope[0],
+            "hardware": scope[-1],
+            "parameter": name,
+            "before": float(old),
+            "after": float(new),
+        }
+        for scope in dict.fromkeys(entry.scope for entry in measurements)
+        for name, old, new in zip(parameters().column, before.values(scope), after.values(scope), strict=True)
+        if max(old / new, new / old) > _NOTABLE_FACTOR
+    ]
+
+
+def _warnings(measurements: Sequence[Measurement], adjusted: Calibration, is_worse: bool) -> list[str]:
+    fitted = ratios(measurements, adjusted)
+    factors = np.maximum(fitted, 1 / fitted)
+    warnings = [
+        f"{measurements[at].place}: the fit misses this row by a factor of {factors[at]:.1f}, and counts it "
+        "for little. Check its value and its set-up."
+        for at in np.argsort(-factors)[:_MOST_SUSPECTS]
+        if factors[at] > _SUSPECT_FACTOR
+    ]
+    if is_worse:
+        warnings.append(
+            "On rows that it had not seen, the fit did worse than its start. Measure more, or keep that."
+        )
+    return warnings

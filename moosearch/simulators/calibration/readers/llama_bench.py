@@ -1,0 +1,172 @@
+"""The results of llama.cpp's ``llama-bench``, saved with ``-o json``, ``-o jsonl`` or ``-o csv``."""
+
+import math
+import re
+from dataclasses import replace
+
+from moosearch.design.deployment import Deployment
+from moosearch.design.engines import Engine, load_engine
+from moosearch.design.presets import preset_names
+from moosearch.errors import InputError
+from moosearch.hardware.device import Device
+from moosearch.hardware.discovery import host_cpu
+from moosearch.inputs.names import quoted
+from moosearch.inputs.tables import Table
+from moosearch.models.catalogue import model_groups
+from moosearch.models.language import LanguageModel
+from moosearch.simulators.calibration.measurements import Measurement, Subject
+from moosearch.simulators.calibration.readers.speed_table import measurement_of
+from moosearch.simulators.calibration.setups import Row, Setups, UnusableRowError, kv_format, rows_of, whole
+
+COLUMNS = ("n_prompt", "n_gen", "avg_ts")
+
+_TEXTS = (
+    *("model_filename", "model_type", "cpu_info", "gpu_info", "type_k", "type_v", "split_mode"),
+    *("no_kv_offload", "tensor_buft_overrides", "devices", "tensor_split"),
+)
+_NUMBERS = ("n_depth", "n_gpu_layers", "n_cpu_moe", "n_ubatch", "n_threads", "model_n_params")
+#: Some files store a tied embedding twice, so counts of parameters can differ by that much.
+_PARAMETER_TOLERANCE = 0.02
+_SIZE_LETTERS = {"Small": "_S", "Medium": "_M", "Large": "_L"}
+
+
+def read_llama_bench(table: Table, setups: Setups) -> list[Measurement]:
+    rows = rows_of(table, _TEXTS, _NUMBERS, required=COLUMNS, signed=("n_gpu_layers",))
+    most_threads = max((row.numbers.get("n_threads", 0) for row in rows if _is_on_cpu(row)), default=0)
+
+    def read(row: Row) -> list[Measurement]:
+        if _is_on_cpu(row) and row.numbers.get("n_threads", 0) < most_threads:
+            raise UnusableRowError(f"it used fewer than the {most_threads:g} threads of other rows")
+        return [_read_row(row, setups)]
+
+    return setups.read_each(rows, read)
+
+
+def _read_row(row: Row, setups: Setups) -> Measurement:
+    engine = load_engine("llama.cpp")
+    subject = _subject(row, setups, engine)
+    prompt, generated, depth = (
+        whole(row.numbers.get(name, 0), name, 0) for name in ("n_prompt", "n_gen", "n_depth")
+    )
+    if not prompt and not generated:
+        raise InputError("n_prompt and n_gen are both 0.")
+    _refuse_other_setups(row, subject.model, prompt)
+    device, count = _devices(row, setups)
+    deployment = Deployment(device, count, 1, kv_format(row.texts["type_k"], engine), "layer")
+    rate = row.numbers["avg_ts"]
+    if prompt and generated:
+        # Its rate counts both kinds of token, and every generated one is a step after the prompt's own.
+        output = generated + 1
+        found = measurement_of(
+            subject, deployment, "output_tps", rate * output / (prompt + generated), prompt, output, depth
+        )
+    else:
+        found = measurement_of(
+            subject, deployment, "prefill_tps" if prompt else "decode_tps", rate, prompt, generated, depth
+        )
+    return replace(found, place=row.place)
+
+
+def _is_on_cpu(row: Row) -> bool:
+    layers = row.numbers.get("n_gpu_layers")
+    return (
+        layers == 0
+        or row.texts["devices"] == "none"
+        or bool(row.texts["cpu_info"] and not row.texts["gpu_info"])
+    )
+
+
+def _refuse_other_setups(row: Row, model: LanguageModel, prompt: int) -> None:
+    texts, numbers = row.texts, row.numbers
+    if texts["type_k"] != texts["type_v"]:
+        raise UnusableRowError("keys and values are cached in different formats")
+    usual = load_engine("llama.cpp").traits.pass_tokens
+    if min(numbers.get("n_ubatch", usual), prompt) != min(usual, prompt):
+        raise UnusableRowError(f"its passes are not of {usual} tokens (-ub)")
+    if _is_on_cpu(row):
+        return
+    if (
+        0 < numbers.get("n_gpu_layers", math.inf) <= len(model.blocks)
+        or numbers.get("n_cpu_moe")
+        or texts["no_kv_offload"].lower() in ("1", "true")
+        or texts["tensor_buft_overrides"] not in ("", "none")
+    ):
+        raise UnusableRowError("part of the model ran on the CPU")
+
+
+def _devices(row: Row, setups: Setups) -> tuple[Device, int]:
+    given = setups.given_devices
+    if _is_on_cpu(row):
+        if cpus := [device for device in given if device.vendor == "cpu"]:
+            return cpus[0], 1
+        if given:
+            raise UnusableRowError("it ran on the CPU, and --hardware names none")
+        if host_cpu().name not in (row.texts["cpu_info"] or host_cpu().name):
+            raise InputError(
+                f"it ran on another CPU than this machine's ({quoted(row.texts['cpu_info'])}). "
+                "Describe that one with --hardware FILE."
+            )
+        return host_cpu(), 1
+    names = [name.strip() for name in re.split(r"[,/](?![^(]*\))", row.texts["gpu_info"])]
+    count = len(names)
+    if row.texts["split_mode"] == "none":
+        count = 1
+    elif row.texts["devices"] not in ("", "auto"):
+        count = len(row.texts["devices"].split("/"))
+    elif shares := [share for share in row.texts["tensor_split"].split("/") if share.strip("0.")]:
+        count = len(shares)
+    if count > 1 and row.texts["split_mode"] not in ("", "layer"):
+        raise UnusableRowError(f"the split mode {quoted(row.texts['split_mode'])} is not simulated")
+    if len(given) != 1 and len(set(names)) > 1:
+        raise UnusableRowError("the machine has unlike GPUs, and --hardware does not say which ran it")
+    device = given[0] if len(given) == 1 else setups.device(names[0])
+    if device.vendor == "cpu" and names[0]:
+        raise UnusableRowError("it ran on a GPU, and --hardware names a CPU")
+    return device, setups.devices or max(count // device.dies, 1)
+
+
+def _subject(row: Row, setups: Setups, engine: Engine) -> Subject:
+    """The file itself gives each tensor's format. Without it, the model and the preset are worked out."""
+    file = row.texts["model_filename"]
+    if file.lower().endswith(".gguf") and setups.path(file):
+        subject = setups.subject(file, engine, "")
+    else:
+        name = setups.model_name or _model_with(row.numbers.get("model_n_params", 0), file, setups)
+        subject = setups.subject(name, engine, setups.precision or _preset(row.texts["model_type"]))
+    stated = row.numbers.get("model_n_params")
+    if stated and not _has_parameters(subject.model, stated, _PARAMETER_TOLERANCE):
+        raise InputError(
+            f"it measured a model of {stated:,.0f} parameters, and {subject.model.name} has "
+            f"{subject.model.parameters:,}."
+        )
+    return subject
+
+
+def _has_parameters(model: LanguageModel, stated: float, tolerance: float) -> bool:
+    second_copy = model.tied * model.vocabulary * model.hidden_size
+    return any(abs(model.parameters + extra - stated) <= tolerance * stated for extra in (0, second_copy))
+
+
+def _model_with(parameters: float, file: str, setups: Setups) -> str:
+    """The catalogue's model with just that many parameters, give or take a file's few buffers."""
+    for name in model_groups()["all"] if parameters else ():
+        if _has_parameters(setups.model(name), parameters, tolerance=1e-6):
+            return name
+    raise InputError(f"the model file {quoted(file)} is not here. Name the model with --model.")
+
+
+def _preset(model_type: str) -> str:
+    """The preset in llama.cpp's description of a model.
+
+    >>> _preset("llama 8B Q4_K - Medium"), _preset("llama 7B Q2_K - Medium"), _preset("gpt2 0.1B all F32")
+    ('Q4_K_M', 'Q2_K', 'F32')
+    """
+    found = re.search(r"\b(I?Q\d\w*|B?F16|F32|MXFP4)(?: - (Small|Medium|Large))?", model_type)
+    if not found:
+        raise InputError(f"no format is named in {quoted(model_type)}. Give one with --precision.")
+    if found[1] not in load_engine("llama.cpp").formats and found[1] not in preset_names(
+        load_engine("llama.cpp")
+    ):
+        raise UnusableRowError(f"the format {found[1]} is not simulated")
+    name = found[1] + _SIZE_LETTERS.get(found[2], "")
+    return "Q2_K" if name == "Q2_K_M" else name

@@ -1,0 +1,75 @@
+"""Telling the kinds of measurement file apart, and reading each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from moosearch.errors import InputError
+from moosearch.inputs.documents import parse_json
+from moosearch.inputs.names import fold
+from moosearch.inputs.tables import MAX_TABLE_BYTES, Table, parse_table
+from moosearch.inputs.text import PathLike, read_text
+from moosearch.simulators.calibration.measurements import Measurement
+from moosearch.simulators.calibration.readers import llama_bench, speed_table, vllm_bench
+from moosearch.simulators.calibration.setups import Setups
+
+MAX_MEASUREMENT_ROWS = 5000
+
+#: Each reader, under the columns that its files must have.
+_READERS: dict[tuple[str, ...], Callable[[Table, Setups], list[Measurement]]] = {
+    speed_table.COLUMNS: speed_table.read_speed_table,
+    llama_bench.COLUMNS: llama_bench.read_llama_bench,
+    vllm_bench.COLUMNS: vllm_bench.read_vllm_bench,
+}
+_HEADER_CHARACTERS = 20_000
+
+
+@dataclass(frozen=True)
+class _Results(Table):
+    """JSON records as a table. Its `lines` count the records."""
+
+    def place(self, row: int, column: str | None = None) -> str:
+        return f"{self.source}, result {self.lines[row]}" + (f', key "{column}"' if column else "")
+
+
+def read_measurements(path: PathLike, setups: Setups) -> list[Measurement]:
+    text, source = read_text(path, MAX_TABLE_BYTES), str(path)
+    records = _json_table(text, source) if text.lstrip().startswith(("[", "{")) else None
+    header = fold(",".join(records.columns) if records else text[:_HEADER_CHARACTERS])
+    if "avglatency" in header or "elapsedtime" in header:
+        raise InputError(
+            f"{source}: vLLM's latency and throughput benchmarks do not save what they ran. "
+            "Use `vllm bench serve --save-result`, or write a table of measurements."
+        )
+    if "|" in text[:_HEADER_CHARACTERS] and "t/s" in header:
+        raise InputError(f"{source}: llama-bench's own table leaves out too much. Run it with -o json.")
+    columns = max(_READERS, key=lambda names: sum(fold(name) in header for name in names))
+    table = records or parse_table(text, source, columns)
+    if len(table) > MAX_MEASUREMENT_ROWS:
+        raise _too_many(source)
+    return _READERS[columns](table, setups)
+
+
+def _json_table(text: str, source: str) -> Table:
+    """One record, a list of them, or one on each line."""
+    lines = [line for line in map(str.strip, text.splitlines()) if line]
+    if len(lines) > 1 and all(line.startswith("{") and line.endswith("}") for line in lines):
+        text = "[" + ",\n".join(lines) + "]"
+    data = parse_json(text, source).data
+    records = data if isinstance(data, list) else [data]
+    if not records or not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{source}: expected one or more results, each with keys and values.")
+    if len(records) > MAX_MEASUREMENT_ROWS:
+        raise _too_many(source)
+    columns = tuple(dict.fromkeys(key for record in records for key in record))
+    if len(columns) > _HEADER_CHARACTERS // 20:
+        raise InputError(f"{source}: {len(columns):,} different keys are not a benchmark's results.")
+    rows = [[_cell(record.get(key)) for key in columns] for record in records]
+    return _Results(source, columns, rows, list(range(1, len(rows) + 1)), ",")
+
+
+def _cell(value: object) -> str:
+    return "" if value is None or isinstance(value, list | dict) else str(value).strip()
+
+
+def _too_many(source: str) -> InputError:
+    return InputError(f"{source}: more than the limit of {MAX_MEASUREMENT_ROWS:,} measurements.")

@@ -1,0 +1,39 @@
+# What the serving simulator assumes before any fit. These are estimates; calibration.json holds the fit.
+
+# Each parameter's least, starting and greatest value, then its spread: how far a fit is expected to move it,
+# as a standard deviation of its logarithm.
+parameters:
+  bandwidth_share: [0.01, 0.85, 0.98, 0.12]   # of peak bandwidth, when reading weights
+  kv_share: [0.01, 0.75, 0.98, 0.2]           # of peak bandwidth, when reading the KV cache
+  arithmetic_share: [0.002, 0.65, 0.98, 0.3]  # of the peak, in 16-bit matrix products
+  attention_share: [0.002, 0.45, 0.95, 0.3]   # of the peak, in attention
+  narrow_cost: [0.1, 1.2, 30, 0.3]            # how much less of their own peak 8-bit products reach
+  weight_only_cost: [1.0, 1.25, 10, 0.15]     # how much slower 16-bit products are on quantised weights
+  unpack_tokens: [0.05, 16, 400, 0.7]         # unpacking a weight costs the arithmetic of this many tokens
+  exposed_share: [0.01, 0.15, 1.0, 0.5]       # of the shorter of traffic and arithmetic: the part not hidden
+  launch_us: [0.2, 3, 1000, 0.5]              # for each operation
+  step_us: [5, 300, 50000, 0.7]               # for each pass through the model
+  sequence_us: [0.5, 10, 5000, 0.7]           # for each token sampled
+  prefill_block_us: [1, 300, 10000, 0.5]      # the least that a block takes in a pass with prompt tokens
+  communication_cost: [0.5, 1.1, 4, 0.2]      # transfers inside an engine, against a bare benchmark's
+  idle_power: [0.08, 0.22, 0.5, 0.2]          # shares of TDP: while waiting,
+  memory_power: [0.1, 0.45, 0.9, 0.4]         # added when reading weights at peak bandwidth,
+  kv_power: [0.1, 0.55, 1.2, 0.4]             # added when attending to the KV cache at that rate,
+  arithmetic_power: [0.1, 0.65, 1.5, 0.4]     # and added while the arithmetic units work
+
+# Each quantised format's arithmetic, unpacking included, is also multiplied by a cost of its own. It starts at the
+# format's `arithmetic_cost`.
+format_cost: [0.1, 1.0, 10, 0.1]
+# Starting values that differ, by engine/vendor/memory.
+starting_values:
+  llama.cpp: {arithmetic_share: 0.4, attention_share: 0.2, narrow_cost: 1.3, weight_only_cost: 1.1,
+              kv_share: 0.6, sequence_us: 60, prefill_block_us: 60, unpack_tokens: 3}
+  llama.cpp/apple: {arithmetic_share: 0.7, attention_share: 0.35, launch_us: 6, unpack_tokens: 1}
+  llama.cpp/cpu: &cpu {bandwidth_share: 0.7, arithmetic_share: 0.5, attention_share: 0.25, narrow_cost: 2,
+                       unpack_tokens: 1, launch_us: 5, prefill_block_us: 5, exposed_share: 0.3}
+  generic/cpu: *cpu
+  generic/apple: {launch_us: 6, unpack_tokens: 1}
+  generic/qualcomm: &phone {bandwidth_share: 0.75, weight_only_cost: 1.05, unpack_tokens: 4,
+                            launch_us: 8, step_us: 1000, prefill_block_us: 10}
+  qnn: *phone
+

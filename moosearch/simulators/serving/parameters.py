@@ -1,0 +1,80 @@
+"""The roofline's parameters: their names, bounds and starting values, and the scopes that they hold for."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from moosearch.arrays import Floats
+from moosearch.design.engines import engines
+from moosearch.hardware.device import Device
+from moosearch.inputs.documents import read_package_data
+
+#: Engine, vendor, kind of memory, architecture and device id, or the first few of them. A value set for a
+#: scope holds for all within it that do not set their own.
+Scope = tuple[str, ...]
+
+POWER_PARAMETERS = ("idle_power", "memory_power", "kv_power", "arithmetic_power")
+FORMAT_PREFIX = "cost."
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """Every parameter, in the order of the columns of an array of values."""
+
+    column: dict[str, int]
+    least: Floats
+    start: Floats
+    greatest: Floats
+    #: How far a fit is expected to move each, as a standard deviation of its logarithm.
+    spread: Floats
+
+    def unbounded(self, values: Floats) -> Floats:
+        """``values`` on a scale without ends, on which a fit cannot leave the bounds."""
+        position = np.log(values / self.least) / np.log(self.greatest / self.least)
+        position = np.clip(position, 1e-6, 1 - 1e-6)
+        return np.asarray(np.log(position / (1 - position)))
+
+    @property
+    def unbounded_spread(self) -> Floats:
+        """`spread` on that scale, near the starting values."""
+        above, below = np.log(self.greatest / self.start), np.log(self.start / self.least)
+        return np.asarray(self.spread * (above + below) / (above * below))
+
+    def bounded(self, unbounded: Floats) -> Floats:
+        """The inverse of `unbounded`."""
+        position = (1 + np.tanh(unbounded / 2)) / 2
+        return np.asarray(self.least * (self.greatest / self.least) ** position)
+
+
+@cache
+def parameters() -> Parameters:
+    data = read_package_data(__package__, "serving.yaml")
+    least, _, *rest = data["format_cost"]
+    formats = {fmt.name: fmt for engine in engines().values() for fmt in engine.formats.values()}
+    rows = data["parameters"] | {
+        FORMAT_PREFIX + name: [least, fmt.arithmetic_cost, *rest]
+        for name, fmt in formats.items()
+        if not fmt.is_lossless
+    }
+    return Parameters({name: at for at, name in enumerate(rows)}, *np.array(list(rows.values()), float).T)
+
+
+def starting_values() -> dict[Scope, dict[str, float]]:
+    table, narrower = parameters(), read_package_data(__package__, "serving.yaml")["starting_values"]
+    widest: dict[Scope, dict[str, float]] = {(): dict(zip(table.column, table.start.tolist(), strict=True))}
+    return widest | {tuple(scope.split("/")): values for scope, values in narrower.items()}
+
+
+def scope_of(engine: str, device: Device) -> Scope:
+    """The narrowest scope of an engine on a device."""
+    return (engine, device.vendor, device.memory_kind, device.architecture or "unknown", device.id)
+
+
+def enclosing(scope: Scope) -> list[Scope]:
+    """``scope`` and all that hold it, the widest first.
+
+    >>> enclosing(("vllm", "amd"))
+    [(), ('vllm',), ('vllm', 'amd')]
+    """
+    return [scope[:length] for length in range(len(scope) + 1)]

@@ -1,0 +1,149 @@
+"""The front for any two numbers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+
+from moosearch.inputs.text import PathLike
+from moosearch.runs.run import Run, as_run
+from moosearch.views.front_data import Groups, PairView, groups_of, near_baselines, pair_view
+from moosearch.views.plots.drawing import (
+    finish_axis,
+    group_handles,
+    legend_beside,
+    legend_columns,
+    literal,
+    one_axes,
+)
+from moosearch.views.plots.footnote import note_prior
+from moosearch.views.plots.point_labels import label_points
+from moosearch.views.style import GREY, axis_title, colour, marker
+
+_MOST_OUTLINED_POINTS = 60
+_MOST_DOTTED_LINES = 8
+_OUTLINE = "#222222"
+
+
+def plot_front(
+    run: Run | PathLike,
+    x: str | None = None,
+    y: str | None = None,
+    *,
+    color: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The trade-off between two numbers, over the designs that it beats, with the baselines as stars.
+
+    Args:
+        run: A run, or its folder.
+        x: The number across. Default: size.
+        y: The number up. Default: accuracy.
+        color: The column of the front to colour by. Default: the hardware.
+        ax: The axes to draw on. Default: a new figure.
+
+    Example::
+
+        ms.plot_front(run, "cost", "latency")
+    """
+    run = as_run(run)
+    view = pair_view(run, x, y)
+    groups = groups_of(run.front, color)
+    is_own_figure = ax is None
+    ax = one_axes(ax, 7.6 + 1.9 * legend_columns(len(groups.names) + 5), 5.8)
+    if is_own_figure:
+        note_prior(ax, run, [view.x, view.y])
+    handles = [*group_handles(groups.names), *_draw_designs(ax, view, groups)]
+    in_range = np.vstack([view.points, near_baselines(view)])
+    finish_axis(ax, "x", axis_title(view.x), in_range[:, 0])
+    finish_axis(ax, "y", axis_title(view.y), in_range[:, 1])
+    # Poor designs would stretch the axes until the front is a speck, so the range is fixed before they come.
+    ax.update_datalim(in_range[np.isfinite(in_range).all(axis=1)])
+    ax.margins(0.06)
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    if np.isfinite(view.dominated).any():
+        handles.append(
+            ax.scatter(
+                view.dominated[:, 0],
+                view.dominated[:, 1],
+                s=7,
+                color=GREY,
+                linewidths=0,
+                zorder=1,
+                label="dominated (a sample)",
+            )
+        )
+    baselines = view.baselines[
+        view.baselines["x"].between(*ax.get_xlim()) & view.baselines["y"].between(*ax.get_ylim())
+    ]
+    handles += _draw_baselines(ax, baselines)
+    ax.set_title(_title(run, view), loc="left", fontsize=10)
+    legend_beside(ax, handles, groups.column)
+    _name_baselines(ax, baselines, view)
+    return ax
+
+
+def _draw_designs(ax: Axes, view: PairView, groups: Groups) -> list[Artist]:
+    is_best = np.zeros(len(view.points), dtype=bool)
+    is_best[view.best] = True
+    # Outlines of points that lie close together would merge into a black band.
+    size, outline, layer = (44, 0.7, 6) if len(view.best) <= _MOST_OUTLINED_POINTS else (14, 0.0, 4)
+    for index in range(len(groups.names)):
+        own = groups.of_design == index
+        others, best = view.points[own & ~is_best], view.points[own & is_best]
+        look: dict[str, Any] = {"color": colour(index), "marker": marker(index)}
+        ax.scatter(others[:, 0], others[:, 1], s=11, alpha=0.45, linewidths=0, zorder=2, **look)
+        ax.scatter(
+            best[:, 0], best[:, 1], size, edgecolors=_OUTLINE, linewidths=outline, zorder=layer, **look
+        )
+    label = "best in these two"
+    return list(
+        ax.plot(*view.points[view.best].T, drawstyle="steps-post", c=_OUTLINE, lw=0.9, zorder=3, label=label)
+    )
+
+
+def _draw_baselines(ax: Axes, baselines: pd.DataFrame) -> list[Artist]:
+    """Stars, with a dotted line through those of one baseline unless that would be a thicket."""
+    chains = [
+        table[["x", "y"]].to_numpy(float) for _, table in baselines.groupby("baseline") if len(table) > 1
+    ]
+    handles: list[Artist] = []
+    if 0 < len(chains) <= _MOST_DOTTED_LINES:
+        lines = LineCollection(
+            chains, colors="#666666", linewidths=0.6, linestyles=":", label="the same baseline"
+        )
+        handles.append(ax.add_collection(lines, autolim=False))
+    for meets_limits, table in baselines.groupby("meets_limits"):
+        label, face = ("baseline", "black") if meets_limits else ("baseline, misses a limit", "white")
+        ax.scatter(
+            table["x"], table["y"], s=52, marker="*", c=face, edgecolors="black", linewidths=0.5, zorder=5
+        )
+        handles.insert(
+            0, Line2D([], [], c="black", mfc=face, mew=0.5, marker="*", ms=9, ls="none", label=label)
+        )
+    return handles
+
+
+def _name_baselines(ax: Axes, baselines: pd.DataFrame, view: PairView) -> None:
+    """Name the middle point of each baseline."""
+    middles = [table.iloc[len(table) // 2] for _, table in baselines.groupby("baseline", sort=False)]
+    label_points(
+        ax,
+        [row["baseline"] for row in middles],
+        np.array([(row["x"], row["y"]) for row in middles], dtype=float),
+        view.points[np.isfinite(view.points[:, 0])],
+        baselines[["x", "y"]].to_numpy(float),
+    )
+
+
+def _title(run: Run, view: PairView) -> str:
+    models = run.front["model"].dropna().unique() if "model" in run.front else []
+    subject = f"{literal(models[0])}: " if len(models) == 1 else ""
+    blanks = int(np.isnan(view.points[:, 0]).sum())
+    hidden = f"; {blanks:,} with a blank are not shown" if blanks else ""
+    counts = f"{len(view.best):,} of the front's {len(view.points):,} designs"
+    return f"{subject}{counts} are best in these two{hidden}"

@@ -1,0 +1,55 @@
+"""Drawing any kind of picture of a folder into a file."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from moosearch.errors import InputError
+from moosearch.inputs.names import match
+from moosearch.inputs.text import PathLike
+from moosearch.runs.comparing.comparison import Comparison
+from moosearch.runs.comparing.folder import PICTURES
+from moosearch.runs.run import Run
+from moosearch.views.plots.comparison_plots import plot_convergence, plot_heatmap, plot_overlay
+from moosearch.views.plots.drawing import picture_format, save_picture
+from moosearch.views.plots.front_plot import plot_front
+from moosearch.views.plots.layer_plot import plot_layers
+from moosearch.views.plots.objective_plots import plot_matrix, plot_parallel
+from moosearch.views.plots.progress_plot import plot_progress
+
+_RUN_PLOTS: dict[str, Callable[..., Any]] = {
+    "front": plot_front,
+    "progress": plot_progress,
+    "layers": plot_layers,
+    "parallel": plot_parallel,
+    "matrix": plot_matrix,
+}
+_COMPARISON_PLOTS: dict[str, Callable[..., Any]] = {
+    "convergence": plot_convergence,
+    "heatmap": plot_heatmap,
+    "overlay": plot_overlay,
+}
+
+
+def write_picture(subject: Run | Comparison, kind: str | None, out: PathLike | None, **options: Any) -> Path:
+    """Draw one picture, by default into the subject's folder. ``options`` go to the plot's function."""
+    plots = _RUN_PLOTS if isinstance(subject, Run) else _COMPARISON_PLOTS
+    if kind is None:
+        kind = next((name for name, plot in plots.items() if _takes(plot, options)), next(iter(plots)))
+    kind = match(kind, plots, f"kind of plot for a {type(subject).__name__.lower()}:")
+    for option in options:
+        if not _takes(plots[kind], [option]):
+            raise InputError(f"--{option} does not apply to --kind {kind}.")
+    path = subject.folder / f"{kind}.png" if out is None else Path(out)
+    picture_format(path)
+    return save_picture(plots[kind](subject, **options), path)
+
+
+def write_comparison_pictures(comparison: Comparison) -> list[Path]:
+    has_fronts = len(comparison.objectives) > 1
+    return [write_picture(comparison, kind, None) for kind in PICTURES if has_fronts or kind != "overlay"]
+
+
+def _takes(plot: Callable[..., Any], options: Any) -> bool:
+    return set(options) <= set(inspect.signature(plot).parameters)

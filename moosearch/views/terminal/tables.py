@@ -1,0 +1,87 @@
+"""Runs, designs and comparisons on the terminal."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from moosearch.runs.comparing.comparison import Comparison
+from moosearch.runs.design import Design
+from moosearch.runs.run import Run
+from moosearch.search.metrics import Metric
+from moosearch.views.terminal.console import print_frame, print_lines, print_table
+from moosearch.views.terminal.details import confidence_text, detail_sections, discovered_title, makeup_text
+
+# So many columns of numbers, with their units, fit in 80 characters.
+_NUMBERS_PER_TABLE = 7
+_PROGRESS_LINES = 20
+_SHORT_HEADINGS = {
+    "mean_rank": "rank",
+    "hypervolume": "hyper-\nvolume",
+    "igd_plus": "IGD+",
+    "evaluations": "evals",
+}
+
+
+def print_run(run: Run) -> None:
+    """How the search went, the discovered models, and the assumptions."""
+    print_lines(run.headline())
+    discovered = run.discovered()
+    if discovered.empty:
+        print_lines(["", "No design meets the limits, so the front is empty."])
+    else:
+        print_lines(["", discovered_title(run)], style="bold")
+        for number, row in enumerate(discovered.to_dict("records"), start=1):
+            design = run.design(row["name"])
+            facts = filter(None, [makeup_text(design), confidence_text(design)])
+            print_lines(
+                [f"{number:<2} {design.name}  ({row['best_for']})", *(f"   {fact}" for fact in facts)]
+            )
+        for start in range(0, len(run.objectives), _NUMBERS_PER_TABLE):
+            print_lines([""])
+            _print_numbers(discovered, run.objectives[start : start + _NUMBERS_PER_TABLE])
+    if picks := run.attachments("picks"):
+        print_lines(["", f"Saved picks: {', '.join(picks)}."])
+    if run.notes:
+        print_lines(["", *run.notes])
+
+
+def _print_numbers(discovered: pd.DataFrame, metrics: Sequence[Metric]) -> None:
+    header = ["\n".join([metric.name, *metric.unit.split()]) for metric in metrics]
+    rows = discovered[[metric.name for metric in metrics]].to_numpy(float).tolist()
+    print_table(["#", *header], ([number, *row] for number, row in enumerate(rows, start=1)))
+
+
+def print_design(design: Design) -> None:
+    """Its labels, its numbers with their errors, its details, and what to beware of."""
+    print_table(None, design.rows())
+    for section in detail_sections(design.details):
+        print_lines([""])
+        print_table(section.header, section.rows, title=section.title)
+    if remarks := design.remarks():
+        print_lines(["", *remarks])
+
+
+def print_comparison(comparison: Comparison) -> None:
+    """The algorithms from the best down, and the tests on their hypervolumes."""
+    print_lines([comparison.headline(), ""])
+    summary = comparison.summary()
+    header = [_SHORT_HEADINGS.get(name, name) for name in summary.columns]
+    print_table(
+        header, summary.to_dict("split")["data"], title="Mean rank in hypervolume, and medians of the cells"
+    )
+    for test in comparison.friedman.query("indicator == 'hypervolume'").to_dict("records"):
+        print_lines(["", f"Friedman: p = {test['p_value']:.2g}, Kendall's W = {test['kendall_w']:.2f}.", ""])
+        pairs = comparison.pairwise.query("indicator == 'hypervolume'")
+        print_frame(
+            pairs[["better", "worse", "wins", "losses", "effect_size", "p_holm"]],
+            title="Wilcoxon signed-rank tests on hypervolume, with Holm's correction",
+        )
+    print_lines(["", *comparison.notes])
+
+
+def cell_progress(done: int, count: int) -> None:
+    """A line on standard error for each twentieth of a grid."""
+    if done == count or done % -(-count // _PROGRESS_LINES) == 0:
+        print_lines(
+            [f"{done} of {count} cells done" + "; judging their fronts" * (done == count)], stderr=True
+        )

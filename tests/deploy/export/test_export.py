@@ -1,0 +1,87 @@
+import shlex
+
+import pytest
+
+import moosearch as ms
+from moosearch.deploy.export.override_tensor import placement_arguments
+
+
+@pytest.fixture(scope="module")
+def run(designed):
+    return designed("llama-3.1-8b", "llama.cpp", {})[0]
+
+
+def test_an_exported_plan_gives_the_same_design(cli, run, tmp_path):
+    design = run.pick(minimize="size", where="accuracy >= 95")
+    result = cli("export", run.folder, design.name, "--to", "plan", "--out", tmp_path, "--json").json
+    keys = {"model": "llama-3.1-8b", "hardware": "h100-sxm", "devices": 1, "batch": 1}
+    again = ms.estimate(plan=result["files"][0], **keys)
+    assert (again.size, again.kl) == pytest.approx((design.size, design.kl), rel=1e-9)
+
+
+def test_commands_are_printed_whole(cli, run, tmp_path):
+    outcome = cli("export", run.folder, run.front.name[0], "--to", "LLAMA.CPP", "--out", tmp_path / "a $b")
+    assert (tmp_path / "a $b" / "quantize.sh").read_text().splitlines()[1] in outcome.out.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--to", "lama.cpp"], 'Did you mean "llama.cpp"?'),
+        (["--to", "llm-compressor"], 'Search with "engine: vllm"'),
+        (["--to", "plan", "--build"], "--build does not apply to plan"),
+        (["--to", "llama.cpp", "--imatrix", "absent.gguf"], "absent.gguf: no such file"),
+        (["--to", "aimet"], "ONNX"),
+    ],
+)
+def test_a_request_that_cannot_be_met_writes_nothing(cli, run, tmp_path, arguments, cause):
+    outcome = cli("export", run.folder, run.front.name[0], "--out", tmp_path / "out", *arguments)
+    assert (outcome.status, cause in outcome.err) == (2, True), outcome.err
+    assert not (tmp_path / "out").exists()
+
+
+def test_another_checkpoint_is_never_overwritten(designed, llama):
+    with pytest.raises(ms.InputError, match="holds another model"):
+        ms.export(*designed(llama, "generic", {}), to="transformers", out=llama)
+
+
+def test_a_placement_exports_its_formats_and_its_devices(tmp_path):
+    keys = {
+        "problem": "placement",
+        "model": "llama-3.1-8b",
+        "engine": "llama.cpp",
+        "budget": "500evals",
+        "jobs": 1,
+    }
+    run = ms.optimize(**keys, hardware=["host", "rtx-3080-ti"], out=tmp_path / "run")
+    design = run.design(run.front.name[0])
+    quantize, serve = ms.export(run, design, to="llama.cpp", out=tmp_path).commands
+    assert f"--token-embedding-type {design.layers.precision[0].lower()}" in quantize
+    assert serve.endswith(
+        shlex.join(placement_arguments(design.specification.plan, design.specification.placement))
+    )
+
+
+def test_a_design_of_a_layer_table_is_a_plan_and_says_why_it_is_no_more(cli, texts, tmp_path):
+    header = "layer_id,layer_type,base_latency_ms,base_memory_mb,sensitivity,param_count"
+    (tmp_path / "layers.csv").write_text(f"{header}\nconv1,conv,2,4,0.1,1000\n")
+    run = ms.optimize(
+        problem="htp", model=tmp_path / "layers.csv", budget="100evals", jobs=1, out=tmp_path / "run"
+    )
+    name = run.front.name[0]
+    assert "conv1" in ms.export(run, name, to="plan", out=tmp_path).files[0].read_text()
+    for verb, *options in (
+        ["export", "--to", "transformers", "--out", tmp_path],
+        ["verify", "--text", texts[1]],
+    ):
+        outcome = cli(verb, run.folder, name, *options)
+        assert (outcome.status, "not a design of a language model" in outcome.err) == (2, True)
+
+
+def test_an_export_replaces_its_own_plan_but_not_the_users(root, tmp_path):
+    run = ms.load(root / "tests/fixtures/run-v1")
+    for name in run.front.name[:2]:
+        ms.export(run, name, to="plan", out=tmp_path)
+    (tmp_path / "plan.csv").write_text("layer,precision\ntoken_embd,Q8_0\n")
+    with pytest.raises(ms.InputError, match="would replace this plan"):
+        ms.export(run, name, to="plan", out=tmp_path)

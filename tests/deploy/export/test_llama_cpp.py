@@ -1,0 +1,214 @@
+import json
+import re
+import shlex
+import shutil
+import subprocess
+
+import gguf
+import numpy as np
+import pytest
+
+import moosearch as ms
+from moosearch.accuracy.quantisers import ggml
+from moosearch.accuracy.quantisers.imatrix import read_imatrix
+from moosearch.deploy import llama_programs
+from moosearch.deploy.export import gguf_vocabulary, llama_cpp
+from moosearch.deploy.export.gguf_conversion import convert_checkpoint
+from moosearch.errors import InputError, MissingExtraError
+from moosearch.models.load import load_language_model
+from moosearch.models.readers.safetensors_file import read_safetensors
+
+FORMATS = ["F16", "Q8_0", "Q6_K", "Q5_1", "Q5_K", "Q5_0", "Q4_1", "Q4_K", "Q4_0", "IQ4_XS", "Q3_K", "Q2_K"]
+LLAMA_3_ROPE = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+
+
+def types_matching(exported, name):
+    """The type of each pattern that llama-quantize would find anywhere in a tensor's name."""
+    flags = exported.details["arguments"]
+    entries = [
+        value.split("=")
+        for flag, value in zip(flags[::2], flags[1::2], strict=True)
+        if flag == "--tensor-type"
+    ]
+    return [kind for pattern, kind in entries if re.search(pattern.lower(), f"{name}.weight")]
+
+
+def every_format(folder):
+    return {t.name: FORMATS[n % len(FORMATS)] for n, t in enumerate(load_language_model(folder).tensors)}
+
+
+@pytest.fixture(scope="module")
+def sixteen_bit(llama, tmp_path_factory):
+    path = tmp_path_factory.mktemp("gguf") / "tiny.gguf"
+    convert_checkpoint(load_language_model(llama), llama, path)
+    return path
+
+
+def test_a_format_for_block_1_reaches_no_other_tensor(designed, tmp_path):
+    run, design = designed(
+        "llama-3.1-8b", "llama.cpp", {"blk.1.attn_q": "Q2_K", "output": "Q6_K"}, rest="Q8_0"
+    )
+    exported = ms.export(run, design, to="llama.cpp", out=tmp_path)
+    for layer in design.layers.layer:
+        expected = ["q2_k"] if layer == "blk.1.attn_q" else ["q8_0"] if layer.startswith("blk") else []
+        assert types_matching(exported, layer) == expected
+    command = shlex.split((tmp_path / "quantize.sh").read_text(), comments=True)
+    assert command == [
+        "llama-quantize",
+        *exported.details["arguments"],
+        "model-f16.gguf",
+        "model.gguf",
+        "Q8_0",
+    ]
+    assert "--token-embedding-type q8_0 --output-tensor-type q6_k" in " ".join(command)
+    assert "--pure" not in command
+
+
+def test_patterns_use_the_numbers_after_dropping(designed, llama, tmp_path):
+    run, design = designed(llama, "llama.cpp", {"blk.11.attn_v": "Q4_K"}, {3: "drop", 7: "drop"})
+    exported = ms.export(run, design, to="llama.cpp", out=tmp_path)
+    assert exported.details["arguments"][:2] == ["--prune-layers", "3,7"]
+    assert [types_matching(exported, f"blk.{n}.attn_v") for n in (8, 9, 10)] == [["f16"], ["q4_k"], []]
+
+
+def test_a_fallback_is_spelled_out(designed, tmp_path):
+    # --token-embedding-type skips llama-quantize's own fallback, and these rows are 576 wide.
+    run, design = designed("smollm2-135m", "llama.cpp", {}, rest="Q4_K")
+    exported = ms.export(run, design, to="llama.cpp", out=tmp_path)
+    assert exported.details["arguments"][:2] == ["--token-embedding-type", "q5_0"]
+    assert types_matching(exported, "blk.0.ffn_down") == ["q4_k"]
+
+
+def test_the_server_command_follows_the_deployment(designed, tmp_path):
+    run, design = designed("llama-3.1-8b", "llama.cpp", {}, batch=4, kv_cache="Q8_0", context_tokens=2048)
+    serve = ms.export(run, design, to="llama.cpp", out=tmp_path).commands[-1]
+    assert "--ctx-size 8192 --parallel 4 --cache-type-k q8_0 --cache-type-v q8_0" in serve
+
+
+def test_the_converter_keeps_the_shapes_and_pairs_up_rotary_rows(llama, sixteen_bit):
+    original, converted = load_language_model(llama), load_language_model(sixteen_bit)
+    assert (converted.parameters, converted.blocks) == (original.parameters, original.blocks)
+    keys = read_safetensors(llama)["model.layers.0.self_attn.k_proj.weight"].read().astype(np.float16)
+    stored = {tensor.name: tensor.data for tensor in gguf.GGUFReader(sixteen_bit).tensors}
+    assert np.array_equal(stored["blk.0.attn_k.weight"][[0, 1, 2, 3, 64, 65]], keys[[0, 32, 1, 33, 64, 96]])
+
+
+def test_unfit_sources_are_refused(designed, llama, sixteen_bit, tmp_path, monkeypatch):
+    run, design = designed("qwen2.5-7b", "llama.cpp", {})
+    with pytest.raises(InputError, match=r"this is not qwen2\.5-7b"):
+        ms.export(run, design, to="llama.cpp", out=tmp_path, gguf=sixteen_bit)
+    with pytest.raises(InputError, match="its shapes are not those"):
+        ms.export(run, design, to="transformers", out=tmp_path, weights=llama)
+    with pytest.raises(InputError, match="overwrite its own input"):
+        ms.export(run, design, to="llama.cpp", out=tmp_path, gguf=tmp_path / "model.gguf", build=True)
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(MissingExtraError, match="llama-quantize, which is not on PATH"):
+        ms.export(run, design, to="llama.cpp", out=tmp_path, build=True)
+    monkeypatch.setattr(llama_cpp, "find_program", str)
+    with pytest.raises(InputError, match=r'is "qwen2".*--gguf'):
+        ms.export(run, design, to="llama.cpp", out=tmp_path, build=True)
+
+
+def test_a_build_that_ignores_the_patterns_is_caught(designed, llama, tmp_path, monkeypatch):
+    monkeypatch.setattr(llama_cpp, "find_program", str)
+    monkeypatch.setattr(llama_cpp, "quantize", lambda flags, source, out, base: shutil.copy(source, out))
+    run, design = designed(llama, "llama.cpp", {"blk.1.attn_q": "Q4_K"})
+    with pytest.raises(InputError, match=r"blk\.1\.attn_q is F16 instead of Q4_K"):
+        ms.export(run, design, to="llama.cpp", out=tmp_path, build=True)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("pruning", [{}, {1: "drop", 6: "drop"}])
+def test_the_built_file_has_the_predicted_types_and_bytes(designed, llama, tmp_path, pruning):
+    run, design = designed(llama, "llama.cpp", every_format(llama), pruning)
+    ms.export(run, design, to="llama.cpp", out=tmp_path, build=True)
+    tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(tmp_path / "model.gguf").tensors}
+    assert sum(tensor.n_bytes for tensor in tensors.values()) == round(design.size * 1e9)
+    kept = [block for block in range(12) if block not in pruning]
+    for row in design.layers.query("pruning == 'none'").itertuples():
+        name = re.sub(r"\d+", lambda number: str(kept.index(int(number[0]))), row.layer)
+        assert tensors[f"{name}.weight"].tensor_type.name == row.precision
+    with pytest.raises(InputError, match="already quantised"):
+        ms.export(run, design, to="llama.cpp", out=tmp_path / "again", gguf=tmp_path / "model.gguf")
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("output_format", [None, "gguf", "dat"])
+def test_our_rounding_is_that_of_llama_quantize(designed, llama, sixteen_bit, texts, tmp_path, output_format):
+    imatrix, importance = None, {}
+    if output_format:
+        imatrix = tmp_path / f"imatrix.{output_format}"
+        options = ["-c", "32", "--chunks", "2", "-t", "1", "--output-format", output_format, "-o", imatrix]
+        subprocess.run(
+            ["llama-imatrix", "-m", sixteen_bit, "-f", texts[0], *options], check=True, capture_output=True
+        )
+        importance = read_imatrix(imatrix, load_language_model(llama))
+    run, design = designed(llama, "llama.cpp", dict(list(every_format(llama).items())[:15]))
+    ms.export(run, design, to="llama.cpp", out=tmp_path, build=True, gguf=sixteen_bit, imatrix=imatrix)
+    before = {tensor.name: tensor.data for tensor in gguf.GGUFReader(sixteen_bit).tensors}
+    rounded = [t for t in gguf.GGUFReader(tmp_path / "model.gguf").tensors if "Q" in t.tensor_type.name]
+    assert len(rounded) == 13
+    for tensor in rounded:
+        columns = importance.get(tensor.name.removesuffix(".weight"))
+        ours = ggml.round_trip(before[tensor.name], tensor.tensor_type.name, columns)
+        assert np.array_equal(ours, gguf.dequantize(tensor.data, tensor.tensor_type))
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    "changes", [{}, {"rope_scaling": LLAMA_3_ROPE, "tie_word_embeddings": True}], ids=["plain", "llama-3"]
+)
+def test_a_converted_file_predicts_as_its_checkpoint_does(make_llama, texts, tmp_path, changes):
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    folder = make_llama(num_hidden_layers=2, **changes)
+    convert_checkpoint(load_language_model(folder), folder, path := tmp_path / "model.gguf")
+    assert llama_programs.save_logits(path, texts[1], 256, 1, tmp_path / "logits") == 127
+    readings = llama_programs.compare_logits(path, tmp_path / "logits", 256)
+    tokens = AutoTokenizer.from_pretrained(folder)(texts[1].read_text("utf-8"), return_tensors="pt").input_ids
+    logits = AutoModelForCausalLM.from_pretrained(folder)(tokens[:, :256]).logits[0].detach()
+    expected = torch.nn.functional.cross_entropy(logits[128:255], tokens[0, 129:256]).exp()
+    assert readings["perplexity"].value == pytest.approx(float(expected), rel=1e-3)
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("kind", ["sentencepiece", "llama-3", "digits"])
+def test_a_converted_tokenizer_gives_the_same_tokens(make_llama, texts, tmp_path, kind):
+    from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+
+    tokenizer = Tokenizer(models.BPE(byte_fallback=kind == "sentencepiece", ignore_merges=kind == "llama-3"))
+    special, alphabet = ["<unk>", "<s>", "</s>"], pre_tokenizers.ByteLevel.alphabet()
+    if kind == "sentencepiece":
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+        special, alphabet = [*special, *(f"<0x{byte:02X}>" for byte in range(256))], []
+    else:
+        split = pre_tokenizers.Split(Regex(gguf_vocabulary._LLAMA_3_SPLIT), "isolated")
+        first = split if kind == "llama-3" else pre_tokenizers.Digits(individual_digits=True)
+        byte_level = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=kind == "digits")
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([first, byte_level])
+    trainer = trainers.BpeTrainer(
+        vocab_size=600, special_tokens=special, initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator([*texts[0].read_text("utf-8").split(". "), "12345 " * 30], trainer)
+    if kind != "digits":
+        tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    stored = json.loads(tokenizer.to_str())
+    folder = make_llama(num_hidden_layers=1, vocab_size=640, bos_token_id=1, eos_token_id=2)
+    (folder / "tokenizer.json").write_text(json.dumps(stored | {"added_tokens": stored["added_tokens"][:3]}))
+    convert_checkpoint(load_language_model(folder), folder, tmp_path / "model.gguf")
+
+    text = texts[1].read_text("utf-8")[:600] + " It's 12345 naïve ☃"
+    (tmp_path / "text.txt").write_text(text, encoding="utf-8")
+    command = ["llama-tokenize", "-m", tmp_path / "model.gguf", "-f", tmp_path / "text.txt", "--ids"]
+    assert (
+        json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        == tokenizer.encode(text).ids
+    )
