@@ -34,6 +34,17 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class Offload:
+    """What stays in the host's memory. Both counts start from the first block, as llama.cpp's do."""
+
+    host: Device
+    #: Blocks that are on the host whole, with their cache.
+    cpu_blocks: int = 0
+    #: Blocks whose routed experts are.
+    cpu_expert_blocks: int = 0
+
+
+@dataclass(frozen=True)
 class Deployment:
     """Everything about a design that is not a choice for a layer."""
 
@@ -44,6 +55,11 @@ class Deployment:
     kv_cache: str = "F16"
     split: str = "tensor"
     cluster: Cluster | None = None
+    #: The most tokens in one pass. None is the engine's default on the device.
+    pass_tokens: int | None = None
+    offload: Offload | None = None
+    #: Copies of all this, among which the requests are shared.
+    replicas: int = 1
 
     @property
     def ranks(self) -> int:

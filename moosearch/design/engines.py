@@ -9,6 +9,7 @@ from functools import cache
 
 from pydantic import ConfigDict
 
+from moosearch.design.deployment import Deployment
 from moosearch.design.formats import Format, family_formats
 from moosearch.design.plan import Plan
 from moosearch.design.pruning import DROP, kept_small_parameters, pruned_shape
@@ -63,6 +64,8 @@ class Engine:
     splits: Sequence[str]
     vendors: Sequence[str]
     traits: Traits
+    #: The most requests that it runs at once.
+    largest_batch: int = 1024
     other_names: Sequence[str] = ()
     #: Whether it can spread one model over unlike devices.
     places_layers: bool = False
@@ -110,6 +113,10 @@ class Engine:
         """What matrix products in ``fmt`` run in on ``device``. Without that type, it is weight-only."""
         has = {"fp8": device.fp8_tflops, "int8": device.int8_tops}.get(fmt.arithmetic, True)
         return fmt.arithmetic if has else "fp16"
+
+    def pass_tokens(self, deployment: Deployment) -> int:
+        """The most tokens in one pass."""
+        return deployment.pass_tokens or self.traits.pass_tokens
 
     def units(self, model: LanguageModel) -> list[list[Tensor]]:
         """The tensors of ``model``, in groups that must share a format."""

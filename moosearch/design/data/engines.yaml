@@ -17,6 +17,7 @@ llama.cpp:
   vendors: [nvidia, amd, apple, cpu]
   refused_architectures: [opt]
   other_names: [llamacpp]
+  largest_batch: 256
   places_layers: true
   traits: {pass_tokens: 512, activation_bytes: 4, runtime_mib: 256, reserves_all_logits: true,
            embedding_on_host: true, accumulates_in_fp16: true, least_streamed_tokens: 32, blocks_in_order: true}
