@@ -1,5 +1,5 @@
 # ResNet-50 on a Snapdragon 8 Gen 3, under budgets for latency, memory and accuracy. Needs the onnx extra.
-# The latency fit is at its worst on this network: it reads well above what Qualcomm measured (docs/htp.md).
+# The latency fit is at its worst on this network: it reads well above what Qualcomm measured (docs/reference/htp.md).
 problem: htp
 model: onnx:resnet50    # the weightless graph that ships with the onnx package; or your own net.onnx
 hardware: sd-8-gen-3-htp

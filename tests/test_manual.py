@@ -18,7 +18,7 @@ from moosearch.runs import config as configs
 from moosearch.search.budget import Budget
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 CARD = {
     "name": "my-card",
     "vendor": "nvidia",
@@ -27,6 +27,10 @@ CARD = {
     "fp16_tflops": 111,
     "tdp_w": 230,
 }
+
+
+def page_name(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 @pytest.fixture
@@ -65,7 +69,7 @@ def check_yaml(text):
         assert configs.read_experiment("example.yaml", model).build_problem().n_var
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_the_examples_run(page, readers_folder, cli):
     namespace = {}
     for language, text in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
@@ -82,11 +86,11 @@ def test_the_examples_run(page, readers_folder, cli):
                 assert outcome.status == 0, f"{line}: {outcome.err}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_the_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [name for name in map(page_name, PAGES[1:]) if f"({name})" not in PAGES[0].read_text()] == []
