@@ -1,7 +1,7 @@
 """A design as typed values: all that it takes to build and to serve it."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.design.deployment import Deployment, Workload
@@ -38,6 +38,8 @@ class Specification:
     workload: Workload = field(default_factory=Workload)
     calibration: Calibration | None = None
     placement: Placement | None = None
+    #: How a compressed-tensors recipe chooses its codes: ``rtn`` rounds plainly; the others need text.
+    quantizer: Literal["rtn", "gptq", "awq"] = "rtn"
 
     @property
     def model(self) -> LanguageModel:
