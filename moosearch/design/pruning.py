@@ -26,7 +26,7 @@ def pruned_shape(shape: TensorShape, level: str) -> TensorShape | None:
         return shape
     if level == DROP:
         return None
-    if not shape.is_mlp:
+    if not shape.has_channels:
         return shape
     if shape.is_split_by_input:
         return replace(shape, columns=max(kept_channels(shape.columns, level), 1))

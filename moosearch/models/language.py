@@ -42,6 +42,8 @@ class LanguageModel:
     #: Values that a GGUF file stores but that are not parameters, such as rotary frequency factors.
     buffer_values: int = 0
     mmlu: Score | None = None
+    #: Whether the checkpoint also has a vision or audio tower, which an engine must be told to leave out.
+    has_towers: bool = False
 
     @cached_property
     def tied(self) -> bool:
@@ -68,7 +70,20 @@ class LanguageModel:
     @property
     def kv_bytes_per_token(self) -> int:
         """At 16 bits, while the context is within every window."""
-        return 2 * sum(block.mixer.kv_values_per_token for block in self.blocks)
+        windowed = sum(block.mixer.kv_values_per_token for block in self.blocks if block.mixer.window)
+        return 2 * windowed + self.kv_bytes_per_token_beyond_window
+
+    @property
+    def kv_bytes_per_token_beyond_window(self) -> int:
+        """At 16 bits, once every window is full."""
+        mixers = [block.mixer for block in self.blocks]
+        whole = sum(mixer.kv_values_per_token for mixer in mixers if not mixer.window)
+        return 2 * (whole + sum(mixer.index.kept_values_per_token for mixer in mixers))
+
+    @property
+    def state_elements_per_sequence(self) -> int:
+        """Recurrent and convolution state. Plain attention has none."""
+        return sum(block.mixer.state.values for block in self.blocks)
 
     @cached_property
     def tensor_shapes(self) -> tuple[TensorShape, ...]:

@@ -75,6 +75,11 @@ class TensorShape:
         return self.purpose.part == "feed_forward"
 
     @property
+    def has_channels(self) -> bool:
+        """Whether it widens into an MLP's channels or narrows from them, and so shrinks with pruning."""
+        return self.is_mlp and (self.purpose.is_last or self.purpose.feeds is not None)
+
+    @property
     def is_split_by_input(self) -> bool:
         return self.purpose.is_last
 

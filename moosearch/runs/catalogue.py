@@ -70,7 +70,6 @@ def catalogue_rows(kind: str) -> list[Row]:
 
 def _summary(model: LanguageModel) -> dict[str, Any]:
     windows = [block.mixer.window for block in model.blocks if block.mixer.window]
-    unwindowed = [block for block in model.blocks if not block.mixer.window]
     return {
         "name": model.name,
         "architecture": model.architecture,
@@ -78,7 +77,8 @@ def _summary(model: LanguageModel) -> dict[str, Any]:
         "parameters": model.parameters,
         "active_parameters": model.active_parameters,
         "kv_bytes_per_token": model.kv_bytes_per_token,
-        "kv_bytes_per_token_beyond_window": 2 * sum(block.mixer.kv_values_per_token for block in unwindowed),
+        "kv_bytes_per_token_beyond_window": model.kv_bytes_per_token_beyond_window,
+        "state_elements_per_sequence": model.state_elements_per_sequence,
         "flops_per_token": model.flops_per_token,
         "blocks": len(model.blocks),
         "sliding_blocks": len(windows),
