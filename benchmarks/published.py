@@ -106,7 +106,7 @@ def memory_ratios() -> np.ndarray:
         subject = setups.subject(row.config, engine, row.format)
         deployment = Deployment(resolve_device(row.device))
         parts = subject.memory_bytes(deployment, Workload(row.prompt_tokens, row.output_tokens))
-        activations = subject.simulator.memory.activation_bytes(deployment, row.prompt_tokens)
+        activations = subject.simulator.memory.activation_bytes(deployment, row.prompt_tokens, 1)
         found.append((parts["weights"] + parts["kv_cache"] + activations) / 2**30 / row.peak_allocated_gib)
     return np.array(found)
 

@@ -4,14 +4,18 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
+from moosearch.arrays import Floats
 from moosearch.hardware.cluster.cluster import DEVICES_PER_SERVER, MAX_CLUSTER_DEVICES, Cluster
-from moosearch.hardware.cluster.collectives import allreduce_seconds
+from moosearch.hardware.cluster.collectives import allreduce_curve, allreduce_seconds
 from moosearch.hardware.cluster.links import Link
 from moosearch.hardware.device import Device
 
 #: ``tensor`` cuts every matrix. ``layer`` and ``pipeline`` give each device whole blocks; only a pipeline
 #: keeps several parts of the batch in flight. ``tensor+pipeline`` is one tensor group in each node.
-SPLITS = ("tensor", "layer", "pipeline", "tensor+pipeline")
+#: ``expert`` shares out the routed experts; each device holds all the rest, and serves its own requests.
+SPLITS = ("tensor", "layer", "pipeline", "tensor+pipeline", "expert")
 
 
 @dataclass(frozen=True)
@@ -80,14 +84,14 @@ class Deployment:
         return self.ranks if self.split == "tensor" else 1
 
     @property
-    def stages(self) -> int:
-        """The groups of ranks that each hold a run of blocks."""
-        return math.ceil(self.ranks / self.tensor_parallel)
+    def data_parallel(self) -> int:
+        """The ranks that each attend to requests of their own, and hold a share of the experts."""
+        return self.ranks if self.split == "expert" else 1
 
     @property
-    def groups_in_flight(self) -> int:
-        """The parts into which the batch is cut, to keep the stages busy at once."""
-        return 1 if self.split == "layer" else min(self.stages, self.batch)
+    def stages(self) -> int:
+        """The groups of ranks that each hold a run of blocks."""
+        return math.ceil(self.ranks / self._stage_ranks)
 
     def simplified(self) -> "Deployment":
         """The same under its plainest name: ``tensor+pipeline`` with one part trivial is just the other."""
@@ -97,20 +101,41 @@ class Deployment:
             return replace(self, split="tensor")
         return replace(self, split="pipeline") if self.tensor_parallel == 1 else self
 
-    def allreduce_seconds(self, message_bytes: float) -> float:
-        """One all-reduce within a tensor group. It is 0 where `refusals` says that there is no link."""
+    def allreduce_seconds(self, message_bytes: Floats) -> Floats:
+        """One all-reduce of each message in a tensor group. It is 0 where `refusals` finds no link."""
         if self.tensor_parallel == 1 or not self._is_joined:
-            return 0.0
-        return allreduce_seconds(self.fabric, self.tensor_parallel, message_bytes)
+            return np.zeros_like(message_bytes)
+        return allreduce_curve(self.fabric, self.tensor_parallel)(message_bytes)
 
-    def handover_seconds(self, message_bytes: float) -> float:
+    def all_to_all_seconds(self, sent_bytes: Floats, active_experts: int) -> Floats:
+        """Sending each rank's hidden states to the ranks of their experts, and the results back.
+
+        A token crosses the network once for each node that it visits, and is then spread within the node.
+        There the two exchanges move the same bytes as the two halves of an all-reduce.
+        """
+        if self.data_parallel == 1 or not active_experts or not self._is_joined:
+            return np.zeros_like(sent_bytes)
+
+        def visited(places: int) -> float:
+            return places * (1 - (1 - 1 / places) ** active_experts)
+
+        width = min(self.ranks, self.fabric.devices_per_node)
+        nodes, seconds = math.ceil(self.ranks / width), np.zeros_like(sent_bytes)
+        if width > 1:
+            seconds += allreduce_curve(self.fabric, width)(sent_bytes * visited(self.ranks))
+        if nodes > 1:
+            link = self.fabric.link_between(0, self.ranks - 1)
+            leaving_bytes = sent_bytes * (width * visited(nodes) * (1 - 1 / nodes))
+            seconds += 2 * (link.latency_s + leaving_bytes / link.bytes_per_s)
+        return seconds
+
+    def handover_seconds(self, message_bytes: Floats) -> Floats:
         """Passing activations on from each stage to the next, added up."""
         if self.stages == 1 or not self._is_joined:
-            return 0.0
-        return sum(
-            self.fabric.behaviour(link.kind).launch_us * 1e-6 + link.seconds(message_bytes)
-            for link in self._stage_links
-        )
+            return np.zeros_like(message_bytes)
+        links = self._stage_links
+        wait_s = sum(self.fabric.behaviour(link.kind).launch_us * 1e-6 + link.latency_s for link in links)
+        return wait_s + message_bytes * sum(1 / link.bytes_per_s for link in links)
 
     def refusals(self) -> list[str]:
         """Why this hardware cannot be put together, whatever the engine and the model."""
@@ -127,9 +152,13 @@ class Deployment:
             return [f"A tensor+pipeline split needs whole nodes of {whole} devices, and has {self.devices}."]
         return []
 
+    @property
+    def _stage_ranks(self) -> int:
+        return self.tensor_parallel * self.data_parallel
+
     @cached_property
     def _stage_links(self) -> list[Link]:
-        starts = range(self.tensor_parallel, self.ranks, self.tensor_parallel)
+        starts = range(self._stage_ranks, self.ranks, self._stage_ranks)
         return [self.fabric.link_between(start - 1, start) for start in starts]
 
     @cached_property
@@ -137,4 +166,4 @@ class Deployment:
         if self.ranks == 1 or self.devices > MAX_CLUSTER_DEVICES:
             return self.ranks == 1
         linked = all(link.bytes_per_s for link in self._stage_links)
-        return linked and math.isfinite(allreduce_seconds(self.fabric, self.tensor_parallel, 1.0))
+        return linked and math.isfinite(allreduce_seconds(self.fabric, self._stage_ranks, 1.0))

@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
+
+from moosearch.arrays import Floats
 from moosearch.errors import InputError
 from moosearch.hardware.cluster.cluster import Cluster
 
@@ -173,3 +176,22 @@ def allreduce_plans(
 def allreduce_seconds(cluster: Cluster, ranks: int, message_bytes: float) -> float:
     """The time of the cheapest algorithm: 0 for one rank, and infinite if the ranks are not all joined."""
     return min((plan.seconds for plan in allreduce_plans(cluster, ranks, message_bytes)), default=math.inf)
+
+
+@lru_cache(maxsize=1024)
+def allreduce_curve(cluster: Cluster, ranks: int) -> Callable[[Floats], Floats]:
+    """`allreduce_seconds` for a whole array of messages at once."""
+    schedules = _schedules(cluster, ranks)
+    steps = max(len(schedule.steps) for schedule in schedules)
+    widest = max((len(rates) for schedule in schedules for rates in schedule.rates), default=1)
+    wait_s, per_byte_s = table = np.zeros((2, len(schedules), steps, widest, 1))
+    for at, schedule in enumerate(schedules):
+        for turn, (step, rates) in enumerate(zip(schedule.steps, schedule.rates, strict=True)):
+            table[:, at, turn, : len(rates), 0] = step.repeats * np.array(list(rates)).T
+    launch_s = np.array([[schedule.launch_s] for schedule in schedules])
+
+    def seconds(message_bytes: Floats) -> Floats:
+        each_s = launch_s + (wait_s + per_byte_s * message_bytes.ravel()).max(axis=2).sum(axis=1)
+        return np.asarray(each_s.min(axis=0).reshape(message_bytes.shape))
+
+    return seconds

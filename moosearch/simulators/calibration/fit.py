@@ -113,8 +113,9 @@ def shifted(calibration: Calibration, shifts: Mapping[Scope, Floats]) -> Calibra
         shift = sum((shifts[wider] for wider in enclosing(scope) if wider in shifts), np.zeros(len(values)))
         moved = [float(f"{value:.{_DIGITS}g}") for value in table.bounded(table.unbounded(values) + shift)]
         values = np.where(shift == 0, values, moved)
-        differs = np.abs(values / result.values(scope) - 1) > _LEAST_DIFFERENCE
-        own = {name: float(values[at]) for name, at in table.column.items() if not scope or differs[at]}
+        differs = np.abs(values - result.values(scope)) > _LEAST_DIFFERENCE * values
+        differs = differs if scope else values > 0
+        own = {name: float(values[at]) for name, at in table.column.items() if differs[at]}
         if own:
             settings[scope] = own
     return result
@@ -141,6 +142,7 @@ def _fit_shifts(
 
     # A parameter that no measurement of a group depends on stays as it is.
     spread *= membership.T @ np.abs(slopes(origin, np.flatnonzero(spread.any(axis=0)).tolist())) > 1e-6
+    spread *= (start > 0).all(axis=0)
     group, column = np.nonzero(spread)
     siblings = Counter(_sibling_key(entry) for entry in measurements)
     counts = np.array([siblings[_sibling_key(entry)] for entry in measurements])

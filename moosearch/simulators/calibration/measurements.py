@@ -14,11 +14,11 @@ from moosearch.design.plan import Plan
 from moosearch.design.pruning import NONE
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.serving import roofline
+from moosearch.simulators.serving.cells import Parts
 from moosearch.simulators.serving.fitted import Calibration
 from moosearch.simulators.serving.parameters import Scope, scope_of
 from moosearch.simulators.serving.roofline import Operations
 from moosearch.simulators.serving.simulator import ServingSimulator
-from moosearch.simulators.serving.work import Parts
 
 #: The time to the first token, for each later token, and of a whole request, in ms; and watts.
 Measured = Literal["prefill", "decode", "request", "power"]
@@ -85,7 +85,10 @@ class Measurement:
     @cached_property
     def operations(self) -> Operations:
         """The operations that its subject really has, each counted as often as it has them."""
-        every = self.subject.simulator.work.operations(self.deployment, self.workload)
+        batches = np.array([self.deployment.batch], dtype=float)
+        every = Operations.joined(
+            self.subject.simulator.work.operations(self.deployment, batches, self.workload)
+        )
         counts = self.subject.uses.flat()[every.cell.astype(np.intp)]
         counted = {
             name: getattr(every, name) * counts
@@ -110,15 +113,14 @@ class Predictor:
 
     def predict(self, values: Floats) -> Floats:
         """``values`` is [measurement, parameter]."""
-        return self.from_totals(roofline.totals(self.operations, values, self.row))
+        return self.from_runs(*roofline.run(self.operations, values, self.row))
 
-    def from_totals(self, totals: dict[str, Floats]) -> Floats:
-        """Each measurement's own quantity, from what each operation adds to the totals."""
-        ttft_ms, tpot_ms, joules = (
-            np.bincount(self.row, totals[name]) for name in ("ttft_ms", "tpot_ms", "joules")
-        )
+    def from_runs(self, seconds: Floats, joules: Floats) -> Floats:
+        """Each measurement's own quantity, from one run of each operation."""
+        ttft_ms = 1e3 * np.bincount(self.row, seconds * self.operations.runs_in_ttft)
+        tpot_ms = 1e3 * np.bincount(self.row, seconds * self.operations.runs_in_tpot)
         latency_ms = ttft_ms + self._steps * tpot_ms
-        power_w = 1e3 * joules * self._batch / np.maximum(latency_ms, 1e-12)
+        power_w = 1e3 * np.bincount(self.row, joules) * self._batch / np.maximum(latency_ms, 1e-12)
         chosen = [self._quantity == name for name in ("prefill", "decode", "request")]
         return np.select(chosen, [ttft_ms, tpot_ms, latency_ms], power_w)
 
@@ -139,10 +141,5 @@ def plain_roofline_ratios(measurements: Sequence[Measurement]) -> Floats:
     """The same operations at the data sheet's peaks, with no overhead and no communication; power is TDP."""
     predictor = Predictor(measurements)
     operations = predictor.operations
-    seconds = np.maximum(operations.memory_s + operations.kv_s, operations.arithmetic_s)
-    totals = {
-        "ttft_ms": 1e3 * seconds * operations.runs_in_ttft,
-        "tpot_ms": 1e3 * seconds * operations.runs_in_tpot,
-        "joules": seconds * operations.waiting_w,
-    }
-    return np.asarray(predictor.from_totals(totals) / predictor.measured)
+    seconds = roofline.plain_seconds(operations)
+    return np.asarray(predictor.from_runs(seconds, seconds * operations.waiting_w) / predictor.measured)

@@ -67,7 +67,7 @@ class Calibration:
     def values(self, scope: Scope) -> Floats:
         """Every parameter's value in ``scope``."""
         table = parameters()
-        values = np.array(table.start)
+        values = np.array(table.unset)
         for wider in enclosing(scope):
             for name, value in self.settings.get(wider, {}).items():
                 values[table.column[name]] = value

@@ -1,6 +1,7 @@
 """The memory that serving takes, summed over devices, and how much of theirs can be used."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,25 +9,28 @@ from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.pruning import kept_small_parameters
 from moosearch.hardware.device import GIB
-from moosearch.simulators.serving.work import Parts, ServingWork, stage_evenness
+from moosearch.simulators.serving.cells import Cells, Parts, stage_evenness
 
 MEMORY_PARTS = ("weights", "kv_cache", "activations", "runtime")
 
 #: While an MLP runs, the residual, its norm and the output are alive too.
 _LIVE_HIDDEN_STATES = 3
 _LOGIT_BYTES = 4
+#: A tensor that is streamed from the host needs room on the GPU. This is for one in Q5_K.
+_STREAMED_BYTES_PER_WEIGHT = 0.69
 
 
 class ServingMemory:
     """Counts the bytes of one model on one engine, for any deployment."""
 
-    def __init__(self, work: ServingWork, levels: Sequence[str]) -> None:
+    def __init__(self, work: Cells, levels: Sequence[str]) -> None:
         self._work, self._model, self._traits = work, work.model, work.traits
         blocks = work.model.distinct_blocks
         small = [[kept_small_parameters(block, level) for level in levels] for block in blocks]
         self._small_bytes = np.array(small, dtype=float) * work.engine.unquantized_bytes
         self._widest_mlp = max(block.feed_forward.live_values_per_token for block in blocks)
         shapes = work.model.tensor_shapes
+        self._largest_in_a_block = max(s.parameters for s in shapes if s.purpose.part != "ends")
         self._is_tied = work.by_shape([shape.looked_up and shape.multiplied for shape in shapes])
         self._is_only_looked_up = work.by_shape([not shape.multiplied for shape in shapes])
 
@@ -37,44 +41,70 @@ class ServingMemory:
 
     def parts(self, deployment: Deployment, workload: Workload) -> dict[str, Parts]:
         """The four `MEMORY_PARTS`, and ``resident``: how much of their sum must fit on the devices."""
-        work, parts = self._work, deployment.tensor_parallel
-        no_tensors, no_blocks = np.zeros(work.tensor_axes), np.zeros(work.kept.shape)
+        by_batch = self.parts_by_batch(deployment, np.array([deployment.batch], dtype=float), workload)
+        return {name: parts.at(0) for name, parts in by_batch.items()}
+
+    def parts_by_batch(self, deployment: Deployment, batches: Floats, workload: Workload) -> dict[str, Parts]:
+        """The same with each of ``batches`` in place of the deployment's own."""
+        work, parts, peers = self._work, deployment.tensor_parallel, deployment.data_parallel
         # The first stage looks a tied embedding up and the last one multiplies by it, so both hold it.
         held_twice = deployment.stages > 1 and not self._traits.embedding_on_host
-        weights = work.stored_bytes * work.copies(parts) * (1 + self._is_tied * held_twice)
-        small = self._small_bytes * parts
-        kv_cache = work.kept * self._kv_bytes(deployment, workload)[:, None]
-        fixed = {
-            "weights": float(work.engine.fixed_bytes(self._model) * parts),
-            "activations": self.activation_bytes(deployment, self._pass_tokens(deployment, workload)),
-            "runtime": deployment.ranks * self._traits.runtime_mib * 2.0**20,
-        }
+        weights = work.stored_bytes * work.copies(parts, peers) * (1 + self._is_tied * held_twice)
+        small, fixed = self._small_bytes * parts * peers, work.engine.fixed_bytes(self._model) * parts * peers
+        # Where each device serves its own requests, each needs the room of the busiest.
+        own_batches = np.ceil(batches / peers)
+        kv_cache = (own_batches * peers)[:, None, None] * (
+            work.kept * self._kv_bytes(deployment, workload)[:, None]
+        )
+        tokens = self._pass_tokens(deployment, own_batches, workload)
+        activations = self.activation_bytes(deployment, tokens, own_batches)
+        runtime, count = deployment.ranks * self._traits.runtime_mib * 2.0**20, len(batches)
         return {
-            "weights": Parts(weights, small, fixed["weights"]),
-            "kv_cache": Parts(no_tensors, kv_cache, 0.0),
-            "activations": Parts(no_tensors, no_blocks, fixed["activations"]),
-            "runtime": Parts(no_tensors, no_blocks, fixed["runtime"]),
-            "resident": Parts(
-                weights - self._left_on_host(deployment), small + kv_cache, sum(fixed.values())
+            "weights": work.filled(count, weights, small, fixed),
+            "kv_cache": work.filled(count, blocks=kv_cache),
+            "activations": work.filled(count, fixed=activations),
+            "runtime": work.filled(count, fixed=runtime),
+            "resident": work.filled(
+                count,
+                weights - self._left_on_host(deployment),
+                small + kv_cache,
+                fixed + activations + runtime,
             ),
         }
 
-    def activation_bytes(self, deployment: Deployment, tokens: float) -> float:
+    def host_parts_by_batch(
+        self, deployment: Deployment, batches: Floats, workload: Workload
+    ) -> dict[str, Parts]:
+        """What each cell takes in the host's memory, where nothing is held twice. ``host_bytes`` is the sum."""
+        work, count, alone = self._work, len(batches), replace(deployment, split="layer")
+        kv_cache = batches[:, None, None] * (work.kept * self._kv_bytes(alone, workload)[:, None])
+        return dict.fromkeys(MEMORY_PARTS, work.filled(count)) | {
+            "weights": work.filled(count, work.stored_bytes, self._small_bytes),
+            "kv_cache": work.filled(count, blocks=kv_cache),
+            "host_bytes": work.filled(count, work.stored_bytes, self._small_bytes + kv_cache),
+        }
+
+    def activation_bytes(self, deployment: Deployment, tokens: Floats, batches: Floats) -> Floats:
         """The peak of a pass of ``tokens`` tokens. The logits come last, and reuse the blocks' buffers."""
         hidden_size, traits = self._model.hidden_size, self._traits
         width = self._widest_mlp / deployment.tensor_parallel + _LIVE_HIDDEN_STATES * hidden_size
         in_blocks = tokens * width * traits.activation_bytes
-        rows = max(tokens, deployment.batch) if traits.reserves_all_logits else deployment.batch
+        rows = np.maximum(tokens, batches) if traits.reserves_all_logits else batches
         at_head = (
             rows * self._model.vocabulary * _LOGIT_BYTES + tokens * hidden_size * traits.activation_bytes
         )
-        return deployment.ranks * in_blocks + deployment.tensor_parallel * max(at_head - in_blocks, 0.0)
+        streams = deployment.offload is not None and traits.least_streamed_tokens is not None
+        beyond = np.maximum(
+            at_head - in_blocks, streams * self._largest_in_a_block * _STREAMED_BYTES_PER_WEIGHT
+        )
+        return np.asarray(deployment.ranks * (in_blocks + beyond / deployment.stages))
 
-    def _pass_tokens(self, deployment: Deployment, workload: Workload) -> int:
-        most = self._traits.pass_tokens
-        return most if self._traits.fixed_shapes else min(most, deployment.batch * workload.reserved_tokens)
+    def _pass_tokens(self, deployment: Deployment, batches: Floats, workload: Workload) -> Floats:
+        most = self._work.engine.pass_tokens(deployment)
+        return np.minimum(most, batches * (most if self._traits.fixed_shapes else workload.reserved_tokens))
 
     def _kv_bytes(self, deployment: Deployment, workload: Workload) -> Floats:
+        """For one request, in each distinct block."""
         parts, reserved = deployment.tensor_parallel, workload.reserved_tokens
         values = [
             block.mixer.kv_values_per_device(parts)
@@ -82,7 +112,7 @@ class ServingMemory:
             for block in self._model.distinct_blocks
         ]
         value_bytes = self._work.engine.kv_bits[deployment.kv_cache] / 8
-        return np.asarray(np.array(values) * parts * deployment.batch * value_bytes)
+        return np.asarray(np.array(values) * parts * value_bytes)
 
     def _usable_bytes(self, deployment: Deployment) -> float:
         die = deployment.device.die

@@ -28,10 +28,12 @@ class Parameters:
     greatest: Floats
     #: How far a fit is expected to move each, as a standard deviation of its logarithm.
     spread: Floats
+    #: What holds where a calibration sets no value.
+    unset: Floats
 
     def unbounded(self, values: Floats) -> Floats:
         """``values`` on a scale without ends, on which a fit cannot leave the bounds."""
-        position = np.log(values / self.least) / np.log(self.greatest / self.least)
+        position = np.log(np.maximum(values / self.least, 1.0)) / np.log(self.greatest / self.least)
         position = np.clip(position, 1e-6, 1 - 1e-6)
         return np.asarray(np.log(position / (1 - position)))
 
@@ -57,7 +59,11 @@ def parameters() -> Parameters:
         for name, fmt in formats.items()
         if not fmt.is_lossless
     }
-    return Parameters({name: at for at, name in enumerate(rows)}, *np.array(list(rows.values()), float).T)
+    unset = [data["without_effect"].get(name, start) for name, (_, start, *_) in rows.items()]
+    least, start, greatest, spread = np.array(list(rows.values()), float).T
+    return Parameters(
+        {name: at for at, name in enumerate(rows)}, least, start, greatest, spread, np.array(unset)
+    )
 
 
 def starting_values() -> dict[Scope, dict[str, float]]:

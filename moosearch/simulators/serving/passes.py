@@ -7,15 +7,23 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
-from moosearch.design.engines import Traits
+from moosearch.design.engines import Engine
+
+
+def by_pass(prefill: Floats | float, decode: Floats | float, mixed: Floats | float, like: Floats) -> Floats:
+    """One figure for each kind of pass, as [batch, pass, 1]. ``like`` has an entry for each batch."""
+    table = np.empty((len(like), 3, 1))
+    table[:, :1], table[:, 1:2], table[:, 2:] = prefill, decode, mixed
+    return table
+
 
 #: Which of the three kinds of pass do.
-HOLDS_PROMPT_TOKENS = (True, False, True)
+HOLDS_PROMPT_TOKENS = by_pass(1, 0, 1, np.ones(1))
 
 
 @dataclass(frozen=True)
 class Passes:
-    """The three kinds of pass through the model, as arrays of three.
+    """The three kinds of pass through the model, as arrays [batch, pass, 1].
 
     They are a request's own prefill, a step that only decodes, and a step that also carries part of the
     other requests' prompts. The last is how their prefill is charged to the time per token.
@@ -23,35 +31,60 @@ class Passes:
 
     tokens: Floats
     sampled_tokens: Floats
+    #: The same on the busiest device. They are fewer only where each device serves requests of its own.
+    own_tokens: Floats
+    own_sampled_tokens: Floats
     #: How many of each come before the first token, and on average with each later one.
     in_ttft: Floats
     in_tpot: Floats
-    #: The requests that share each step.
-    batch: float
-    #: The passes of one prompt, and the share of their time that is left when stages work on them at once.
+    #: [batch, 1, 1], as are those after it: the requests in flight, those that share each step, and those of
+    #: the busiest device.
+    requests: Floats
+    batch: Floats
+    own_batch: Floats
+    #: The other requests' prompts that the busiest device takes with each step.
+    waiting_prompts: Floats
+    #: The parts into which the requests are cut, and the share of a prompt's time that is left when stages
+    #: work on its passes at once.
+    groups: Floats
+    overlap: Floats
     prompt_passes: int
-    overlap: float
 
 
-def plan_passes(deployment: Deployment, workload: Workload, traits: Traits) -> Passes:
-    batch = deployment.batch / deployment.groups_in_flight
-    steps = workload.output_tokens - 1
-    prompt_passes = max(math.ceil(workload.prompt_tokens / traits.pass_tokens), 1)
-    pass_tokens = traits.pass_tokens if traits.fixed_shapes else workload.prompt_tokens / prompt_passes
-    waiting_passes = (batch - 1) * prompt_passes if workload.prompt_tokens else 0
-    mixed_steps = min(waiting_passes, steps)
+def plan_passes(deployment: Deployment, batches: Floats, workload: Workload, engine: Engine) -> Passes:
+    """The passes of ``deployment`` with each of ``batches`` in place of its own batch."""
+    requests, most, peers = (
+        batches.reshape(-1, 1, 1),
+        engine.pass_tokens(deployment),
+        deployment.data_parallel,
+    )
+    groups = np.minimum(requests, 1 if deployment.split == "layer" else deployment.stages)
+    batch, steps = requests / groups, workload.output_tokens - 1
+    own_batch = batch if peers == 1 else np.ceil(batch / peers)
+    prompt_passes = max(math.ceil(workload.prompt_tokens / most), 1)
+    pass_tokens = most if engine.traits.fixed_shapes else workload.prompt_tokens / prompt_passes
+    waiting_passes = (batch - 1) * (prompt_passes if workload.prompt_tokens else 0)
+    mixed_steps = np.minimum(waiting_passes, steps)
     # With more passes than steps to carry them, each step takes several, as few as can hold its tokens.
-    carried_tokens = waiting_passes * pass_tokens / mixed_steps if mixed_steps else 0.0
-    passes_per_step = max(carried_tokens / traits.pass_tokens, 1.0)
-    stages = deployment.stages if deployment.groups_in_flight == 1 else 1
-    mixed_share = mixed_steps / steps if steps else 0.0
+    carried_tokens = waiting_passes * pass_tokens / np.maximum(mixed_steps, 1e-9) * bool(steps)
+    # Devices that serve their own requests step together, so all wait for the one that holds a prompt.
+    own_carried_tokens = np.maximum(carried_tokens / peers, np.minimum(carried_tokens, pass_tokens))
+    passes_per_step = np.maximum(own_carried_tokens / most, 1.0)
+    stages = np.where(groups == 1, deployment.stages, 1)
+    mixed_share = mixed_steps / max(steps, 1)
     return Passes(
-        tokens=np.array([pass_tokens, batch, (batch + carried_tokens) / passes_per_step]),
-        sampled_tokens=np.array([1 / prompt_passes, batch, batch / passes_per_step]),
+        tokens=by_pass(pass_tokens, batch, (batch + carried_tokens) / passes_per_step, batch),
+        sampled_tokens=by_pass(1 / prompt_passes, batch, batch / passes_per_step, batch),
+        own_tokens=by_pass(pass_tokens, own_batch, (own_batch + own_carried_tokens) / passes_per_step, batch),
+        own_sampled_tokens=by_pass(1 / prompt_passes, own_batch, own_batch / passes_per_step, batch),
         # A request of one token has no later token to charge the wait to.
-        in_ttft=np.array([prompt_passes * (1.0 if steps else batch), 0.0, 0.0]),
-        in_tpot=np.array([0.0, 1 - mixed_share, mixed_share * passes_per_step]),
+        in_ttft=by_pass(prompt_passes * (1.0 if steps else own_batch), 0.0, 0.0, batch),
+        in_tpot=by_pass(0.0, 1 - mixed_share, mixed_share * passes_per_step, batch),
+        requests=requests,
         batch=batch,
-        prompt_passes=prompt_passes,
+        own_batch=own_batch,
+        waiting_prompts=mixed_share * own_carried_tokens / max(pass_tokens * prompt_passes, 1),
+        groups=groups,
         overlap=(prompt_passes + stages - 1) / (prompt_passes * stages),
+        prompt_passes=prompt_passes,
     )

@@ -1,19 +1,29 @@
 """The serving simulator: what each choice for a layer adds to time, energy and memory on one deployment."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
+
+from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine
+from moosearch.hardware.device import Device
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.serving import roofline
+from moosearch.simulators.serving.cells import Parts
 from moosearch.simulators.serving.fitted import Calibration
 from moosearch.simulators.serving.memory import MEMORY_PARTS, ServingMemory
+from moosearch.simulators.serving.offload import host_operations
 from moosearch.simulators.serving.parameters import scope_of
-from moosearch.simulators.serving.work import Parts, ServingWork
+from moosearch.simulators.serving.roofline import Operations
+from moosearch.simulators.serving.work import ServingWork
 
+_TIMED = ("ttft_ms", "tpot_ms", "joules")
 #: Joules are for one request. Memory is in bytes, summed over devices; ``resident`` is what must fit.
-TOTALS = ("ttft_ms", "tpot_ms", "joules", *MEMORY_PARTS, "resident")
+TOTALS = (*_TIMED, *MEMORY_PARTS, "resident")
+#: The same for what lives in the host's memory, where ``host_bytes`` is what must fit.
+HOST_TOTALS = (*_TIMED, *MEMORY_PARTS, "host_bytes")
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,17 @@ class ServingCosts:
     parts: dict[str, Parts]
     #: A design fits if its ``resident`` is no more than this.
     cap_bytes: float
+    #: With an offload, each of `HOST_TOTALS`: the cells to take for a tensor or a block that the host holds.
+    #: Their fixed parts are 0, and they are the same whatever the offload's two counts.
+    on_host: dict[str, Parts] = field(default_factory=dict)
+    host_cap_bytes: float = 0.0
+
+    def at(self, batch: int) -> "ServingCosts":
+        """The costs of one of several batch sizes, by its position."""
+        parts, on_host = (
+            {name: its.at(batch) for name, its in of.items()} for of in (self.parts, self.on_host)
+        )
+        return ServingCosts(parts, self.cap_bytes, on_host, self.host_cap_bytes)
 
 
 class ServingSimulator:
@@ -40,9 +61,32 @@ class ServingSimulator:
         self._calibration = calibration
 
     def costs(self, deployment: Deployment, workload: Workload) -> ServingCosts:
-        values = self._calibration.values(scope_of(self.work.engine.name, deployment.device))
-        operations = self.work.operations(deployment, workload)
-        by_operation = roofline.totals(operations, values[None])
-        parts = {total: self.work.split(operations, figures) for total, figures in by_operation.items()}
-        parts |= self.memory.parts(deployment, workload)
-        return ServingCosts(parts, self.memory.cap_bytes(deployment, workload))
+        return self.costs_by_batch(deployment, [deployment.batch], workload).at(0)
+
+    def costs_by_batch(
+        self, deployment: Deployment, batches: Sequence[float] | Floats, workload: Workload
+    ) -> ServingCosts:
+        """The costs with each of ``batches`` in place of the deployment's own. The batch is the first axis."""
+        sizes, device, offload = np.asarray(batches, dtype=float), deployment.device, deployment.offload
+        timed = self._timed(self.work.operations(deployment, sizes, workload), device, len(sizes))
+        parts = self._tables(timed) | self.memory.parts_by_batch(deployment, sizes, workload)
+        cap_bytes = self.memory.cap_bytes(deployment, workload)
+        if not offload:
+            return ServingCosts(parts, cap_bytes)
+        computed, streamed = host_operations(self.work, deployment, offload, sizes, workload)
+        timed = self._timed(computed, offload.host, len(sizes)) + self._timed(streamed, device, len(sizes))
+        on_host = self._tables(timed) | self.memory.host_parts_by_batch(deployment, sizes, workload)
+        return ServingCosts(parts, cap_bytes, on_host, offload.host.usable_bytes)
+
+    def _timed(self, groups: Sequence[Operations], device: Device, batches: int) -> Floats:
+        """[total, batch, cell]."""
+        values = self._calibration.values(scope_of(self.work.engine.name, device))[None]
+        table = np.zeros((len(_TIMED), batches, self.work.fixed + 1))
+        for group in groups:
+            seconds, joules = roofline.run(group, values)
+            figures = seconds * (1e3 * group.runs_in_ttft), seconds * (1e3 * group.runs_in_tpot), joules
+            table[:, :, group.cell] += np.array(figures).sum(axis=2)
+        return table
+
+    def _tables(self, timed: Floats) -> dict[str, Parts]:
+        return dict(zip(_TIMED, map(self.work.split, timed), strict=True))

@@ -16,10 +16,27 @@ parameters:
   sequence_us: [0.5, 10, 5000, 0.7]           # for each token sampled
   prefill_block_us: [1, 300, 10000, 0.5]      # the least that a block takes in a pass with prompt tokens
   communication_cost: [0.5, 1.1, 4, 0.2]      # transfers inside an engine, against a bare benchmark's
+  vector_cost: [0.01, 0.5, 60, 0.7]           # what each further token adds in a matrix-vector kernel, in tokens,
+  tile_tokens: [0.1, 8, 400, 0.7]             # until a tile is cheaper, which wastes this many tokens' arithmetic
+  decode_attention_cost: [0.2, 2, 100, 0.6]   # how much less of the peak one new token's attention reaches,
+  latent_cost: [0.05, 0.7, 20, 0.4]           # and the same again for latent attention
+  routing_skew: [0.05, 0.9, 4, 0.3]           # the deviation of the experts' popularity, over its mean
+  routing_us: [0.2, 20, 3000, 0.6]            # for choosing a block's experts, sorting the tokens and summing
+  expert_read_cost: [0.7, 1.1, 5, 0.12]       # how much slower experts' weights are read than dense ones,
+  expert_cost: [0.3, 1.4, 20, 0.3]            # and multiplied
+  expert_tile_tokens: [0.1, 16, 1000, 0.7]    # the tokens' arithmetic that each expert's last tile wastes
+  scan_cost: [1, 20, 2000, 0.7]               # how much less than the 16-bit peak a recurrent update reaches
+  scan_us: [0.2, 15, 3000, 0.7]               # for the small kernels around it
+  stream_share: [0.05, 0.6, 0.98, 0.3]        # of the link's rate, when weights are copied from the host
+  handover_us: [1, 25, 2000, 0.6]             # for each hand-over between the host and a GPU
   idle_power: [0.08, 0.22, 0.5, 0.2]          # shares of TDP: while waiting,
   memory_power: [0.1, 0.45, 0.9, 0.4]         # added when reading weights at peak bandwidth,
   kv_power: [0.1, 0.55, 1.2, 0.4]             # added when attending to the KV cache at that rate,
   arithmetic_power: [0.1, 0.65, 1.5, 0.4]     # and added while the arithmetic units work
+
+# A calibration that does not set one of these was fitted without its effect, which this value turns off.
+without_effect: {tile_tokens: 0, decode_attention_cost: 1, latent_cost: 1, routing_skew: 0, routing_us: 0,
+                 expert_read_cost: 1, expert_cost: 1, expert_tile_tokens: 0}
 
 # Each quantised format's arithmetic, unpacking included, is also multiplied by a cost of its own. It starts at the
 # format's `arithmetic_cost`.
