@@ -105,7 +105,7 @@ class Cells:
         return parts
 
     def uses(self, plan: Plan, tensors: Any = 1.0, blocks: Any = 1.0) -> Parts:
-        """How often a plan uses each cell. ``tensors`` and ``blocks`` can say how much each of them counts."""
+        """How often a plan uses each cell. ``tensors`` and ``blocks`` can weigh each of them."""
         model, levels = self.model, self._levels
         uses = Parts(np.zeros(self.tensor_axes), np.zeros(self.kept.shape), 1.0)
         shapes = {shape: at for at, shape in enumerate(model.tensor_shapes)}

@@ -75,7 +75,7 @@ class ServingMemory:
     def host_parts_by_batch(
         self, deployment: Deployment, batches: Floats, workload: Workload
     ) -> dict[str, Parts]:
-        """What each cell takes in the host's memory, where nothing is held twice. ``host_bytes`` is the sum."""
+        """What each cell takes in the host's memory, where nothing is held twice."""
         work, count, alone = self._work, len(batches), replace(deployment, split="layer")
         kv_cache = batches[:, None, None] * (work.kept * self._kv_bytes(alone, workload)[:, None])
         return dict.fromkeys(MEMORY_PARTS, work.filled(count)) | {

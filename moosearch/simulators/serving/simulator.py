@@ -66,7 +66,7 @@ class ServingSimulator:
     def costs_by_batch(
         self, deployment: Deployment, batches: Sequence[float] | Floats, workload: Workload
     ) -> ServingCosts:
-        """The costs with each of ``batches`` in place of the deployment's own. The batch is the first axis."""
+        """The costs with each of ``batches`` in place of the deployment's own, along a first axis."""
         sizes, device, offload = np.asarray(batches, dtype=float), deployment.device, deployment.offload
         timed = self._timed(self.work.operations(deployment, sizes, workload), device, len(sizes))
         parts = self._tables(timed) | self.memory.parts_by_batch(deployment, sizes, workload)
