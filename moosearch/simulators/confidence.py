@@ -7,23 +7,40 @@ from typing import get_args
 
 from moosearch.design.deployment import Deployment
 from moosearch.design.engines import load_engine
-from moosearch.simulators.serving.fitted import Calibration, Grade, Quantity
-from moosearch.simulators.serving.parameters import scope_of
+from moosearch.models.language import LanguageModel
+from moosearch.simulators.serving.fitted import Calibration, Case, ErrorKey, Grade, Misses, Quantity, case_of
+from moosearch.simulators.serving.parameters import ModelKind, kind_of, scope_of
 
 GRADES: tuple[Grade, ...] = get_args(Grade)
 
 #: A batch up to this many times the largest measured is inferred from it, unless only single requests were.
 _BATCH_REACH = 4
 #: For a calibration that states no error: about that of a plain roofline.
-_UNKNOWN_ERROR = 0.5
+_UNKNOWN = Misses.around(0.5)
+_CASE_NAMES = {
+    "dense": "dense model",
+    "experts": "experts",
+    "hybrid": "recurrent blocks",
+    "offloaded": "offload",
+}
+_QUANTITIES: dict[str, Quantity] = {
+    "tpot_ms": "decode",
+    "ttft_ms": "prefill",
+    "power": "power",
+    "memory": "memory",
+}
 
 
 @dataclass(frozen=True)
 class Confidence:
-    #: The grade of the engine, the device, the format and the batch, and of a split or a narrow KV cache.
+    #: The grade of the engine, the device, the format and the batch, and of experts, recurrent blocks, an
+    #: offload, a split or a narrow KV cache.
     parts: dict[str, Grade]
     #: Each metric's typical relative error. Half of all designs are off by more.
     errors: dict[str, float]
+    #: For ``tpot_ms``, ``ttft_ms``, ``power`` and ``memory``: the 10th and the 90th percentile of the real
+    #: value over the predicted one.
+    ratios: dict[str, tuple[float, float]]
 
     @property
     def grade(self) -> Grade:
@@ -43,16 +60,27 @@ class Confidence:
 
 
 def confidence(
-    calibration: Calibration, engine: str, deployment: Deployment, formats: Iterable[str]
+    calibration: Calibration,
+    engine: str,
+    model: LanguageModel,
+    deployment: Deployment,
+    formats: Iterable[str],
 ) -> Confidence:
     """The confidence in a design that uses ``formats``."""
     format_grade = _format_grade(calibration, engine, deployment.device.vendor, frozenset(formats))
-    return _confidence(calibration, engine, deployment, format_grade)
+    return _confidence(
+        calibration, engine, kind_of(model), case_of(model, deployment), deployment, format_grade
+    )
 
 
 @lru_cache(maxsize=8192)
 def _confidence(
-    calibration: Calibration, engine: str, deployment: Deployment, format_grade: Grade
+    calibration: Calibration,
+    engine: str,
+    kind: ModelKind,
+    case: Case,
+    deployment: Deployment,
+    format_grade: Grade,
 ) -> Confidence:
     device = deployment.device
     of_engine = [entry for entry in calibration.coverage if entry.engine == engine]
@@ -68,8 +96,14 @@ def _confidence(
             deployment.batch <= _BATCH_REACH * largest_batch and largest_batch > 1,
         ),
     }
+    if any(entry.cases for entry in of_engine):
+        for one in (kind, case):
+            is_measured = any(one in entry.cases for entry in own)
+            # A device that was measured on none is already graded for that.
+            if one != "dense" or (own and not is_measured):
+                parts[_CASE_NAMES[one]] = _grade(is_measured, any(one in entry.cases for entry in of_engine))
     if deployment.ranks > 1:
-        split = "tensor" if deployment.stages == 1 else deployment.split
+        split = deployment.simplified().split
         in_one_node = deployment.ranks <= deployment.fabric.devices_per_node
         parts["split"] = _grade(
             in_one_node and any(split in entry.splits for entry in own),
@@ -80,14 +114,15 @@ def _confidence(
         parts["KV cache"] = _grade(measured, bool(relatives))
     grade = max(parts.values(), key=GRADES.index)
 
-    def error(quantity: Quantity) -> float:
-        found = calibration.error(scope_of(engine, device), grade, quantity)
-        return _UNKNOWN_ERROR if found is None else found
-
-    decode, power = error("decode"), error("power")
-    errors = dict.fromkeys(("tpot_ms", "latency", "throughput", "cost", "replicas", "usd_per_month"), decode)
-    errors |= {"ttft_ms": error("prefill"), "power": power, "memory": error("memory")}
-    return Confidence(parts, errors | {"energy": (decode**2 + power**2) ** 0.5})
+    scope = scope_of(engine, device)
+    misses = {
+        name: calibration.misses(ErrorKey(scope, case, grade, quantity)) or _UNKNOWN
+        for name, quantity in _QUANTITIES.items()
+    }
+    errors = {name: its.typical for name, its in misses.items()}
+    errors |= dict.fromkeys(("latency", "throughput", "cost", "replicas", "usd_per_month"), errors["tpot_ms"])
+    errors["energy"] = (errors["tpot_ms"] ** 2 + errors["power"] ** 2) ** 0.5
+    return Confidence(parts, errors, {name: (its.low, its.high) for name, its in misses.items()})
 
 
 def _grade(is_measured: bool, is_inferred: bool) -> Grade:

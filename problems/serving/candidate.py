@@ -84,6 +84,7 @@ class Candidate:
             confidence(
                 self.calibration,
                 self.engine.name,
+                self.choices.model,
                 self.deployments[deployment[row]],
                 names[used[row]].tolist(),
             )

@@ -19,8 +19,9 @@ from moosearch.simulators.calibration.fit import cross_validate
 from moosearch.simulators.calibration.measurements import Measurement, plain_roofline_ratios, ratios
 from moosearch.simulators.calibration.readers.sources import MAX_MEASUREMENT_ROWS, read_measurements
 from moosearch.simulators.calibration.setups import Setups, whole
-from moosearch.simulators.serving.fitted import Calibration, Grade, Quantity
-from moosearch.simulators.serving.parameters import Scope, parameters
+from moosearch.simulators.confidence import GRADES
+from moosearch.simulators.serving.fitted import Calibration, ErrorKey, Misses, Quantity
+from moosearch.simulators.serving.parameters import parameters
 
 _TOO_FAST = (
     "faster than the device's peaks allow (check its figures, the number of devices and the KV format, and "
@@ -32,6 +33,7 @@ _SUSPECT_FACTOR, _NOTABLE_FACTOR = 1.5, 1.02
 _MOST_SUSPECTS = 5
 #: An error from fewer rows than this may be luck, so it can only widen the error bars.
 _ROWS_TO_NARROW_ERRORS = 5
+_ROWS_FOR_PERCENTILES = 20
 _QUANTITY_OF: dict[str, Quantity] = {
     "prefill": "prefill",
     "decode": "decode",
@@ -177,21 +179,23 @@ def _folds(measurements: Sequence[Measurement]) -> tuple[str, Callable[[Measurem
     return unit, by_entry.__getitem__
 
 
-def _errors(measurements: Sequence[Measurement], held_out: Floats, initial: Calibration) -> dict[Scope, Any]:
-    """The stored errors, with those of each device that was measured replaced by its own."""
-    rows_of: dict[tuple[Scope, Quantity], list[int]] = defaultdict(list)
+def _errors(
+    measurements: Sequence[Measurement], held_out: Floats, initial: Calibration
+) -> dict[ErrorKey, Misses]:
+    """The stored errors, with those of each device and case that was measured replaced by its own."""
+    rows_of: dict[ErrorKey, list[int]] = defaultdict(list)
     for at, entry in enumerate(measurements):
-        rows_of[entry.scope, _QUANTITY_OF[entry.quantity]].append(at)
-    errors = {
-        scope: {grade: dict(own) for grade, own in grades.items()} for scope, grades in initial.errors.items()
-    }
-    grades: tuple[Grade, ...] = ("measured", "inferred", "uncalibrated")
-    for (scope, quantity), rows in rows_of.items():
-        for grade in grades:
-            may_narrow = grade == "measured" and len(rows) >= _ROWS_TO_NARROW_ERRORS
-            least = 0.0 if may_narrow else initial.error(scope, grade, quantity) or 0.0
-            own = round(max(_median_error(held_out[rows]), least), 3)
-            errors.setdefault(scope, {}).setdefault(grade, {})[quantity] = own
+        for grade in GRADES:
+            rows_of[ErrorKey(entry.scope, entry.case, grade, _QUANTITY_OF[entry.quantity])].append(at)
+    errors = dict(initial.errors)
+    for key, rows in rows_of.items():
+        own, known = Misses.around(round(_median_error(held_out[rows]), 3)), initial.misses(key)
+        if len(rows) >= _ROWS_FOR_PERCENTILES:
+            low, high = np.quantile(1 / held_out[rows], [0.1, 0.9]).round(3).tolist()
+            own = Misses(own.typical, min(low, 1.0), max(high, 1.0))
+        if known and (key.grade != "measured" or len(rows) < _ROWS_TO_NARROW_ERRORS):
+            own = Misses(max(own.typical, known.typical), min(own.low, known.low), max(own.high, known.high))
+        errors[key] = own
     return errors
 
 
@@ -208,7 +212,7 @@ def _changes(
         }
         for scope in dict.fromkeys(entry.scope for entry in measurements)
         for name, old, new in zip(parameters().column, before.values(scope), after.values(scope), strict=True)
-        if max(old / new, new / old) > _NOTABLE_FACTOR
+        if max(old, new) > _NOTABLE_FACTOR * min(old, new)
     ]
 
 

@@ -15,7 +15,7 @@ from moosearch.design.pruning import NONE
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.serving import roofline
 from moosearch.simulators.serving.cells import Parts
-from moosearch.simulators.serving.fitted import Calibration
+from moosearch.simulators.serving.fitted import Calibration, Case, case_of
 from moosearch.simulators.serving.parameters import Scope, scope_of
 from moosearch.simulators.serving.roofline import Operations
 from moosearch.simulators.serving.simulator import ServingSimulator
@@ -81,6 +81,10 @@ class Measurement:
     @property
     def scope(self) -> Scope:
         return scope_of(self.subject.engine.name, self.deployment.device)
+
+    @property
+    def case(self) -> Case:
+        return case_of(self.subject.model, self.deployment)
 
     @cached_property
     def operations(self) -> Operations:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -9,10 +10,13 @@ from moosearch.arrays import Floats
 from moosearch.design.engines import engines
 from moosearch.hardware.device import Device
 from moosearch.inputs.documents import read_package_data
+from moosearch.models.language import LanguageModel
 
-#: Engine, vendor, kind of memory, architecture and device id, or the first few of them. A value set for a
-#: scope holds for all within it that do not set their own.
+#: Engine, vendor, kind of memory, architecture, device id and kind of model, or the first few of them.
+#: A value set for a scope holds for all within it that do not set their own.
 Scope = tuple[str, ...]
+#: A hybrid has recurrent blocks, with or without experts.
+ModelKind = Literal["dense", "experts", "hybrid"]
 
 POWER_PARAMETERS = ("idle_power", "memory_power", "kv_power", "arithmetic_power")
 FORMAT_PREFIX = "cost."
@@ -72,9 +76,14 @@ def starting_values() -> dict[Scope, dict[str, float]]:
     return widest | {tuple(scope.split("/")): values for scope, values in narrower.items()}
 
 
-def scope_of(engine: str, device: Device) -> Scope:
-    """The narrowest scope of an engine on a device."""
-    return (engine, device.vendor, device.memory_kind, device.architecture or "unknown", device.id)
+def kind_of(model: LanguageModel) -> ModelKind:
+    return "experts" if any(shape.experts > 1 for shape in model.tensor_shapes) else "dense"
+
+
+def scope_of(engine: str, device: Device, model: LanguageModel | None = None) -> Scope:
+    """The narrowest scope of an engine on a device, for a model or for any."""
+    scope = (engine, device.vendor, device.memory_kind, device.architecture or "unknown", device.id)
+    return (*scope, kind_of(model)) if model else scope
 
 
 def enclosing(scope: Scope) -> list[Scope]:

@@ -80,7 +80,7 @@ class ServingSimulator:
 
     def _timed(self, groups: Sequence[Operations], device: Device, batches: int) -> Floats:
         """[total, batch, cell]."""
-        values = self._calibration.values(scope_of(self.work.engine.name, device))[None]
+        values = self._calibration.values(scope_of(self.work.engine.name, device, self.work.model))[None]
         table = np.zeros((len(_TIMED), batches, self.work.fixed + 1))
         for group in groups:
             seconds, joules = roofline.run(group, values)

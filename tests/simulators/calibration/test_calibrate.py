@@ -12,7 +12,7 @@ from moosearch.simulators.calibration.fit import cross_validate, fit
 from moosearch.simulators.calibration.measurements import ratios
 from moosearch.simulators.calibration.readers.sources import read_measurements
 from moosearch.simulators.calibration.setups import Setups
-from moosearch.simulators.serving.fitted import Calibration
+from moosearch.simulators.serving.fitted import Calibration, ErrorKey
 from moosearch.simulators.serving.parameters import parameters, scope_of
 
 HEADER = "device,engine,model,format,batch,prompt_tokens,output_tokens,metric,value\n"
@@ -280,14 +280,14 @@ def test_a_version_1_file_opens(root):
     scope = scope_of("llama.cpp", resolve_device("rtx-4090"))
     values = dict(zip(parameters().column, calibration.values(scope), strict=True))
     assert (values["bandwidth_share"], values["launch_us"], values["cost.Q4_K"]) == (0.7, 4.0, 1.3)
-    assert calibration.error(scope, "measured", "decode") == 0.03
+    assert calibration.misses(ErrorKey(scope, "dense", "measured", "decode")).typical == 0.03
     assert Calibration.from_dict(calibration.to_dict()).to_dict() == calibration.to_dict()
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 2', "format version 2"),
+        ('"format_version": 1', '"format_version": 3', "format version 3"),
         ('"bandwidth_share": 0.7', '"bandwidth_share": 7', "from 0.01 to 0.98"),
         ('"launch_us"', '"lunch_us"', 'Did you mean "launch_us"'),
         ('"scopes"', '"scoops"', "unknown key"),

@@ -258,7 +258,13 @@ def test_published_figures(design, workload, keys, total, published):
     ],
 )
 def test_confidence(engine, device, keys, fmt, part, level):
-    found = confidence(Calibration.load(), engine, Deployment(resolve_device(device), **keys), [fmt])
+    found = confidence(
+        Calibration.load(),
+        engine,
+        load_language_model(LLAMA),
+        Deployment(resolve_device(device), **keys),
+        [fmt],
+    )
     assert found.parts[part] == found.grade == level
     least, most = {"measured": (0.02, 0.15), "inferred": (0.05, 0.3), "uncalibrated": (0.3, 0.6)}[level]
     assert least < found.errors["tpot_ms"] < most
