@@ -13,7 +13,7 @@ from moosearch.design.formats import Format, StoredFormats
 from moosearch.design.mix import largest_shares
 from moosearch.design.plan import Plan
 from moosearch.design.plan_file import layer_spellings, read_plan
-from moosearch.design.presets import precision_formats, preset_names, uniform_name
+from moosearch.design.presets import buildable, precision_formats, preset_names, uniform_name
 from moosearch.design.pruning import DROP, LEVELS, NONE, kept_small_parameters, pruned_shape
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import lookup, match
@@ -128,11 +128,12 @@ class LayerChoices:
 
     def baselines(self, *, imatrix: bool = False) -> Iterator[tuple[str, Integers]]:
         """Each uniform format and preset that the options can spell: its name, and each unit's option."""
-        uniform = [uniform_name(self.engine, fmt) for fmt in self.engine.formats.values()]
+        built = self.engine.built_formats(imatrix=imatrix)
+        uniform = [uniform_name(self.engine, fmt) for fmt in built]
         seen: set[tuple[int, ...]] = set()
         numbers = [{fmt.name: option for option, fmt in enumerate(own)} for own in self.options]
         # Of two names for one plan the first stays, so presets and formats that really are stored come first.
-        stored = [uniform_name(self.engine, fmt) for fmt in self.formats]
+        stored = [uniform_name(self.engine, fmt) for fmt in self.formats if fmt in built]
         for name in dict.fromkeys([*preset_names(self.engine, imatrix=imatrix), *stored, *uniform]):
             formats = precision_formats(self.model, self.engine, name, imatrix=imatrix)
             options = tuple(
@@ -195,7 +196,7 @@ def searched_choices(
         }
         if named == {DROP}:
             raise InputError("pruning: every block would be dropped. Write [none, drop].")
-    asked = asked or set(engine.default_formats)
+    asked = asked or set(engine.searched_formats(imatrix=imatrix))
     kept = {fmt for fmt in asked if fmt.is_lossless} or {engine.format(engine.uncompressed)}
     by_shape = {}
     for shape in model.tensor_shapes:
@@ -219,7 +220,11 @@ def precision_spellings(engine: Engine) -> dict[str, Format | None]:
 
 def _named_formats(model: LanguageModel, engine: Engine, name: str, imatrix: bool) -> set[Format]:
     fmt = lookup(name, precision_spellings(engine), f"{engine.name} precision")
-    return {fmt} if fmt else set(precision_formats(model, engine, name, imatrix=imatrix))
+    return (
+        {buildable(fmt, imatrix=imatrix)}
+        if fmt
+        else set(precision_formats(model, engine, name, imatrix=imatrix))
+    )
 
 
 def single_choice(

@@ -13,10 +13,11 @@ from moosearch.design.deployment import Deployment
 from moosearch.design.formats import Format, family_formats
 from moosearch.design.plan import Plan
 from moosearch.design.pruning import DROP, kept_small_parameters, pruned_shape
-from moosearch.hardware.device import Device
+from moosearch.hardware.device import GIB, Device
 from moosearch.inputs.documents import read_package_data
 from moosearch.inputs.names import lookup
 from moosearch.inputs.schema import from_plain
+from moosearch.models.blocks import LatentAttention
 from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import Tensor, TensorShape
 
@@ -25,7 +26,7 @@ from moosearch.models.tensors import Tensor, TensorShape
 class Traits:
     """How an engine runs a model, for time and memory."""
 
-    #: The most prompt tokens in one pass through the model.
+    #: The most prompt tokens in one pass through the model, on the smallest devices.
     pass_tokens: int
     #: What the engine holds on each device beside the model: kernels, workspaces and captured graphs.
     runtime_mib: float
@@ -43,6 +44,19 @@ class Traits:
     least_streamed_tokens: int | None = None
     #: Whether the last blocks go to the GPUs, in order, and it works on one batch at a time.
     blocks_in_order: bool = False
+    #: Larger passes for larger devices, as the least GiB and the tokens, and the architectures that get none.
+    pass_tokens_from_gib: tuple[tuple[float, int], ...] = ()
+    small_pass_architectures: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class NarrowCache:
+    """The compute capability that a KV cache of under 16 bits needs."""
+
+    least: float = 0.0
+    least_for_latent: float = 0.0
+    #: For attention with a learnt sink in each head.
+    least_for_sinks: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +74,8 @@ class Engine:
     pruning: Sequence[str]
     #: The bits of one cached value, with scales, in each KV format. ``F16`` is the default.
     kv_bits: Mapping[str, float]
-    #: How it spreads a model over devices, the default first: ``layer``, ``tensor`` or ``pipeline``.
+    #: How it spreads a model over devices, the default first: ``layer``, ``tensor``, ``pipeline``
+    #: or ``expert``.
     splits: Sequence[str]
     vendors: Sequence[str]
     traits: Traits
@@ -69,7 +84,7 @@ class Engine:
     other_names: Sequence[str] = ()
     #: Whether it can spread one model over unlike devices.
     places_layers: bool = False
-    #: Formats that a search uses only when asked, since another is as good in every way.
+    #: Formats that a search uses only when asked, since another is as good, or nearly the same.
     unsearched_formats: Sequence[str] = ()
     other_spellings: Mapping[str, str] = field(default_factory=dict)
     #: The bytes of each norm, bias and router weight, and whether a model's `buffer_values` are stored too.
@@ -88,6 +103,14 @@ class Engine:
     least_compute_capability: float = 0.0
     weight_only_fp8_vendors: Sequence[str] = ()
     refused_from_compute_capability: Mapping[str, float] = field(default_factory=dict)
+    needs_compute_capability: Mapping[str, float] = field(default_factory=dict)
+    #: The formats that it loads on only some vendors' devices.
+    format_vendors: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: The architectures that it will not run in FP16.
+    bf16_architectures: Sequence[str] = ()
+    narrow_kv: NarrowCache = NarrowCache()
+    #: Whether an expert split must give each device as many experts.
+    divides_experts_evenly: bool = False
 
     @property
     def formats(self) -> dict[str, Format]:
@@ -95,7 +118,16 @@ class Engine:
 
     @property
     def default_formats(self) -> list[Format]:
-        return [fmt for name, fmt in self.formats.items() if name not in self.unsearched_formats]
+        """What a search uses without an importance matrix."""
+        return self.searched_formats(imatrix=False)
+
+    def searched_formats(self, *, imatrix: bool) -> list[Format]:
+        return [fmt for fmt in self.built_formats(imatrix=imatrix) if fmt.name not in self.unsearched_formats]
+
+    def built_formats(self, *, imatrix: bool) -> list[Format]:
+        """Those that can be made from a 16-bit checkpoint."""
+        built = (fmt for fmt in self.formats.values() if not fmt.published_only)
+        return [fmt for fmt in built if imatrix or not fmt.needs_imatrix]
 
     @property
     def format_spellings(self) -> dict[str, Format]:
@@ -111,12 +143,16 @@ class Engine:
 
     def arithmetic(self, fmt: Format, device: Device) -> str:
         """What matrix products in ``fmt`` run in on ``device``. Without that type, it is weight-only."""
-        has = {"fp8": device.fp8_tflops, "int8": device.int8_tops}.get(fmt.arithmetic, True)
+        rates = {"fp8": device.fp8_tflops, "fp4": device.fp4_tflops, "int8": device.int8_tops}
+        has = rates.get(fmt.arithmetic, True)
         return fmt.arithmetic if has else "fp16"
 
     def pass_tokens(self, deployment: Deployment) -> int:
-        """The most tokens in one pass."""
-        return deployment.pass_tokens or self.traits.pass_tokens
+        """The most tokens in one pass: as the deployment says, or else the engine's default on its device."""
+        traits, die = self.traits, deployment.device.die
+        steps = () if die.architecture in traits.small_pass_architectures else traits.pass_tokens_from_gib
+        reached = [tokens for least_gib, tokens in steps if die.visible_bytes >= least_gib * GIB]
+        return deployment.pass_tokens or max(reached, default=traits.pass_tokens)
 
     def units(self, model: LanguageModel) -> list[list[Tensor]]:
         """The tensors of ``model``, in groups that must share a format."""
@@ -137,6 +173,24 @@ class Engine:
         shapes = ((pruned_shape(tensor.shape, plan.level(tensor)), fmt) for tensor, fmt in plan.stored())
         small = self.unquantized_bytes * sum(map(kept_small_parameters, plan.model.blocks, plan.levels))
         return self.fixed_bytes(plan.model) + small + sum(fmt.stored_bytes(s) for s, fmt in shapes if s)
+
+    def deployment_refusals(self, model: LanguageModel, deployment: Deployment) -> list[str]:
+        """Why it would run no plan of ``model`` on ``deployment``."""
+        device, ranks = deployment.device, deployment.ranks
+        reasons = [self.model_refusal(model), self.device_refusal(device), *deployment.refusals()]
+        if model.architecture in self.bf16_architectures and not device.bf16:
+            reasons.append(f"{self.name} runs {model.architecture} only in BF16, which {device.name} lacks.")
+        if deployment.batch > self.largest_batch:
+            reasons.append(
+                f"{self.name} runs at most {self.largest_batch:,} requests at once, not {deployment.batch:,}."
+            )
+        if deployment.split in ("expert", "layer"):
+            reasons.append(self.split_refusal(model, ranks, deployment.split))
+        else:
+            reasons.append(self.split_refusal(model, deployment.tensor_parallel, "tensor"))
+            reasons.append(self.split_refusal(model, deployment.stages, "pipeline"))
+        reasons.append(self.kv_refusal(model, deployment.kv_cache, device))
+        return [reason for reason in dict.fromkeys(reasons) if reason]
 
     def model_refusal(self, model: LanguageModel) -> str | None:
         if model.architecture in self.refused_architectures:
@@ -162,6 +216,14 @@ class Engine:
         limit = self.refused_from_compute_capability.get(fmt.name)
         if limit and (device.compute_capability or 0.0) >= limit:
             return f"{self.name} refuses {fmt.name} from compute capability {limit} on, as on {device.name}."
+        if device.vendor not in self.format_vendors.get(fmt.name, [device.vendor]):
+            return f"{self.name} has no kernel for {fmt.name} on {device.name}."
+        least, capability = self.needs_compute_capability.get(fmt.name, 0.0), device.compute_capability
+        if capability is not None and capability < least:
+            return (
+                f"{self.name} needs compute capability {least} for {fmt.name}, "
+                f"and {device.name} has {capability}."
+            )
         return None
 
     def split_refusal(self, model: LanguageModel, ranks: int, split: str) -> str | None:
@@ -172,6 +234,8 @@ class Engine:
             return f"{self.name} runs on one device only."
         if split not in self.splits:
             return f"{self.name} has no {split} split; it has: {', '.join(self.splits)}."
+        if split == "expert":
+            return self._expert_refusal(model, ranks)
         if split != "tensor":
             too_few = len(model.blocks) < ranks
             return f"{len(model.blocks)} blocks cannot be spread over {ranks} devices." if too_few else None
@@ -180,9 +244,22 @@ class Engine:
             (f"A tensor split over {ranks} devices does not divide {cause}." for cause in causes), None
         )
 
+    def _expert_refusal(self, model: LanguageModel, ranks: int) -> str | None:
+        counts = sorted({shape.experts for shape in model.tensor_shapes if shape.experts > 1})
+        if not counts:
+            return f"{model.name} has no routed experts to split."
+        if counts[0] < ranks:
+            return f"{counts[0]} experts cannot be spread over {ranks} devices."
+        if self.divides_experts_evenly and any(count % ranks for count in counts):
+            return f"{self.name} cannot divide {counts[0]} experts evenly among {ranks} devices."
+        return None
+
     def tensor_refusal(self, shape: TensorShape, fmt: Format, tensor_parallel: int = 1) -> str | None:
         parts = tensor_parallel if shape.is_split_by_input else 1
         if not self.whole_groups or not fmt.group or shape.columns % (fmt.group * parts) == 0:
+            return None
+        if fmt.group_rows > 1 and parts == 1:
+            # A matrix that is not cut may end in a short block.
             return None
         cut = f"split over {parts} devices " if parts > 1 else ""
         return (
@@ -190,12 +267,28 @@ class Engine:
             f"make whole quantisation groups of {fmt.group}."
         )
 
-    def kv_refusal(self, model: LanguageModel, kv_cache: str) -> str | None:
+    def kv_refusal(self, model: LanguageModel, kv_cache: str, device: Device | None = None) -> str | None:
         if kv_cache not in self.kv_bits:
             return f"{self.name} has no {kv_cache} KV cache; it has: {', '.join(self.kv_bits)}."
         widths = {width for own in model.attentions for width in (own.key_dim, own.value_dim)}
         if self.kv_bits[kv_cache] < 16 and any(width % self.kv_group for width in widths):
             return f"A {kv_cache} KV cache needs heads whose width is a multiple of {self.kv_group}."
+        capability = device.compute_capability if device else None
+        if device is None or capability is None or self.kv_bits[kv_cache] >= 16:
+            return None
+        rules = self.narrow_kv
+        is_latent = any(isinstance(own, LatentAttention) for own in model.attentions)
+        needs = {
+            "": rules.least,
+            " with latent attention": rules.least_for_latent * is_latent,
+            " with attention sinks": rules.least_for_sinks * any(own.has_sinks for own in model.attentions),
+        }
+        cause, least = max(needs.items(), key=lambda need: need[1])
+        if capability < least:
+            return (
+                f"{self.name} needs compute capability {least} for an {kv_cache} KV cache{cause}, "
+                f"and {device.name} has {capability}."
+            )
         return None
 
     def pruning_refusal(self, model: LanguageModel, block: int, level: str) -> str | None:

@@ -1,5 +1,6 @@
 """Number formats for weights, and the exact bytes that a tensor takes in each."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Literal
@@ -28,29 +29,39 @@ class Format:
     number: Literal["int", "float"] = "int"
     #: How many weights of a row share their scales, or 0 for the whole row.
     group: int = 0
+    #: How many rows share them, where the groups are square blocks.
+    group_rows: int = 1
     #: The bytes of one group's scales and offsets.
-    scale_bytes: int = 0
+    scale_bytes: float = 0
     #: What is stored in its place when the group does not divide the row.
     fallback: str | None = None
     #: What rounds weights to it. ``affine`` is symmetric, and ``affine-full`` uses the lowest code too.
-    quantiser: Literal["none", "ggml", "affine", "affine-full", "fp8"]
+    #: ``affine-offset`` has a zero point. ``nvfp4`` scales by 8-bit floats, and ``mx`` by powers of 2.
+    quantiser: Literal["none", "ggml", "affine", "affine-full", "affine-offset", "fp8", "nvfp4", "mx"]
     #: The squared error of that rounding, over the squared weight.
     noise: float
     #: What its matrix products run in, on a device that has it.
-    arithmetic: Literal["fp32", "fp16", "fp8", "int8"]
+    arithmetic: Literal["fp32", "fp16", "fp8", "fp4", "int8"]
     #: How much dearer than usual they are, before any fit, where a code must be pieced together or looked up.
     arithmetic_cost: float = 1.0
     #: What the layer's input is rounded to, if it is, and what shares one scale in it.
-    activations: Literal["int8", "int16", "fp8"] | None = None
+    activations: Literal["int8", "int16", "fp8", "nvfp4", "mxfp4"] | None = None
     activation_scope: Literal["token", "tensor"] = "token"
     #: How an export states it, or None if no engine loads it.
     scheme: Literal["gguf", "compressed-tensors", "encodings"] | None
+    #: The preset of compressed-tensors that a recipe names for it.
+    preset: str | None = None
+    needs_imatrix: bool = False
+    #: Whether it is here only to size checkpoints that come in it. Nothing searches, profiles or builds it.
+    published_only: bool = False
 
     def __post_init__(self) -> None:
         suits = {
             "none": self.is_lossless,
             "ggml": self.group > 0,
             "fp8": (self.number, self.bits) == ("float", 8),
+            "nvfp4": (self.number, self.bits) == ("float", 4) and self.group > 0,
+            "mx": self.number == "float" and self.bits in (4, 8) and self.group > 0,
         }
         if not suits.get(self.quantiser, self.number == "int") or self.is_lossless != (self.noise == 0):
             raise ValueError(f"{self.bits}-bit {self.number}s do not go with its quantiser or its noise")
@@ -86,8 +97,8 @@ class Format:
         """
         stored = self.stored_as(shape)
         groups = -(-shape.columns // stored.group) if stored.group else 1
-        row_bytes = -(-shape.columns * stored.bits // 8) + groups * stored.scale_bytes
-        return shape.experts * shape.rows * row_bytes
+        scales = math.ceil(groups * -(-shape.rows // stored.group_rows) * stored.scale_bytes)
+        return shape.experts * (shape.rows * -(-shape.columns * stored.bits // 8) + scales)
 
 
 @cache

@@ -31,6 +31,19 @@ class Plan:
     def dropped(self) -> list[int]:
         return [index for index, level in enumerate(self.levels) if level == DROP]
 
+    @property
+    def is_published(self) -> bool:
+        """Whether it is the model's quantised checkpoint as it is stored, so that nothing need be built."""
+        published = self.model.published
+        if published is None or set(self.levels) != {NONE}:
+            return False
+        scheme = "gguf" if published.container == "gguf" else "compressed-tensors"
+        return all(
+            fmt.scheme == scheme and (fmt.name == name if name else fmt.bits == 16)
+            for tensor, fmt in zip(self.model.tensors, self.formats, strict=True)
+            for name in [published.format_names.get(tensor.name)]
+        )
+
     def level(self, tensor: Tensor) -> str:
         return NONE if tensor.block is None else self.levels[tensor.block]
 

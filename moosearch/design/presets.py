@@ -45,17 +45,28 @@ def match_precision(engine: Engine, name: str) -> str:
     return lookup(name, uniform | presets | pure, f"{engine.name} precision")
 
 
+def buildable(fmt: Format, *, imatrix: bool) -> Format:
+    """``fmt``, unless it needs an importance matrix that is not there."""
+    if fmt.needs_imatrix and not imatrix:
+        raise _lacks_imatrix(fmt.name)
+    return fmt
+
+
+def _lacks_imatrix(name: str) -> InputError:
+    return InputError(f'{name} needs an importance matrix. Set "imatrix: true".')
+
+
 def precision_formats(
     model: LanguageModel, engine: Engine, precision: str, *, imatrix: bool = False
 ) -> list[Format]:
     """The format in which a preset or a uniform format stores each of the model's tensors."""
     name = match_precision(engine, precision)
     if name not in preset_names(engine):
-        fmt = engine.format(name.removeprefix(PURE))
+        fmt = buildable(engine.format(name.removeprefix(PURE)), imatrix=imatrix)
         kept = fmt if fmt.is_lossless else engine.format(engine.uncompressed)
         return [kept if t.shape.role in engine.kept_roles else fmt.stored_as(t.shape) for t in model.tensors]
     if name not in preset_names(engine, imatrix=imatrix):
-        raise InputError(f'{name} cannot be built without an importance matrix. Set "imatrix: true".')
+        raise _lacks_imatrix(name)
     family = _family(engine)
     preset, traits = family["presets"][name], _traits(model, imatrix)
     rules = [

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-Vendor = Literal["nvidia", "amd", "apple", "qualcomm", "cpu"]
+Vendor = Literal["nvidia", "amd", "intel", "apple", "qualcomm", "cpu"]
 DeviceLink = Literal["nvlink", "infinity-fabric", "pcie", "none"]
 
 GIB = 2**30
@@ -15,8 +15,18 @@ SHARED_VISIBLE_SHARE = 0.75
 #: What the driver and its context hold on each GPU before any engine allocates.
 DRIVER_BYTES = 0.4 * GIB
 
-_HBM_ARCHITECTURES = ("sm60", "sm70", "sm80", "sm90", "sm100", "gfx908", "gfx90a", "gfx942")
-_FASTEST_GDDR_GB_S = 1850
+_HBM_ARCHITECTURES = (
+    "sm60",
+    "sm70",
+    "sm80",
+    "sm90",
+    "sm100",
+    "sm103",
+    "gfx908",
+    "gfx90a",
+    "gfx942",
+    "gfx950",
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,7 @@ class Device:
     architecture: str = ""
     fp32_tflops: float | None = None
     fp8_tflops: float | None = None
+    fp4_tflops: float | None = None
     int8_tops: float | None = None
     int4_tops: float | None = None
     bf16: bool = True
@@ -44,6 +55,8 @@ class Device:
     visible_gib: float | None = None
     #: Whether the memory is the host's own. Such a device is a whole machine, not a card for one.
     shared_memory: bool = False
+    #: Whether the memory is HBM. None leaves that to the architecture.
+    hbm: bool | None = None
     #: How many devices software sees in it. They share the memory, bandwidth, peaks and power evenly.
     dies: int = 1
     #: What joins several of them in one machine, and its rate in one direction.
@@ -60,6 +73,13 @@ class Device:
     price_source: str = ""
     source: str = ""
     notes: str = ""
+    #: Whether it is a user's own device under the id of a built-in one.
+    is_namesake: bool = False
+
+    @property
+    def calibration_id(self) -> str:
+        """Its name in calibrations, where a namesake must not take over what was measured on the other."""
+        return f"own {self.id}" if self.is_namesake else self.id
 
     @property
     def compute_capability(self) -> float | None:
@@ -72,7 +92,7 @@ class Device:
         """``hbm``, ``gddr`` or ``shared``. Kernels reach very different shares of the peaks on each."""
         if self.shared_memory:
             return "shared"
-        is_hbm = self.architecture in _HBM_ARCHITECTURES or self.bandwidth_gb_s > _FASTEST_GDDR_GB_S
+        is_hbm = self.architecture in _HBM_ARCHITECTURES if self.hbm is None else self.hbm
         return "hbm" if is_hbm else "gddr"
 
     @property
@@ -95,7 +115,7 @@ class Device:
         return replace(self, dies=1, **{name: value and value / self.dies for name, value in figures.items()})
 
     def peak_ops_per_s(self, arithmetic: str) -> float:
-        """The dense peak for ``fp32``, ``fp16``, ``bf16``, ``fp8``, ``int8`` or ``int4``.
+        """The dense peak for ``fp32``, ``fp16``, ``bf16``, ``fp8``, ``fp4``, ``int8`` or ``int4``.
 
         A type that the device lacks runs at the rate of the next wider one. An unknown ``fp32`` rate is
         taken as half that of ``fp16``.
@@ -108,6 +128,7 @@ class Device:
                 "fp16": self.fp16_tflops,
                 "bf16": self.fp16_tflops,
                 "fp8": self.fp8_tflops or self.fp16_tflops,
+                "fp4": self.fp4_tflops or self.fp8_tflops or self.fp16_tflops,
                 "int8": int8,
                 "int4": self.int4_tops or int8,
             }[arithmetic.lower()]
@@ -121,6 +142,7 @@ _SHARED_BY_DIES = (
     "fp32_tflops",
     "fp16_tflops",
     "fp8_tflops",
+    "fp4_tflops",
     "int8_tops",
     "int4_tops",
     "tdp_w",

@@ -34,12 +34,14 @@ class DeviceKeys(Schema):
     architecture: Text | None = None
     fp32_tflops: Figure | None = None
     fp8_tflops: Figure | None = None
+    fp4_tflops: Figure | None = None
     int8_tops: Figure | None = None
     int4_tops: Figure | None = None
     bf16: bool | None = None
     idle_w: Figure | None = None
     visible_gib: Figure | None = None
     shared_memory: bool | None = None
+    hbm: bool | None = None
     dies: Annotated[Count, Field(le=16)] = 1
     link: DeviceLink | None = None
     link_gb_s: Figure | None = None

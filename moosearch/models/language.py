@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from moosearch.models.blocks import Attention, Block
+from moosearch.models.published import Published
 from moosearch.models.tensors import Tensor, TensorShape
 
 #: The most blocks that a model may have. The largest published ones have about 130.
@@ -42,6 +43,8 @@ class LanguageModel:
     #: Values that a GGUF file stores but that are not parameters, such as rotary frequency factors.
     buffer_values: int = 0
     mmlu: Score | None = None
+    #: Set if its weights come quantised.
+    published: Published | None = None
     #: Whether the checkpoint also has a vision or audio tower, which an engine must be told to leave out.
     has_towers: bool = False
 

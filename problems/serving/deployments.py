@@ -114,17 +114,10 @@ def deployment_refusals(
     model: LanguageModel, engine: Engine, deployment: Deployment, workload: Workload
 ) -> list[str]:
     """Why no plan at all could run on ``deployment``."""
-    reasons = [engine.model_refusal(model), engine.device_refusal(deployment.device), *deployment.refusals()]
+    reasons = engine.deployment_refusals(model, deployment)
     if workload.reserved_tokens > model.max_context:
         reasons.append(
             f"A context of {workload.reserved_tokens:,} tokens passes the {model.max_context:,} "
             f"of {model.name}."
         )
-    reasons += [
-        engine.split_refusal(model, deployment.tensor_parallel, "tensor"),
-        engine.split_refusal(
-            model, deployment.stages, "layer" if deployment.split == "layer" else "pipeline"
-        ),
-        engine.kv_refusal(model, deployment.kv_cache),
-    ]
-    return [reason for reason in dict.fromkeys(reasons) if reason]
+    return reasons

@@ -310,7 +310,7 @@ def test_too_many_deployments_are_refused():
 
 def test_tables_that_would_be_too_large_are_refused_before_they_are_built():
     with pytest.raises(ms.InputError, match="limit of 5,000,000"):
-        ServingProblem(model="deepseek-v3", hardware="h200", batch=list(range(1, 19_000)))
+        ServingProblem(model="deepseek-v2-lite", hardware="all", imatrix=True, batch=list(range(1, 257)))
 
 
 def test_an_estimate_is_of_one_deployment():

@@ -21,7 +21,7 @@ typical_factor: 2.5
 
 # int8 is fitted to SmoothQuant's perplexity for Llama 3 8B, and int16 is that over 256 squared. fp8 has the
 # same relative error on any values.
-activation_noise: {int8: 1.47e-3, int16: 2.2e-8, fp8: 7.0e-4}
+activation_noise: {int8: 1.47e-3, int16: 2.2e-8, fp8: 7.0e-4, nvfp4: 8.69e-3, mxfp4: 1.38e-2}
 quantisers:
   ggml: llama-quantize without an importance matrix
   ggml with imatrix: llama-quantize with an importance matrix

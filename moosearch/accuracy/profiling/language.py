@@ -156,7 +156,8 @@ def profile_language_model(
 
 def _available_formats(engines: Sequence[Engine], *, weighted: bool) -> tuple[list[Format], list[str]]:
     """The lossy formats that can be rounded to here, and a note on any that cannot."""
-    lossy = list(dict.fromkeys(f for engine in engines for f in engine.formats.values() if not f.is_lossless))
+    built = (f for engine in engines for f in engine.built_formats(imatrix=weighted))
+    lossy = list(dict.fromkeys(f for f in built if not f.is_lossless))
     lacking = [f for f in lossy if f.quantiser == "ggml" and not ggml.can_round(f.name, weighted=weighted)]
     if weighted and not any(fmt.quantiser == "ggml" for fmt in lossy):
         raise InputError("An importance matrix is for llama.cpp's formats. Leave it out, or add that engine.")

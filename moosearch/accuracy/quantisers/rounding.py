@@ -5,11 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from moosearch.accuracy.quantisers import affine, ggml
-from moosearch.design.formats import Format
-from moosearch.inputs.extras import require
-
-_LARGEST_FP8 = 448.0
+from moosearch.accuracy.quantisers import affine, floats, ggml
+from moosearch.design.formats import Format, family_formats
 
 
 def round_weights(
@@ -20,8 +17,8 @@ def round_weights(
         return rows
     if fmt.quantiser == "ggml":
         return ggml.round_trip(rows, fmt.name, importance)
-    if fmt.quantiser == "fp8":
-        return np.asarray(_to_fp8(require("torch", "profile").from_numpy(rows)))
+    if fmt.number == "float":
+        return floats.round_trip(rows, fmt)
     columns = rows.shape[1]
     # Zeros fill a last, short group without changing its scale.
     padded = np.pad(rows, ((0, 0), (0, -columns % (fmt.group or 1))))
@@ -29,7 +26,7 @@ def round_weights(
         padded,
         fmt.bits,
         per=fmt.group or "channel",
-        symmetric=True,
+        symmetric=fmt.quantiser != "affine-offset",
         full_range=fmt.quantiser == "affine-full",
     )
     return quantised.dequantise()[:, :columns].astype(np.float32, copy=False)
@@ -43,18 +40,12 @@ def activation_rounding(fmt: Format) -> str | None:
 def round_activations(rounding: str, values: Any) -> Any:
     """A PyTorch tensor with a row for each token, rounded as `activation_rounding` named."""
     number, _, scope = rounding.partition("/")
-    if number == "fp8":
-        return _to_fp8(values)
     rows = values.detach().float().cpu().numpy().reshape(-1, values.shape[-1])
+    if not number.startswith("int"):
+        # Inputs are rounded as the weights of the format of that name are, with a token for a row.
+        like = family_formats("compressed-tensors")[number.upper()]
+        return values.new_tensor(floats.round_trip(rows, like)).view_as(values)
     bits = int(number.removeprefix("int"))
     if scope == "tensor":
         return values.new_tensor(affine.round_trip(rows, bits)).view_as(values)
     return values.new_tensor(affine.round_trip(rows, bits, per="channel", symmetric=True)).view_as(values)
-
-
-def _to_fp8(values: Any) -> Any:
-    """E4M3, with a scale for each row."""
-    torch = require("torch", "profile")
-    rows = values.float().cpu()
-    scales = rows.abs().amax(-1, keepdim=True).clamp_min(torch.finfo(torch.float32).eps) / _LARGEST_FP8
-    return ((rows / scales).to(torch.float8_e4m3fn).float() * scales).to(values)

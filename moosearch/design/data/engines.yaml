@@ -14,7 +14,7 @@ llama.cpp:
   kv_bits: {F16: 16, Q8_0: 8.5, Q4_0: 4.5}
   kv_group: 32
   splits: [layer]
-  vendors: [nvidia, amd, apple, cpu]
+  vendors: [nvidia, amd, intel, apple, cpu]
   refused_architectures: [opt]
   other_names: [llamacpp]
   largest_batch: 256
@@ -23,11 +23,11 @@ llama.cpp:
            embedding_on_host: true, accumulates_in_fp16: true, least_streamed_tokens: 32, blocks_in_order: true}
 
 vllm: &vllm
-  summary: batched serving on NVIDIA and AMD GPUs
-  source: vLLM 0.35.0 and compressed-tensors ac8e2ba8; which schemes run on ROCm was not checked
+  summary: batched serving on NVIDIA, AMD and Intel GPUs
+  source: vLLM 0.35.0 and compressed-tensors ac8e2ba8; which integer schemes run on AMD and Intel was not checked
   family: compressed-tensors
   uncompressed: BF16
-  unsearched_formats: [F16]
+  unsearched_formats: [F16, FP8_BLOCK, MXFP4A16, W4A16_ASYM]
   other_spellings: {FP16: F16, INT8: W8A8, FP8_DYNAMIC: FP8}
   kept_roles: [token_embd, output]
   fused:
@@ -40,12 +40,32 @@ vllm: &vllm
   pruning: [none, drop]
   kv_bits: {F16: 16, FP8: 8}
   splits: [tensor, pipeline]
-  vendors: [nvidia, amd]
+  vendors: [nvidia, amd, intel]
   least_compute_capability: 7.5
   # Before 8.9, FP8 loads as weight-only through the Marlin kernel, which is NVIDIA's alone.
   weight_only_fp8_vendors: [nvidia]
   refused_from_compute_capability: {W8A8: 10.0}
-  traits: {pass_tokens: 8192, runtime_mib: 1024, memory_share: 0.92}
+  needs_compute_capability: {MXFP4: 8.0, MXFP4A16: 8.0}
+  # Elsewhere NVFP4 is only emulated.
+  format_vendors: {NVFP4: [nvidia], NVFP4A16: [nvidia]}
+  # vllm/config/model.py, _FLOAT16_NOT_SUPPORTED_MODELS. It loads gpt-oss's experts beside BF16 alone.
+  bf16_architectures: [gemma2, gemma3, gemma3_text, glm4, gpt_oss]
+  # Where FlashAttention and FlashInfer cannot serve, Triton's kernels do, and they need FP8 arithmetic.
+  narrow_kv: {least: 8.0, least_for_latent: 8.9, least_for_sinks: 8.9}
+  # The server's defaults: vllm/engine/arg_utils.py, get_batch_defaults. It keeps the A100 and GB10 at the least.
+  traits: &vllm_traits {pass_tokens: 2048, pass_tokens_from_gib: [[70, 8192], [160, 16384]],
+                        small_pass_architectures: [sm80, sm121], runtime_mib: 1024}
+
+sglang:
+  <<: *vllm
+  summary: batched serving on NVIDIA and AMD GPUs, with a prefix tree for its cache
+  source: SGLang 1.0.1, srt/layers/quantization and srt/arg_groups; its memory and cache rules are taken to be vLLM's
+  vendors: [nvidia, amd]
+  # Each of its compressed-tensors schemes asks for 8.0 or more, and it has no weight-only way to run NVFP4.
+  least_compute_capability: 8.0
+  needs_compute_capability: {NVFP4: 10.0}
+  divides_experts_evenly: true
+  traits: {<<: *vllm_traits, pass_tokens_from_gib: [[20, 4096], [60, 8192], [160, 16384]], small_pass_architectures: []}
 
 tensorrt-llm:
   <<: *vllm
@@ -55,6 +75,8 @@ tensorrt-llm:
   least_compute_capability: 8.0
   weight_only_fp8_vendors: []
   refused_from_compute_capability: {}
+  needs_compute_capability: {NVFP4: 10.0, NVFP4A16: 10.0, MXFP4: 9.0, MXFP4A16: 9.0}
+  divides_experts_evenly: true
   other_names: [trtllm]
   traits: {pass_tokens: 8192, runtime_mib: 1024, memory_share: 0.95}
 
@@ -79,6 +101,6 @@ generic:
   pruning: [none, low, medium, high, drop]
   kv_bits: {F16: 16, INT8: 8}
   splits: [tensor, pipeline]
-  vendors: [nvidia, amd, apple, qualcomm, cpu]
+  vendors: [nvidia, amd, intel, apple, qualcomm, cpu]
   places_layers: true
   traits: {pass_tokens: 2048, runtime_mib: 256}

@@ -32,22 +32,67 @@ ggml:
     quantiser: ggml, noise: 1.48e-2, scheme: gguf, arithmetic_cost: 1.1}
   Q3_K: {bits: 3, group: 256, scale_bytes: 14, arithmetic: int8, fallback: Q4_0,
     quantiser: ggml, noise: 2.72e-2, scheme: gguf, arithmetic_cost: 1.4}
+  # The noise of IQ1 to IQ3 is with an even importance matrix. IQ3_S alone can be built without one, but is then
+  # worse than Q3_K at the same size (3.16e-2).
+  IQ3_S: {bits: 3, group: 256, scale_bytes: 14, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,
+    quantiser: ggml, noise: 2.14e-2, scheme: gguf, arithmetic_cost: 1.3}
+  IQ3_XXS: {bits: 3, group: 256, scale_bytes: 2, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,
+    quantiser: ggml, noise: 3.56e-2, scheme: gguf, arithmetic_cost: 1.3}
   Q2_K: {bits: 2, group: 256, scale_bytes: 20, arithmetic: int8, fallback: Q4_0,
     quantiser: ggml, noise: 1.01e-1, scheme: gguf, arithmetic_cost: 1.5}
+  IQ2_S: {bits: 2, group: 256, scale_bytes: 18, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,
+    quantiser: ggml, noise: 7.18e-2, scheme: gguf, arithmetic_cost: 1.4}
+  IQ2_XS: {bits: 2, group: 256, scale_bytes: 10, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,
+    quantiser: ggml, noise: 9.70e-2, scheme: gguf, arithmetic_cost: 1.4}
+  IQ2_XXS: {bits: 2, group: 256, scale_bytes: 2, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,
+    quantiser: ggml, noise: 1.30e-1, scheme: gguf, arithmetic_cost: 1.3}
+  IQ1_M: {bits: 1, group: 256, scale_bytes: 24, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,
+    quantiser: ggml, noise: 2.26e-1, scheme: gguf, arithmetic_cost: 1.3, published_only: true}
+  IQ1_S: {bits: 1, group: 256, scale_bytes: 18, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,
+    quantiser: ggml, noise: 2.75e-1, scheme: gguf, arithmetic_cost: 1.3, published_only: true}
 
 # Source: the presets of vllm-project/compressed-tensors (ac8e2ba8), with 16-bit scales. FP8 is its
-# FP8_DYNAMIC, which needs no calibration data.
+# FP8_DYNAMIC, which needs no calibration data. A name that ends in _G32, _G64 or _CHANNEL is a preset with other
+# groups. AWQ's files are W4A16_ASYM, with a zero point of 4 bits.
 compressed-tensors:
   BF16: {bits: 16, number: float, arithmetic: fp16, quantiser: none, noise: 0, scheme: compressed-tensors}
   F16: {bits: 16, number: float, arithmetic: fp16, quantiser: none, noise: 0, scheme: compressed-tensors}
   FP8: {bits: 8, number: float, scale_bytes: 2, arithmetic: fp8, activations: fp8,
-    quantiser: fp8, noise: 7.00e-4, scheme: compressed-tensors}
+    quantiser: fp8, noise: 7.00e-4, scheme: compressed-tensors, preset: FP8_DYNAMIC}
+  FP8_BLOCK: {bits: 8, number: float, group: 128, group_rows: 128, scale_bytes: 2, arithmetic: fp8, activations: fp8,
+    quantiser: fp8, noise: 7.00e-4, scheme: compressed-tensors, preset: FP8_BLOCK}
+  MXFP8: {bits: 8, number: float, group: 32, scale_bytes: 1, arithmetic: fp8, activations: fp8,
+    quantiser: mx, noise: 7.00e-4, scheme: compressed-tensors, published_only: true}
+  W8A16_G32: {bits: 8, group: 32, scale_bytes: 2, arithmetic: fp16,
+    quantiser: affine-full, noise: 4.06e-5, scheme: compressed-tensors, published_only: true}
   W8A16: {bits: 8, group: 128, scale_bytes: 2, arithmetic: fp16,
-    quantiser: affine-full, noise: 6.60e-5, scheme: compressed-tensors}
+    quantiser: affine-full, noise: 6.60e-5, scheme: compressed-tensors, preset: W8A16}
   W8A8: {bits: 8, scale_bytes: 2, arithmetic: int8, activations: int8,
-    quantiser: affine-full, noise: 2.03e-4, scheme: compressed-tensors}
+    quantiser: affine-full, noise: 2.03e-4, scheme: compressed-tensors, preset: W8A8}
+  W8A16_CHANNEL: {bits: 8, scale_bytes: 2, arithmetic: fp16,
+    quantiser: affine-full, noise: 1.98e-4, scheme: compressed-tensors, published_only: true}
+  W4A16_ASYM_G32: {bits: 4, group: 32, scale_bytes: 2.5, arithmetic: fp16,
+    quantiser: affine-offset, noise: 7.70e-3, scheme: compressed-tensors, published_only: true}
+  W4A16_G32: {bits: 4, group: 32, scale_bytes: 2, arithmetic: fp16,
+    quantiser: affine-full, noise: 1.17e-2, scheme: compressed-tensors, published_only: true}
+  NVFP4A16: {bits: 4, number: float, group: 16, scale_bytes: 1, arithmetic: fp16,
+    quantiser: nvfp4, noise: 8.69e-3, scheme: compressed-tensors, preset: NVFP4A16}
+  NVFP4: {bits: 4, number: float, group: 16, scale_bytes: 1, arithmetic: fp4, activations: nvfp4, arithmetic_cost: 1.1,
+    quantiser: nvfp4, noise: 8.69e-3, scheme: compressed-tensors, preset: NVFP4}
+  W4A16_ASYM_G64: {bits: 4, group: 64, scale_bytes: 2.5, arithmetic: fp16,
+    quantiser: affine-offset, noise: 1.06e-2, scheme: compressed-tensors, published_only: true}
+  W4A16_G64: {bits: 4, group: 64, scale_bytes: 2, arithmetic: fp16,
+    quantiser: affine-full, noise: 1.50e-2, scheme: compressed-tensors, published_only: true}
+  MXFP4A16: {bits: 4, number: float, group: 32, scale_bytes: 1, arithmetic: fp16,
+    quantiser: mx, noise: 1.38e-2, scheme: compressed-tensors, preset: MXFP4A16}
+  MXFP4: {bits: 4, number: float, group: 32, scale_bytes: 1, arithmetic: fp4, activations: mxfp4, arithmetic_cost: 1.1,
+    quantiser: mx, noise: 1.38e-2, scheme: compressed-tensors, preset: MXFP4}
+  W4A16_ASYM: {bits: 4, group: 128, scale_bytes: 2.5, arithmetic: fp16,
+    quantiser: affine-offset, noise: 1.41e-2, scheme: compressed-tensors, preset: W4A16_ASYM}
   W4A16: {bits: 4, group: 128, scale_bytes: 2, arithmetic: fp16,
-    quantiser: affine-full, noise: 1.91e-2, scheme: compressed-tensors}
+    quantiser: affine-full, noise: 1.91e-2, scheme: compressed-tensors, preset: W4A16}
+  W4A16_CHANNEL: {bits: 4, scale_bytes: 2, arithmetic: fp16,
+    quantiser: affine-full, noise: 5.72e-2, scheme: compressed-tensors, published_only: true}
 
 # Source: AIMET's defaults (aimet-onnx 2.42): symmetric weights with a float scale for each channel. A16 is
 # an unsigned integer here.
