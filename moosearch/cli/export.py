@@ -18,19 +18,31 @@ Imatrix = Annotated[Path | None, typer.Option(help="A file from llama-imatrix to
 def command(
     folder: RunFolder,
     name: DesignName,
-    to: Annotated[str, typer.Option(help="llama.cpp, llm-compressor, transformers, plan, aimet or qnn.")],
+    *,
+    to: Annotated[
+        str | None,
+        typer.Option(
+            help="llama.cpp, llm-compressor, transformers, plan, aimet, qnn, or an engine. "
+            "Default: what suits the design."
+        ),
+    ] = None,
     out: Annotated[Path, typer.Option(help="The folder to write into.")],
     build: Annotated[bool, typer.Option("--build", help="Run llama-quantize, and write model.gguf.")] = False,
     gguf: Gguf = None,
     weights: Weights = None,
     imatrix: Imatrix = None,
+    text: Annotated[
+        Path | None, typer.Option(help="Text to make an importance matrix from, or to calibrate a recipe on.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a design in the form that an engine loads."""
     from moosearch.deploy.export.export import export
     from moosearch.views.terminal.console import print_lines
 
-    exported = export(folder, name, to=to, out=out, build=build, gguf=gguf, weights=weights, imatrix=imatrix)
+    exported = export(
+        folder, name, to=to, out=out, build=build, gguf=gguf, weights=weights, imatrix=imatrix, text=text
+    )
     if as_json:
         print_json(exported.to_dict())
         return

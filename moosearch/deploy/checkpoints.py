@@ -22,6 +22,21 @@ def weights_source(spec: Specification, weights: PathLike | None) -> str:
     return other.source
 
 
+def checkpoint_note(source: str) -> str:
+    """Which weights a command names, since releases of one model share their shapes."""
+    path = Path(source)
+    if path.is_absolute() and not path.is_file() and not any(path.glob("*.safetensors")):
+        return f"{source} holds no weights. Export again with --weights, the checkpoint's folder or Hub id."
+    if path.is_absolute():
+        return f"The checkpoint is {source}."
+    return (
+        f"The checkpoint is {source}. If that is a base model, it does not follow instructions: "
+        "--weights names another release with the same shapes, such as a tuned one."
+        if "instruct" not in source.lower()
+        else f"The checkpoint is {source}. --weights names another release with the same shapes."
+    )
+
+
 def open_checkpoint(spec: Specification, weights: PathLike | None) -> tuple[Path, list[str]]:
     """The folder of `weights_source`, and a warning if the profile measured other weights."""
     folder = checkpoint_folder(source := weights_source(spec, weights))

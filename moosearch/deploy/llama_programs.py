@@ -17,11 +17,13 @@ import psutil
 from moosearch.accuracy.quantisers.ggml import INSTALL_ADVICE
 from moosearch.errors import InputError, MissingExtraError, StorageError
 from moosearch.inputs.storage import replacing
+from moosearch.inputs.text import PathLike
 
 #: llama-perplexity gives no summary for fewer than 100 scored tokens, and scores half of them.
 FEWEST_TOKENS = 256
 
 _BENCH_REPETITIONS = 3
+_IMATRIX_WINDOW_TOKENS, _IMATRIX_WINDOWS = 512, 200
 _PERPLEXITY_TRIES = 10
 _SUMMARY_LABELS = {"kl": "KLD", "perplexity": r"PPL\(Q\)", "original_perplexity": r"PPL\(base\)"}
 _MEAN = r"Mean\s+{}\s*:\s*(-?[\d.]+)\s*±\s*([\d.]+)"
@@ -47,6 +49,25 @@ def quantize(flags: Sequence[str], source: Path, out: Path, base: str) -> None:
     """Run ``llama-quantize``. ``out`` appears only once it is whole."""
     with replacing(out) as partial:
         _run("llama-quantize", *flags, source.absolute(), partial.absolute(), base, _threads())
+
+
+def imatrix_arguments(model: PathLike, text: PathLike, out: PathLike) -> list[str]:
+    sizes = ["--ctx-size", str(_IMATRIX_WINDOW_TOKENS), "--chunks", str(_IMATRIX_WINDOWS), "--no-ppl"]
+    return ["--model", str(model), "--file", str(text), *sizes, "--output", str(out)]
+
+
+def make_imatrix(model: Path, text: Path, out: Path) -> None:
+    """Run ``llama-imatrix``, whose ``out`` must end in ``.gguf``."""
+    arguments = imatrix_arguments(model.absolute(), text.absolute(), out.absolute())
+    try:
+        _run("llama-imatrix", *arguments, "--threads", _threads())
+    except InputError as error:
+        if "you need at least" not in str(error):
+            raise
+        raise InputError(
+            f"the text is too short: llama-imatrix needs at least {2 * _IMATRIX_WINDOW_TOKENS:,} tokens, "
+            f"which is about {10 * _IMATRIX_WINDOW_TOKENS:,} characters."
+        ) from None
 
 
 def save_logits(model: Path, text: Path, window_tokens: int, windows: int, out: Path) -> int:
@@ -120,8 +141,11 @@ def _threads() -> int:
 
 
 def _run(name: str, *arguments: object) -> tuple[str, str]:
-    """The program's output and its log."""
-    command = [find_program(name), *map(str, arguments)]
+    return run_program(name, [find_program(name), *map(str, arguments)])
+
+
+def run_program(name: str, command: list[str], environment: dict[str, str] | None = None) -> tuple[str, str]:
+    """The program's output and its log. ``environment`` adds to ours."""
     logging.getLogger(__name__).info("Running %s", shlex.join(command))
     try:
         result = subprocess.run(
@@ -131,6 +155,7 @@ def _run(name: str, *arguments: object) -> tuple[str, str]:
             encoding="utf-8",
             errors="replace",
             check=False,
+            env=os.environ | (environment or {}),
         )
     except OSError as error:
         raise MissingExtraError(f"{command[0]} cannot be run: {error.strerror}. {INSTALL_ADVICE}") from None
@@ -145,5 +170,5 @@ def _run(name: str, *arguments: object) -> tuple[str, str]:
 
 def _last_words(log: str) -> str:
     lines = [line.strip()[:300] for line in log.splitlines() if line.strip()]
-    faults = [line for line in lines if re.search(r"error|fail|assert|invalid", line, re.IGNORECASE)]
+    faults = [line for line in lines if re.search(r"error|fail|assert|invalid|you need", line, re.IGNORECASE)]
     return " / ".join(faults[:2] or lines[-2:])

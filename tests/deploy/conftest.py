@@ -107,7 +107,7 @@ def designed(tmp_path_factory):
             runs[repr(keys)] = ms.optimize(
                 **keys, budget="500evals", jobs=1, objectives=["accuracy", "size"], out=out
             )
-        rest = rest or {"llama.cpp": "F16", "vllm": "BF16"}.get(engine, "FP16")
+        rest = rest or {"llama.cpp": "F16", "generic": "FP16", "qnn": "FP16"}.get(engine, "BF16")
         rows = [
             (tensor.name, precisions.get(tensor.name, rest), (pruning or {}).get(tensor.block, "none"))
             for tensor in load_language_model(model).tensors

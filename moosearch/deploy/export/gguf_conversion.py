@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from moosearch.deploy.export.gguf_vocabulary import CONVERTER_ADVICE, add_vocabulary
+from moosearch.deploy.export.gguf_vocabulary import add_vocabulary
+from moosearch.deploy.export.llama_converter import CONVERTER_ADVICE
 from moosearch.errors import InputError
 from moosearch.inputs.documents import read_document
 from moosearch.inputs.extras import require
@@ -21,8 +22,12 @@ _GGUF_ARCHITECTURES = {"llama": "llama", "mistral": "llama", "gpt2": "gpt2"}
 _BUFFERS = (".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq")
 
 
+def is_convertible(model: LanguageModel) -> bool:
+    return model.architecture in _GGUF_ARCHITECTURES
+
+
 def require_convertible(model: LanguageModel) -> None:
-    if model.architecture not in _GGUF_ARCHITECTURES:
+    if not is_convertible(model):
         raise InputError(
             f"only {', '.join(_GGUF_ARCHITECTURES)} checkpoints are converted here, and {model.name} is "
             f"{quoted(model.architecture)}. {CONVERTER_ADVICE}"

@@ -3,14 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from moosearch.deploy.export.llama_converter import CONVERTER_ADVICE
 from moosearch.errors import InputError
 from moosearch.inputs.documents import read_document
 from moosearch.inputs.extras import require
 from moosearch.inputs.text import read_text
-
-CONVERTER_ADVICE = (
-    "Convert the checkpoint with llama.cpp's convert_hf_to_gguf.py, and give the result as --gguf."
-)
 
 _MAX_TEMPLATE_BYTES = 1_000_000
 _LLAMA_3_SPLIT = (

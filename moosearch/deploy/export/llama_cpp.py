@@ -5,13 +5,15 @@ from collections import defaultdict
 from pathlib import Path
 
 from moosearch.accuracy.quantisers.imatrix import read_imatrix
-from moosearch.deploy.checkpoints import open_checkpoint, weights_source
+from moosearch.deploy.checkpoints import checkpoint_note, open_checkpoint, weights_source
 from moosearch.deploy.designs import served_as
 from moosearch.deploy.export.exported import Exported
-from moosearch.deploy.export.gguf_conversion import convert_checkpoint, require_convertible
-from moosearch.deploy.export.override_tensor import placement_arguments
-from moosearch.deploy.llama_programs import find_program, kv_cache_flags, quantize
+from moosearch.deploy.export.gguf_conversion import convert_checkpoint, is_convertible, require_convertible
+from moosearch.deploy.export.llama_converter import conversion_steps, find_converter, run_converter
+from moosearch.deploy.launch.scripts import launch, write_script
+from moosearch.deploy.llama_programs import find_program, imatrix_arguments, make_imatrix, quantize
 from moosearch.deploy.scratch import scratch_folder
+from moosearch.design.choices import plan_refusals
 from moosearch.errors import InputError
 from moosearch.inputs.storage import write_text
 from moosearch.inputs.text import PathLike
@@ -24,6 +26,7 @@ from moosearch.runs.specification import Specification
 BASE = "Q8_0"
 MODEL_FILE = "model.gguf"
 
+_SOURCE_FILE, _IMATRIX_FILE, _TEXT_FILE = "model-f16.gguf", "imatrix.gguf", "calibration.txt"
 _END_FLAGS = {"token_embd": "--token-embedding-type", "output": "--output-tensor-type"}
 _UNQUANTISED_TYPES = ("F32", "F16", "BF16")
 
@@ -56,16 +59,25 @@ def sixteen_bit_gguf(
     spec: Specification, gguf: Path | None, weights: PathLike | None, scratch: Path
 ) -> tuple[Path, list[str]]:
     """The file to quantise, converted into ``scratch`` if there is none, and any warnings."""
-    source = weights_source(spec, weights) if weights else spec.model.source
-    if gguf is None and source.lower().endswith(".gguf"):
-        gguf = Path(source)
-    if gguf is not None:
-        _check_source(spec, gguf)
-        return gguf, []
-    require_convertible(spec.model)
+    if source := gguf or _own_gguf(spec, weights):
+        _check_source(spec, Path(source))
+        return Path(source), []
+    if (converter := find_converter()) is None:
+        require_convertible(spec.model)
     folder, warnings = open_checkpoint(spec, weights)
-    convert_checkpoint(spec.model, folder, scratch / "model-f16.gguf")
-    return scratch / "model-f16.gguf", warnings
+    out = scratch / _SOURCE_FILE
+    if converter:
+        try:
+            run_converter(converter, folder, out)
+        except InputError as error:
+            if not is_convertible(spec.model):
+                raise
+            warnings.append(f"The checkpoint was converted here, since {error}")
+        else:
+            _check_source(spec, out)
+            return out, warnings
+    convert_checkpoint(spec.model, folder, out)
+    return out, warnings
 
 
 def build_gguf(spec: Specification, source: Path, out: Path, imatrix: Path | None) -> GgufHeader:
@@ -82,13 +94,7 @@ def imatrix_notes(spec: Specification, imatrix: Path | None) -> list[str]:
     """Check an importance matrix, and say so if the design's accuracy assumes otherwise."""
     if imatrix:
         read_imatrix(imatrix, spec.model)
-    if bool(imatrix) == spec.profile.get("imatrix", spec.imatrix):
-        return []
-    if imatrix:
-        return ["The design's accuracy assumes no importance matrix. With one, its KL should be lower."]
-    return [
-        "The design's accuracy assumes an importance matrix. Give it as --imatrix, or its KL will be higher."
-    ]
+    return _importance_notes(spec, has_imatrix=bool(imatrix))
 
 
 def export_llama_cpp(
@@ -99,59 +105,104 @@ def export_llama_cpp(
     gguf: Path | None,
     weights: PathLike | None,
     imatrix: Path | None,
+    text: str | None,
 ) -> Exported:
-    batch = served_as(spec, "gguf", "llama.cpp", "llama.cpp").batch
+    """``text`` is what to make an importance matrix from."""
+    deployment = served_as(spec, "gguf", "llama.cpp", "llama.cpp")
     if gguf and gguf.resolve() == (out / MODEL_FILE).resolve():
         raise InputError(f"{gguf}: the export would overwrite its own input. Choose another folder.")
-    notes = imatrix_notes(spec, imatrix)
+    if imatrix and text:
+        raise InputError("Give either --imatrix or the --text to make one from.")
+    if refusals := plan_refusals(spec.plan, spec.engine):
+        raise InputError(refusals[0])
+    notes = _importance_notes(spec, has_imatrix=True) if text else imatrix_notes(spec, imatrix)
+    started = launch(spec, deployment, MODEL_FILE)
+    source = str(gguf.absolute()) if gguf else _own_gguf(spec, weights)
+    flags = quantize_flags(spec, out / _IMATRIX_FILE if text else imatrix)
     files, details = [], {}
     if build:
-        find_program("llama-quantize")
-        with scratch_folder(out) as scratch:
-            source, warnings = sixteen_bit_gguf(spec, gguf, weights, scratch)
-            header = build_gguf(spec, source, out / MODEL_FILE, imatrix)
+        header, warnings = _build(spec, out, gguf, weights, imatrix, text)
         predicted = spec.predicted_bytes()
         details = {"tensor_bytes": header.tensor_bytes, "predicted_tensor_bytes": predicted}
         notes += [
             *warnings,
             f"Every tensor has its type. Their bytes: {header.tensor_bytes:,}; predicted: {predicted:,}.",
         ]
-        files.append(out / MODEL_FILE)
-    elif gguf:
-        _check_source(spec, gguf)
+        files += [out / MODEL_FILE, *([out / _IMATRIX_FILE] if text else [])]
+    elif source:
+        _check_source(spec, Path(source))
+    else:
+        notes.append(conversion_steps(weights_source(spec, weights), _SOURCE_FILE))
+    if not source:
+        notes.insert(0, checkpoint_note(weights_source(spec, weights)))
 
-    flags = quantize_flags(spec, imatrix)
-    source_name = str(gguf.absolute()) if gguf else "model-f16.gguf"
-    command = shlex.join(["llama-quantize", *flags, source_name, MODEL_FILE, BASE])
-    slots = ["--ctx-size", str(batch * spec.workload.reserved_tokens), "--parallel", str(batch)]
-    placed = placement_arguments(spec.plan, spec.placement) if spec.placement else ["--n-gpu-layers", "999"]
-    serve = shlex.join(
-        ["llama-server", "--model", MODEL_FILE, *slots, *kv_cache_flags(spec.kv_cache), *placed]
-    )
-    write_text(out / "quantize.sh", f"#!/bin/sh\n{command}\n")
-    write_text(out / "serve.sh", f"#!/bin/sh\n{serve}\n")
-    if not build and not gguf:
-        notes.append(f"The command reads {source_name}, the model as a 16-bit GGUF file. Or add --build.")
+    steps = [shlex.join(["llama-quantize", *flags, source or _SOURCE_FILE, MODEL_FILE, BASE])]
+    if text:
+        write_text(out / _TEXT_FILE, text)
+        files.append(out / _TEXT_FILE)
+        arguments = imatrix_arguments(source or _SOURCE_FILE, _TEXT_FILE, _IMATRIX_FILE)
+        steps.insert(0, shlex.join(["llama-imatrix", *arguments]))
+    write_script(out / "quantize.sh", "#!/bin/sh\n" + " &&\n".join(steps) + "\n")
     return Exported(
-        [*files, out / "quantize.sh", out / "serve.sh"],
-        [serve] if build else [command, serve],
-        notes,
+        [*files, out / "quantize.sh", *started.write(out)],
+        started.commands if build else [*steps, *started.commands],
+        [*notes, *started.notes],
         details | {"arguments": flags, "base": BASE},
     )
 
 
+def _build(
+    spec: Specification,
+    out: Path,
+    gguf: Path | None,
+    weights: PathLike | None,
+    imatrix: Path | None,
+    text: str | None,
+) -> tuple[GgufHeader, list[str]]:
+    for program in ["llama-quantize", *(["llama-imatrix"] if text else [])]:
+        find_program(program)
+    with scratch_folder(out) as scratch:
+        source, warnings = sixteen_bit_gguf(spec, gguf, weights, scratch)
+        if text:
+            write_text(scratch / _TEXT_FILE, text)
+            make_imatrix(source, scratch / _TEXT_FILE, scratch / _IMATRIX_FILE)
+            # It took long to make, so it stays even if the build fails.
+            imatrix = (scratch / _IMATRIX_FILE).replace(out / _IMATRIX_FILE)
+        return build_gguf(spec, source, out / MODEL_FILE, imatrix), warnings
+
+
+def _own_gguf(spec: Specification, weights: PathLike | None) -> str | None:
+    """The model's source, if that is a GGUF file already."""
+    source = weights_source(spec, weights) if weights else spec.model.source
+    return source if source.lower().endswith(".gguf") else None
+
+
+def _importance_notes(spec: Specification, *, has_imatrix: bool) -> list[str]:
+    if has_imatrix == spec.profile.get("imatrix", spec.imatrix):
+        return []
+    if has_imatrix:
+        return ["The design's accuracy assumes no importance matrix. With one, its KL should be lower."]
+    return [
+        "The design's accuracy assumes an importance matrix. Give it as --imatrix, or export with --text to "
+        "make one, or its KL will be higher."
+    ]
+
+
 def _check_source(spec: Specification, path: Path) -> None:
     tensors = read_gguf(path).tensors
+    wanted = {tensor: fmt.name for tensor, fmt in spec.plan.stored()}
     for tensor in spec.model.tensors:
         found = tensors.get(f"{tensor.name}.weight")
         if found is None and tensor.shape.purpose.halves:
             continue
         if found is None or found.shape[-2:] != (tensor.shape.rows, tensor.shape.columns):
             raise InputError(f"{path}: this is not {spec.model.name}: {tensor.name} is missing or differs.")
-        if found.type_name not in _UNQUANTISED_TYPES:
+        # A quantised tensor is copied if it keeps its type, as gpt-oss's experts do.
+        if found.type_name not in (*_UNQUANTISED_TYPES, wanted.get(tensor, found.type_name)):
             raise InputError(
-                f"{path}: it is already quantised ({tensor.name} is {found.type_name}). "
-                "Give a 16-bit file as --gguf."
+                f"{path}: it is already quantised ({tensor.name} is {found.type_name}, and the design "
+                f"has {wanted[tensor]}). Give a 16-bit file as --gguf, or serve this one as it is, with "
+                '"precision: published".'
             )
 
 

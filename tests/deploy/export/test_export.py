@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 import moosearch as ms
-from moosearch.deploy.export.override_tensor import placement_arguments
+from moosearch.deploy.launch.override_tensor import placement_arguments
 
 
 @pytest.fixture(scope="module")
@@ -32,12 +32,29 @@ def test_commands_are_printed_whole(cli, run, tmp_path):
         (["--to", "plan", "--build"], "--build does not apply to plan"),
         (["--to", "llama.cpp", "--imatrix", "absent.gguf"], "absent.gguf: no such file"),
         (["--to", "aimet"], "ONNX"),
+        (["--to", "vlm"], 'Did you mean "vllm"?'),
+        (["--text", "absent.txt"], "absent.txt: no such file"),
+        (["--text", __file__, "--imatrix", "any.gguf"], "either --imatrix or"),
     ],
 )
 def test_a_request_that_cannot_be_met_writes_nothing(cli, run, tmp_path, arguments, cause):
     outcome = cli("export", run.folder, run.front.name[0], "--out", tmp_path / "out", *arguments)
     assert (outcome.status, cause in outcome.err) == (2, True), outcome.err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("engine", "program"),
+    [("llama.cpp", "llama-server"), ("vllm", "vllm serve"), ("tensorrt-llm", "trtllm-serve")],
+)
+def test_the_default_target_is_what_the_engine_loads(designed, llama, tmp_path, engine, program):
+    assert ms.export(*designed(llama, engine, {}), out=tmp_path).commands[-1].startswith(program)
+
+
+def test_another_engine_of_the_family_may_be_named(designed, llama, tmp_path):
+    exported = ms.export(*designed(llama, "tensorrt-llm", {}), to="vllm", out=tmp_path)
+    assert exported.commands[-1].startswith("vllm serve")
+    assert exported.notes[-1] == "The design's numbers are those of tensorrt-llm, not of vllm."
 
 
 def test_another_checkpoint_is_never_overwritten(designed, llama):

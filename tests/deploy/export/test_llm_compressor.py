@@ -2,6 +2,8 @@ import re
 import runpy
 import shlex
 import sys
+from contextlib import nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 import yaml
 
 import moosearch as ms
+from moosearch.deploy.export.llm_compressor import export_llm_compressor
 from moosearch.design.formats import family_formats
 from moosearch.errors import InputError
 
@@ -67,19 +70,31 @@ def test_fused_projections_that_differ_are_refused(designed, tmp_path):
         )
 
 
+def test_the_text_model_is_claimed_under_each_of_its_names_and_a_tower_is_not(designed, tmp_path):
+    ms.export(*designed("llama-3.1-8b", "vllm", MIX), out=tmp_path)
+    for start in ("language_model.model", "model.language_model", "model.model"):
+        assert claims(tmp_path, f"{start}.layers.1.self_attn.k_proj") == ["W4A16"]
+    for start in ("model.vision_tower.vision_model.encoder", "model.audio_tower", "mtp"):
+        assert claims(tmp_path, f"{start}.layers.1.self_attn.k_proj") == []
+
+
 @pytest.mark.parametrize(
-    ("keys", "flags"),
-    [
-        ({"devices": 2, "batch": 16, "kv_cache": "FP8"}, "16 --tensor-parallel-size 2 --kv-cache-dtype fp8"),
-        (
-            {"hardware": "t4", "devices": 2, "split": "pipeline"},
-            "1 --pipeline-parallel-size 2 --dtype float16",
-        ),
-    ],
+    ("quantizer", "modifiers"), [("gptq", ["GPTQModifier"]), ("awq", ["AWQModifier", "QuantizationModifier"])]
 )
-def test_the_serve_command_follows_the_deployment(designed, tmp_path, keys, flags):
-    exported = ms.export(*designed("llama-3.1-8b", "vllm", MIX, **keys), to="llm-compressor", out=tmp_path)
-    assert exported.commands[-1] == f"vllm serve ./model --max-model-len 768 --max-num-seqs {flags}"
+def test_a_quantizer_that_learns_is_given_the_text(designed, texts, tmp_path, quantizer, modifiers):
+    spec = replace(designed("llama-3.1-8b", "vllm", MIX)[1].specification, quantizer=quantizer)
+    exported = export_llm_compressor(spec, tmp_path, None, "Some text")
+    found = yaml.safe_load((tmp_path / "recipe.yaml").read_text())["quant_stage"]["quant_modifiers"]
+    assert list(found) == modifiers
+    assert set(found[modifiers[-1]]["config_groups"]) == {"W4A16", "FP8", "W8A8", "W8A16"}
+    assert exported.commands[0].endswith(" --text calibration.txt")
+    assert (tmp_path / "calibration.txt").read_text() == "Some text"
+    assert "Put some in calibration.txt" in repr(export_llm_compressor(spec, tmp_path, None, None))
+
+
+def test_the_export_says_which_checkpoint_it_names(designed, tmp_path):
+    exported = ms.export(*designed("qwen2.5-32b", "vllm", {}), out=tmp_path)
+    assert exported.notes[0].startswith("The checkpoint is Qwen/Qwen2.5-32B. If that is a base model")
 
 
 def test_a_design_that_compresses_nothing_gets_no_recipe(designed, tmp_path):
@@ -110,6 +125,8 @@ def test_compressed_tensors_applies_the_recipe_to_the_right_modules(designed, ll
 
     exported = ms.export(*designed(llama, "vllm", MIX, {5: "drop"}), to="llm-compressor", out=tmp_path)
     monkeypatch.setitem(sys.modules, "llmcompressor", SimpleNamespace(oneshot=oneshot))
+    linearize = SimpleNamespace(load_quantizable_moe=nullcontext)
+    monkeypatch.setitem(sys.modules, "llmcompressor.modeling.moe.linearize", linearize)
     monkeypatch.setattr(sys, "argv", shlex.split(exported.commands[0])[1:])
     with pytest.raises(SystemExit):
         runpy.run_path(tmp_path / "compress.py", run_name="__main__")

@@ -2,13 +2,15 @@
 
 llama.cpp gives each block a device from ``--n-gpu-layers`` and ``--tensor-split``: the last blocks go to the
 GPUs, in order, and the output head counts as one more. That fixes where a block's KV cache and norms are.
-``--override-tensor`` then moves single weights. It cuts its value at commas and at the first ``=``, and
-searches each pattern anywhere in a tensor's name, so every pattern here is anchored.
+``--n-cpu-moe`` keeps the experts of the first blocks on the host. ``--override-tensor`` then moves single
+weights. It cuts its value at commas and at the first ``=``, and searches each pattern anywhere in a tensor's
+name, so every pattern here is anchored.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import takewhile
 
 from moosearch.design.plan import Plan
 from moosearch.hardware.device import Device
@@ -31,10 +33,16 @@ def placement_arguments(plan: Plan, placement: Placement) -> list[str]:
     homes.append(max(*homes, device_of[head], host))
     counts = [homes.count(device) for device in accelerators]
 
+    experts = [tensor for tensor in tensors if tensor.shape.experts > 1]
+    on_host = list(takewhile(lambda tensor: device_of[tensor] == host, experts))
+    # --n-cpu-moe takes all the experts of the first blocks, so a block that is divided needs patterns.
+    divided = experts[len(on_host)].block if len(on_host) < len(experts) else None
+    leading = {tensor: plan.new_numbers[tensor.block or 0] for tensor in on_host if tensor.block != divided}
+
     moved: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for tensor in tensors:
         position, device = -1 if tensor.block is None else plan.new_numbers[tensor.block], device_of[tensor]
-        if device == host or device != homes[position]:
+        if tensor not in leading and (device == host or device != homes[position]):
             moved[tensor.shape.role, buffers[device]] += [] if tensor.block is None else [position]
 
     arguments = ["--n-gpu-layers", str(sum(counts))]
@@ -44,6 +52,8 @@ def placement_arguments(plan: Plan, placement: Placement) -> list[str]:
         arguments += ["--device", ",".join(buffers[device] for device in accelerators)]
     if len(accelerators) > 1 and any(counts):
         arguments += ["--tensor-split", ",".join(map(str, counts))]
+    if leading:
+        arguments += ["--n-cpu-moe", str(max(leading.values()) + 1)]
     if moved:
         overrides = (f"{_pattern(role, numbers)}={buffer}" for (role, buffer), numbers in moved.items())
         arguments += ["--override-tensor", ",".join(overrides)]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import moosearch as ms
-from moosearch.deploy.export.override_tensor import placement_arguments
+from moosearch.deploy.launch.override_tensor import placement_arguments
 from moosearch.models.load import load_language_model
 
 HOST = {"memory_gib": 96, "bandwidth_gb_s": 90, "fp16_tflops": 2, "tdp_w": 150}
@@ -36,6 +36,9 @@ def as_llama_cpp_loads(flags, blocks, gpus):
     homes += [gpus[np.searchsorted(shares / shares[-1], i / offloaded, "right")] for i in range(offloaded)]
     overrides = [entry.split("=", 1) for entry in flags.get("--override-tensor", "").split(",") if entry]
 
+    experts = range(int(flags.get("--n-cpu-moe", 0)))
+    overrides += [(rf"blk\.{block}\.ffn_(up|down|gate)_exps", "CPU") for block in experts]
+
     def buffer_of(name):
         default = homes[int(name.split(".")[1])] if name.startswith("blk.") else homes[-1]
         matches = [buffer for pattern, buffer in overrides if re.search(pattern, name)]
@@ -58,6 +61,20 @@ def test_the_head_does_not_match_attention_output():
         *("--n-gpu-layers", "33"),
         *("--override-tensor", r"^token_embd\.weight$=CPU,^output\.weight$=CPU"),
     ]
+
+
+@pytest.mark.parametrize("also", [None, "blk.5.ffn_gate_exps", "blk.9.ffn_up_exps"])
+def test_the_experts_of_the_first_blocks_are_moved_by_their_own_flag(also):
+    def device_of(tensor):
+        is_early_expert = tensor.shape.experts > 1 and tensor.block < 5
+        return "cpu" if is_early_expert or tensor.name in ("token_embd", also) else "gpu"
+
+    design = placed(device_of, "mixtral-8x7b", hardware=["h100-sxm"])
+    assert flags(design)["--n-cpu-moe"] == "5"
+    assert ("exps" in flags(design)["--override-tensor"]) == bool(also)
+    _, buffer_of = as_llama_cpp_loads(flags(design), 32, ["CUDA0"])
+    for row in design.layers.itertuples():
+        assert (buffer_of(f"{row.layer}.weight") == "CPU") == (row.device == "cpu"), row.layer
 
 
 def test_the_host_alone_uses_no_gpu():

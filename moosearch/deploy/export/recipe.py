@@ -1,0 +1,84 @@
+"""A plan as an llm-compressor recipe."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from moosearch.design.formats import Format
+from moosearch.design.plan import Plan
+from moosearch.models.tensors import Tensor
+from moosearch.runs.specification import Specification
+
+# The checkpoint, transformers and each engine put the text model under these names in their own order, and
+# vLLM does not rename inside every pattern. A vision tower or a speculative head is under none of them.
+_WRAPPERS = ("model", "language_model")
+_MODIFIERS = {"rtn": "QuantizationModifier", "gptq": "GPTQModifier", "awq": "QuantizationModifier"}
+
+
+def recipe(spec: Specification) -> dict[str, Any]:
+    """One group for each format. Targets never overlap, since vLLM and compressed-tensors would disagree."""
+    plan = spec.plan
+    groups: dict[Format, list[Tensor]] = defaultdict(list)
+    ignored: list[Tensor] = []
+    for tensor, fmt in plan.stored():
+        (ignored if fmt.is_lossless else groups[fmt]).append(tensor)
+    if not groups:
+        # A modifier without groups would quantise every layer to its default.
+        return {}
+    head = ["lm_head"] if spec.model.tied else []
+    modifier = {
+        "ignore": [*head, *_targets(plan, ignored)],
+        "config_groups": {
+            fmt.name: {"targets": _targets(plan, tensors), **_scheme(fmt)} for fmt, tensors in groups.items()
+        },
+    }
+    # AWQ only rescales channels, and leaves the rounding to the modifier after it.
+    first: dict[str, Any] = {"AWQModifier": {"duo_scaling": "both"}} if spec.quantizer == "awq" else {}
+    return {"quant_stage": {"quant_modifiers": first | {_MODIFIERS[spec.quantizer]: modifier}}}
+
+
+def needs_text(spec: Specification) -> bool:
+    """Whether the recipe learns anything from a sample of the model's inputs."""
+    return spec.quantizer != "rtn"
+
+
+def _scheme(fmt: Format) -> dict[str, Any]:
+    number = {"num_bits": fmt.bits, "type": fmt.number, "symmetric": True}
+    scales = {"strategy": "group", "group_size": fmt.group} if fmt.group else {"strategy": "channel"}
+    inputs = {"input_activations": number | {"strategy": "token", "dynamic": True}} if fmt.activations else {}
+    return {"weights": number | scales, **inputs}
+
+
+def _targets(plan: Plan, tensors: Iterable[Tensor]) -> list[str]:
+    """Anchored patterns, one for each module of a block, that list the blocks by their new numbers."""
+    ends, blocks = [], defaultdict(list)
+    for tensor in tensors:
+        if tensor.block is None:
+            ends.append(f"re:^{_under_any_wrapper(tensor.module)}$")
+            continue
+        before, _, after = tensor.module.partition(f".{tensor.block}.")
+        blocks[before, _module_pattern(tensor, after)].append(str(plan.new_numbers[tensor.block]))
+    return ends + [
+        rf"re:^{_under_any_wrapper(before)}\.({'|'.join(numbers)})\.{after}$"
+        for (before, after), numbers in blocks.items()
+    ]
+
+
+def _under_any_wrapper(path: str) -> str:
+    r"""
+    >>> print(_under_any_wrapper("gpt_neox.layers"))
+    ((model|language_model|gpt_neox)\.)*layers
+    """
+    *wrappers, name = map(re.escape, path.split("."))
+    return rf"(({'|'.join(dict.fromkeys((*_WRAPPERS, *wrappers)))})\.)*{name}"
+
+
+def _module_pattern(tensor: Tensor, path: str) -> str:
+    if tensor.shape.experts == 1:
+        return re.escape(path)
+    # llm-compressor and vLLM may give an expert's layers the usual names, whatever the checkpoint has.
+    layer = "down" if tensor.shape.is_split_by_input else "gate" if tensor.shape.purpose.is_gate else "up"
+    stored = path.rpartition(".*.")[2] if ".*." in path else f"{layer}_proj"
+    names = "|".join(dict.fromkeys((f"{layer}_proj", re.escape(stored))))
+    return rf"(\w+\.)?experts\.\d+\.({names})"

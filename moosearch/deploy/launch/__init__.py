@@ -1,0 +1,1 @@
+"""The commands that serve a design, with every setting that its numbers assume."""

@@ -1,0 +1,134 @@
+"""A design as the arguments of vLLM, SGLang and TensorRT-LLM.
+
+The flags are those of vLLM 0.35 and SGLang 1.0, whose own parsers `make test-engines` gives them to.
+TensorRT-LLM's follow its manual for ``trtllm-serve``.
+"""
+
+import math
+
+import yaml
+
+from moosearch.deploy.launch.command import HEAD_ADDRESS, NODE_RANK, Command, flags, memory_share, node_count
+from moosearch.design.deployment import Deployment
+from moosearch.errors import InputError
+from moosearch.runs.specification import Specification
+
+_TENSORRT_OPTIONS = "trtllm-options.yaml"
+_SGLANG_NODES_PORT = 20000
+
+
+def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
+    attention_groups, nodes = _attention_groups(deployment), _even_node_count(deployment)
+    # vLLM's limits are those of each data-parallel rank.
+    batch = math.ceil(deployment.batch / attention_groups)
+    options: dict[str, object] = {
+        # `auto` is the longest request that the cache holds, so a longer prompt than the usual is served.
+        "--max-model-len": spec.workload.context_tokens or "auto",
+        "--max-num-seqs": batch,
+        "--max-num-batched-tokens": max(spec.engine.pass_tokens(deployment), batch),
+        "--gpu-memory-utilization": memory_share(spec, deployment),
+        "--dtype": _dtype(spec, deployment),
+        "--kv-cache-dtype": deployment.kv_cache != "F16" and deployment.kv_cache.lower(),
+        "--tensor-parallel-size": attention_groups == 1 and _several(deployment.tensor_parallel),
+        "--pipeline-parallel-size": attention_groups == 1 and _several(deployment.stages),
+        "--data-parallel-size": _several(attention_groups),
+        "--enable-expert-parallel": attention_groups > 1,
+        "--language-model-only": spec.model.has_towers,
+    }
+    words = ["vllm", "serve", source, *flags(options)]
+    if nodes > 1:
+        words += flags({"--nnodes": nodes, "--master-addr": HEAD_ADDRESS})
+        return Command([*words, "--node-rank", "0"], 8000, [*words, "--node-rank", NODE_RANK, "--headless"])
+    # vLLM's data-parallel ranks share a model's experts out among them, so those are no copies.
+    has_experts = any(shape.experts > 1 for shape in spec.model.tensor_shapes)
+    return Command(words, 8000, copies_flag=None if has_experts else "--data-parallel-size")
+
+
+def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
+    attention_groups, nodes = _attention_groups(deployment), _even_node_count(deployment)
+    options: dict[str, object] = {
+        "--model-path": source,
+        "--context-length": spec.workload.context_tokens,
+        # SGLang divides this among the attention groups, and rounds down.
+        "--max-running-requests": math.ceil(deployment.batch / attention_groups) * attention_groups,
+        "--chunked-prefill-size": spec.engine.pass_tokens(deployment),
+        "--mem-fraction-static": memory_share(spec, deployment),
+        "--dtype": _dtype(spec, deployment),
+        "--kv-cache-dtype": deployment.kv_cache == "FP8" and "fp8_e4m3",
+        "--tp-size": _several(max(attention_groups, deployment.tensor_parallel)),
+        "--pp-size": attention_groups == 1 and _several(deployment.stages),
+        "--ep-size": _several(attention_groups),
+        "--attn-dp-size": _several(attention_groups),
+    }
+    words = ["python", "-m", "sglang.launch_server", *flags(options)]
+    if nodes > 1:
+        words += [
+            "--nnodes",
+            str(nodes),
+            "--dist-init-addr",
+            HEAD_ADDRESS.followed_by(f":{_SGLANG_NODES_PORT}"),
+        ]
+        return Command([*words, "--node-rank", "0"], 30000, [*words, "--node-rank", NODE_RANK])
+    return Command(words, 30000, copies_flag="--dp-size" if attention_groups == 1 else None)
+
+
+def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Command:
+    attention_groups, nodes = _attention_groups(deployment), _even_node_count(deployment)
+    batch = math.ceil(deployment.batch / attention_groups)
+    options: dict[str, object] = {
+        "--max_seq_len": spec.workload.context_tokens,
+        "--max_batch_size": batch,
+        "--max_num_tokens": max(spec.engine.pass_tokens(deployment), batch),
+        "--tp_size": _several(max(attention_groups, deployment.tensor_parallel)),
+        "--pp_size": attention_groups == 1 and _several(deployment.stages),
+        "--ep_size": _several(attention_groups),
+        "--extra_llm_api_options": _TENSORRT_OPTIONS,
+    }
+    settings = {
+        "dtype": _dtype(spec, deployment),
+        "enable_chunked_prefill": True,
+        "enable_attention_dp": attention_groups > 1,
+        "kv_cache_config": {
+            "dtype": "fp8" if deployment.kv_cache == "FP8" else "auto",
+            "free_gpu_memory_fraction": memory_share(spec, deployment),
+        },
+    }
+    words = ["trtllm-serve", source, *flags(options)]
+    notes = [
+        "This command follows TensorRT-LLM's manual, and has not been run. Its memory share is one of what "
+        "the weights leave free, so it keeps less in reserve than was priced."
+    ]
+    if nodes > 1:
+        tasks = {
+            "--nodes": nodes,
+            "--ntasks": deployment.ranks,
+            "--ntasks-per-node": deployment.ranks // nodes,
+        }
+        words = ["srun", *flags({**tasks, "--mpi": "pmix"}), "trtllm-llmapi-launch", *words]
+        notes.append(f"It spans {nodes} machines, and is started on them through Slurm.")
+    return Command(words, 8000, notes=notes, files={_TENSORRT_OPTIONS: yaml.safe_dump(settings)})
+
+
+def _attention_groups(deployment: Deployment) -> int:
+    """With an expert split, each rank attends for its own share of the requests."""
+    return deployment.ranks if deployment.split == "expert" else 1
+
+
+def _even_node_count(deployment: Deployment) -> int:
+    """These engines put as many ranks on one machine as on another."""
+    counts = range(node_count(deployment), deployment.fabric.nodes + 1)
+    if nodes := next((count for count in counts if deployment.ranks % count == 0), None):
+        return nodes
+    raise InputError(
+        f"The engine needs as many devices in each machine, and {deployment.ranks} cannot be shared out "
+        f"among {node_count(deployment)}. Choose another count of devices."
+    )
+
+
+def _several(count: int) -> int | None:
+    return count if count > 1 else None
+
+
+def _dtype(spec: Specification, deployment: Deployment) -> str:
+    asks_for_half = any(fmt.name == "F16" for fmt in spec.plan.formats)
+    return "bfloat16" if deployment.device.bf16 and not asks_for_half else "float16"

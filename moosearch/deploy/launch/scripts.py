@@ -1,0 +1,119 @@
+"""``serve.sh``: a design's command on each machine that it needs, for each of its replicas."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from moosearch.deploy.launch.command import Command, Variable, node_count, shell_line
+from moosearch.deploy.launch.gpu_servers import sglang, tensorrt_llm, vllm
+from moosearch.deploy.launch.llama_server import llama_server
+from moosearch.design.deployment import Deployment
+from moosearch.hardware.cluster.cluster import Cluster
+from moosearch.inputs.storage import write_text
+from moosearch.runs.specification import Specification
+
+SERVERS: dict[str, Callable[[Specification, Deployment, str], Command]] = {
+    "llama.cpp": llama_server,
+    "vllm": vllm,
+    "sglang": sglang,
+    "tensorrt-llm": tensorrt_llm,
+}
+_VISIBLE_DEVICES = {
+    "nvidia": "CUDA_VISIBLE_DEVICES",
+    "amd": "HIP_VISIBLE_DEVICES",
+    "intel": "ZE_AFFINITY_MASK",
+}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that starts a design."""
+
+    #: The text of each file, by name.
+    files: dict[str, str]
+    #: What the first machine runs, and then what the others run if that differs.
+    commands: list[str]
+    notes: list[str]
+
+    def write(self, folder: Path) -> list[Path]:
+        for name, text in self.files.items():
+            write_script(folder / name, text)
+        return [folder / name for name in self.files]
+
+
+def _script(lines: list[str]) -> str:
+    """A shell script that works in its own folder, and stops at the first failure."""
+    return "\n".join(["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', *lines, ""])
+
+
+def write_script(path: Path, text: str) -> None:
+    write_text(path, text)
+    if text.startswith("#!"):
+        # Whoever may read it may run it.
+        mode = path.stat().st_mode
+        path.chmod(mode | (mode & 0o444) >> 2)
+
+
+def launch(spec: Specification, deployment: Deployment, source: str) -> Launch:
+    """How to serve the weights at ``source`` as they were priced."""
+    command = SERVERS[spec.engine.name](spec, deployment, source)
+    replicas, nodes = deployment.replicas, node_count(deployment)
+    most = max(_ranks_per_machine(deployment) // deployment.ranks, 1)
+    machines = math.ceil(replicas / most)
+    copies = math.ceil(replicas / machines)
+    last = replicas - copies * (machines - 1)
+    commands = _copies(command, deployment, copies)
+    files, notes = {"serve.sh": _serving_script(command, commands)}, list(command.notes)
+    if command.other_nodes:
+        commands.append(shell_line(command.other_nodes))
+        notes.append(
+            f"One copy spans {nodes} machines. Run serve.sh on each, with HEAD_ADDRESS set to the address of "
+            f"the first, and NODE_RANK to its own number, from 0 to {nodes - 1}."
+        )
+    if replicas > 1:
+        where = f"{machines} groups of machines" if nodes > 1 else f"{machines} machines"
+        note = f"The design has {replicas} replicas, and serve.sh starts {copies}"
+        note += f": run it on each of {where}" if machines > 1 else ""
+        if last != copies:
+            files["serve-last.sh"] = _serving_script(command, _copies(command, deployment, last))
+            note += f", but serve-last.sh, which starts {last}, on the last"
+        has_one_port = machines == 1 and command.copies_flag
+        notes.append(note + (", behind one port." if has_one_port else ". Put a load balancer before them."))
+    return Launch(files | command.files, commands, notes)
+
+
+def _ranks_per_machine(deployment: Deployment) -> int:
+    device = deployment.device
+    # An offload was priced with a host's whole memory and bandwidth.
+    if device.shared_memory or deployment.offload or device.vendor not in _VISIBLE_DEVICES:
+        return deployment.ranks
+    return (deployment.cluster or Cluster()).devices_per_node * device.dies
+
+
+def _copies(command: Command, deployment: Deployment, copies: int) -> list[str]:
+    """The command of each process on one machine."""
+    if copies == 1:
+        return [shell_line(command.words)]
+    if command.copies_flag:
+        return [shell_line([*command.words, command.copies_flag, str(copies)])]
+    variable, ranks = _VISIBLE_DEVICES[deployment.device.vendor], deployment.ranks
+    return [
+        f"{variable}={','.join(str(copy * ranks + rank) for rank in range(ranks))} "
+        + shell_line([*command.words, "--port", str(command.port + copy)])
+        for copy in range(copies)
+    ]
+
+
+def _serving_script(command: Command, processes: list[str]) -> str:
+    """The script's own arguments go to the engine."""
+    used = (word for word in (*command.words, *(command.other_nodes or ())) if isinstance(word, Variable))
+    lines = [f': "${{{name}:?must be set}}"' for name in dict.fromkeys(word.split(":")[0] for word in used)]
+    if command.other_nodes:
+        lines.append(f'[ "$NODE_RANK" = 0 ] || exec {shell_line(command.other_nodes)} "$@"')
+    if len(processes) == 1:
+        return _script([*lines, f'exec {processes[0]} "$@"'])
+    started = [f'{process} "$@" &\ncopies="$copies $!"' for process in processes]
+    waiting = 'for copy in $copies; do wait "$copy"; done'
+    stopping = ["copies=", "trap 'kill $copies 2>/dev/null || :' EXIT", "trap 'exit 130' INT TERM"]
+    return _script([*lines, *stopping, *started, waiting])
