@@ -2,7 +2,7 @@
 
 import sys
 
-from moosearch.cli.main import main
+from moosearch.cli.process import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -7,14 +7,21 @@ import typer
 
 from moosearch.cli.options import AsJson, config_keys, print_json
 
+_MOST_ROWS_PRINTED = 40
+
 
 def command(
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="A table with a header, such as a CSV.")],
+    table: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="A table with a header, such as a CSV or .xlsx.")
+    ],
     maximize: Annotated[
         list[str] | None, typer.Option(help="A column in which more is better. Can be repeated.")
     ] = None,
     minimize: Annotated[
         list[str] | None, typer.Option(help="A column in which less is better. Can be repeated.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(help='A condition on a row, such as "size <= 4". Can be repeated.')
     ] = None,
     missing: Annotated[
         str | None, typer.Option(help="drop leaves out a row with a blank; worst ranks the blank last.")
@@ -30,12 +37,14 @@ def command(
 
     if out is not None and out.expanduser().resolve() == table.expanduser().resolve():
         raise InputError(f"{out}: this is the table itself, whose other rows would be lost.")
-    filtered = filter_table(table, maximize, minimize, **config_keys(None, missing=missing))
+    filtered = filter_table(table, maximize, minimize, **config_keys(None, missing=missing, where=where))
     if out is not None:
         write_csv(out, filtered.front)
     if as_json:
         print_json(filtered.front.to_dict("records"))
     else:
-        print_frame(filtered.front)
+        print_frame(filtered.front.head(_MOST_ROWS_PRINTED))
     count = f"{len(filtered.front):,} of {filtered.rows_read:,} rows are on the front."
+    if len(filtered.front) > _MOST_ROWS_PRINTED and not as_json:
+        count += f" These are the first {_MOST_ROWS_PRINTED}; --out and --json give all."
     print_lines(filter(None, [count, filtered.warning]), stderr=True)

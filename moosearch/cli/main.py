@@ -1,7 +1,5 @@
 """The ``moosearch`` command: it gathers the verbs, and turns errors into messages and exit statuses."""
 
-import atexit
-import gc
 import importlib
 import logging
 import os
@@ -10,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from moosearch.errors import MoosearchError
+from moosearch.cli.process import INTERRUPTED, interrupt_behind
+from moosearch.errors import InputError, MoosearchError
 from moosearch.inputs.names import printable
 from moosearch.version import __version__
 
@@ -35,7 +34,6 @@ VERBS = (
     "export",
     "verify",
 )
-INTERRUPTED = 130
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -64,26 +62,25 @@ def main(arguments: list[str] | None = None) -> int:
     if os.environ.get("MOOSEARCH_DEBUG"):
         logging.basicConfig()
         logging.getLogger("moosearch").setLevel(logging.DEBUG)
-    if arguments is None:
-        # Collecting the objects of pandas and SciPy would only delay the exit.
-        atexit.register(gc.freeze)
     try:
+        _refuse_empty(sys.argv[1:] if arguments is None else arguments)
         app(args=arguments, prog_name="moosearch")
     except SystemExit as stop:
         # Typer turns Ctrl-C into an exit, and would drop what it has to say.
-        cause = stop.__context__
-        while cause is not None and not isinstance(cause, KeyboardInterrupt):
-            cause = cause.__context__
-        if cause is not None:
+        if cause := interrupt_behind(stop):
             print(printable(str(cause)) or "Stopped.", file=sys.stderr)
             return INTERRUPTED
         return stop.code if isinstance(stop.code, int) else 0
     except MoosearchError as error:
         print("\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
         return error.exit_status
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Without this Python complains again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
+
+
+def _refuse_empty(arguments: list[str]) -> None:
+    """An empty path would be taken for the current folder."""
+    for before, argument in zip(["moosearch", *arguments], arguments, strict=False):
+        is_empty_flag = argument.startswith("--") and argument.find("=") == len(argument) - 1
+        if is_empty_flag or not argument.strip():
+            place = argument[:-1] if is_empty_flag else before
+            raise InputError(f"The value after {place} is empty. Is a shell variable not set?")

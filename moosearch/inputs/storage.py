@@ -26,6 +26,13 @@ MAX_ARRAY_BYTES = 4_000_000_000
 PARTIAL_SUFFIX = ".partial"
 
 
+def named_path(path: PathLike) -> Path:
+    """``path``, unless it is empty, which `Path` would take for the current folder."""
+    if not os.fspath(path).strip():
+        raise InputError('The path is empty. Write "." for the current folder.')
+    return Path(path).expanduser()
+
+
 @contextlib.contextmanager
 def writing(path: PathLike) -> Iterator[None]:
     """Turn the system's refusal to write, such as a full disk, into a message about ``path``."""
@@ -38,7 +45,7 @@ def writing(path: PathLike) -> Iterator[None]:
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of ``path`` only once it is complete."""
-    target = Path(path).expanduser()
+    target = named_path(path)
     partial = target.parent / f".{target.name[:100]}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}"
     try:
         with writing(path):

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from moosearch.errors import InputError
 from moosearch.inputs.names import fold, quoted, suggestion
 from moosearch.inputs.numerals import decimal_mark, parse_numeral
-from moosearch.inputs.text import PathLike, read_text
+from moosearch.inputs.text import PathLike, decode, read_bytes
+from moosearch.inputs.workbooks import is_workbook, sheet_texts
 
 MAX_TABLE_BYTES = 50_000_000
 MAX_TABLE_CELLS = 5_000_000
@@ -20,6 +21,7 @@ MAX_TABLE_CELLS = 5_000_000
 _SEPARATORS = (",", ";", "\t", "|")
 _ROWS_SEARCHED_FOR_HEADER = 30
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
+_NOT_FINITE = re.compile("[-+]?(inf|infinity|\u221e|nan)", re.IGNORECASE | re.ASCII)
 
 _Row = tuple[int, list[str]]
 
@@ -59,11 +61,18 @@ class Table:
         return cells
 
     def numbers(
-        self, column: str, *, optional: bool = False, signed: bool = False, positive: bool = False
+        self,
+        column: str,
+        *,
+        optional: bool = False,
+        signed: bool = False,
+        positive: bool = False,
+        infinite: bool = False,
     ) -> list[float]:
         """A column as finite numbers: at least 0, unless ``signed``, or above 0 if ``positive``.
 
-        An ``optional`` column may be absent or have blanks, which come back as NaN.
+        An ``optional`` column may be absent or have blanks, which come back as NaN. An ``infinite`` one may
+        also hold ``inf`` and ``nan``, as programs write them.
         """
         cells = self.texts(column, optional=optional)
         mark = decimal_mark(cells) or decimal_mark(itertools.chain.from_iterable(self.rows))
@@ -72,7 +81,10 @@ class Table:
         numbers = []
         for row, cell in enumerate(cells):
             try:
-                number = math.nan if optional and cell.lower() in _MISSING else parse_numeral(cell, mark)
+                if infinite and _NOT_FINITE.fullmatch(cell):
+                    number = float(cell.replace("\u221e", "inf"))
+                else:
+                    number = math.nan if optional and cell.lower() in _MISSING else parse_numeral(cell, mark)
                 if (number < 0 and not signed) or (number <= 0 and positive):
                     raise InputError(f"{quoted(cell)} must be {'above' if positive else 'at least'} 0.")
             except InputError as error:
@@ -91,8 +103,22 @@ class Table:
 
 
 def read_table(path: PathLike, required: Sequence[str] = ()) -> Table:
-    """Read a table. The ``required`` columns must be there, and help to find the header under a title."""
-    return parse_table(read_text(path, MAX_TABLE_BYTES), str(path), required)
+    """Read a table. The ``required`` columns must be there, and help to find the header under a title.
+
+    Of a workbook, the first sheet that has them is read.
+    """
+    content = read_bytes(path, MAX_TABLE_BYTES)
+    if not is_workbook(content):
+        return parse_table(decode(content, path), str(path), required)
+    faults = []
+    for name, text in sheet_texts(content, str(path), MAX_TABLE_CELLS):
+        source = f"{path}, sheet {quoted(name)}"
+        header = _find_header(text, source, required)[1][1]
+        missing = [column for column in required if fold(column) not in map(fold, header)]
+        if not missing:
+            return parse_table(text, source, required)
+        faults.append((len(missing), _no_column(source, missing[0], header)))
+    raise min(faults, key=lambda fault: fault[0])[1] if faults else InputError(f"{path}: the file is empty.")
 
 
 def parse_table(text: str, source: str, required: Sequence[str] = ()) -> Table:

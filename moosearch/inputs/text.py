@@ -34,7 +34,11 @@ def read_bytes(path: PathLike, max_bytes: int) -> bytes:
 
 def read_text(path: PathLike, max_bytes: int) -> str:
     """The text of a UTF-8, UTF-16 or Windows-1252 file, without its byte order mark, with plain newlines."""
-    content = read_bytes(path, max_bytes)
+    return decode(read_bytes(path, max_bytes), path)
+
+
+def decode(content: bytes, path: PathLike) -> str:
+    """As `read_text`, from the content of ``path``."""
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path}: this is a spreadsheet or an archive, not text. Save it as CSV.")
     for encoding in _likely_encodings(content):

@@ -32,6 +32,7 @@ _DIMENSIONS: tuple[dict[str, float], ...] = (
     {"J": 1.0, "mJ": 1e-3, "kJ": 1e3, "Wh": 3600.0, "kWh": 3.6e6},
     {"W": 1.0, "mW": 1e-3, "kW": 1e3},
     {"requests/s": 1.0, "req/s": 1.0, "rps": 1.0, "/s": 1.0},
+    {"tokens/s": 1.0, "tok/s": 1.0, "t/s": 1.0, "tps": 1.0, "/s": 1.0},
     {"USD": 1.0, "$": 1.0},
 )
 _AMOUNT = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"

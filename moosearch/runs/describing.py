@@ -1,8 +1,7 @@
 """From evaluated genes to what users see: rows of a table, and designs."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,30 +16,27 @@ from moosearch.search.need import Limit
 from moosearch.search.problem import Problem
 
 _LEADING_COLUMNS = ("name", "model", "engine", "hardware", "devices", "batch", *SEVEN)
+# With its tag, a name must still be a whole `slug`.
+_LONGEST_LABEL = 110
 
 
-def design_table(problem: Problem, designs: Batch, taken: Collection[str] = ()) -> pd.DataFrame:
-    """A row for each design, with a name that no other row has and that is not among those ``taken``."""
+def design_table(problem: Problem, designs: Batch) -> pd.DataFrame:
+    """A row for each design, under its `lasting_name`."""
     labels = problem.labels(
         designs.genes if len(designs) else np.zeros((1, problem.n_var), problem.gene_type)
     )
     table = pd.DataFrame({key: list(column)[: len(designs)] for key, column in labels.items()})
-    names = [slug(str(name)) for name in table["name"]]
-    # Files are named after designs, and some file systems ignore case.
-    counts = Counter(name.casefold() for name in [*names, *taken])
-    table["name"] = [
-        name if counts[name.casefold()] == 1 else distinct_name(name, genes)
-        for name, genes in zip(names, designs.genes, strict=True)
-    ]
+    table["name"] = list(map(lasting_name, table["name"], designs.genes))
     for name, column in zip(problem.metrics, designs.values.T, strict=False):
         table[name] = column
     leading = [column for column in _LEADING_COLUMNS if column in table]
     return table[leading + [column for column in table if column not in leading]]
 
 
-def distinct_name(name: str, genes: Genes) -> str:
-    """``name`` with a tag from the genes. Unlike a running number, it survives a resume."""
-    return f"{name}-{hashlib.blake2b(genes.astype('<i8').tobytes(), digest_size=4).hexdigest()}"
+def lasting_name(label: object, genes: Genes) -> str:
+    """``label`` with a tag from the genes. It rests on nothing else, so its meaning never changes."""
+    tag = hashlib.blake2b(genes.astype("<f8" if genes.dtype.kind == "f" else "<i8").tobytes(), digest_size=4)
+    return f"{slug(str(label))[:_LONGEST_LABEL]}-{tag.hexdigest()}"
 
 
 def describe_design(problem: Problem, genes: Genes, values: Floats, name: str | None = None) -> Design:

@@ -1,5 +1,6 @@
 """The non-dominated rows of any table."""
 
+import operator
 import os
 import re
 import warnings
@@ -10,9 +11,10 @@ import moocore
 import numpy as np
 import pandas as pd
 
-from moosearch.arrays import Floats, Indices
+from moosearch.arrays import Floats, Indices, Mask
 from moosearch.errors import InputError
 from moosearch.inputs.names import lookup, match, quoted
+from moosearch.inputs.numerals import parse_numeral
 from moosearch.inputs.schema import as_list
 from moosearch.inputs.tables import Table, read_table
 from moosearch.inputs.text import PathLike
@@ -21,13 +23,17 @@ Columns = str | Sequence[str] | None
 
 MOST_COLUMNS = 32
 _MOST_ROWS_NAMED = 10
+_COMPARISONS = {
+    "<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+    "<": operator.lt, ">": operator.gt, "=": operator.eq, "\u2264": operator.le, "\u2265": operator.ge,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Filtered:
     front: pd.DataFrame
     rows_read: int
-    #: A sentence on the rows that were left out for a blank, if any were.
+    #: A sentence on the rows that were left out for a blank, and on constraints that were not heeded.
     warning: str
 
 
@@ -37,6 +43,7 @@ def pareto_front(
     minimize: Columns = None,
     *,
     missing: str = "drop",
+    where: Columns = None,
 ) -> pd.DataFrame:
     """The rows that no other row beats, in their own order. Equal rows all stay.
 
@@ -45,20 +52,26 @@ def pareto_front(
         maximize: The columns in which more is better.
         minimize: Those in which less is.
         missing: ``drop`` leaves out a row with a blank, and warns. With ``worst`` a blank ranks last.
+        where: Conditions that a row must meet to compete, such as ``size <= 4`` or ``state == COMPLETE``.
 
     Example:
         >>> table = pd.DataFrame({"accuracy": [90, 95, 95, 94], "size": [1, 2, 2, 3]})
         >>> pareto_front(table, maximize="accuracy", minimize="size").index.tolist()
         [0, 1, 2]
     """
-    filtered = filter_table(table, maximize, minimize, missing=missing)
+    filtered = filter_table(table, maximize, minimize, missing=missing, where=where)
     if filtered.warning:
         warnings.warn(filtered.warning, stacklevel=2)
     return filtered.front
 
 
 def filter_table(
-    table: pd.DataFrame | PathLike, maximize: Columns, minimize: Columns, *, missing: str = "drop"
+    table: pd.DataFrame | PathLike,
+    maximize: Columns,
+    minimize: Columns,
+    *,
+    missing: str = "drop",
+    where: Columns = None,
 ) -> Filtered:
     drops_blanks = match(missing, ("drop", "worst"), "rule for missing values") == "drop"
     high, low = (as_list([] if names is None else names) for names in (maximize, minimize))
@@ -83,12 +96,43 @@ def filter_table(
     ranks = np.column_stack(
         [_ranks(frame.iloc[:, position], order < len(high)) for order, position in enumerate(positions)]
     )
-    is_left_out = np.isnan(ranks).any(axis=1) & drops_blanks
-    rows = np.flatnonzero(~is_left_out)
+    conditions = [str(text) for text in as_list(where or [])]
+    competes = np.all([np.ones(len(frame), bool), *(_meets(frame, text) for text in conditions)], axis=0)
+    is_left_out = np.isnan(ranks).any(axis=1) & drops_blanks & competes
+    rows = np.flatnonzero(competes & ~is_left_out)
     kept = _unbeaten(np.nan_to_num(ranks[rows], nan=len(frame) + 1.0), rows)
-    return Filtered(
-        frame.iloc[kept].copy(), len(frame), _left_out_sentence(noun, places[np.flatnonzero(is_left_out)])
-    )
+    sentences = [_left_out_sentence(noun, places[np.flatnonzero(is_left_out)])]
+    sentences += [
+        f'The column {quoted(name)} is not heeded. To keep the rows that meet it, add --where "{name} <= 0".'
+        for name, position in known.items()
+        if "constraint" in name.lower() and position not in positions and not conditions
+    ]
+    return Filtered(frame.iloc[kept].copy(), len(frame), " ".join(filter(None, sentences)))
+
+
+def _meets(frame: pd.DataFrame, condition: str) -> Mask:
+    """The rows that meet a condition. A blank meets none, and a list such as ``(0.7, -1)`` only if all do."""
+    found = re.fullmatch(f"([^<>=]+?)({'|'.join(_COMPARISONS)})([^<>=]+)", condition)
+    if not found:
+        raise InputError(f'{quoted(condition)} is not a condition. Write one, like "size <= 4".')
+    name, compare, value = found[1].strip(), _COMPARISONS[found[2]], found[3].strip().strip("'\"")
+    positions = {str(column): position for position, column in enumerate(frame.columns)}
+    column = frame.iloc[:, lookup(name, positions, "column")].reset_index(drop=True)
+    is_numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+    if not is_numeric and compare in (operator.eq, operator.ne):
+        return np.asarray(column.notna() & compare(column.astype(str).str.casefold(), value.casefold()), bool)
+    try:
+        limit = parse_numeral(value, None if "," in value else ".")
+    except InputError as error:
+        raise InputError(f"condition {quoted(condition)}: {error}") from None
+    cells = column.dropna()
+    if not is_numeric:
+        cells = cells.astype(str).str.replace(r"^[(\[]|,?[)\]]$", "", regex=True).str.split(", ").explode()
+    numbers = pd.to_numeric(cells, errors="coerce")
+    if numbers.isna().any():
+        raise InputError(f"column {quoted(name)}: {quoted(cells[numbers.isna()].iloc[0])} is not a number.")
+    meets = compare(numbers, limit).groupby(level=0).all()
+    return np.asarray(meets.reindex(column.index, fill_value=False), bool)
 
 
 def _ranks(column: "pd.Series[float]", maximize: bool) -> Floats:
@@ -137,7 +181,7 @@ def _frame(table: Table, objectives: Sequence[str]) -> pd.DataFrame:
         if name not in wanted and any(re.fullmatch(r"0\d+|\d{16,}", text) for text in texts):
             continue
         try:
-            numbers = pd.Series(table.numbers(name, optional=True, signed=True))
+            numbers = pd.Series(table.numbers(name, optional=True, signed=True, infinite=True))
         except InputError:
             if name in wanted:
                 raise

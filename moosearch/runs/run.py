@@ -12,7 +12,7 @@ import pandas as pd
 
 from moosearch.errors import InputError, StorageError
 from moosearch.inputs.names import lookup
-from moosearch.inputs.storage import plain, stamp
+from moosearch.inputs.storage import plain
 from moosearch.inputs.text import PathLike
 from moosearch.runs.config import Experiment
 from moosearch.runs.describing import describe_design, design_table
@@ -134,6 +134,7 @@ class Run(Shown):
 
             run.pick(minimize="cost", where=["accuracy >= 97", "latency <= 3s"])
         """
+        self._folder.refuse_if_replaced()
         need = read_need(self.problem, minimize, maximize, where)
         found, design = pick_design(self._focus, need, None if budget is None else parse_budget(budget))
         design = replace(design, labels=design.labels | {"name": self._name_for(found)})
@@ -145,7 +146,7 @@ class Run(Shown):
             "warnings": design.warnings,
         }
         try:
-            self.attach("picks", design.name, stamp("pick", 1) | saved)
+            self.attach("picks", design.name, saved)
         except StorageError as error:
             return replace(design, warnings=[*design.warnings, f"Warning: this pick is not saved. {error}"])
         return design
@@ -164,6 +165,10 @@ class Run(Shown):
 
     def attachments(self, kind: str) -> dict[str, dict[str, Any]]:
         return self._folder.read_documents(kind)
+
+    def refuse_if_replaced(self) -> None:
+        """Raise `InputError` if the folder has been overwritten since this run was opened."""
+        self._folder.refuse_if_replaced()
 
     def own_code(self) -> dict[str, Any]:
         """The keys that this run was given in this process and that may hold code, which no folder stores."""
@@ -198,6 +203,7 @@ class Run(Shown):
             f"evaluations in {info['seconds']:.1f} s "
             f"({self.config['algorithm']['name']}, seed {info['seed']}; {ending}).",
             f"Limits: {', '.join(map(str, self.limits)) or 'none'}.",
+            *filter(None, [info.get("warning")]),
         ]
 
     @cached_property
@@ -215,11 +221,9 @@ class Run(Shown):
         return FrozenFront(self._results, self.metrics, self.config, self.notes, base)
 
     def _name_for(self, found: Batch) -> str:
-        """The design's name if it has one in this run, and else one that no design has."""
+        """The design's name if it has one in this run, and else its lasting one."""
         picks = self.attachments("picks")
         rows = np.flatnonzero((self._results.designs.genes[: len(self._names)] == found.genes).all(axis=1))
         known = [name for name, pick in picks.items() if pick.get("genes") == found.genes[0].tolist()]
         known += [self._names[row] for row in rows]
-        return (
-            known[0] if known else str(design_table(self.problem, found, [*picks, *self._names])["name"][0])
-        )
+        return known[0] if known else str(design_table(self.problem, found)["name"][0])

@@ -15,7 +15,7 @@ from moosearch.runs.functions import WithFunctions
 from moosearch.runs.run import CODE_KEYS, Run
 from moosearch.runs.session import Session, Watcher, with_run_keys
 from moosearch.runs.stored.folder import RunFolder, locked, unused_path
-from moosearch.runs.stored.restore import stored_experiment
+from moosearch.runs.stored.restore import point_to_resume_from, stored_experiment
 from moosearch.search.algorithms import algorithm_keys
 from moosearch.search.budget import Budget, parse_budget
 from moosearch.search.configurable import ConfigurableProblem
@@ -80,10 +80,11 @@ def run_experiment(
     with run_keys.workers() as workers:
         search = Search(problem, run_keys.algorithm, seed=run_keys.seed, workers=workers)
         with locked(folder.path):
-            folder.refuse_if_taken(overwrite=overwrite)
             base = problem.base if isinstance(problem, WithFunctions) else problem
             is_stored = isinstance(base, ConfigurableProblem) and _problem_name(base) is not None
-            folder.start(_opening_info(run_keys, problem, base), base.inputs if is_stored else None)
+            inputs = base.inputs if is_stored else None
+            folder.refuse_if_taken(overwrite=overwrite, inputs=inputs)
+            folder.start(_opening_info(run_keys, problem, base), inputs)
             search.charge(time.monotonic() - started)
             spare_seconds = run_keys.budget.seconds - search.seconds - _SECONDS_KEPT_FROM_START_UP
             search.charge(min(start_up_seconds, max(spare_seconds, 0.0)))
@@ -116,6 +117,8 @@ def resume(run: PathLike | Run, *, budget: Any = None, watch: Watcher | None = N
             )
     with blame("budget"):
         added = None if budget is None else parse_budget(budget)
+    if isinstance(run, Run):
+        run.refuse_if_replaced()
     folder.read_info()
     with locked(folder.path):
         folder.remove_partial_files()
@@ -123,9 +126,10 @@ def resume(run: PathLike | Run, *, budget: Any = None, watch: Watcher | None = N
         code = run.own_code() if isinstance(run, Run) else {}
         with folder.reading():
             experiment, problem = stored_experiment(folder, info, code | keys, needs_algorithm=True)
-            is_finished = info["status"] == "finished" and (folder.path / "plans.npz").exists()
+            is_finished = info["status"] == "finished" and folder.has_results
             if is_finished and added is None:
                 return Run(folder, problem, experiment)
+            checkpoint = point_to_resume_from(folder, info, checkpoint, problem)
             spent = Search(problem, "random", checkpoint=checkpoint)
         if added is not None:
             total = Budget(spent.seconds + added.seconds, spent.state.evaluations + added.evaluations)

@@ -1,5 +1,6 @@
 """One unbroken sitting of a run: it drives the search, and keeps the folder up to date."""
 
+import shlex
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from moosearch.errors import NoDesignError
+from moosearch.inputs.signals import interrupts_held_back, termination_as_interrupt
 from moosearch.runs.config import RunKeys
 from moosearch.runs.describing import describe_design, nearest_miss_sentences
 from moosearch.runs.stored.folder import RunFolder
@@ -15,6 +17,7 @@ from moosearch.runs.stored.results import baseline_table, results_of
 from moosearch.search.algorithms import algorithm_keys
 from moosearch.search.driver import Search, Stop
 from moosearch.search.evaluator import RememberingEvaluator
+from moosearch.search.evolution.islands import Islands
 from moosearch.search.progress import ProgressLog
 
 _LEAST_SECONDS_BETWEEN_CHECKPOINTS = 2.0
@@ -49,23 +52,46 @@ class Session:
         self._info["config"] = with_run_keys(self._info["config"], keys)
         self._first_evaluation = search.state.evaluations
         self._next_save = 0.0
+        self._named: dict[str, list[int]] = {}
+        if self._info["format_version"] == 1 and folder.has_results:
+            stored = folder.read_results()
+            self._named = dict(zip(stored.front["name"], stored.designs.genes.tolist(), strict=False))
         self._baselines: pd.DataFrame | None = None
         if isinstance(search.evaluator, RememberingEvaluator):
             search.evaluator.after_wave = self._save_if_due
 
     def run(self) -> None:
-        self._write_info("running", None)
-        try:
-            stop = self._search.run(self._keys.budget, self._on_epoch)
-        except Exception as error:
-            self._save("failed", str(error) or type(error).__name__)
-            raise
-        self._log.record(is_last=True)
-        self._save("interrupted" if stop == Stop.INTERRUPTED else "finished", stop)
+        with termination_as_interrupt():
+            self._write_info("running", None)
+            try:
+                stop = self._search.run(self._keys.budget, self._on_epoch)
+            except Exception as error:
+                self._save("failed", str(error) or type(error).__name__)
+                raise
+            with interrupts_held_back():
+                self._log.record(is_last=True)
+                self._info["warning"] = self._early_end() if stop == Stop.TIME else None
+                self._save("interrupted" if stop == Stop.INTERRUPTED else "finished", stop)
         if stop == Stop.INTERRUPTED:
-            raise KeyboardInterrupt(f"Stopped. Go on with: moosearch resume {self._folder.path}")
+            raise KeyboardInterrupt(f"Stopped. Go on with: {self._resume_command}")
         if not len(self._search.front):
-            raise NoDesignError(self._why_nothing())
+            raise NoDesignError(self._info["warning"] or self._why_nothing())
+
+    @property
+    def _resume_command(self) -> str:
+        return shlex.join(["moosearch", "resume", str(self._folder.path)])
+
+    def _early_end(self) -> str | None:
+        """A warning, if the time ran out before the search proper had begun."""
+        search = self._search
+        is_seeding = isinstance(search.strategy, Islands) and search.state.bred_epochs == 0
+        if not is_seeding and search.state.epochs > 1:
+            return None
+        result = "far better designs may exist" if len(search.front) else "a design may yet meet the limits"
+        return (
+            f"Warning: the budget ran out as the search began, after {search.state.evaluations:,} "
+            f"evaluations, so {result}. Go on with: {self._resume_command} --budget 30s"
+        )
 
     def _on_epoch(self, search: Search) -> Stop | None:
         self._log.record()
@@ -91,7 +117,7 @@ class Session:
             self._baselines = baseline_table(search)
         with self._folder.reading():
             picks = {name: pick["genes"] for name, pick in self._folder.read_documents("picks").items()}
-        self._folder.write_results(results_of(search, self._log, self._baselines, picks))
+        self._folder.write_results(results_of(search, self._log, self._baselines, self._named | picks))
         self._write_info(status, reason)
 
     def _write_info(self, status: str, reason: str | None) -> None:

@@ -36,6 +36,12 @@ class Stop(StrEnum):
     INTERRUPTED = "interrupted"
 
 
+def checkpoint_from_front(designs: Batch, evaluations: int, seconds: float) -> NamedArrays:
+    """A checkpoint from which a search goes on with ``designs`` and new populations."""
+    state = State(designs, designs[:0], evaluations=evaluations)
+    return state.to_arrays("result") | state.to_arrays(_RESUME_POINT) | {"seconds": np.array(seconds)}
+
+
 class Search:
     """One search, new or from a `checkpoint`.
 

@@ -1,6 +1,7 @@
 """Running tasks through joblib, on this machine's cores or on a Dask cluster."""
 
 import contextlib
+import multiprocessing.resource_tracker
 import os
 import signal
 import threading
@@ -14,18 +15,19 @@ from typing import Any, Self, TypeVar
 
 import joblib
 import psutil
+from joblib.externals.loky.backend import resource_tracker
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from moosearch.errors import WorkerError
 from moosearch.inputs.extras import require
 from moosearch.inputs.names import quoted
+from moosearch.inputs.signals import interrupts_held_back
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _ATTEMPTS = 3
 _CONNECT_SECONDS = 10
-_watched_parents: set[int] = set()
 
 
 class Workers:
@@ -82,12 +84,13 @@ class Workers:
             yield from enumerate(map(function, tasks))
             return
         pending = dict(enumerate(tasks))
-        parent = os.getpid() if self._client is None else None
         self.is_warm = True
         for _ in range(_ATTEMPTS):
-            calls = [joblib.delayed(_call)(function, index, task, parent) for index, task in pending.items()]
+            calls = [joblib.delayed(_call)(function, index, task) for index, task in pending.items()]
             try:
-                for index, result in self._pool()(calls):
+                with _starting_deaf_to_ctrl_c():
+                    results = self._pool()(calls)
+                for index, result in results:
                     del pending[index]
                     yield index, result
             except self._deaths():
@@ -106,7 +109,8 @@ class Workers:
         common = {"batch_size": 1, "return_as": "generator_unordered"}
         if self._client is None:
             # Without shared temporary files, a killed run leaves nothing behind.
-            return joblib.Parallel(self.jobs, backend="loky", max_nbytes=None, **common)
+            start = {"initializer": _follow, "initargs": (os.getpid(),)}
+            return joblib.Parallel(self.jobs, backend="loky", max_nbytes=None, **start, **common)
         # Scattered arguments would be lost with the worker that holds them, so they travel inside the task.
         with joblib.parallel_config(backend="dask", client=self._client):
             return joblib.Parallel(max(self.jobs, 2), **common)
@@ -118,15 +122,31 @@ class Workers:
         return distributed.KilledWorker, distributed.CancelledError
 
 
-def _call(
-    function: Callable[[Task], Result], index: int, task: Task, parent: int | None
-) -> tuple[int, Result]:
-    if parent is not None and parent not in (os.getpid(), *_watched_parents):
-        _watched_parents.add(parent)
-        # Ctrl-C reaches every process of a terminal; the parent alone should answer it.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+@contextlib.contextmanager
+def _starting_deaf_to_ctrl_c() -> Iterator[None]:
+    """Processes started inside inherit a blocked SIGINT, and so print no traceback while they import."""
+    if os.name == "nt":
+        yield
+        return
+    # Starting either tracker would unblock the signal.
+    resource_tracker.ensure_running()
+    multiprocessing.resource_tracker.ensure_running()
+    with interrupts_held_back():
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _call(function: Callable[[Task], Result], index: int, task: Task) -> tuple[int, Result]:
     return index, function(task)
+
+
+def _follow(parent: int) -> None:
+    # Ctrl-C reaches every process of a terminal; the parent alone should answer it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 
 def _exit_with(parent: int) -> None:

@@ -113,3 +113,35 @@ def test_a_row_of_totals_is_refused(table):
     table.write_text(TABLE + "Total,473.5,16.5\n")
     with pytest.raises(ms.InputError, match=r"line 8: .Total. looks like a summary"):
         ms.pareto_front(table, "accuracy", "size")
+
+
+def test_conditions_choose_the_rows_that_compete_and_infinity_ranks_last(cli, tmp_path):
+    rows = [
+        '0,1,5,"(0.7, -1.0)",ok',
+        '1,2,6,"(-0.2,)",ok',
+        "2,inf,1,(0.0),OK",
+        "3,inf,7,-1,ok",
+        "4,0,0,,failed",
+    ]
+    (tmp_path / "t.csv").write_text("\n".join(["trial,a,b,constraints,state", *rows]))
+    command = ["front", tmp_path / "t.csv", "--minimize", "a", "--minimize", "b", "--json"]
+    assert '--where "constraints <= 0"' in cli(*command).err
+    for where, trials in {
+        "constraints <= 0": [1, 2],
+        "State == ok": [0, 2],
+        "b>5,5": [1],
+        "a > 9": [2],
+    }.items():
+        assert [row["trial"] for row in cli(*command, "--where", where).json] == trials
+    for where in ("state < 3", "a <= many", "c < 1", "a"):
+        assert cli(*command, "--where", where).status == 2
+
+
+def test_a_long_front_prints_a_screenful(cli, tmp_path):
+    pd.DataFrame({"a": range(500), "b": range(500)}).to_csv(tmp_path / "t.csv", index=False)
+    outcome = cli(
+        "front", tmp_path / "t.csv", "--minimize", "a", "--maximize", "b", "--out", tmp_path / "f.csv"
+    )
+    assert outcome.out.count("\n") < 50
+    assert "first 40" in outcome.err
+    assert len(pd.read_csv(tmp_path / "f.csv")) == 500

@@ -24,7 +24,13 @@ def start(folder, study, *flags):
     config = folder.with_suffix(".yaml")
     config.write_text(yaml.safe_dump(study | {"budget": LONG}))
     command = [sys.executable, "-m", "moosearch", "run", config, "--out", folder, *flags]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # A shell starts a background job with SIGINT ignored. A child inherits that, but not a handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen(command, start_new_session=True, **pipes)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def wait_for(path, process):
@@ -88,11 +94,12 @@ def test_a_killed_run_resumes_to_the_same_front(tmp_path, study, unbroken, after
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows cannot send Ctrl-C to one process")
-def test_ctrl_c_leaves_a_usable_run(tmp_path, study, unbroken):
+@pytest.mark.parametrize("request_to_stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_request_to_stop_leaves_a_usable_run(tmp_path, study, unbroken, request_to_stop):
     with start(tmp_path / "run", study) as process:
         wait_for(tmp_path / "run" / "front.csv", process)
         time.sleep(0.1)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(request_to_stop)
         said = process.communicate()[1]
     assert process.returncode == 130
     assert "moosearch resume" in said
@@ -101,6 +108,28 @@ def test_ctrl_c_leaves_a_usable_run(tmp_path, study, unbroken):
     assert run.info["status"] == "interrupted"
     assert run.design(run.front.name[0]).feasible
     pd.testing.assert_frame_equal(ms.resume(run.folder).front, unbroken.front)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no process groups")
+@pytest.mark.parametrize("moment", ["importing", "workers starting", "terminated as workers start"])
+def test_an_early_stop_is_quiet_and_leaves_no_process(tmp_path, study, moment):
+    with start(tmp_path / "run", study, "--jobs", "2", "--budget", "500s") as process:
+        parent = psutil.Process(process.pid)
+
+        def is_due():
+            if moment == "importing":
+                return parent.memory_info().rss > 40e6
+            return sum("popen_loky" in " ".join(child.cmdline()) for child in parent.children()) == 2
+
+        while not is_due():
+            time.sleep(0.005)
+        time.sleep(0.05)
+        children = parent.children()
+        process.terminate() if moment.startswith("terminated") else os.killpg(process.pid, signal.SIGINT)
+        # The pipes close only once every process that holds them has ended.
+        said = process.communicate(timeout=120)[1]
+    assert (process.returncode, "Traceback" in said) == (130, False), said
+    assert len(children) >= 2 or moment == "importing"
 
 
 def test_a_time_budget_says_why_it_stopped_and_stopped_time_is_not_counted(tmp_path, study, monkeypatch):

@@ -75,9 +75,9 @@ def test_a_damaged_checkpoint_stops_resume_alone(cli, folder):
 
 
 def test_lost_results_are_rebuilt_from_the_checkpoint(folder):
-    names = ms.load(folder).front.name.tolist()
+    numbers = ms.load(folder).front.drop(columns="name")
     (folder / "plans.npz").unlink()
-    assert ms.resume(folder).front.name.tolist() == names
+    pd.testing.assert_frame_equal(ms.resume(folder).front[list(numbers)], numbers)
 
 
 @pytest.fixture(

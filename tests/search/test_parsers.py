@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from moosearch.errors import InputError
 from moosearch.search.budget import Budget, parse_budget
-from moosearch.search.metrics import standard_metrics
+from moosearch.search.metrics import Metric, standard_metrics
 from moosearch.search.need import Limit, overridden, parse_limit
 
 METRICS = {metric.name: metric for metric in standard_metrics("kl")}
@@ -117,3 +117,22 @@ def test_both_spellings_of_a_duration_agree(hours, minutes, seconds):
 def test_bad_budgets_are_refused(value):
     with pytest.raises(InputError):
         parse_budget(value)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "value"),
+    [
+        ("usd_per_hour <= $2/h", "usd_per_hour", 2),
+        ("$/h < 2 USD per hour", "usd_per_hour", 2),
+        ("tokens/s >= 20", "tokens_per_second", 20),
+        ("tokens_per_second >= 20 tok/s", "tokens_per_second", 20),
+        ("usd_per_month <= $900/month", "usd_per_month", 900),
+    ],
+)
+def test_rates_are_read_as_people_write_them(text, name, value):
+    units = {"usd_per_hour": "USD/h", "tokens_per_second": "tokens/s", "usd_per_month": "USD/month"}
+    metrics = {name: Metric(name, unit) for name, unit in units.items()}
+    limit = parse_limit(text, metrics)
+    assert (limit.metric.name, limit.value) == (name, value)
+    with pytest.raises(InputError, match="does not fit"):
+        parse_limit("usd_per_hour <= $2/month", metrics)

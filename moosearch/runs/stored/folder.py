@@ -7,7 +7,7 @@ and other tools.
 
 import contextlib
 import itertools
-import shutil
+import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,7 @@ from moosearch.inputs import storage
 from moosearch.inputs.documents import read_document
 from moosearch.inputs.names import slug
 from moosearch.inputs.text import PathLike
+from moosearch.runs.stored import ownership
 from moosearch.runs.stored.migrations import from_version_1
 from moosearch.search.batch import Batch
 from moosearch.search.configurable import Inputs
@@ -31,9 +32,9 @@ from moosearch.search.configurable import Inputs
 FORMAT_VERSION = 2
 
 _LOCK = ".lock"
+_MAY_CHANGE = ("budget", "stall", "jobs", "backend", "scheduler", "algorithm")
 _TABLES = ("front", "baselines", "dominated", "progress")
-_FILES = ("run.json", "checkpoint.npz", "plans.npz", "front.csv", "progress.csv", "config.yaml")
-_FOLDERS = ("inputs", "picks", "verifications")
+_NAMES = ("run.json", *ownership.SEARCH_FILES, *ownership.READABLE_FILES)
 
 
 @dataclass(frozen=True)
@@ -70,41 +71,55 @@ def locked(path: Path) -> Iterator[None]:
 
 
 class RunFolder:
-    def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).expanduser()
+    """A folder, and the run that was first read from it. Once another replaces that, it is refused."""
 
-    def refuse_if_taken(self, *, overwrite: bool) -> None:
+    def __init__(self, path: PathLike) -> None:
+        self.path = storage.named_path(path)
+        self._identity: object = None
+
+    def refuse_if_taken(self, *, overwrite: bool, inputs: Inputs | None = None) -> None:
         """Refuse a folder with a run in it, unless ``overwrite``, or with files that a run would replace."""
         if self.path.is_file():
             raise InputError(f"{self.path}: this is a file, and a run needs a folder.")
-        if (self.path / "run.json").exists():
-            if not overwrite:
+        own = ownership.own_files(self.path)
+        if own and not overwrite:
+            raise InputError(
+                f"{self.path}: already holds a run. Choose another folder, go on with "
+                "`moosearch resume`, or pass --overwrite."
+            )
+        input_names = ["arrays.npz", *(f"{name}.json" for name in inputs.documents)] if inputs else []
+        for name in (*_NAMES, *(f"inputs/{name}" for name in input_names)):
+            if (self.path / name).exists() and self.path / name not in own:
                 raise InputError(
-                    f"{self.path}: already holds a run. Choose another folder, go on with "
-                    "`moosearch resume`, or pass --overwrite."
+                    f"{self.path}: holds {name}, which a run would replace. Choose another folder."
                 )
-        elif not (self.path / _LOCK).exists():
-            for name in (*_FILES, *_FOLDERS):
-                if (self.path / name).exists():
-                    raise InputError(
-                        f"{self.path}: holds {name}, which a run would replace. Choose another folder."
-                    )
 
     def start(self, info: Mapping[str, Any], inputs: Inputs | None) -> None:
-        """Remove any earlier run, and write what never changes. ``run.json`` comes last, and marks a run."""
+        """Remove any earlier run, and write what never changes."""
         with storage.writing(self.path):
-            for name in _FILES:
-                (self.path / name).unlink(missing_ok=True)
-            for name in _FOLDERS:
-                shutil.rmtree(self.path / name, ignore_errors=True)
-        for name, document in (inputs.documents if inputs else {}).items():
-            storage.write_json(self.path / "inputs" / f"{name}.json", document, compact=True)
-        if inputs is not None:
-            storage.write_arrays(self.path / "inputs" / "arrays.npz", inputs.arrays)
-        self.write_info({**info, "inputs": list(inputs.documents) if inputs else None})
+            for path in ownership.own_files(self.path):
+                path.unlink()
+        self.remove_partial_files()
+        info = {**info, "id": uuid.uuid4().hex, "inputs": list(inputs.documents) if inputs else None}
+        # The files take their places together, so that a kill hardly ever leaves inputs without their run.
+        with contextlib.ExitStack() as files:
+            stamped = storage.stamp("run", FORMAT_VERSION) | info
+            storage.write_json(files.enter_context(storage.replacing(self.path / "run.json")), stamped)
+            if inputs is not None:
+                for name, document in inputs.documents.items():
+                    partial = files.enter_context(storage.replacing(self.path / "inputs" / f"{name}.json"))
+                    storage.write_json(partial, document, compact=True)
+                partial = files.enter_context(storage.replacing(self.path / "inputs" / "arrays.npz"))
+                storage.write_arrays(partial, inputs.arrays)
+
+    def refuse_if_replaced(self) -> None:
+        if self._identity is not None and (self.path / "run.json").is_file():
+            self.read_info()
 
     def remove_partial_files(self) -> None:
-        for partial in self.path.glob(f".*{storage.PARTIAL_SUFFIX}"):
+        for partial in itertools.chain(
+            *(self.path.glob(f"{at}.*{storage.PARTIAL_SUFFIX}") for at in ("", "inputs/"))
+        ):
             partial.unlink(missing_ok=True)
 
     def write_info(self, info: Mapping[str, Any]) -> None:
@@ -120,10 +135,21 @@ class RunFolder:
             if (self.path / "comparison.json").is_file():
                 cause = "it holds a comparison, which `moosearch compare` with the same --out goes on with"
             raise InputError(f"{self.path}: not a run: {cause}.")
-        return storage.read_stamped(self.path / "run.json", "run", FORMAT_VERSION)
+        info = storage.read_stamped(self.path / "run.json", "run", FORMAT_VERSION)
+        # Runs of format 1 have no id, and are told apart by what a resume never changes.
+        with self.reading():
+            fixed = {key: value for key, value in info["config"].items() if key not in _MAY_CHANGE}
+        identity = info.get("id") or fixed
+        if self._identity not in (None, identity):
+            raise InputError(
+                f"{self.path}: another run has replaced this one since it was opened. Load it again."
+            )
+        self._identity = identity
+        return info
 
     def read_inputs(self, info: Mapping[str, Any]) -> Inputs:
         """The inputs in today's form. Their files are never rewritten, so a folder keeps its version."""
+        self.refuse_if_replaced()
         files = {name: self.path / "inputs" / f"{slug(name)}.json" for name in info["inputs"]}
         documents = {name: read_document(file).data for name, file in files.items()}
         if info["format_version"] == 1:
@@ -134,6 +160,7 @@ class RunFolder:
         storage.write_arrays(self.path / "checkpoint.npz", arrays)
 
     def read_checkpoint(self) -> NamedArrays | None:
+        self.refuse_if_replaced()
         path = self.path / "checkpoint.npz"
         return storage.read_arrays(path) if path.exists() else None
 
@@ -145,23 +172,30 @@ class RunFolder:
         storage.write_csv(self.path / "front.csv", results.front)
         storage.write_csv(self.path / "progress.csv", results.progress)
 
+    @property
+    def has_results(self) -> bool:
+        return (self.path / "plans.npz").exists()
+
     def read_results(self) -> Results:
         path = self.path / "plans.npz"
-        if not path.exists():
+        if not self.has_results:
             raise InputError(f"{self.path}: this run has no results yet. Go on with `moosearch resume`.")
         arrays = storage.read_arrays(path)
         return Results(
             Batch.from_arrays(arrays, "designs"), *(table_from_arrays(arrays, name) for name in _TABLES)
         )
 
-    def write_document(self, kind: str, name: str, document: Any) -> None:
-        storage.write_json(self.path / slug(kind) / f"{slug(name)}.json", document)
+    def write_document(self, kind: str, name: str, document: Mapping[str, Any]) -> None:
+        self.refuse_if_replaced()
+        if not (self.path / "run.json").is_file():
+            raise StorageError(f"{self.path}: the run is no longer there.")
+        stamped = storage.stamp(kind.removesuffix("s"), 1) | dict(document)
+        storage.write_json(self.path / slug(kind) / f"{slug(name)}.json", stamped)
 
     def read_documents(self, kind: str) -> dict[str, dict[str, Any]]:
-        return {
-            path.stem: read_document(path).mapping()
-            for path in sorted((self.path / slug(kind)).glob("*.json"))
-        }
+        self.refuse_if_replaced()
+        paths = filter(ownership.is_stamped, sorted((self.path / slug(kind)).glob("*.json")))
+        return {path.stem: read_document(path).mapping() for path in paths}
 
     def reading(self) -> contextlib.AbstractContextManager[None]:
         return reading(self.path, "run")

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from moosearch.arrays import NamedArrays
 from moosearch.errors import InputError
 from moosearch.runs.config import Experiment, read_experiment
 from moosearch.runs.stored.folder import RunFolder
+from moosearch.search.driver import Search, checkpoint_from_front
 from moosearch.search.problem import Problem
+from moosearch.search.progress import ProgressLog
 
 
 def stored_experiment(
@@ -35,3 +38,21 @@ def stored_experiment(
     if [metric.name for metric in problem.objectives] != wanted:
         raise InputError(f"{folder.path}: this run's objectives are {', '.join(wanted)}, and cannot change.")
     return experiment, problem
+
+
+def point_to_resume_from(
+    folder: RunFolder, info: Mapping[str, Any], checkpoint: NamedArrays | None, problem: Problem
+) -> NamedArrays | None:
+    """The checkpoint or, where that is missing or older than the stored front, one made from the front."""
+    search = Search(problem, "random", checkpoint=checkpoint)
+    if search.state.evaluations >= info["evaluations"]:
+        return checkpoint
+    if not folder.has_results:
+        raise InputError(
+            f"{folder.path}: checkpoint.npz and plans.npz are lost, so this run cannot go on. "
+            "Put one of them back, or start a new run."
+        )
+    results = folder.read_results()
+    progress = results.progress.reindex(columns=ProgressLog(search).columns).to_numpy(float)
+    rebuilt = checkpoint_from_front(results.designs, info["evaluations"], info["seconds"])
+    return rebuilt | search.memory.to_arrays() | {"progress.rows": progress}

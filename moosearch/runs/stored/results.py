@@ -17,15 +17,16 @@ _MOST_DESIGNS_PER_BASELINE = 200
 
 
 def results_of(
-    search: Search, log: ProgressLog, baselines: pd.DataFrame, picks: Mapping[str, list[int]]
+    search: Search, log: ProgressLog, baselines: pd.DataFrame, named: Mapping[str, list[int]]
 ) -> Results:
-    """``picks`` are the genes of saved designs, whose names no other design may take."""
+    """``named`` has the genes of designs that keep the names that an earlier release gave them."""
     problem, archive = search.problem, search.state.archive
     designs = archive[np.lexsort(archive.scores.T[::-1])]
     front = designs[designs.violation <= 0]
-    table = design_table(problem, front, taken=picks)
-    for name, genes in picks.items():
-        table.loc[(front.genes == genes).all(axis=1), "name"] = name
+    table = design_table(problem, front)
+    names = {tuple(genes): name for name, genes in named.items()}
+    if names:
+        table["name"] = list(map(names.get, map(tuple, front.genes.tolist()), table["name"]))
     sample = search.state.sample
     sample = sample[np.unique(sample.scores, axis=0, return_index=True)[1]]
     on_front = set(map(bytes, front.scores))

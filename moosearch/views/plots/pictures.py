@@ -41,6 +41,8 @@ def write_picture(subject: Run | Comparison, kind: str | None, out: PathLike | N
     for option in options:
         if not _takes(plots[kind], [option]):
             raise InputError(f"--{option} does not apply to --kind {kind}.")
+    if out is None and isinstance(subject, Run):
+        subject.refuse_if_replaced()
     path = subject.folder / f"{kind}.png" if out is None else Path(out)
     picture_format(path)
     return save_picture(plots[kind](subject, **options), path)

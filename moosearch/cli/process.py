@@ -1,0 +1,77 @@
+"""The command as a process: its signals, its streams and its exit status.
+
+This module imports next to nothing, so that its guards stand before the slow imports begin.
+"""
+
+import atexit
+import errno
+import gc
+import os
+import sys
+from typing import Any, TextIO, cast
+
+from moosearch.inputs.signals import termination_as_interrupt
+
+FAULT, INTERRUPTED = 2, 130
+
+
+class _Stream:
+    """A standard stream whose failure is noted and not raised, so that the work goes on and is saved."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream or open(os.devnull, "w")  # noqa: SIM115, PTH123
+        self.failure: OSError | None = None
+        if reconfigure := getattr(self._stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            return self._stream.write(text)
+        except OSError as error:
+            self._give_up(error)
+            return len(text)
+
+    def flush(self) -> None:
+        try:
+            self._stream.flush()
+        except OSError as error:
+            self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        self.failure = self.failure or error
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+
+def main() -> int:
+    """Run the command in ``sys.argv``. The status is 1 only for a need that nothing meets."""
+    # Collecting the objects of pandas and SciPy would only delay the exit.
+    atexit.register(gc.freeze)
+    out = _Stream(sys.stdout)
+    sys.stdout, sys.stderr = cast(TextIO, out), cast(TextIO, _Stream(sys.stderr))
+    try:
+        with termination_as_interrupt():
+            from moosearch.cli import main as verbs
+
+            status = verbs.main(sys.argv[1:])
+    except (Exception, KeyboardInterrupt) as error:
+        # An interrupt within an import can come out as an ImportError.
+        if interrupt_behind(error):
+            print("Stopped.", file=sys.stderr)
+            return INTERRUPTED
+        sys.excepthook(type(error), error, error.__traceback__)
+        return FAULT
+    out.flush()
+    # A broken pipe is a reader, such as `head`, that has had enough.
+    if out.failure and out.failure.errno != errno.EPIPE:
+        print(f"Standard output cannot be written: {out.failure.strerror}.", file=sys.stderr)
+        return status or FAULT
+    return status
+
+
+def interrupt_behind(error: BaseException | None) -> KeyboardInterrupt | None:
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error

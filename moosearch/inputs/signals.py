@@ -1,0 +1,41 @@
+"""Requests to stop: from the keyboard, a scheduler or a closed terminal."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from types import FrameType
+
+_TERMINATIONS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def termination_as_interrupt() -> contextlib.AbstractContextManager[None]:
+    """Answer SIGTERM and SIGHUP as Ctrl-C, unless the program handles or ignores them itself."""
+    unhandled = [number for number in _TERMINATIONS if signal.getsignal(number) == signal.SIG_DFL]
+    return _handling(unhandled, signal.default_int_handler)
+
+
+@contextlib.contextmanager
+def interrupts_held_back() -> Iterator[None]:
+    """Finish what is inside, such as a last save, before an interrupt is raised."""
+    interrupting = [
+        number
+        for number in (signal.SIGINT, *_TERMINATIONS)
+        if signal.getsignal(number) == signal.default_int_handler
+    ]
+    received: list[int] = []
+    with _handling(interrupting, lambda number, frame: received.append(number)):
+        yield
+    if received:
+        raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def _handling(numbers: Iterable[int], handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    is_allowed = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, handler) for number in numbers if is_allowed}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
