@@ -13,6 +13,7 @@ from moosearch.design.deployment import Deployment
 from moosearch.design.formats import Format, family_formats
 from moosearch.design.plan import Plan
 from moosearch.design.pruning import DROP, kept_small_parameters, pruned_shape
+from moosearch.design.scheduling import Scheduler
 from moosearch.hardware.device import GIB, Device
 from moosearch.inputs.documents import read_package_data
 from moosearch.inputs.names import lookup
@@ -79,6 +80,7 @@ class Engine:
     splits: Sequence[str]
     vendors: Sequence[str]
     traits: Traits
+    scheduler: Scheduler = field(default_factory=Scheduler)
     #: The most requests that it runs at once.
     largest_batch: int = 1024
     other_names: Sequence[str] = ()

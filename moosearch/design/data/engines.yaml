@@ -18,6 +18,8 @@ llama.cpp:
   refused_architectures: [opt]
   other_names: [llamacpp]
   largest_batch: 256
+  # llama-server fills a logical batch (-b) with prompts, and cuts it into passes (-ub).
+  scheduler: {least_step_tokens: 2048, request_ms: 2}
   places_layers: true
   traits: {pass_tokens: 512, activation_bytes: 4, runtime_mib: 256, reserves_all_logits: true,
            embedding_on_host: true, accumulates_in_fp16: true, least_streamed_tokens: 32, blocks_in_order: true}
@@ -39,6 +41,8 @@ vllm: &vllm
   whole_groups: true
   pruning: [none, drop]
   kv_bits: {F16: 16, FP8: 8}
+  # The two times are fitted by benchmarks/open_loop.py.
+  scheduler: {paged_cache: true, works_ahead: true, prompt_token_us: 3}
   splits: [tensor, pipeline]
   vendors: [nvidia, amd, intel]
   least_compute_capability: 7.5
@@ -99,6 +103,7 @@ generic:
   uncompressed: FP16
   other_spellings: {F16: FP16, BF16: FP16, F32: FP32}
   pruning: [none, low, medium, high, drop]
+  scheduler: {paged_cache: true}
   kv_bits: {F16: 16, INT8: 8}
   splits: [tensor, pipeline]
   vendors: [nvidia, amd, intel, apple, qualcomm, cpu]

@@ -1,0 +1,165 @@
+"""The requests that a service receives: when they arrive, and how long they are."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from moosearch.arrays import Floats
+
+_P99_SCORE = NormalDist().inv_cdf(0.99)
+#: No log-normal distribution has a 99th percentile further above its mean.
+MOST_P99_OVER_MEAN = math.exp(_P99_SCORE**2 / 2)
+#: A long tail ends here unless it is given an end, since a server needs a context length.
+_LAST_SCORE = NormalDist().inv_cdf(0.999)
+#: So many requests stand for a described traffic. 160 of them lie beyond a 99th percentile.
+SAMPLED_REQUESTS = 16_000
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """A distribution of token counts: log-normal if it has a `p99`, and else uniform between its ends."""
+
+    mean: float
+    least: int
+    most: int
+    p99: float | None = None
+
+    @classmethod
+    def uniform(cls, least: int, most: int) -> "Lengths":
+        return cls((least + most) / 2, least, most)
+
+    @classmethod
+    def long_tailed(cls, mean: float, p99: float, least: int = 1, most: int | None = None) -> "Lengths":
+        """Without ``most``, the tail ends at its 99.9th percentile.
+
+        >>> Lengths.long_tailed(2000, 8000).most
+        13675
+        """
+        spread = _log_spread(mean, p99)
+        return cls(mean, least, most or math.ceil(p99 * math.exp(spread * (_LAST_SCORE - _P99_SCORE))), p99)
+
+    def at(self, shares: Floats) -> Floats:
+        """The length that each share of the requests does not exceed."""
+        if self.p99 is None:
+            return np.floor(self.least + shares * (self.most - self.least + 1))
+        from scipy.special import ndtri
+
+        tokens = self.p99 * np.exp(_log_spread(self.mean, self.p99) * (ndtri(shares) - _P99_SCORE))
+        return np.asarray(np.clip(np.round(tokens), self.least, self.most))
+
+    def describe(self) -> str:
+        if self.p99 is not None:
+            return f"{self.mean:,.0f} (p99 {self.p99:,.0f})"
+        return f"{self.least:,}" if self.least == self.most else f"{self.least:,} to {self.most:,}"
+
+
+def _log_spread(mean: float, p99: float) -> float:
+    """The lesser root of ``log(p99 / mean) = score * spread - spread ** 2 / 2``."""
+    return _P99_SCORE - math.sqrt(max(_P99_SCORE**2 - 2 * math.log(p99 / mean), 0.0))
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Recorded requests, in order of arrival. Of a long file it holds evenly spread stretches."""
+
+    name: str
+    #: The requests in the whole file.
+    rows: int
+    #: In units of the mean gap, so that the trace can be played at any rate.
+    arrivals: tuple[float, ...]
+    prompt_tokens: tuple[int, ...]
+    output_tokens: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Requests:
+    """Requests in order of arrival, with an entry in each array."""
+
+    arrival_s: Floats
+    prompt_tokens: Floats
+    output_tokens: Floats
+
+    def __len__(self) -> int:
+        return len(self.arrival_s)
+
+    def take(self, index: Any) -> "Requests":
+        return Requests(self.arrival_s[index], self.prompt_tokens[index], self.output_tokens[index])
+
+    def slowed(self, factor: float) -> "Requests":
+        return replace(self, arrival_s=self.arrival_s * factor)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """What arrives at all the replicas of a service together."""
+
+    requests_per_second: float
+    prompt_tokens: Lengths
+    output_tokens: Lengths
+    #: The coefficient of variation of the gaps: 0 for even ones, 1 for Poisson arrivals.
+    burstiness: float = 1.0
+    #: How many of each prompt's first tokens are the same for all requests.
+    shared_prefix_tokens: int = 0
+    #: If there is one, its requests are replayed, and the fields above only sum it up.
+    trace: Trace | None = None
+    seed: int = 0
+
+    @cached_property
+    def requests(self) -> Requests:
+        """The requests that stand for it, at one a second on average."""
+        return self.sample(SAMPLED_REQUESTS)
+
+    @cached_property
+    def longest_request_tokens(self) -> int:
+        if self.trace:
+            return int((self.requests.prompt_tokens + self.requests.output_tokens).max())
+        return self.prompt_tokens.most + self.output_tokens.most
+
+    def sample(self, count: int) -> Requests:
+        """``count`` requests at one a second on average, or all of a trace's.
+
+        Gaps and lengths are evenly spaced quantiles in a random order, so only the order depends on the seed.
+        """
+        if self.trace:
+            recorded = (self.trace.arrivals, self.trace.prompt_tokens, self.trace.output_tokens)
+            return Requests(*np.array(recorded, dtype=float))
+        random, shares = np.random.default_rng(self.seed), (np.arange(count) + 0.5) / count
+        gaps, prompts, outputs = (
+            random.permutation(values)
+            for values in (self._gaps(shares), self.prompt_tokens.at(shares), self.output_tokens.at(shares))
+        )
+        return Requests(np.cumsum(gaps / gaps.mean()), prompts, outputs)
+
+    def cached_tokens(self, prompt_tokens: Floats) -> Floats:
+        """The part of each prompt that the prefix cache holds. Its last token is always computed."""
+        return np.minimum(self.shared_prefix_tokens, prompt_tokens - 1)
+
+    def describe(self) -> str:
+        """Words that follow "The traffic is"."""
+        if self.trace:
+            kept, rows = len(self.trace.arrivals), self.trace.rows
+            part = f"{kept:,} of the {rows:,}" if kept < rows else f"the {rows:,}"
+            pattern = f"replaying {part} in {self.trace.name}"
+        else:
+            named = {0.0: "evenly spaced", 1.0: "Poisson"}
+            pattern = named.get(self.burstiness, f"with a burstiness of {self.burstiness:g}")
+        shared = f" ({self.shared_prefix_tokens:,} shared)" if self.shared_prefix_tokens else ""
+        return (
+            f"{self.requests_per_second:.4g} requests a second, {pattern}, of "
+            f"{self.prompt_tokens.describe()} prompt tokens{shared} and {self.output_tokens.describe()} "
+            "output tokens"
+        )
+
+    def _gaps(self, shares: Floats) -> Floats:
+        """Quantiles of a gamma distribution, of which Poisson arrivals' exponential gaps are a case."""
+        if self.burstiness < 1e-3:
+            return np.ones_like(shares)
+        if self.burstiness == 1:
+            return -np.log1p(-shares)
+        from scipy.special import gammaincinv
+
+        return np.asarray(gammaincinv(self.burstiness**-2, shares))

@@ -1,0 +1,126 @@
+"""The config key ``traffic``."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from moosearch.design.trace_file import TraceColumns, read_trace
+from moosearch.design.traffic import MOST_P99_OVER_MEAN, Lengths, Traffic
+from moosearch.errors import InputError
+from moosearch.inputs.names import lookup
+from moosearch.inputs.schema import Count, NonNegative, Positive, Schema, Text
+
+_PATTERNS = {"poisson": 1.0, "even": 0.0}
+_Tokens = Annotated[Count, Field(le=10**8)]
+
+
+class LengthKeys(Schema):
+    """A number, ``{min, max}`` for a uniform spread, or ``{mean, p99}`` for a long tail."""
+
+    mean: Annotated[Positive, Field(ge=1, le=1e8)] | None = None
+    p99: Annotated[Positive, Field(le=1e8)] | None = None
+    min: _Tokens | None = None
+    max: _Tokens | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_number(cls, data: Any) -> Any:
+        if isinstance(data, Mapping | LengthKeys):
+            return data
+        if isinstance(data, bool) or not str(data).strip().removesuffix(".0").isdecimal() or not float(data):
+            raise InputError(
+                "must be a whole number from 1 up, {mean: 2000, p99: 8000} or {min: 500, max: 1500}."
+            )
+        return {"min": data, "max": data}
+
+    @model_validator(mode="after")
+    def _is_a_distribution(self) -> "LengthKeys":
+        self.lengths()
+        return self
+
+    def lengths(self) -> Lengths:
+        if self.mean is None and self.p99 is None and self.min and self.max:
+            if self.min > self.max:
+                raise InputError(f"min ({self.min:,}) is above max ({self.max:,}).")
+            return Lengths.uniform(self.min, self.max)
+        if self.mean is None or self.p99 is None:
+            raise InputError("give mean and p99, or min and max, or one number.")
+        if not self.mean <= self.p99 <= MOST_P99_OVER_MEAN * self.mean:
+            raise InputError(
+                f"p99 must be from the mean to {MOST_P99_OVER_MEAN:.1f} times the mean, "
+                f"and is {self.p99:,g} for a mean of {self.mean:,g}. A trace can have any lengths."
+            )
+        if (self.min or 1) > self.mean or (self.max or self.p99) < self.p99:
+            raise InputError("min must not be above the mean, nor max below p99.")
+        return Lengths.long_tailed(self.mean, self.p99, self.min or 1, self.max)
+
+
+class ArrivalKeys(Schema):
+    """``poisson``, ``even``, or the gaps' coefficient of variation."""
+
+    burstiness: Annotated[NonNegative, Field(le=10)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        if isinstance(data, Mapping | ArrivalKeys):
+            return data
+        return {"burstiness": lookup(str(data), _PATTERNS, "pattern of arrivals")}
+
+
+class TrafficKeys(Schema):
+    """A description of the requests, or a trace of them. A bare path stands for ``{trace: path}``."""
+
+    requests_per_second: Annotated[Positive, Field(ge=1e-6, le=1e7)] | None = None
+    arrivals: ArrivalKeys | None = None
+    prompt_tokens: LengthKeys | None = None
+    output_tokens: LengthKeys | None = None
+    shared_prefix_tokens: Annotated[int, Field(ge=0, le=10**8)] | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+    trace: Text | None = None
+    rate_scale: Annotated[Positive, Field(ge=1e-6, le=1e6)] | None = None
+    columns: TraceColumns | None = None
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, data: Any) -> Any:
+        if isinstance(data, int | float | list):
+            raise InputError("must be a trace file, or keys such as {requests_per_second: 20}.")
+        return data if isinstance(data, Mapping | TrafficKeys) else {"trace": data}
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> "TrafficKeys":
+        if self.trace is None:
+            self.refuse_changed(("rate_scale", "columns", "time_unit"), "needs a trace.")
+            if self.requests_per_second is None:
+                raise InputError("give requests_per_second, or a trace.")
+        else:
+            self.refuse_changed(("arrivals", "prompt_tokens", "output_tokens"), "is set by the trace.")
+            if self.requests_per_second and self.rate_scale:
+                raise InputError("give requests_per_second or rate_scale, not both.")
+        return self
+
+    def traffic(self, prompt_tokens: int, output_tokens: int) -> Traffic:
+        """The traffic, with these lengths where it names none. A trace is read here."""
+        if self.trace:
+            found = read_trace(self.trace, self.columns, self.time_unit)
+        else:
+            prompts, outputs = (
+                keys.lengths() if keys else Lengths.uniform(usual, usual)
+                for keys, usual in ((self.prompt_tokens, prompt_tokens), (self.output_tokens, output_tokens))
+            )
+            found = Traffic(1.0, prompts, outputs, self.arrivals.burstiness if self.arrivals else 1.0)
+        shared = (
+            found.shared_prefix_tokens if self.shared_prefix_tokens is None else self.shared_prefix_tokens
+        )
+        if shared > found.prompt_tokens.most:
+            raise InputError(
+                f"traffic.shared_prefix_tokens: the prefix is part of the prompt, and {shared:,} tokens are "
+                f"more than the longest prompt's {found.prompt_tokens.most:,}.",
+                "traffic",
+            )
+        rate = self.requests_per_second or found.requests_per_second * (self.rate_scale or 1.0)
+        return replace(found, requests_per_second=rate, shared_prefix_tokens=shared, seed=self.seed)

@@ -1,0 +1,166 @@
+"""What a step of the scheduler costs, read off the serving simulator.
+
+Every figure here is a sum over layers, so a search can hold them in its tables.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from moosearch.arrays import Floats
+from moosearch.design.deployment import Deployment, Workload
+from moosearch.design.traffic import Traffic
+from moosearch.simulators.serving.cells import Parts
+from moosearch.simulators.serving.simulator import ServingSimulator
+
+#: Costs are known at these numbers of running requests and of tokens in a step, and are straight between.
+RUNNING_KNOTS = 2 ** np.arange(11)
+TOKEN_KNOTS = np.array([1, 32, 128, 256, 512, 1024, 2048])
+_KNOTS = {
+    "decode_ms": RUNNING_KNOTS,
+    "joules": RUNNING_KNOTS,
+    "working_bytes": RUNNING_KNOTS,
+    "prompt_ms": TOKEN_KNOTS,
+}
+#: The sizes at which the slopes are taken.
+_PROBE_RUNNING, _PROBE_TOKENS = 32, 256
+TOTAL_PREFIX = "step."
+
+
+def between_knots(knots: Any, values: Floats, at: Floats) -> Floats:
+    """``values`` [design, knot] at the places ``at`` [design or 1, place], going straight on past the ends.
+
+    >>> between_knots(np.array([1, 3]), np.array([[10.0, 20.0]]), np.array([[2.0, 5.0]])).tolist()
+    [[15.0, 30.0]]
+    """
+    below = np.clip(np.searchsorted(knots, at, side="right") - 1, 0, len(knots) - 2)
+    share = (at - knots[below]) / (knots[below + 1] - knots[below])
+    if len(at) == 1:
+        low, high = values[:, below[0]], values[:, below[0] + 1]
+    else:
+        low, high = np.take_along_axis(values, below, 1), np.take_along_axis(values, below + 1, 1)
+    return np.asarray(low + share * (high - low))
+
+
+@dataclass(frozen=True)
+class StepCosts:
+    """Each array is [design, knot], with one knot where it says none."""
+
+    #: A step that only decodes, at `RUNNING_KNOTS`, less the reading of the cache.
+    decode_ms: Floats
+    #: A step with prompt tokens, at `TOKEN_KNOTS` tokens in all, less attention and sampling.
+    prompt_ms: Floats
+    #: What is added for each cached token that is read, each pair of tokens in a prompt's attention, and
+    #: each request that decodes beside a prompt.
+    context_ms: Floats
+    pair_ms: Floats
+    sample_ms: Floats
+    #: For a mean request, while `RUNNING_KNOTS` of them run.
+    joules: Floats
+    #: The cache of one request: for each of its tokens, whatever its length, and with the whole context.
+    token_bytes: Floats
+    state_bytes: Floats
+    slot_bytes: Floats
+    #: How much more the activations take with `RUNNING_KNOTS` requests than with one.
+    working_bytes: Floats
+
+    @classmethod
+    def from_totals(cls, totals: Mapping[str, Any]) -> "StepCosts":
+        """From the sums of `step_parts`."""
+        return cls(*(np.column_stack([totals[name] for name in _names(own.name)]) for own in fields(cls)))
+
+    def take(self, designs: Any) -> "StepCosts":
+        return StepCosts(*(getattr(self, own.name)[designs] for own in fields(self)))
+
+    def decoding_ms(self, running: Floats) -> Floats:
+        return between_knots(RUNNING_KNOTS, self.decode_ms, running)
+
+    def mixed_ms(self, running: Floats, prompt_tokens: Floats) -> Floats:
+        """A step that carries prompt tokens too, less all attention."""
+        matrices_ms = between_knots(TOKEN_KNOTS, self.prompt_ms, running + prompt_tokens)
+        return np.maximum(matrices_ms + running * self.sample_ms, self.decoding_ms(running) * (running > 0))
+
+
+def _names(field: str) -> list[str]:
+    knots = _KNOTS.get(field)
+    return [TOTAL_PREFIX + field] if knots is None else [f"{TOTAL_PREFIX}{field}.{knot}" for knot in knots]
+
+
+def lanes_of(deployment: Deployment) -> int:
+    """A pipeline keeps a group of requests in each stage. Each group steps by itself, in its own *lane*."""
+    return 1 if deployment.split == "layer" else deployment.stages
+
+
+def decoded_context_tokens(traffic: Traffic) -> float:
+    """The mean context of a running request. Long replies run for longer, and so count for more."""
+    prompts, outputs = traffic.requests.prompt_tokens, traffic.requests.output_tokens
+    return float(np.average(prompts + outputs / 2, weights=outputs))
+
+
+def mean_workload(traffic: Traffic, context_tokens: int | None, reserve_gib: float = 0.0) -> Workload:
+    """The mean request, in a context that holds the longest unless one is given."""
+    prompt, output = round(traffic.prompt_tokens.mean), round(traffic.output_tokens.mean)
+    return Workload(prompt, output, context_tokens or traffic.longest_request_tokens, reserve_gib)
+
+
+def step_parts(
+    simulator: ServingSimulator, deployment: Deployment, traffic: Traffic, workload: Workload
+) -> dict[str, Parts]:
+    """What each choice for a layer adds to each figure of `StepCosts`. Give the `mean_workload`."""
+    lanes, context = lanes_of(deployment), round(decoded_context_tokens(traffic))
+
+    def flat(parts: Parts) -> Floats:
+        count = len(parts.fixed)
+        return np.column_stack(
+            [parts.tensors.reshape(count, -1), parts.blocks.reshape(count, -1), parts.fixed]
+        )
+
+    def probe(total: str, running: Any, prompt: int, output: int, cached: int) -> Floats:
+        request = replace(workload, prompt_tokens=prompt, output_tokens=output, cached_tokens=cached)
+        return flat(simulator.costs_by_batch(deployment, np.atleast_1d(running), request).parts[total])
+
+    def held(total: str, running: Any, tokens: int) -> Floats:
+        request, batches = replace(workload, context_tokens=tokens), np.atleast_1d(running).astype(float)
+        return flat(simulator.memory.parts_by_batch(deployment, batches, request)[total])
+
+    def cache_bytes(tokens: int) -> Floats:
+        # Under an expert split a first request makes every device set room aside.
+        return held("kv_cache", deployment.data_parallel, tokens) / deployment.data_parallel
+
+    decoding = probe("tpot_ms", RUNNING_KNOTS * lanes, 0, 2, context)
+    stretch = max(context // 4, 1)
+    further = probe("tpot_ms", _PROBE_RUNNING * lanes, 0, 2, context + stretch)
+    context_ms = (further - decoding[RUNNING_KNOTS == _PROBE_RUNNING]) / (_PROBE_RUNNING * stretch)
+
+    prompts = np.vstack([probe("ttft_ms", 1, int(tokens), 2, 0) for tokens in TOKEN_KNOTS])
+    depth = max(workload.prompt_tokens // 2, _PROBE_TOKENS)
+    deeper = probe("ttft_ms", 1, _PROBE_TOKENS, 2, depth)
+    pair_ms = (deeper - prompts[TOKEN_KNOTS == _PROBE_TOKENS]) / (_PROBE_TOKENS * depth)
+    # Each of so many requests with a prompt of one token puts two tokens into a step, and samples one.
+    beside = probe("tpot_ms", _PROBE_TOKENS // 4 * lanes, 1, 2, 0)
+    sample_ms = (beside - prompts[TOKEN_KNOTS == _PROBE_TOKENS // 2]) / (_PROBE_TOKENS // 4)
+
+    shared = round(float(traffic.cached_tokens(traffic.requests.prompt_tokens).mean()))
+    own_tokens = max(workload.prompt_tokens - shared, 1)
+    typical, longer = cache_bytes(context), cache_bytes(context + stretch)
+    token_bytes, reserved = (longer - typical) / stretch, workload.reserved_tokens
+    working = held("activations", RUNNING_KNOTS, reserved)
+    costs = StepCosts(
+        decode_ms=decoding - context_ms * (context + 1) * RUNNING_KNOTS[:, None],
+        prompt_ms=prompts - pair_ms * TOKEN_KNOTS[:, None] ** 2 / 2,
+        context_ms=context_ms,
+        pair_ms=pair_ms,
+        sample_ms=sample_ms,
+        joules=probe("joules", RUNNING_KNOTS * lanes, own_tokens, workload.output_tokens, shared),
+        token_bytes=token_bytes,
+        state_bytes=typical - token_bytes * context,
+        slot_bytes=cache_bytes(reserved),
+        working_bytes=working - working[0],
+    )
+    return {
+        name: simulator.work.split(row[None]).at(0)
+        for own in fields(costs)
+        for name, row in zip(_names(own.name), getattr(costs, own.name), strict=True)
+    }
