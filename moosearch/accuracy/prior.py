@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from moosearch.accuracy.originals import counted_from_release
 from moosearch.accuracy.sensitivity import Sensitivity, read_profile
 from moosearch.design.choices import LayerChoices
 from moosearch.design.engines import Engine
@@ -62,7 +63,8 @@ def choices_sensitivity(
     """The figures for just these choices, so that a profile is not said to lack what nobody asked for."""
     kv_bits = {name: choices.engine.kv_bits[name] for name in kv_formats}
     engine = replace(choices.engine, pruning=choices.levels, kv_bits=kv_bits)
-    return load_sensitivity(choices.model, engine, profile, imatrix=imatrix, formats=choices.formats)
+    sensitivity = load_sensitivity(choices.model, engine, profile, imatrix=imatrix, formats=choices.formats)
+    return counted_from_release(sensitivity, choices.model, engine)
 
 
 def prior_sensitivity(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,18 @@ from moosearch.design.plan import Plan
 from moosearch.design.plan_file import layer_spellings, read_plan
 from moosearch.design.presets import buildable, precision_formats, preset_names, uniform_name
 from moosearch.design.pruning import DROP, LEVELS, NONE, kept_small_parameters, pruned_shape
+from moosearch.design.published import (
+    BESIDE_PUBLISHED,
+    PUBLISHED,
+    default_formats,
+    is_served_as_published,
+    is_unchangeable,
+    means_release,
+    published_formats,
+    worthwhile_formats,
+)
 from moosearch.errors import InputError, blame
-from moosearch.inputs.names import lookup, match
+from moosearch.inputs.names import fold, lookup, match
 from moosearch.models.blocks import Block
 from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import TensorShape
@@ -127,14 +137,18 @@ class LayerChoices:
         )
 
     def baselines(self, *, imatrix: bool = False) -> Iterator[tuple[str, Integers]]:
-        """Each uniform format and preset that the options can spell: its name, and each unit's option."""
+        """Each checkpoint, preset and uniform format that the options can spell, and each unit's option."""
         built = self.engine.built_formats(imatrix=imatrix)
         uniform = [uniform_name(self.engine, fmt) for fmt in built]
         seen: set[tuple[int, ...]] = set()
         numbers = [{fmt.name: option for option, fmt in enumerate(own)} for own in self.options]
         # Of two names for one plan the first stays, so presets and formats that really are stored come first.
         stored = [uniform_name(self.engine, fmt) for fmt in self.formats if fmt in built]
-        for name in dict.fromkeys([*preset_names(self.engine, imatrix=imatrix), *stored, *uniform]):
+        names = list(dict.fromkeys([*preset_names(self.engine, imatrix=imatrix), *stored, *uniform]))
+        if self.model.published and is_served_as_published(self.model, self.engine):
+            beside = [BESIDE_PUBLISHED + name for name in names if self.model.published.originals]
+            names = [PUBLISHED, *beside, *names]
+        for name in names:
             formats = precision_formats(self.model, self.engine, name, imatrix=imatrix)
             options = tuple(
                 own.get(formats[unit[0]].name, -1) for unit, own in zip(self.units, numbers, strict=True)
@@ -187,44 +201,52 @@ def searched_choices(
     *,
     imatrix: bool = False,
 ) -> LayerChoices:
-    """What a search may choose: by default, all that the engine runs. A preset stands for its formats."""
+    """What a search may choose: by default, all that the engine runs. A preset stands for its formats.
+
+    A quantised checkpoint is by default taken as it is stored, but for what can still be changed in it.
+    """
+    if not precisions and is_unchangeable(model, engine):
+        precisions, pruning = [PUBLISHED], pruning or [NONE]
     with blame("precisions"):
-        asked = {fmt for name in precisions or () for fmt in _named_formats(model, engine, name, imatrix)}
+        others = [name for name in precisions or () if fold(name) != PUBLISHED]
+        asked = {fmt for name in others for fmt in _named_formats(model, engine, name, imatrix)}
+        is_named = len(others) < len(precisions or ()) or any(means_release(model, engine, f) for f in asked)
+        as_stored = published_formats(model, engine) if is_named else []
     with blame("pruning"):
         named = {
             match(name, engine.pruning, f"{engine.name} pruning level") for name in pruning or engine.pruning
         }
         if named == {DROP}:
             raise InputError("pruning: every block would be dropped. Write [none, drop].")
-    asked = asked or set(engine.searched_formats(imatrix=imatrix))
-    kept = {fmt for fmt in asked if fmt.is_lossless} or {engine.format(engine.uncompressed)}
-    by_shape = {}
-    for shape in model.tensor_shapes:
-        stored = kept if shape.role in engine.kept_roles else {fmt.stored_as(shape) for fmt in asked}
-        by_shape[shape] = tuple(fmt for fmt in engine.formats.values() if fmt in stored)
+    offered = asked if precisions else set(engine.searched_formats(imatrix=imatrix))
+    kept = {fmt for fmt in offered if fmt.is_lossless} or {engine.format(engine.uncompressed)}
+
+    @cache
+    def in_order(formats: frozenset[Format], shape: TensorShape) -> tuple[Format, ...]:
+        stored = {fmt.stored_as(shape) for fmt in formats}
+        return tuple(fmt for fmt in engine.formats.values() if fmt in stored)
+
+    def options(index: int) -> tuple[Format, ...]:
+        tensor = model.tensors[index]
+        own = kept if offered and tensor.shape.role in engine.kept_roles else offered
+        worthwhile = own if precisions else worthwhile_formats(model, engine, tensor, own)
+        return in_order(frozenset([*worthwhile, *as_stored[index : index + 1]]), tensor.shape)
+
     index_of = {tensor.name: index for index, tensor in enumerate(model.tensors)}
-    units = engine.units(model)
-    return LayerChoices(
-        model,
-        engine,
-        units=tuple(tuple(index_of[tensor.name] for tensor in unit) for unit in units),
-        options=tuple(by_shape[unit[0].shape] for unit in units),
-        levels=tuple(level for level in LEVELS if level in named),
-    )
+    units = tuple(tuple(index_of[tensor.name] for tensor in unit) for unit in engine.units(model))
+    levels = tuple(level for level in LEVELS if level in named)
+    return LayerChoices(model, engine, units, tuple(options(unit[0]) for unit in units), levels)
 
 
 def precision_spellings(engine: Engine) -> dict[str, Format | None]:
-    """What ``precisions`` may hold: each format, and with None each preset that is not also a format."""
-    return dict.fromkeys(preset_names(engine)) | engine.format_spellings
+    """What ``precisions`` may hold: each format, and with None each other name for a whole model's."""
+    return dict.fromkeys([PUBLISHED, *preset_names(engine)]) | engine.format_spellings
 
 
 def _named_formats(model: LanguageModel, engine: Engine, name: str, imatrix: bool) -> set[Format]:
-    fmt = lookup(name, precision_spellings(engine), f"{engine.name} precision")
-    return (
-        {buildable(fmt, imatrix=imatrix)}
-        if fmt
-        else set(precision_formats(model, engine, name, imatrix=imatrix))
-    )
+    if fmt := lookup(name, precision_spellings(engine), f"{engine.name} precision"):
+        return {buildable(fmt, imatrix=imatrix)}
+    return set(precision_formats(model, engine, name, imatrix=imatrix))
 
 
 def single_choice(
@@ -238,7 +260,11 @@ def single_choice(
     imatrix: bool = False,
 ) -> Plan:
     """The plan that a precision or a plan file stands for, with each format as it is stored."""
-    formats = precision_formats(model, engine, precision or engine.uncompressed, imatrix=imatrix)
+    formats = (
+        precision_formats(model, engine, precision, imatrix=imatrix)
+        if precision
+        else default_formats(model, engine)
+    )
     levels = [match(pruning or NONE, LEVELS, "pruning level")] * len(model.blocks)
     if plan is not None or plan_text is not None:
         rows = read_plan(layer_spellings(model), path=plan, text=plan_text)

@@ -4,7 +4,7 @@ Each ``*_refusal`` gives a sentence that says why the engine would not load some
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from pydantic import ConfigDict
@@ -113,6 +113,12 @@ class Engine:
     narrow_kv: NarrowCache = NarrowCache()
     #: Whether an expert split must give each device as many experts.
     divides_experts_evenly: bool = False
+    #: The files that it loads, as `Published.container` names them.
+    container: str | None = None
+    #: The formats that its converter takes unchanged from a maker's release, while it quantises the rest.
+    converted_as_they_are: Sequence[str] = ()
+    #: The formats whose kernels pad routed experts: the multiples of the hidden size, and of their own width.
+    expert_padding: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
     @property
     def formats(self) -> dict[str, Format]:
@@ -175,6 +181,25 @@ class Engine:
         shapes = ((pruned_shape(tensor.shape, plan.level(tensor)), fmt) for tensor, fmt in plan.stored())
         small = self.unquantized_bytes * sum(map(kept_small_parameters, plan.model.blocks, plan.levels))
         return self.fixed_bytes(plan.model) + small + sum(fmt.stored_bytes(s) for s, fmt in shapes if s)
+
+    def loaded_bytes(self, shape: TensorShape, fmt: Format, tensor_parallel: int = 1) -> int:
+        """What a tensor takes on all the devices of a tensor group, once it is padded for its kernel.
+
+        >>> experts = TensorShape("ffn_up_exps", 2880, 2880, experts=2)
+        >>> vllm = load_engine("vllm")
+        >>> vllm.loaded_bytes(experts, vllm.format("MXFP4")) == 2 * 2944 * 3072 * 4.25 / 8
+        True
+        """
+        if not self._is_padded(shape, fmt):
+            return fmt.stored_bytes(shape)
+        of_hidden, of_width = self.expert_padding[fmt.name]
+        multiples = (of_hidden, of_width * tensor_parallel)
+        of_rows, of_columns = multiples if shape.is_split_by_input else multiples[::-1]
+        rows, columns = shape.rows + -shape.rows % of_rows, shape.columns + -shape.columns % of_columns
+        return fmt.stored_bytes(replace(shape, rows=rows, columns=columns))
+
+    def _is_padded(self, shape: TensorShape, fmt: Format) -> bool:
+        return shape.experts > 1 and shape.is_mlp and fmt.name in self.expert_padding
 
     def deployment_refusals(self, model: LanguageModel, deployment: Deployment) -> list[str]:
         """Why it would run no plan of ``model`` on ``deployment``."""
@@ -260,8 +285,8 @@ class Engine:
         parts = tensor_parallel if shape.is_split_by_input else 1
         if not self.whole_groups or not fmt.group or shape.columns % (fmt.group * parts) == 0:
             return None
-        if fmt.group_rows > 1 and parts == 1:
-            # A matrix that is not cut may end in a short block.
+        # A matrix that is not cut may end in a short block.
+        if self._is_padded(shape, fmt) or (fmt.group_rows > 1 and parts == 1):
             return None
         cut = f"split over {parts} devices " if parts > 1 else ""
         return (

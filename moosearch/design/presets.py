@@ -1,13 +1,21 @@
-"""What one would choose without a search: a uniform format, or one of llama.cpp's named mixes."""
+"""What one would choose without a search: the checkpoint as it is, a uniform format, or a named mix."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from moosearch.design.engines import Engine
 from moosearch.design.formats import Format
+from moosearch.design.published import (
+    BESIDE_PUBLISHED,
+    PUBLISHED,
+    means_release,
+    published_formats,
+    worthwhile_formats,
+)
 from moosearch.errors import InputError
 from moosearch.inputs.documents import read_package_data
-from moosearch.inputs.names import lookup
+from moosearch.inputs.names import fold, lookup
 from moosearch.models.language import LanguageModel
 
 #: Put before a name that is both a preset and a format, it means the format.
@@ -37,7 +45,9 @@ def match_precision(engine: Engine, name: str) -> str:
     >>> [match_precision(load_engine("llama.cpp"), name) for name in ("q4_0", "pure-q4_0", "pure-Q4_K")]
     ['Q4_0', 'pure-Q4_0', 'Q4_K']
     """
-    presets = {preset: preset for preset in preset_names(engine)}
+    if fold(name).startswith(BESIDE_PUBLISHED):
+        return BESIDE_PUBLISHED + match_precision(engine, name.rpartition("+")[2])
+    presets = {preset: preset for preset in (PUBLISHED, *preset_names(engine))}
     if name in presets:
         return name
     uniform = {typed: uniform_name(engine, fmt) for typed, fmt in engine.format_spellings.items()}
@@ -61,8 +71,17 @@ def precision_formats(
 ) -> list[Format]:
     """The format in which a preset or a uniform format stores each of the model's tensors."""
     name = match_precision(engine, precision)
+    if name == PUBLISHED:
+        return published_formats(model, engine)
+    if name.startswith(BESIDE_PUBLISHED):
+        published_formats(model, engine)  # It refuses a checkpoint that the engine cannot load.
+        rest = precision_formats(model, engine, name.removeprefix(BESIDE_PUBLISHED), imatrix=imatrix)
+        pairs = zip(model.tensors, rest, strict=True)
+        return [worthwhile_formats(model, engine, tensor, [fmt])[0] for tensor, fmt in pairs]
     if name not in preset_names(engine):
         fmt = buildable(engine.format(name.removeprefix(PURE)), imatrix=imatrix)
+        if means_release(model, engine, fmt):
+            return published_formats(model, engine)
         kept = fmt if fmt.is_lossless else engine.format(engine.uncompressed)
         return [kept if t.shape.role in engine.kept_roles else fmt.stored_as(t.shape) for t in model.tensors]
     if name not in preset_names(engine, imatrix=imatrix):
@@ -71,31 +90,44 @@ def precision_formats(
     preset, traits = family["presets"][name], _traits(model, imatrix)
     rules = [
         rule
-        for rule in (*preset.get("rules", ()), *family["shared"])
+        for rule in (*preset.get("rules", ()), *(family["shared"] if preset.get("shared", True) else ()))
         if rule.get("when", "") in traits and rule.get("unless") not in traits
     ]
     rules_of: dict[str | None, list[Mapping[str, Any]]] = {}
     for rule in rules:
         rules_of.setdefault(rule["tensors"], []).append(rule)
-    known, formats = engine.formats, []
-    for tensor in model.tensors:
+    kinds = [
+        "head" if t.shape.looked_up and t.shape.multiplied else family["kinds"].get(t.shape.role)
+        for t in model.tensors
+    ]
+    known, formats, seen, counts = engine.formats, [], Counter[str | None](), Counter(kinds)
+    for tensor, kind in zip(model.tensors, kinds, strict=True):
         chosen, shape = preset["base"], tensor.shape
-        kind = "head" if shape.looked_up and shape.multiplied else family["kinds"].get(shape.role)
+        # llama-quantize counts these as it meets them, which differs from the block where some have none.
+        is_counted = kind == "value" or "experts" not in traits
+        places = counts[kind] if kind == "value" else len(model.blocks)
         for rule in rules_of.get(kind, ()):
-            if _reaches(rule, tensor.block or 0, len(model.blocks)) and chosen in rule.get("from", [chosen]):
+            place = seen[kind] if is_counted or rule.get("counted") else tensor.block or 0
+            if _reaches(rule, place, places) and chosen in rule.get("from", [chosen]):
                 chosen = rule["use"]
+        seen[kind] += 1
+        if kind == "head" and shape.columns % known[preset["base"]].group:
+            chosen = family["ragged_head"]
         formats.append(known[chosen].stored_as(shape))
     return formats
 
 
 def _traits(model: LanguageModel, imatrix: bool) -> set[str]:
     queries_a_key = next((own.heads / own.kv_heads for own in model.attentions), 1)
+    experts = max(shape.experts for shape in model.tensor_shapes if shape.is_mlp or shape.looked_up)
     holds = {
         "": True,
         "imatrix": imatrix,
         "falcon": model.architecture == "falcon",
         "4_queries_a_key": queries_a_key >= 4,
-        "8_experts": any(shape.experts == 8 for shape in model.tensor_shapes),
+        "8_experts": experts == 8,
+        "4_experts": experts >= 4,
+        "experts": experts > 1,
         "70b": len(model.blocks) == 80 and (model.architecture == "qwen2" or queries_a_key > 1),
     }
     return {trait for trait, has in holds.items() if has}
@@ -103,6 +135,8 @@ def _traits(model: LanguageModel, imatrix: bool) -> set[str]:
 
 def _reaches(rule: Mapping[str, Any], block: int, blocks: int) -> bool:
     eighth = blocks // 8
+    if rule.get("middle"):
+        return eighth <= block < 7 * blocks // 8
     if rule.get("favoured"):
         return block < eighth or block >= 7 * blocks // 8 or (block - eighth) % 3 == 2
     return bool(block < rule.get("first", blocks // rule.get("first_of", 1)))

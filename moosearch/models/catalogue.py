@@ -7,6 +7,7 @@ from moosearch.inputs.documents import read_package_data
 from moosearch.inputs.names import fold
 from moosearch.models.language import LanguageModel, Score
 from moosearch.models.readers.architectures import Hyperparameters, build_model
+from moosearch.models.readers.quantised import with_config_formats
 
 
 def _entries() -> dict[str, dict[str, Any]]:
@@ -44,4 +45,5 @@ def _build(name: str, hub_id: str) -> LanguageModel:
     entry = _entries()[name]
     mmlu = Score(*entry["mmlu"]) if "mmlu" in entry else None
     sizes = Hyperparameters(**entry["sizes"])
-    return build_model(sizes, name=name, display_name=entry["display"], source=hub_id, mmlu=mmlu)
+    model = build_model(sizes, name=name, display_name=entry["display"], source=hub_id, mmlu=mmlu)
+    return with_config_formats(model, entry, name)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from moosearch.errors import InputError
@@ -13,9 +14,12 @@ from moosearch.models.catalogue import find_model, model_groups, model_spellings
 from moosearch.models.language import MAX_PARAMETERS, LanguageModel
 from moosearch.models.readers.architectures import build_model
 from moosearch.models.readers.config import UnlistedArchitectureError, read_hyperparameters
+from moosearch.models.readers.gguf_file import GgufHeader, read_gguf
 from moosearch.models.readers.headers import language_model_from_gguf, language_model_from_safetensors
 from moosearch.models.readers.hub import fetch_config
+from moosearch.models.readers.hub_gguf import TAGGED_REPOSITORY, fetch_gguf_header
 from moosearch.models.readers.onnx_file import is_onnx
+from moosearch.models.readers.quantised import with_config_formats, with_gguf_formats
 from moosearch.models.readers.safetensors_file import read_safetensors
 
 _FILE_SUFFIXES = (".json", ".gguf", ".safetensors", ".onnx", ".csv")
@@ -31,6 +35,10 @@ def load_language_model(name_or_path: PathLike) -> LanguageModel:
         return _from_path(path)
     if known:
         return known
+    if tagged := TAGGED_REPOSITORY.fullmatch(text):
+        name = f"{re.sub(r'(?i)[-_.]gguf$', '', tagged[1].split('/')[1])}-{tagged[2]}"
+        model = _from_gguf(Path(text), fetch_gguf_header(tagged[1], tagged[2]))
+        return replace(model, name=name, display_name=name, source=text)
     if not text.lower().endswith(_FILE_SUFFIXES) and is_onnx(text):
         raise _not_a_language_model(text)
     if text.lower().endswith(_FILE_SUFFIXES) or not re.fullmatch(r"[^/\\]+|\w[\w.-]*/[\w.-]+", text):
@@ -48,7 +56,11 @@ def load_language_models(entries: Iterable[str]) -> list[LanguageModel]:
     for entry in entries:
         for model in map(load_language_model, model_groups().get(fold(entry), [entry])):
             first = models.setdefault(model.name, model)
-            if (first.tensors, first.blocks) != (model.tensors, model.blocks):
+            if (first.tensors, first.blocks, first.published) != (
+                model.tensors,
+                model.blocks,
+                model.published,
+            ):
                 raise InputError(
                     f"{first.source} and {model.source} differ, but would both be called "
                     f"{quoted(model.name)}. Rename one of them."
@@ -65,7 +77,7 @@ def _from_path(path: Path) -> LanguageModel:
     if suffix in (".onnx", ".csv", ".tsv"):
         raise _not_a_language_model(path)
     if suffix == ".gguf":
-        return language_model_from_gguf(path)
+        return _from_gguf(path, read_gguf(path))
     if suffix == ".safetensors":
         # The header is read even where the config would do, so that a truncated file is refused.
         read_safetensors(path)
@@ -85,9 +97,14 @@ def _from_path(path: Path) -> LanguageModel:
         raise
 
 
+def _from_gguf(path: Path, header: GgufHeader) -> LanguageModel:
+    return with_gguf_formats(language_model_from_gguf(path, header), header)
+
+
 def _from_config(config: Path, *, name: str, source: str, place: str) -> LanguageModel:
-    sizes = read_hyperparameters(read_document(config, allow_infinity=True).mapping(), place)
+    keys = read_document(config, allow_infinity=True).mapping()
+    sizes = read_hyperparameters(keys, place)
     model = build_model(sizes, name=name, display_name=name, source=source)
     if model.parameters > MAX_PARAMETERS:
         raise InputError(f"{place}: its shapes make more than the limit of {MAX_PARAMETERS:,} parameters.")
-    return model
+    return with_config_formats(model, keys, place, config.parent if config.name == "config.json" else None)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+Quantizer = Literal["awq", "gptq", "imatrix"]
+
 
 @dataclass(frozen=True)
 class Published:
@@ -14,8 +16,13 @@ class Published:
     formats: tuple[tuple[str, str], ...]
     #: The tensors that are stored as the model's maker released them. No more exact copy of these exists.
     originals: tuple[str, ...] = ()
-    #: Whether it is the maker's own release, and not a copy that someone rounded.
-    is_original: bool = False
+    #: How its weights were chosen, if it says and that was not plain rounding.
+    quantizer: Quantizer | None = None
+
+    @property
+    def is_original(self) -> bool:
+        """Whether it is the maker's own release, and not a copy that someone rounded."""
+        return len(self.originals) == len(self.formats)
 
     @cached_property
     def format_names(self) -> dict[str, str]:

@@ -48,7 +48,7 @@ def placeable_language(settings: PlacementSettings, machine: Machine, choice: Ch
     else:
         chosen = single_choice(model, engine, **choice.selection, imatrix=settings.imatrix)
         choices = searched_choices(
-            model, engine, sorted({f.name for f in chosen.formats}), [NONE, *chosen.levels]
+            model, engine, sorted({f.name for f in chosen.formats}), [NONE, *chosen.levels], imatrix=True
         )
         plans, level[:] = [chosen.formats], [choices.levels.index(name) for name in chosen.levels]
         plan = chosen_plan(choice, layer_spellings(model))

@@ -22,9 +22,9 @@ def stored_bytes(model, precision, **keys):
     return round(1e9 * ms.estimate(model=model, hardware="h100-sxm", precision=precision, **keys).size)
 
 
-def formats(name, precision):
+def formats(name, precision, imatrix=False):
     model = load_language_model(name)
-    chosen = precision_formats(model, LLAMA_CPP, precision)
+    chosen = precision_formats(model, LLAMA_CPP, precision, imatrix=imatrix)
     return {tensor.name: fmt.name for tensor, fmt in zip(model.tensors, chosen, strict=True)}
 
 
@@ -52,7 +52,7 @@ def test_bits_a_weight_equal_those_that_llama_cpp_publishes(shared):
         for row in rows
         if row["format"] in preset_names(LLAMA_CPP)
     }
-    assert len(published) == 13
+    assert len(published) == 21
     for preset, bits in published.items():
         size = stored_bytes("llama-3.1-8b", preset, imatrix=preset == "Q2_K_S")
         assert round(8 * size / 8_030_261_248, 4) == bits, preset
@@ -143,6 +143,20 @@ def write_llama(path, gguf, *, blocks, hidden, kv_heads, tied, experts):
     writer.close()
 
 
+def write_imatrix(path, gguf, source):
+    writer = gguf.GGUFWriter(path, "imatrix")
+    writer.add_array("imatrix.datasets", ["even"])
+    writer.add_uint32("imatrix.chunk_count", 1)
+    writer.add_uint32("imatrix.chunk_size", 1)
+    columns = int(gguf.GGUFReader(source).tensors[0].shape[0])
+    writer.add_tensor("blk.0.attn_q.weight.in_sum2", np.ones((1, columns), np.float32))
+    writer.add_tensor("blk.0.attn_q.weight.counts", np.ones((1, 1), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 @pytest.mark.real
 @pytest.mark.parametrize(
     "sizes",
@@ -150,6 +164,7 @@ def write_llama(path, gguf, *, blocks, hidden, kv_heads, tied, experts):
         {"blocks": 18, "hidden": 256, "kv_heads": 2, "tied": False, "experts": 0},
         {"blocks": 9, "hidden": 320, "kv_heads": 8, "tied": True, "experts": 0},
         {"blocks": 8, "hidden": 256, "kv_heads": 4, "tied": False, "experts": 8},
+        {"blocks": 16, "hidden": 256, "kv_heads": 8, "tied": True, "experts": 4},
         {"blocks": 80, "hidden": 256, "kv_heads": 1, "tied": False, "experts": 0},
     ],
 )
@@ -164,3 +179,11 @@ def test_every_preset_gives_the_types_that_llama_quantize_gives(tmp_path, sizes)
         subprocess.run(["llama-quantize", source, built, preset, "1"], check=True, capture_output=True)
         real = {re.sub(r"\.weight$", "", t.name): t.tensor_type.name for t in gguf.GGUFReader(built).tensors}
         assert formats(source, preset) == real, preset
+    # Rounding to the narrowest formats takes minutes, so for these llama-quantize only says what it would do.
+    write_imatrix(tmp_path / "imatrix.gguf", gguf, source)
+    for preset in preset_names(LLAMA_CPP):
+        command = ["llama-quantize", "--dry-run", "--imatrix", tmp_path / "imatrix.gguf", source, preset]
+        log = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+        real = dict(re.findall(r"\] (\S+)\.weight +- \[(?:(?!\n\[).)*?MiB \((\w+)\)", log, re.DOTALL))
+        ours = formats(source, preset, imatrix=True)
+        assert ours == {name: real.get(name, "F16").upper() for name in ours}, preset

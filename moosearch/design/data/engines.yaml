@@ -3,6 +3,8 @@ llama.cpp:
   summary: GGUF files on GPUs, Apple silicon and CPUs
   source: llama.cpp f5e6915c2, src/llama-quant.cpp and gguf-py
   family: ggml
+  container: gguf
+  converted_as_they_are: [MXFP4]
   uncompressed: F16
   unsearched_formats: [F32, BF16, MXFP4]
   other_spellings: {FP16: F16, FP32: F32}
@@ -28,6 +30,7 @@ vllm: &vllm
   summary: batched serving on NVIDIA, AMD and Intel GPUs
   source: vLLM 0.35.0 and compressed-tensors ac8e2ba8; which integer schemes run on AMD and Intel was not checked
   family: compressed-tensors
+  container: safetensors
   uncompressed: BF16
   unsearched_formats: [F16, FP8_BLOCK, MXFP4A16, W4A16_ASYM]
   other_spellings: {FP16: F16, INT8: W8A8, FP8_DYNAMIC: FP8}
@@ -35,10 +38,14 @@ vllm: &vllm
   fused:
     - [attn_q, attn_k, attn_v]
     - [attn_q_a, attn_kv_a_mqa]
+    - [attn_qkv, attn_gate]
+    - [ssm_beta, ssm_alpha]
     - [ffn_gate, ffn_up]
     - [ffn_gate_shexp, ffn_up_shexp]
     - [ffn_gate_exps, ffn_up_exps, ffn_down_exps]
   whole_groups: true
+  # As for Marlin, in fused_moe/oracle/mxfp4.py. Its other kernels pad about as much.
+  expert_padding: {MXFP4: [256, 128], MXFP4A16: [256, 128]}
   pruning: [none, drop]
   kv_bits: {F16: 16, FP8: 8}
   # The two times are fitted by benchmarks/open_loop.py.

@@ -7,6 +7,7 @@ not say what is wrong with a file that was cut short. This one steps over the vo
 import math
 import re
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -49,20 +50,26 @@ class GgufHeader:
         return sum(tensor.stored_bytes for tensor in self.tensors.values())
 
 
-def read_gguf(path: Path) -> GgufHeader:
+def read_gguf(path: Path, read_file: Callable[[Path], GgufHeader] | None = None) -> GgufHeader:
     """The header of a file that is whole. One shard of a split model stands for all of them."""
+    read_file = read_file or _read_file
     split = _SHARD.fullmatch(path.name)
     if not split or int(split[2]) < 2:
-        return _read_file(path)
+        return read_file(path)
     names = (f"{split[1]}-{shard + 1:05}-of-{split[2]}.gguf" for shard in range(int(split[2])))
-    shards = [_read_file(path.with_name(name)) for name in names]
+    shards = [read_file(path.with_name(name)) for name in names]
     return GgufHeader(shards[0].metadata, {n: t for shard in shards for n, t in shard.tensors.items()})
+
+
+def parse_gguf(path: Path, file: BinaryIO, size_bytes: int) -> GgufHeader:
+    """The header at the start of ``file``, which is read no further. ``path`` names it in messages."""
+    return _Parser(path, file, size_bytes).header()
 
 
 def _read_file(path: Path) -> GgufHeader:
     try:
         with path.open("rb") as file:
-            return _Parser(path, file).header()
+            return parse_gguf(path, file, path.stat().st_size)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file.") from None
     except OSError as error:
@@ -70,10 +77,10 @@ def _read_file(path: Path) -> GgufHeader:
 
 
 class _Parser:
-    def __init__(self, path: Path, file: BinaryIO) -> None:
+    def __init__(self, path: Path, file: BinaryIO, size_bytes: int) -> None:
         self._path = path
         self._file = file
-        self._size = path.stat().st_size
+        self._size = size_bytes
 
     def header(self) -> GgufHeader:
         if self._file.read(4) != b"GGUF":

@@ -14,7 +14,7 @@ from moosearch.inputs.documents import read_document
 from moosearch.inputs.names import quoted
 from moosearch.models.language import LanguageModel
 from moosearch.models.readers.architectures import architectures
-from moosearch.models.readers.gguf_file import read_gguf
+from moosearch.models.readers.gguf_file import GgufHeader, read_gguf
 from moosearch.models.readers.header_blocks import Heads, Stored, assemble_model
 from moosearch.models.readers.safetensors_file import read_safetensors
 
@@ -54,9 +54,9 @@ class _Settings:
         return value
 
 
-def language_model_from_gguf(path: Path) -> LanguageModel:
+def language_model_from_gguf(path: Path, header: GgufHeader | None = None) -> LanguageModel:
     """The model in a GGUF file, whatever formats its tensors are in."""
-    header = read_gguf(path)
+    header = header or read_gguf(path)
     architecture = str(header.metadata.get("general.architecture"))
     values = {key.removeprefix(f"{architecture}."): value for key, value in header.metadata.items()}
     settings = _Settings(values, str(path))

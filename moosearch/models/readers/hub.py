@@ -1,5 +1,7 @@
 """A model's config from the Hugging Face Hub. No weights and no code are fetched."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from moosearch.errors import InputError
@@ -10,10 +12,22 @@ _ADVICE = "Or give the path of its config.json, or a name from `moosearch list m
 
 def fetch_config(hub_id: str) -> Path:
     """The cached ``config.json`` of a repository, downloaded if need be."""
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import hf_hub_download
+
+    with hub_errors(hub_id):
+        return Path(hf_hub_download(hub_id, "config.json"))
+
+
+@contextmanager
+def hub_errors(hub_id: str) -> Iterator[None]:
+    """Turns whatever goes wrong with a request to the Hub into one message."""
+    from huggingface_hub import errors
 
     try:
-        return Path(hf_hub_download(hub_id, "config.json"))
+        yield
+        return
+    except InputError:
+        raise
     except errors.GatedRepoError:
         cause = "is gated on the Hugging Face Hub. Accept its licence there, and log in with `hf auth login`."
     except errors.RepositoryNotFoundError:
@@ -23,7 +37,7 @@ def fetch_config(hub_id: str) -> Path:
         why = f"answered with status {status}" if status else "cannot be reached"
         cause = f"is not in the cache, and the Hugging Face Hub {why}. Check the name and the network."
     except errors.EntryNotFoundError:
-        cause = "has no config.json on the Hugging Face Hub. Name the repository of the original model."
+        cause = "has no config.json on the Hugging Face Hub. For a GGUF, add its format, such as :Q4_K_M."
     except errors.HFValidationError:
         cause = "is neither a file nor a valid Hub id. Check the spelling."
     except Exception as error:

@@ -61,6 +61,7 @@ class Cells:
         self._mixers = [mixers.get(shape, Mixer()) for shape in shapes]
         #: [shape, format, level], as are the arrays after it. A tensor that is gone has zeros.
         self.stored_bytes = np.zeros(self.tensor_axes)
+        self._loaded: dict[int, Floats] = {}
         #: Of one expert: its weights, and its inputs and outputs together.
         self.weights, self.widths = np.zeros((2, *self.tensor_axes))
         #: Which of `stored_formats` it is really stored in, once any fallback is taken.
@@ -80,6 +81,16 @@ class Cells:
     def by_shape(values: Sequence[float]) -> Floats:
         """One value for each tensor shape, ready to multiply a table."""
         return np.array(values, dtype=float)[:, None, None]
+
+    def loaded_bytes(self, tensor_parallel: int) -> Floats:
+        """`stored_bytes`, with the padding that the engine adds on a tensor group of this size."""
+        if tensor_parallel not in self._loaded:
+            loaded = self._loaded[tensor_parallel] = self.stored_bytes.copy()
+            for at, option, level in np.ndindex(self.tensor_axes if self.engine.expert_padding else 0):
+                if shape := pruned_shape(self.model.tensor_shapes[at], self._levels[level]):
+                    fmt = self._formats[option]
+                    loaded[at, option, level] = self.engine.loaded_bytes(shape, fmt, tensor_parallel)
+        return self._loaded[tensor_parallel]
 
     def copies(self, tensor_parallel: int, data_parallel: int = 1) -> Floats:
         """How many times over the devices hold each tensor: more than once, where it is not cut."""

@@ -49,7 +49,7 @@ class ServingMemory:
         work, parts, peers = self._work, deployment.tensor_parallel, deployment.data_parallel
         # The first stage looks a tied embedding up and the last one multiplies by it, so both hold it.
         held_twice = deployment.stages > 1 and not self._traits.embedding_on_host
-        weights = work.stored_bytes * work.copies(parts, peers) * (1 + self._is_tied * held_twice)
+        weights = work.loaded_bytes(parts) * work.copies(parts, peers) * (1 + self._is_tied * held_twice)
         small, fixed = self._small_bytes * parts * peers, work.engine.fixed_bytes(self._model) * parts * peers
         # Where each device serves its own requests, each needs the room of the busiest.
         own_batches = np.ceil(batches / peers)
