@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from moosearch.design.plan import Plan
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.inputs.text import PathLike
@@ -20,6 +21,29 @@ def weights_source(spec: Specification, weights: PathLike | None) -> str:
     if {(t.name, t.shape) for t in other.tensors} != {(t.name, t.shape) for t in spec.model.tensors}:
         raise InputError(f"{weights}: its shapes are not those of {quoted(spec.model.name)}.")
     return other.source
+
+
+def is_as_stored(spec: Specification, weights: PathLike | None) -> bool:
+    """Whether the design is a quantised checkpoint just as it comes."""
+    if weights is None:
+        return spec.plan.is_published
+    other = load_language_model(weights)
+    # Another reader may list the same tensors in another order.
+    format_of = {tensor.name: fmt for tensor, fmt in zip(spec.model.tensors, spec.plan.formats, strict=True)}
+    if format_of.keys() != {tensor.name for tensor in other.tensors}:
+        return False
+    return Plan(
+        other, tuple(format_of[tensor.name] for tensor in other.tensors), spec.plan.levels
+    ).is_published
+
+
+def require_sixteen_bits(spec: Specification, weights: PathLike | None) -> None:
+    model = spec.model if weights is None else load_language_model(weights)
+    if model.published:
+        raise InputError(
+            f"{model.source} is already quantised, and cannot be quantised again. Serve it as it is, with "
+            '"precision: published", or name a release of it in 16 bits as --weights.'
+        )
 
 
 def checkpoint_note(source: str) -> str:

@@ -62,7 +62,8 @@ def make_imatrix(model: Path, text: Path, out: Path) -> None:
     try:
         _run("llama-imatrix", *arguments, "--threads", _threads())
     except InputError as error:
-        if "you need at least" not in str(error):
+        # It can exit before its logging thread has said why.
+        if "you need at least" not in str(error) and text.stat().st_size >= 10 * _IMATRIX_WINDOW_TOKENS:
             raise
         raise InputError(
             f"the text is too short: llama-imatrix needs at least {2 * _IMATRIX_WINDOW_TOKENS:,} tokens, "

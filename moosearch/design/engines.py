@@ -100,6 +100,8 @@ class Engine:
     whole_groups: bool = False
     #: Whether dropping a block shifts the later ones into its place in per-block patterns.
     drop_renumbers_blocks: bool = False
+    #: The counts of blocks by which it tells a variant of an architecture, which a dropped block would hide.
+    variant_block_counts: Mapping[str, Sequence[int]] = field(default_factory=dict)
     kv_group: int = 1
     refused_architectures: Sequence[str] = ()
     least_compute_capability: float = 0.0
@@ -323,6 +325,11 @@ class Engine:
             return f"{self.name} cannot load the pruning level {level}; it has: {', '.join(self.pruning)}."
         if level != DROP or not self.drop_renumbers_blocks:
             return None
+        if len(model.blocks) in self.variant_block_counts.get(model.architecture, ()):
+            return (
+                f"{self.name} recognises this variant of {model.architecture} by its {len(model.blocks)} "
+                "blocks, so with one dropped it would not load, or would compute wrongly."
+            )
         # Every later block moves down one place, and takes on the window and the kind of MLP of that place.
         if len(model.distinct_blocks) > 1 and len(set(model.blocks[block:])) > 1:
             return (

@@ -5,10 +5,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from moosearch.accuracy.quantisers.imatrix import read_imatrix
-from moosearch.deploy.checkpoints import checkpoint_note, open_checkpoint, weights_source
+from moosearch.deploy.checkpoints import checkpoint_note, is_as_stored, open_checkpoint, weights_source
 from moosearch.deploy.designs import served_as
 from moosearch.deploy.export.exported import Exported
 from moosearch.deploy.export.gguf_conversion import convert_checkpoint, is_convertible, require_convertible
+from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.llama_converter import conversion_steps, find_converter, run_converter
 from moosearch.deploy.launch.scripts import launch, write_script
 from moosearch.deploy.llama_programs import find_program, imatrix_arguments, make_imatrix, quantize
@@ -94,6 +95,10 @@ def imatrix_notes(spec: Specification, imatrix: Path | None) -> list[str]:
     """Check an importance matrix, and say so if the design's accuracy assumes otherwise."""
     if imatrix:
         read_imatrix(imatrix, spec.model)
+    elif needy := next((fmt for _, fmt in spec.plan.stored() if fmt.needs_imatrix), None):
+        raise InputError(
+            f"{needy.name} needs an importance matrix. Give --imatrix, or --text to make one from."
+        )
     return _importance_notes(spec, has_imatrix=bool(imatrix))
 
 
@@ -113,6 +118,8 @@ def export_llama_cpp(
         raise InputError(f"{gguf}: the export would overwrite its own input. Choose another folder.")
     if imatrix and text:
         raise InputError("Give either --imatrix or the --text to make one from.")
+    if gguf is None and is_as_stored(spec, weights):
+        return launch_only(spec, deployment, weights_source(spec, weights), out)
     if refusals := plan_refusals(spec.plan, spec.engine):
         raise InputError(refusals[0])
     notes = _importance_notes(spec, has_imatrix=True) if text else imatrix_notes(spec, imatrix)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import yaml
 
-from moosearch.deploy.checkpoints import checkpoint_note, weights_source
+from moosearch.deploy.checkpoints import checkpoint_note, is_as_stored, require_sixteen_bits, weights_source
 from moosearch.deploy.designs import served_as
 from moosearch.deploy.export import standalone_compressor
 from moosearch.deploy.export.exported import Exported
+from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.recipe import needs_text, recipe
 from moosearch.deploy.launch.scripts import launch
 from moosearch.design.choices import plan_refusals
@@ -26,17 +27,19 @@ def export_llm_compressor(
 ) -> Exported:
     """``text`` is what a recipe that needs data learns from."""
     deployment = served_as(spec, "compressed-tensors", "llm-compressor", "vllm")
-    source, stages = weights_source(spec, weights), recipe(spec)
+    source = weights_source(spec, weights)
     source = str(Path(source).parent) if Path(source).is_file() else source
+    if is_as_stored(spec, weights):
+        return launch_only(spec, deployment, source, out)
     _refuse_what_cannot_load(spec)
+    require_sixteen_bits(spec, weights)
+    stages = recipe(spec)
     if not stages and spec.plan.dropped:
         raise InputError("This design drops blocks and quantises nothing. Export it to transformers instead.")
-    started = launch(spec, deployment, "./model" if stages else source)
-    notes = [checkpoint_note(source)]
     if not stages:
-        notes.append("The design is that checkpoint as it is, so there is nothing to build.")
-        return Exported(started.write(out), started.commands, [*notes, *started.notes])
+        return launch_only(spec, deployment, source, out)
 
+    started, notes = launch(spec, deployment, "./model"), [checkpoint_note(source)]
     files = {
         "recipe.yaml": yaml.safe_dump(stages, sort_keys=False, width=1000),
         "compress.py": inspect.getsource(standalone_compressor),
@@ -81,5 +84,7 @@ def _refuse_what_cannot_load(spec: Specification) -> None:
             'that it writes. Serve it as it is, with "precision: published".'
         )
     for tensor, fmt in rounded:
+        if fmt.published_only:
+            raise InputError(f"{fmt.name} is known only from checkpoints that come in it, and has no recipe.")
         if refusal := spec.engine.tensor_refusal(tensor.shape, fmt):
             raise InputError(refusal)

@@ -39,15 +39,31 @@ def recipe(spec: Specification) -> dict[str, Any]:
 
 
 def needs_text(spec: Specification) -> bool:
-    """Whether the recipe learns anything from a sample of the model's inputs."""
-    return spec.quantizer != "rtn"
+    """Whether the recipe learns from a sample of inputs. NVFP4 takes one scale of each input from it."""
+    return spec.quantizer != "rtn" or any(fmt.activations == "nvfp4" for _, fmt in spec.plan.stored())
 
 
 def _scheme(fmt: Format) -> dict[str, Any]:
-    number = {"num_bits": fmt.bits, "type": fmt.number, "symmetric": True}
-    scales = {"strategy": "group", "group_size": fmt.group} if fmt.group else {"strategy": "channel"}
-    inputs = {"input_activations": number | {"strategy": "token", "dynamic": True}} if fmt.activations else {}
-    return {"weights": number | scales, **inputs}
+    """The format's preset, spelled out, since releases of compressed-tensors have changed what one means."""
+    number = {"num_bits": fmt.bits, "type": fmt.number, "symmetric": fmt.quantiser != "affine-offset"}
+    grouped = number | {"strategy": "group", "group_size": fmt.group}
+    if fmt.quantiser == "nvfp4":
+        weights = grouped | {"strategy": "tensor_group"} | _scales_in("float8_e4m3fn")
+        inputs = weights | {"dynamic": "local", "observer": "static_minmax"}
+    elif fmt.quantiser == "mx":
+        weights = grouped | _scales_in("uint8")
+        inputs = weights | {"dynamic": True}
+    elif fmt.group_rows > 1:
+        weights = number | {"strategy": "block", "block_structure": [fmt.group_rows, fmt.group]}
+        inputs = grouped | {"dynamic": True}
+    else:
+        weights = grouped if fmt.group else number | {"strategy": "channel"}
+        inputs = number | {"strategy": "token", "dynamic": True}
+    return {"weights": weights} | ({"input_activations": inputs} if fmt.activations else {})
+
+
+def _scales_in(dtype: str) -> dict[str, Any]:
+    return dict.fromkeys(("scale_dtype", "zp_dtype"), f"torch.{dtype}")
 
 
 def _targets(plan: Plan, tensors: Iterable[Tensor]) -> list[str]:

@@ -12,9 +12,14 @@ from moosearch.deploy.launch.command import HEAD_ADDRESS, NODE_RANK, Command, fl
 from moosearch.design.deployment import Deployment
 from moosearch.errors import InputError
 from moosearch.runs.specification import Specification
+from moosearch.simulators.serving.fitted import Calibration
+from moosearch.simulators.serving.simulator import ServingSimulator
 
 _TENSORRT_OPTIONS = "trtllm-options.yaml"
 _SGLANG_NODES_PORT = 20000
+# It refuses the flag for other families: ServerArgs.LANGUAGE_MODEL_ONLY_ARCHITECTURES.
+_SGLANG_SKIPS_TOWER = ("gemma4", "muse_glimmer", "kimi_k3", "minimax_m3")
+_TOWER_NOTE = "{} cannot be told to leave this model's vision tower out, and its memory was not counted."
 
 
 def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
@@ -46,20 +51,23 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
 
 def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
     attention_groups, nodes = _attention_groups(deployment), _even_node_count(deployment)
+    skips_tower = spec.model.architecture.startswith(_SGLANG_SKIPS_TOWER)
     options: dict[str, object] = {
         "--model-path": source,
         "--context-length": spec.workload.context_tokens,
         # SGLang divides this among the attention groups, and rounds down.
         "--max-running-requests": math.ceil(deployment.batch / attention_groups) * attention_groups,
         "--chunked-prefill-size": spec.engine.pass_tokens(deployment),
-        "--mem-fraction-static": memory_share(spec, deployment),
+        "--mem-fraction-static": _static_share(spec, deployment),
         "--dtype": _dtype(spec, deployment),
         "--kv-cache-dtype": deployment.kv_cache == "FP8" and "fp8_e4m3",
         "--tp-size": _several(max(attention_groups, deployment.tensor_parallel)),
         "--pp-size": attention_groups == 1 and _several(deployment.stages),
         "--ep-size": _several(attention_groups),
         "--attn-dp-size": _several(attention_groups),
+        "--language-model-only": spec.model.has_towers and skips_tower,
     }
+    notes = [_TOWER_NOTE.format("SGLang")] if spec.model.has_towers and not skips_tower else []
     words = ["python", "-m", "sglang.launch_server", *flags(options)]
     if nodes > 1:
         words += [
@@ -68,8 +76,8 @@ def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
             "--dist-init-addr",
             HEAD_ADDRESS.followed_by(f":{_SGLANG_NODES_PORT}"),
         ]
-        return Command([*words, "--node-rank", "0"], 30000, [*words, "--node-rank", NODE_RANK])
-    return Command(words, 30000, copies_flag="--dp-size" if attention_groups == 1 else None)
+        return Command([*words, "--node-rank", "0"], 30000, [*words, "--node-rank", NODE_RANK], notes=notes)
+    return Command(words, 30000, copies_flag="--dp-size" if attention_groups == 1 else None, notes=notes)
 
 
 def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Command:
@@ -98,6 +106,8 @@ def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Co
         "This command follows TensorRT-LLM's manual, and has not been run. Its memory share is one of what "
         "the weights leave free, so it keeps less in reserve than was priced."
     ]
+    if spec.model.has_towers:
+        notes.append(_TOWER_NOTE.format("TensorRT-LLM"))
     if nodes > 1:
         tasks = {
             "--nodes": nodes,
@@ -107,6 +117,20 @@ def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Co
         words = ["srun", *flags({**tasks, "--mpi": "pmix"}), "trtllm-llmapi-launch", *words]
         notes.append(f"It spans {nodes} machines, and is started on them through Slurm.")
     return Command(words, 8000, notes=notes, files={_TENSORRT_OPTIONS: yaml.safe_dump(settings)})
+
+
+def _static_share(spec: Specification, deployment: Deployment) -> float:
+    """SGLang's share holds the weights and the cache alone, and all else must fit in the rest.
+
+    Either side may be a little more than was priced, so each gets half of what is spare.
+    """
+    engine, calibration = spec.engine, spec.calibration or Calibration.load()
+    simulator = ServingSimulator(spec.model, engine, list(engine.formats), engine.pruning, calibration)
+    costs, uses = simulator.costs(deployment, spec.workload), simulator.work.uses(spec.plan)
+    spare = max(costs.cap_bytes - costs.parts["resident"].total(uses), 0.0)
+    working = costs.parts["activations"].total(uses) + costs.parts["runtime"].total(uses)
+    visible = deployment.ranks * deployment.device.die.visible_bytes
+    return round(float(memory_share(spec, deployment) - (working + spare / 2) / visible), 3)
 
 
 def _attention_groups(deployment: Deployment) -> int:

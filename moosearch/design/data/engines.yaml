@@ -12,6 +12,9 @@ llama.cpp:
   stores_buffers: true
   pruning: [none, drop]
   drop_renumbers_blocks: true
+  # src/models: DeepSeek's "lite" and GLM's gating, Gemma 27B's attention scale, EXAONE 32B's window.
+  variant_block_counts: {deepseek_v2: [26, 27], deepseek_v3: [26, 27, 48], glm4_moe_lite: [47, 48], gemma2: [46],
+                         gemma3_text: [62], exaone4: [64]}
   # A cached row is one head wide, and its blocks hold 32 values.
   kv_bits: {F16: 16, Q8_0: 8.5, Q4_0: 4.5}
   kv_group: 32

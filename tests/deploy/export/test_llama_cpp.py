@@ -3,6 +3,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 
 import gguf
 import numpy as np
@@ -14,6 +15,9 @@ from moosearch.accuracy.quantisers.imatrix import read_imatrix
 from moosearch.deploy import llama_programs
 from moosearch.deploy.export import gguf_vocabulary, llama_cpp
 from moosearch.deploy.export.gguf_conversion import convert_checkpoint
+from moosearch.deploy.launch.scripts import launch
+from moosearch.design.deployment import Offload
+from moosearch.design.engines import load_engine
 from moosearch.errors import InputError, MissingExtraError
 from moosearch.models.load import load_language_model
 from moosearch.models.readers.safetensors_file import read_safetensors
@@ -75,6 +79,81 @@ def test_patterns_use_the_numbers_after_dropping(designed, llama, tmp_path):
     exported = ms.export(run, design, to="llama.cpp", out=tmp_path)
     assert exported.details["arguments"][:2] == ["--prune-layers", "3,7"]
     assert [types_matching(exported, f"blk.{n}.attn_v") for n in (8, 9, 10)] == [["f16"], ["q4_k"], []]
+
+
+@pytest.mark.parametrize(
+    ("architecture", "blocks"), [("deepseek_v2", 27), ("gemma2", 46), ("gemma3_text", 62)]
+)
+def test_a_variant_that_llama_cpp_tells_by_its_blocks_keeps_them_all(architecture, blocks):
+    model, engine = load_language_model("llama-3.1-8b"), load_engine("llama.cpp")
+    for count in (blocks, blocks - 4):
+        variant = replace(model, architecture=architecture, blocks=model.blocks[:1] * count)
+        assert (engine.pruning_refusal(variant, count - 1, "drop") is None) == (count != blocks)
+
+
+def test_a_format_that_needs_an_importance_matrix_gets_one_or_is_refused(designed, texts, tmp_path):
+    run, design = designed("llama-3.1-8b", "llama.cpp", {"blk.1.attn_q": "IQ2_XXS"}, imatrix=True)
+    with pytest.raises(InputError, match="IQ2_XXS needs an importance matrix"):
+        ms.export(run, design, out=tmp_path)
+    measure, quantize, _ = map(shlex.split, ms.export(run, design, out=tmp_path, text=texts[0]).commands)
+    assert (measure[0], measure[-1]) == ("llama-imatrix", "imatrix.gguf")
+    assert quantize[1:3] == ["--imatrix", str(tmp_path / "imatrix.gguf")]
+
+
+def test_llama_cpps_converter_is_used_and_is_shown_no_code(
+    designed, make_llama, sixteen_bit, tmp_path, monkeypatch
+):
+    folder = make_llama()
+    (folder / "modeling.py").write_text("")
+    (tmp_path / "convert_hf_to_gguf.py").write_text(
+        "import os, shutil, sys\n"
+        "assert not [name for name in os.listdir(sys.argv[1]) if name.endswith('.py')]\n"
+        "assert os.path.getsize(sys.argv[1] + '/model.safetensors')\n"
+        f"shutil.copy({str(sixteen_bit)!r}, sys.argv[-1])\n"
+    )
+    spec = designed(folder, "llama.cpp", {})[1].specification
+    monkeypatch.setenv("LLAMA_CPP_DIR", str(tmp_path))
+    monkeypatch.setattr(llama_cpp, "convert_checkpoint", None)
+    source, warnings = llama_cpp.sixteen_bit_gguf(spec, None, None, tmp_path)
+    assert (source.read_bytes() == sixteen_bit.read_bytes(), warnings) == (True, [])
+    monkeypatch.setenv("LLAMA_CPP_DIR", str(folder))
+    with pytest.raises(InputError, match="holds no convert_hf_to_gguf"):
+        llama_cpp.sixteen_bit_gguf(spec, None, None, tmp_path)
+
+
+@pytest.mark.real
+def test_a_build_makes_its_importance_matrix_and_llama_server_serves_it(
+    designed, make_llama, texts, tmp_path
+):
+    formats = {"blk.0.attn_q": "IQ2_XXS", "blk.1.ffn_up": "IQ3_S"}
+    run, design = designed(make_llama(num_hidden_layers=2), "llama.cpp", formats, imatrix=True, batch=2)
+    (tmp_path / "short.txt").write_text("Too short.")
+    with pytest.raises(InputError, match="the text is too short"):
+        ms.export(run, design, out=tmp_path, build=True, text=tmp_path / "short.txt")
+    (tmp_path / "sample.txt").write_text(texts[0].read_text("utf-8")[:1200], encoding="utf-16")
+    details = ms.export(run, design, out=tmp_path, build=True, text=tmp_path / "sample.txt").details
+    assert details["tensor_bytes"] == details["predicted_tensor_bytes"]
+    offload = Offload(design.specification.deployment.device, cpu_expert_blocks=1)
+    deployment = replace(design.specification.deployment, offload=offload, pass_tokens=128, kv_cache="Q8_0")
+    launch(replace(design.specification, deployment=deployment), deployment, "model.gguf").write(tmp_path)
+    command = [tmp_path / "serve.sh", "--host", "127.0.0.1", "--port", "0", "-t", "1", "-lv", "4"]
+    log = ""
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+    ) as server:
+        try:
+            while (line := server.stdout.readline()) and "slots are idle" not in line:
+                log += line
+        finally:
+            server.kill()
+    for setting in (
+        r"n_ubatch += 128",
+        r"n_seq_max += 2",
+        r"n_ctx_seq += 768",
+        r"K \(q8_0\)",
+        "cache is disabled",
+    ):
+        assert re.search(setting, log), log[-2000:]
 
 
 def test_a_fallback_is_spelled_out(designed, tmp_path):

@@ -4,6 +4,7 @@ import shlex
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from operator import attrgetter
 from types import SimpleNamespace
 
 import numpy as np
@@ -143,6 +144,19 @@ def test_compressed_tensors_applies_the_recipe_to_the_right_modules(designed, ll
             theirs.weights,
             theirs.input_activations,
         )
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    "fmt", [f for f in family_formats("compressed-tensors").values() if f.preset], ids=attrgetter("name")
+)
+def test_each_scheme_is_its_preset(designed, llama, tmp_path, fmt):
+    from compressed_tensors.quantization import QuantizationScheme, preset_name_to_scheme
+
+    ms.export(*designed(llama, "vllm", {"blk.2.ffn_down": fmt.name}), out=tmp_path)
+    ours = QuantizationScheme(**modifier(tmp_path)["config_groups"][fmt.name])
+    theirs = preset_name_to_scheme(fmt.preset, ["Linear"])
+    assert (ours.weights, ours.input_activations) == (theirs.weights, theirs.input_activations)
 
 
 @pytest.mark.real

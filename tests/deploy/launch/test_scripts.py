@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from moosearch.accuracy.sensitivity import Sensitivity
+from moosearch.accuracy.prior import load_sensitivity
 from moosearch.deploy.launch.scripts import launch
 from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import load_engine
@@ -24,7 +24,9 @@ def started(engine, model="llama-3.1-8b", device="h100-sxm", workload=None, sour
     engine, model = load_engine(engine), load_language_model(model)
     plan = Plan.unpruned(model, [engine.formats[engine.uncompressed]] * len(model.tensors))
     deployment = Deployment(resolve_device(device), **fields)
-    spec = Specification(plan, engine, Sensitivity, deployment=deployment, workload=workload or Workload())
+    spec = Specification(
+        plan, engine, load_sensitivity(model, engine), deployment=deployment, workload=workload or Workload()
+    )
     return launch(spec, deployment, source)
 
 
@@ -81,6 +83,19 @@ def test_the_reserve_comes_off_the_memory_share():
     commands = [started("vllm", workload=Workload(reserve_gib=gib)).commands[0] for gib in (0, 8)]
     whole, less = (float(options(command)["--gpu-memory-utilization"]) for command in commands)
     assert whole - less == pytest.approx(8 / 79.6, abs=0.003)
+
+
+def test_sglang_is_given_room_for_the_weights_and_the_cache_and_no_more_than_fits():
+    given = options(*started("sglang", device="rtx-4090", batch=32, replicas=2, pass_tokens=1024).commands)
+    # 16.06 GB of weights and 32 x 768 x 131,072 bytes of cache, on a card that shows 25.3 GB.
+    assert 19.28 / 25.3 < float(given.pop("--mem-fraction-static")) < 1 - 1.5 / 25.3
+    assert given == {
+        "--model-path": "./model",
+        "--max-running-requests": "32",
+        "--chunked-prefill-size": "1024",
+        "--dtype": "bfloat16",
+        "--dp-size": "2",
+    }
 
 
 def test_an_expert_split_shares_the_batch_among_the_ranks():
