@@ -24,6 +24,11 @@ from .search.configurable import ConfigurableProblem as ConfigurableProblem
 from .search.configurable import Space as Space
 from .search.evolution.nsga import NSGA2 as NSGA2
 from .search.evolution.nsga import NSGA3 as NSGA3
+from .search.evolution.pymoo_operators import GeneCrossover as GeneCrossover
+from .search.evolution.pymoo_operators import GeneMutation as GeneMutation
+from .search.evolution.pymoo_operators import NeighbourSelection as NeighbourSelection
+from .search.evolution.pymoo_operators import SeededSampling as SeededSampling
+from .search.evolution.pymoo_operators import VariedSampling as VariedSampling
 from .search.metrics import Metric as Metric
 from .search.problem import Description as Description
 from .search.problem import Problem as Problem

@@ -33,6 +33,7 @@ class Stop(StrEnum):
     EVALUATIONS = "evaluation budget spent"
     STALLED = "progress stalled"
     EXHAUSTED = "nothing left to try"
+    TERMINATED = "the algorithm's termination was met"
     INTERRUPTED = "interrupted"
 
 
@@ -129,7 +130,7 @@ class Search:
                 return stop
             if allowance.is_cut:
                 return Stop.EVALUATIONS if after.evaluations >= budget.evaluations else Stop.TIME
-        return Stop.EXHAUSTED
+        return Stop.TERMINATED if self.strategy.has_terminated else Stop.EXHAUSTED
 
     def _migrate(self, state: State, found: Batch, evaluations: int) -> State:
         sampled = found[:: -(-len(found) // _SAMPLED_PER_EPOCH) or 1]

@@ -59,6 +59,8 @@ class Problem(PymooProblem):  # type: ignore[misc]
     expensive = True
     #: Names that a user may take for metrics, each with the rest of a sentence on why it is none.
     absent: Mapping[str, str] = {}
+    #: Metrics that are the residuals of equality constraints. The search steers real variables to their 0.
+    equalities: Sequence[str] = ()
 
     def __init__(
         self,

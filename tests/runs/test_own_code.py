@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from pymoo.algorithms.moo.spea2 import SPEA2
 from pymoo.core.problem import ElementwiseProblem
-from pymoo.problems import get_problem
 
 import moosearch as ms
 
@@ -55,11 +54,6 @@ def test_a_plain_pymoo_problem_keeps_its_bounds_and_constraints(tmp_path):
     assert set(zip(-run.front.f1, run.front.f2, strict=True)) == exact()
     design = run.design(run.front.name[0])
     assert (np.array(design.genes) - 10) @ WEIGHT == design.f2
-
-
-def test_a_continuous_problem_is_refused(tmp_path):
-    with pytest.raises(ms.InputError, match="integer variables"):
-        ms.optimize(problem=get_problem("zdt1"), out=tmp_path)
 
 
 def test_a_run_of_own_code_opens_without_it_and_resumes_with_it(cli, tmp_path):

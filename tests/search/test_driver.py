@@ -12,7 +12,8 @@ from moosearch.errors import WorkerError
 from moosearch.search.algorithms import ALGORITHMS
 from moosearch.search.budget import Budget
 from moosearch.search.driver import Search, Stop
-from moosearch.search.evolution.nsga import NSGA2, NSGA3, reference_directions
+from moosearch.search.evolution.generations import reference_directions
+from moosearch.search.evolution.nsga import NSGA2, NSGA3
 from moosearch.search.metrics import Metric
 from moosearch.search.problem import Problem
 from moosearch.search.workers import Workers
@@ -39,10 +40,17 @@ def test_the_front_of_a_small_space_equals_brute_force(toy, pareto, algorithm, l
     assert search.stop == (Stop.EVALUATIONS if "unseeded" in algorithm else Stop.EXHAUSTED)
 
 
-@pytest.mark.parametrize("algorithm", [*ALGORITHMS, SPEA2(pop_size=20), MOEAD(reference_directions(3, 20))])
+@pytest.mark.parametrize(
+    "algorithm",
+    [
+        *(pytest.param(name, marks=[pytest.mark.real] * (name == "agemoea")) for name in ALGORITHMS),
+        SPEA2(pop_size=20),
+        MOEAD(reference_directions(3, 20)),
+    ],
+)
 def test_every_algorithm_keeps_to_its_budget_and_its_limits(toy, algorithm):
-    if algorithm == "tpe":
-        pytest.importorskip("optuna")
+    if algorithm in ("tpe", "agemoea"):
+        pytest.importorskip("optuna" if algorithm == "tpe" else "numba")
     budget = 30 if algorithm == "tpe" else 333
     problem = toy(5, layers=(30,), constraints="size <= 40")
     search = searched(problem, algorithm, budget)

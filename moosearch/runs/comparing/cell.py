@@ -15,7 +15,7 @@ from moosearch.search.configurable import ConfigurableProblem
 from moosearch.search.driver import Search, Stop
 from moosearch.search.problem import Problem
 
-_GROWTH_BETWEEN_SNAPSHOTS = 1.5
+_GROWTH_BETWEEN_SNAPSHOTS = 1.3
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,19 @@ class Outcome:
     moments: Floats
     #: The front at each moment before the last. Their scale is known only once all cells have run.
     snapshots: list[NDArray[np.float32]]
+    #: How many of the evaluations were the problem's seeds. A cell of format 1 does not say.
+    seed_evaluations: float = np.nan
 
     def to_arrays(self) -> NamedArrays:
         snapshots = {f"snapshot{index}": scores for index, scores in enumerate(self.snapshots)}
-        return {"scores": self.scores, "losses": self.losses, "moments": self.moments} | snapshots
+        arrays = {"scores": self.scores, "losses": self.losses, "moments": self.moments}
+        return arrays | snapshots | {"seed_evaluations": np.array(self.seed_evaluations)}
 
     @staticmethod
     def from_arrays(arrays: NamedArrays) -> "Outcome":
         snapshots = [arrays[f"snapshot{index}"] for index in range(len(arrays["moments"]) - 1)]
-        return Outcome(arrays["scores"], arrays["losses"], arrays["moments"], snapshots)
+        seeds = float(arrays.get("seed_evaluations", np.nan))
+        return Outcome(arrays["scores"], arrays["losses"], arrays["moments"], snapshots, seeds)
 
 
 @dataclass(frozen=True)
@@ -61,8 +65,11 @@ class CellTask:
         search = Search(problem, self.algorithm, seed=self.seed)
         moments: list[tuple[float, int]] = []
         fronts: list[NDArray[np.float32]] = []
+        seeds = 0
 
         def note(search: Search) -> None:
+            nonlocal seeds
+            seeds = search.state.evaluations if search.state.seed_rounds > 0 else seeds
             if not moments or search.state.evaluations > _GROWTH_BETWEEN_SNAPSHOTS * moments[-1][1]:
                 moments.append((search.seconds, search.state.evaluations))
                 fronts.append(search.front.scores.astype(np.float32))
@@ -73,7 +80,7 @@ class CellTask:
         if moments and moments[-1][1] == search.state.evaluations:
             del moments[-1], fronts[-1]
         moments.append((search.seconds, search.state.evaluations))
-        return Outcome(front.scores, _losses(problem, front), np.array(moments, dtype=float), fronts)
+        return Outcome(front.scores, _losses(problem, front), np.array(moments, dtype=float), fronts, seeds)
 
 
 def _losses(problem: Problem, front: Batch) -> Floats:

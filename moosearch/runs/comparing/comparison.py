@@ -10,13 +10,16 @@ from moosearch.inputs.storage import plain
 from moosearch.inputs.text import PathLike
 from moosearch.runs.comparing.folder import ComparisonFolder
 from moosearch.runs.comparing.grid import Cell
-from moosearch.runs.comparing.statistics import statistics_of
+from moosearch.runs.comparing.latex import latex_table
+from moosearch.runs.comparing.statistics import INDICATORS, statistics_of
 from moosearch.runs.run import Run, load
 from moosearch.runs.shown import Shown
 from moosearch.runs.stored.folder import reading
+from moosearch.search.algorithms import is_seeded
 from moosearch.search.metrics import Metric
 
 _MOST_ERRORS_LISTED = 5
+_SEED_SHARE_WORTH_A_NOTE = 0.25
 
 
 def load_comparison(folder: PathLike) -> "Comparison":
@@ -55,7 +58,10 @@ class Comparison(Shown):
                 statistics.friedman,
                 statistics.pairwise,
             )
-            self.notes: list[str] = [*self._failures(), *statistics.notes, *self.info["notes"]]
+            #: The labels of the algorithms that started from the problem's seeds.
+            self.seeded: list[str] = self.info.get("seeded") or self._seeded_in_format_1()
+            own_notes = [*self._failures(), *self._seed_notes(), *statistics.notes]
+            self.notes: list[str] = [*own_notes, *self.info["notes"]]
             self._headline = self._describe_grid()
 
     def front(self, algorithm: str, hardware: str | None = None, seed: int | None = None) -> pd.DataFrame:
@@ -77,14 +83,30 @@ class Comparison(Shown):
         )
 
     def summary(self) -> pd.DataFrame:
-        """For each algorithm, the best first: its mean rank in hypervolume, and the medians of its cells."""
+        """For each algorithm: its mean rank in hypervolume, and the medians of its cells.
+
+        The seeded come first and then the others, each with the best first.
+        """
         columns = ["hypervolume", "igd_plus", "regret", "evaluations", "seconds"]
         medians = self.results.groupby("algorithm")[columns].median().dropna().astype({"evaluations": int})
+        labels = self.ranks["algorithm"]
         return (
             self.ranks[["algorithm"]]
-            .assign(mean_rank=self.ranks["hypervolume"])
+            .assign(seeded=labels.isin(self.seeded), mean_rank=self.ranks["hypervolume"])
             .join(medians, on="algorithm")
+            .sort_values("seeded", ascending=False, kind="stable", ignore_index=True)
         )
+
+    def to_latex(self, indicator: str = "hypervolume") -> str:
+        """A table for a paper: each algorithm's median and interquartile range on each hardware.
+
+        It needs the package booktabs.
+
+        Args:
+            indicator: ``hypervolume``, ``igd_plus`` or ``regret``.
+        """
+        indicator = match(indicator, INDICATORS, "indicator")
+        return latex_table(self.results, self.ranks, indicator, self.seeded)
 
     def headline(self) -> str:
         return self._headline
@@ -97,7 +119,9 @@ class Comparison(Shown):
         }
         return dict(
             plain(
-                {"folder": self.folder, "budget": self.info["grid"]["budget"], **tables, "notes": self.notes}
+                {"folder": self.folder, "budget": self.info["grid"]["budget"], "seeded": self.seeded}
+                | tables
+                | {"notes": self.notes}
             )
         )
 
@@ -111,6 +135,30 @@ class Comparison(Shown):
         ]
         sizes = " x ".join(f"{len(grid[key])} {key}" for key in ("algorithms", "hardware", "seeds"))
         return f"{self.folder}: {sizes}, each with {' or '.join(budget)}."
+
+    def _seeded_in_format_1(self) -> list[str]:
+        algorithms = {} if "seeded" in self.info else self.info["grid"]["algorithms"]
+        return [
+            label
+            for label, keys in algorithms.items()
+            if (keys.get("seeded") if keys.get("object") else is_seeded(keys))
+        ]
+
+    def _seed_notes(self) -> list[str]:
+        cells = self.results[self.results["algorithm"].isin(self.seeded)].dropna(subset=["hypervolume"])
+        if "seed_evaluations" not in cells or not cells["seed_evaluations"].median() > 0:
+            return []
+        notes = []
+        if not self.ranks["algorithm"].isin(self.seeded).all():
+            notes.append("The seeded start from the problem's own good designs: compare like with like.")
+        evolving = cells[cells["algorithm"] != "weighted-sum"]
+        seeds, spent = evolving["seed_evaluations"].median(), evolving["evaluations"].median()
+        if seeds >= _SEED_SHARE_WORTH_A_NOTE * spent:
+            notes.append(
+                f"In a seeded search {seeds:,.0f} of the {spent:,.0f} evaluations are the same seeds, so "
+                "those algorithms may tie. To tell them apart, raise the budget or set seeded: false."
+            )
+        return notes
 
     def _failures(self) -> list[str]:
         failed = self.results.dropna(subset=["error"]).groupby("error", sort=False)

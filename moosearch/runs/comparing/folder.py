@@ -20,13 +20,14 @@ from moosearch.runs.comparing.cell import Outcome
 from moosearch.runs.comparing.grid import Cell
 from moosearch.runs.stored.folder import reading, table_from_arrays, table_to_arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 #: The pictures that the command line draws into the folder.
 PICTURES = ("convergence", "heatmap", "overlay")
 
 _INFO, _SCORES, _CELLS = "comparison.json", "scores.npz", "cells"
 _COPIES = ("results", "curves", "ranks", "friedman", "pairwise")
-_DERIVED = (_SCORES, *(f"{name}.csv" for name in _COPIES), *(f"{name}.png" for name in PICTURES))
+_LATEX = "results.tex"
+_DERIVED = (_SCORES, _LATEX, *(f"{name}.csv" for name in _COPIES), *(f"{name}.png" for name in PICTURES))
 
 
 class ComparisonFolder:
@@ -107,6 +108,7 @@ class ComparisonFolder:
     def write_copies(self, comparison: Any) -> None:
         for name in _COPIES:
             storage.write_csv(self.path / f"{name}.csv", getattr(comparison, name))
+        storage.write_text(self.path / _LATEX, comparison.to_latex())
 
     def _cell_path(self, cell: Cell) -> Path:
         # Two names may have one slug, and some file systems ignore case.

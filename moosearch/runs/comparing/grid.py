@@ -16,7 +16,7 @@ from moosearch.inputs.names import quoted
 from moosearch.inputs.schema import as_list
 from moosearch.inputs.storage import plain
 from moosearch.runs.config import Experiment, RunKeys
-from moosearch.search.algorithms import algorithm_keys, strategy_for
+from moosearch.search.algorithms import algorithm_keys, is_seeded, own_object, strategy_for
 from moosearch.search.configurable import ConfigurableProblem
 from moosearch.search.problem import Problem
 
@@ -58,6 +58,11 @@ class Grid:
         has_object = any(algorithm_keys(each).get("object") for each in self.algorithms.values())
         return has_object or not all(isinstance(each, ConfigurableProblem) for each in self.problems.values())
 
+    @property
+    def seeded(self) -> list[str]:
+        """The labels of the algorithms that start from the problem's seeds."""
+        return [label for label, algorithm in self.algorithms.items() if is_seeded(algorithm)]
+
     def identity(self) -> dict[str, Any]:
         """All that decides the cells' results, as a folder stores it."""
         return {
@@ -92,7 +97,7 @@ def read_grid(experiment: Experiment) -> Grid:
     if not grid.problems:
         raise next(error for error in targets.values() if isinstance(error, MoosearchError))
     for algorithm in algorithms:
-        # This is where a missing extra shows.
+        # This is where a missing extra shows, or an algorithm that cannot run on the problem.
         strategy_for(algorithm, next(iter(grid.problems.values())))
     return grid
 
@@ -120,11 +125,15 @@ def _algorithm_labels(algorithms: Sequence[Any]) -> list[str]:
     for algorithm in algorithms:
         keys = algorithm_keys(algorithm)
         name = keys.pop("name")
-        if keys.get("object"):
+        if "label" in keys:
+            labels.append(keys["label"])
+        elif keys.get("object"):
+            name += " seeded" * keys.get("seeded", False)
             numbered = (name + f"-{number}" * (number > 1) for number in itertools.count(1))
             labels.append(next(label for label in numbered if label not in labels))
         else:
-            labels.append(" ".join([name, *(f"{key}={value}" for key, value in keys.items())]))
+            start = {True: ["seeded"], False: ["unseeded"], None: []}[keys.pop("seeded", None)]
+            labels.append(" ".join([name, *start, *(f"{key}={value}" for key, value in keys.items())]))
     _refuse_repeats(labels, "algorithm")
     return labels
 
@@ -132,7 +141,8 @@ def _algorithm_labels(algorithms: Sequence[Any]) -> list[str]:
 def _algorithm_identity(algorithm: Any) -> dict[str, Any]:
     keys = algorithm_keys(algorithm)
     if keys.get("object"):
-        keys |= {key: getattr(algorithm, key, None) for key in ("pop_size", "n_offsprings", "seeded")}
+        own = own_object(algorithm)
+        keys = {key: getattr(own, key, None) for key in ("pop_size", "n_offsprings", "seeded")} | keys
     return dict(plain(keys))
 
 

@@ -28,7 +28,7 @@ CellWatcher = Callable[[int, int], None]
 
 _RESULT_COLUMNS = (
     *("algorithm", "hardware", "seed", "hypervolume", "igd_plus", "regret", "evaluations", "seconds"),
-    *("regret_p90", "unanswered", "front_size", "error"),
+    *("regret_p90", "unanswered", "front_size", "seed_evaluations", "error"),
 )
 
 
@@ -177,6 +177,7 @@ def _info(grid: Grid) -> dict[str, Any]:
     ]
     return {
         "grid": grid.identity(),
+        "seeded": grid.seeded,
         "objectives": [asdict(metric) for metric in problem.objectives],
         "versions": package_versions(),
         "notes": list(

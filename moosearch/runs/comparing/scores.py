@@ -63,6 +63,7 @@ class Yardstick:
             "regret_p90": float(np.quantile(regrets, 0.9, method="inverted_cdf")),
             "unanswered": 1 - float(np.mean(is_answered or [False])),
             "front_size": len(outcome.scores),
+            "seed_evaluations": outcome.seed_evaluations,
         }
         fronts = [*(front.astype(float) for front in outcome.snapshots), outcome.scores]
         volumes = [hypervolume(front, self.scale, _CURVE_SAMPLES) for front in fronts]

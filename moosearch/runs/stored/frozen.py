@@ -26,6 +26,7 @@ class FrozenFront(Problem):
         base: Problem | None,
     ) -> None:
         self._designs, self._base, self._notes = results.designs, base, notes
+        self._labels = results.front.drop(columns=["name", *metrics], errors="ignore")
         self._row_of = {tuple(genes): row for row, genes in enumerate(results.designs.genes.tolist())}
         for hook in ("labels", "specification") if base else ():
             setattr(self, hook, getattr(base, hook))
@@ -40,6 +41,11 @@ class FrozenFront(Problem):
         rows = np.array([self._row_of.get(tuple(row), -1) for row in genes.tolist()])
         table = np.where(rows[:, None] < 0, np.nan, self._designs.values[rows])
         return dict(zip([*self.metrics, VIOLATION], table.T, strict=True))
+
+    def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
+        rows = [self._row_of.get(tuple(row), -1) for row in genes.tolist()]
+        stored = self._labels.reindex(rows)
+        return {"name": ["design"] * len(rows)} | {str(name): stored[name].tolist() for name in stored}
 
     def describe(self, genes: Genes) -> Description:
         return replace(self._base.describe(genes), errors={}) if self._base else super().describe(genes)

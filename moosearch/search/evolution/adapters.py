@@ -10,6 +10,8 @@ from pymoo.core.problem import Problem as PymooProblem
 from moosearch.arrays import Genes, Values
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
+from moosearch.search.evolution.equalities import TOLERANCE
+from moosearch.search.evolution.variables import Variables
 from moosearch.search.metrics import Metric, standard_metrics
 from moosearch.search.need import Need
 from moosearch.search.problem import VIOLATION, Bound, Description, Problem
@@ -20,7 +22,7 @@ Names = Sequence[str] | None
 def as_problem(own: Any, objectives: Names = None, constraints: Names = None) -> Problem:
     """``own`` with other ``objectives`` and further ``constraints``, if they are given.
 
-    It is a `Problem`, a pymoo problem over integers, or any object with ``options`` and ``evaluate(genes)``.
+    It is a `Problem`, any pymoo problem, or any object with ``options`` and ``evaluate(genes)``.
     """
     if isinstance(own, Problem):
         aimed = copy.copy(own)
@@ -31,21 +33,21 @@ def as_problem(own: Any, objectives: Names = None, constraints: Names = None) ->
     if hasattr(own, "options") and hasattr(own, "evaluate") and not isinstance(own, type):
         return _FromObject(own, objectives, constraints)
     raise InputError(
-        "problem: must be a name, a moosearch.Problem, a pymoo Problem over integers, or an object with "
+        "problem: must be a name, a moosearch.Problem, a pymoo Problem, or an object with "
         f"options and evaluate(genes), not a {type(own).__name__}.",
         "problem",
     )
 
 
 class _Adapter(Problem):
-    """Passes on whichever optional methods the user's object has. Its genes start at ``lowest``, not at 0."""
+    """Passes on whichever optional methods the user's object has, in terms of its own ``variables``."""
 
     own: Any
-    lowest: Genes
+    variables: Variables
 
     def seeds(self) -> Iterable[Genes]:
         seeds = self.own.seeds() if hasattr(self.own, "seeds") else ()
-        return (np.atleast_2d(np.asarray(batch, dtype=int)) - self.lowest for batch in seeds)
+        return (self.variables.genes([batch] if isinstance(batch, Mapping) else batch) for batch in seeds)
 
     def bound(self, need: Need) -> Bound | None:
         bound = self.own.bound(need) if hasattr(self.own, "bound") else None
@@ -54,39 +56,50 @@ class _Adapter(Problem):
         return Bound(float(bound), np.zeros((0, self.n_var), dtype=self.gene_type))
 
     def describe(self, genes: Genes) -> Description:
-        told = self.own.describe(genes + self.lowest) if hasattr(self.own, "describe") else {}
+        values = self.variables.values(genes[None])[0]
+        told = self.own.describe(values) if hasattr(self.own, "describe") else {}
         if isinstance(told, Description):
             return told
         details = told if isinstance(told, Mapping) else {"description": told}
-        return Description(details={"genes": (genes + self.lowest).tolist(), **details})
+        shown = (
+            {name: _cell(value) for name, value in values.items()}
+            if isinstance(values, dict)
+            else values.tolist()
+        )
+        return Description(details={"genes": shown, **details})
+
+
+def _cell(value: Any) -> Any:
+    """A variable's value as a table can hold it. A choice may be any object."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, bool | int | float | str) else str(value)
 
 
 class _FromPymoo(_Adapter):
-    """Its objectives are called f1, f2 and so on, and are minimised."""
+    """Its objectives f1, f2 and so on are minimised. The residuals of its equalities are h1 and so on."""
 
     def __init__(self, own: Any, objectives: Names, constraints: Names) -> None:
-        self.own = own
-        if getattr(own, "vars", None) or own.xl is None or own.xu is None:
-            raise InputError(
-                "problem: a pymoo problem needs whole-number bounds xl and xu, not vars.", "problem"
-            )
-        ends = np.array([own.xl, own.xu], dtype=float)
-        if own.vtype is float or not np.isfinite(ends).all() or (ends % 1).any():
-            raise InputError(
-                "problem: moosearch chooses among options, so a pymoo problem needs integer variables.",
-                "problem",
-            )
-        self.lowest = ends[0].astype(int)
-        metrics = [Metric(f"f{number}") for number in range(1, own.n_obj + 1)]
+        self.own, self.variables = own, Variables.of(own)
+        self._scored = [f"f{number}" for number in range(1, own.n_obj + 1)]
+        self.equalities = [f"h{number}" for number in range(1, own.n_eq_constr + 1)]
+        metrics = map(Metric, [*self._scored, *self.equalities])
         super().__init__(
-            ends[1].astype(int) - self.lowest + 1, metrics, objectives=objectives, constraints=constraints
+            self.variables.options, metrics, objectives=objectives or self._scored, constraints=constraints
         )
 
     def measure(self, genes: Genes) -> Values:
-        out = self.own.evaluate(genes + self.lowest, return_as_dictionary=True)
-        misses = [np.maximum(out.get("G", np.zeros((len(genes), 0))), 0)]
-        misses.append(np.maximum(np.abs(out.get("H", np.zeros((len(genes), 0)))) - 1e-4, 0))
-        return dict(zip(self.metrics, out["F"].T, strict=True)) | {VIOLATION: np.hstack(misses).sum(axis=1)}
+        out = self.own.evaluate(self.variables.values(genes), return_as_dictionary=True)
+        inequalities, residuals = (out.get(key, np.zeros((len(genes), 0))) for key in "GH")
+        misses = np.maximum(np.hstack([inequalities, np.abs(residuals) - TOLERANCE]), 0)
+        columns = np.hstack([out["F"], residuals]).T
+        return dict(zip(self.metrics, columns, strict=True)) | {VIOLATION: misses.sum(axis=1)}
+
+    def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
+        taken = {"name", *self.metrics}
+        return {"name": ["design"] * len(genes)} | {
+            f"x_{name}" if name in taken else str(name): list(map(_cell, column))
+            for name, column in self.variables.named(genes).items()
+        }
 
 
 class _FromObject(_Adapter):
@@ -97,9 +110,9 @@ class _FromObject(_Adapter):
 
     def __init__(self, own: Any, objectives: Names, constraints: Names) -> None:
         self.own = own
-        self.lowest = np.zeros(len(own.options), dtype=int)
+        self.variables = Variables.counting(np.asarray(own.options))
         # One evaluation tells the names. It is kept, since no design may be evaluated twice.
-        self._first = self._evaluate_own(self.lowest[None])
+        self._first = self._evaluate_own(np.zeros((1, len(own.options)), dtype=int))
         standard = {metric.name: metric for metric in standard_metrics("kl")}
         standard["accuracy"] = Metric("accuracy", "%", maximize=True)
         maximized = getattr(own, "maximize", ())

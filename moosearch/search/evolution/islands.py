@@ -1,7 +1,7 @@
 """NSGA on islands, whose designs migrate through one archive.
 
-The number of islands and the length of each epoch between migrations are fixed, and each island draws its own
-random numbers. So the result does not depend on how many workers run them.
+The number of islands, their broods and the length of each epoch follow from the evaluations so far alone, and
+each island draws its own random numbers. So the result does not depend on how many workers run them.
 """
 
 from dataclasses import dataclass, replace
@@ -12,12 +12,14 @@ from moosearch.search.archive import is_nearly_full, shortlist
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance, Budget
 from moosearch.search.evaluator import Evaluator
-from moosearch.search.evolution.nsga import FEW_OBJECTIVES, ArrayNSGA
+from moosearch.search.evolution.equalities import projected
+from moosearch.search.evolution.generations import FEW_OBJECTIVES, Generations
 from moosearch.search.evolution.seeding import Seeding, enumerated
 from moosearch.search.evolution.strategy import Context, State, Strategy
 from moosearch.search.scale import Scale
 
-ISLANDS = 4
+#: The islands that a search has from each count of evaluations on. An unseeded one starts with just one.
+ISLANDS = {0: 4, 400_000: 16}
 #: A seeded search also enumerates a space of up to this many designs, and stops once it has seen them all.
 LARGEST_SPACE_ENUMERATED = 1_000_000
 
@@ -27,6 +29,10 @@ _DESIGNS_PER_SWEEP = 40_000
 # Generations between migrations, by whether the problem is expensive. A fresh archive gives better parents.
 _LONGEST_EPOCH = {False: 6, True: 2}
 _SCREENED_GENERATIONS, _SCREENED_OFFSPRING_FACTOR = 2, 20
+# From a random start, many small generations get further than a few large ones. So a generation is this share
+# of the evaluations so far, until the broods are full.
+_YOUNG_GENERATION_SHARE, _SMALLEST_BROOD = 1 / 50, 32
+_NEWTON_STEPS = 3
 _LARGEST_OFFSPRING_CELLS = 4_000_000
 _SECONDS_TO_START_WORKERS = 4.0
 _SAMPLE_PER_ISLAND = 50
@@ -34,37 +40,47 @@ _SAMPLE_PER_ISLAND = 50
 
 @dataclass(frozen=True)
 class _Pace:
-    """The work of one island between two migrations."""
+    """The work between two migrations."""
 
+    islands: int
     generations: int
-    offspring: int
+    #: The sizes on each island.
+    algorithm: Generations
     #: Whether offspring are thinned before they compete.
     is_screened: bool = False
-    #: Whether the island breeds from its own part of the archive, and keeps that part up to date.
+    #: Whether an island breeds from its own part of the archive, and keeps that part up to date.
     has_territory: bool = False
 
     @staticmethod
-    def of(state: State, algorithm: ArrayNSGA, evaluator: Evaluator) -> "_Pace":
+    def of(state: State, algorithm: Generations, evaluator: Evaluator, *, seeded: bool) -> "_Pace":
         problem, has_few_objectives = evaluator.problem, len(evaluator.objectives) <= FEW_OBJECTIVES
-        if not has_few_objectives and is_nearly_full(state.archive) and not problem.expensive:
-            # Nearly every child is now non-dominated and would be thinned out of the archive again, so it is
-            # cheaper to breed many at once and to thin them first.
-            offspring = min(
-                _SCREENED_OFFSPRING_FACTOR * algorithm.n_offsprings, _LARGEST_OFFSPRING_CELLS // problem.n_var
-            )
-            return _Pace(_SCREENED_GENERATIONS, offspring, is_screened=True)
         # Epochs start short, so that a small budget still sees migrations.
         longest = _LONGEST_EPOCH[problem.expensive]
         generations = min(2 ** min(state.bred_epochs, longest), longest)
-        has_territory = has_few_objectives and not problem.expensive
-        return _Pace(generations, algorithm.n_offsprings, has_territory=has_territory)
+        if problem.expensive:
+            # One island, so that one memory sees every design. The evaluator uses the workers.
+            return _Pace(1, generations, algorithm)
+        islands = ISLANDS[max(start for start in ISLANDS if start <= state.evaluations)]
+        brood = max(int(state.evaluations * _YOUNG_GENERATION_SHARE), _SMALLEST_BROOD)
+        if not seeded and brood < islands * algorithm.n_offsprings:
+            islands = 1 if brood < algorithm.n_offsprings else islands
+            brood = min(brood // islands, algorithm.n_offsprings)
+            young = replace(algorithm, pop_size=min(brood, algorithm.pop_size), n_offsprings=brood)
+            return _Pace(islands, generations, young, has_territory=has_few_objectives)
+        if not has_few_objectives and is_nearly_full(state.archive):
+            # Nearly every child is now non-dominated and would be thinned out of the archive again, so it is
+            # cheaper to breed many at once and to thin them first.
+            brood = min(
+                _SCREENED_OFFSPRING_FACTOR * algorithm.n_offsprings, _LARGEST_OFFSPRING_CELLS // problem.n_var
+            )
+            return _Pace(islands, _SCREENED_GENERATIONS, replace(algorithm, n_offsprings=brood), True)
+        return _Pace(islands, generations, algorithm, has_territory=has_few_objectives)
 
 
 @dataclass(frozen=True)
 class _Epoch:
     """All that a worker needs to take one island to the next migration."""
 
-    algorithm: ArrayNSGA
     evaluator: Evaluator
     population: Batch
     archive: Batch
@@ -74,39 +90,49 @@ class _Epoch:
 
     def run(self, allowance: Allowance | None = None) -> tuple[Batch, Batch, Allowance]:
         allowance = allowance or Allowance(self.budget)
-        problem = self.evaluator.problem
+        problem, algorithm = self.evaluator.problem, self.pace.algorithm
         population, archive, sample = self.population, self.archive, self.population[:0]
         found: list[Batch] = []
         for _ in range(self.pace.generations):
             if found and self.pace.has_territory:
                 archive = Batch.concatenate([archive, found[-1]]).best()
-            genes = self.algorithm.offspring(
-                population, archive, problem.options, self.random, self.pace.offspring
+            genes = algorithm.offspring(
+                population, archive, problem.options, self.random, algorithm.n_offsprings
             )
             children = self.evaluator(genes, allowance)
+            if problem.equalities:
+                children = self._with_projections(children, population, allowance)
             sample = children[-_SAMPLE_PER_ISLAND:]
             found.append(shortlist(children, problem.niches) if self.pace.is_screened else children)
-            population = self.algorithm.survive(Batch.concatenate([population, found[-1]]))
+            population = algorithm.survive(Batch.concatenate([population, found[-1]]))
             if allowance.is_cut:
                 break
         return population, Batch.concatenate([Batch.concatenate(found).best(), sample]), allowance
 
+    def _with_projections(self, children: Batch, population: Batch, allowance: Allowance) -> Batch:
+        tried = [children]
+        for _ in range(_NEWTON_STEPS):
+            genes = projected(tried[-1], Batch.concatenate([population, *tried]), self.evaluator.problem)
+            tried.append(self.evaluator(genes, allowance))
+        return Batch.concatenate(tried)
 
-def _territory(archive: Batch, island: int) -> Batch:
-    """An island's share of the archive, which is divided along the first objective.
+
+def _territories(archive: Batch, islands: int) -> list[Batch]:
+    """Each island's share of the archive, which is divided along the first objective.
 
     Half of a share is by count and half by length, so that a sparse part of the front is not neglected.
     """
     if not len(archive):
-        return archive
+        return [archive] * islands
     position = Scale.of(archive.scores[:, :1])(archive.scores[:, :1])[:, 0]
     rank = np.argsort(np.argsort(position, kind="stable")) / len(archive)
-    return archive[np.minimum((position + rank) / 2 * ISLANDS, ISLANDS - 1).astype(int) == island]
+    owner = np.minimum((position + rank) / 2 * islands, islands - 1).astype(int)
+    return [archive[owner == island] for island in range(islands)]
 
 
 class Islands(Strategy):
-    def __init__(self, algorithm: ArrayNSGA) -> None:
-        self.algorithm = algorithm
+    def __init__(self, algorithm: Generations, *, seeded: bool) -> None:
+        self.algorithm, self.seeded = algorithm, seeded
         self._seeding = Seeding()
 
     def restart(self) -> None:
@@ -115,7 +141,7 @@ class Islands(Strategy):
     def advance(self, state: State, context: Context, allowance: Allowance) -> tuple[State, Batch] | None:
         problem = context.evaluator.problem
         size = problem.size
-        if not self.algorithm.seeded:
+        if not self.seeded:
             return self._evolve(state, context, allowance)
         if state.swept >= size:
             return None
@@ -133,30 +159,32 @@ class Islands(Strategy):
         return replace(state, swept=state.swept + len(genes)), context.evaluator(genes, allowance)
 
     def _evolve(self, state: State, context: Context, allowance: Allowance) -> tuple[State, Batch]:
-        # An expensive problem has one island, so that one memory sees every design; its evaluator uses the
-        # workers.
-        is_expensive = context.evaluator.problem.expensive
-        pace = _Pace.of(state, self.algorithm, context.evaluator)
-        left = allowance.left
+        pace = _Pace.of(state, self.algorithm, context.evaluator, seeded=self.seeded)
+        brood, left = pace.algorithm.n_offsprings, allowance.left
+        archives = (
+            _territories(state.archive, pace.islands)
+            if pace.has_territory
+            else [state.archive] * pace.islands
+        )
         epochs, unassigned = [], left.evaluations
-        for island in range(1 if is_expensive else ISLANDS):
+        for island, archive in enumerate(archives):
             random = context.random(state, 1 + island)
             population = (
-                state.populations[island] if state.populations else self._settlers(state.archive, random)
+                state.populations[island]
+                if len(state.populations) == pace.islands
+                else self._settlers(archive if len(archive) else state.archive, random)
             )
-            first = pace.offspring if len(population) else self.algorithm.pop_size
-            share = min(unassigned, first + (pace.generations - 1) * pace.offspring)
+            first = brood if len(population) else pace.algorithm.pop_size
+            share = min(unassigned, first + (pace.generations - 1) * brood)
             unassigned -= share
-            budget = Budget(left.seconds, share)
-            archive = _territory(state.archive, island) if pace.has_territory else state.archive
             epochs.append(
-                _Epoch(self.algorithm, context.evaluator, population, archive, pace, random, budget)
+                _Epoch(context.evaluator, population, archive, pace, random, Budget(left.seconds, share))
             )
 
         workers = context.workers
         is_long = pace.is_screened or pace.generations == _LONGEST_EPOCH[False]
         can_wait = workers.is_warm or left.seconds > _SECONDS_TO_START_WORKERS
-        if workers.is_parallel and not is_expensive and is_long and can_wait:
+        if workers.is_parallel and pace.islands > 1 and is_long and can_wait:
             results = workers.map(_Epoch.run, epochs)
             for _, _, spent in results:
                 allowance.spent += spent.spent

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from moosearch.arrays import Genes, Indices
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance
 from moosearch.search.evolution.strategy import Context, State, Strategy
+from moosearch.search.evolution.variables import Variables
 from moosearch.search.problem import Problem
 
 _FIRST_ROUND, _LARGEST_ROUND = 256, 4096
@@ -38,6 +40,35 @@ class Seeding(Strategy):
         if genes is None:
             return replace(state, seed_rounds=-1), state.archive[:0]
         return replace(state, seed_rounds=state.seed_rounds + 1), context.evaluator(genes, allowance)
+
+
+class Seeded(Strategy):
+    """Any strategy, after the seeds. It finds them in the archive."""
+
+    def __init__(self, strategy: Strategy) -> None:
+        self._seeding, self._strategy = Seeding(), strategy
+        self.resumes_exactly = strategy.resumes_exactly
+
+    def restart(self) -> None:
+        self._seeding.restart()
+        self._strategy.restart()
+
+    def advance(self, state: State, context: Context, allowance: Allowance) -> tuple[State, Batch] | None:
+        advanced = (self._seeding if state.seed_rounds >= 0 else self._strategy).advance(
+            state, context, allowance
+        )
+        self.has_terminated = self._strategy.has_terminated
+        return advanced
+
+
+def all_seeds(problem: Any) -> Genes:
+    """The seeds and baselines of any pymoo problem, as genes. Most that are not ours have none."""
+    variables = Variables.of(problem)
+    if isinstance(problem, Problem):
+        batches = list(_rounds(problem))
+    else:
+        batches = [variables.genes(batch) for batch in getattr(problem, "seeds", tuple)()]
+    return np.vstack([np.zeros((0, len(variables.options)), dtype=np.int64), *batches])
 
 
 def _rounds(problem: Problem) -> Iterator[Genes]:

@@ -66,6 +66,8 @@ class Strategy(ABC):
 
     #: Whether a resumed search goes on just as an unbroken one would.
     resumes_exactly = True
+    #: Whether it has stopped at a termination of the user's own.
+    has_terminated = False
 
     def restart(self) -> None:  # noqa: B027
         """Forget anything kept outside the state that an unfinished epoch may have moved on."""

@@ -40,13 +40,16 @@ def survivors(batch: Batch, count: int, tie_break: TieBreak) -> Indices:
 
 
 def least_crowded(_: Floats, tied: Floats, count: int) -> Indices:
-    """The rows with the largest crowding distance (Deb et al., 2002)."""
-    order = np.argsort(tied, axis=0, kind="stable")
-    ordered = np.take_along_axis(tied, order, axis=0)
-    gaps = np.full(tied.shape, np.inf)
+    return np.argsort(-crowding_distances(tied), kind="stable")[:count]
+
+
+def crowding_distances(points: Floats) -> Floats:
+    """The sum over objectives of the gap between each row's neighbours (Deb et al., 2002)."""
+    order = np.argsort(points, axis=0, kind="stable")
+    ordered = np.take_along_axis(points, order, axis=0)
+    gaps = np.full(points.shape, np.inf)
     gaps[1:-1] = ordered[2:] - ordered[:-2]
-    distance = np.bincount(order.ravel(), weights=gaps.ravel())
-    return np.argsort(-distance, kind="stable")[:count]
+    return np.asarray(np.bincount(order.ravel(), weights=gaps.ravel()), dtype=float)
 
 
 def emptiest_niches(staying: Floats, tied: Floats, count: int, directions: Floats) -> Indices:

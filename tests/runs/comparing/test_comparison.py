@@ -274,7 +274,7 @@ def test_a_newer_or_damaged_folder_is_refused(root, tmp_path):
     folder = shutil.copytree(root / "tests/fixtures/comparison-v1", tmp_path / "grid")
     info = json.loads((folder / "comparison.json").read_text())
     for change, message in (
-        ({"format_version": 2}, "format version 2"),
+        ({"format_version": 3}, "format version 3"),
         ({"grid": 3}, "comparison is damaged"),
     ):
         (folder / "comparison.json").write_text(json.dumps(info | change))
