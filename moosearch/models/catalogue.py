@@ -1,12 +1,13 @@
 """The models that are known by name, with no network."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from moosearch.inputs.documents import read_package_data
 from moosearch.inputs.names import fold
 from moosearch.models.language import LanguageModel, Score
-from moosearch.models.readers.architectures import Hyperparameters, build_model
+from moosearch.models.readers.config import language_model_from_config
 from moosearch.models.readers.quantised import with_config_formats
 
 
@@ -44,6 +45,5 @@ def find_model(text: str) -> LanguageModel | None:
 def _build(name: str, hub_id: str) -> LanguageModel:
     entry = _entries()[name]
     mmlu = Score(*entry["mmlu"]) if "mmlu" in entry else None
-    sizes = Hyperparameters(**entry["sizes"])
-    model = build_model(sizes, name=name, display_name=entry["display"], source=hub_id, mmlu=mmlu)
-    return with_config_formats(model, entry, name)
+    model = language_model_from_config(entry["config"], name=name, source=hub_id, place=name)
+    return with_config_formats(replace(model, display_name=entry["display"], mmlu=mmlu), entry, name)

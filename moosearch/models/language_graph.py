@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from moosearch.errors import InputError
-from moosearch.models.blocks import Attention, FeedForward
+from moosearch.models.blocks import Attention, Block, FeedForward, Mixer
 from moosearch.models.graph import Array, Graph, Kind, Operation
 from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import Tensor
@@ -24,13 +24,14 @@ def language_graph(model: LanguageModel, tokens: int, context_tokens: int | None
         by_block[tensor.block][tensor.shape.role] = tensor
     embedding = by_block[None]["token_embd"]
     hidden = builder.embed(embedding)
+    for table in by_block[None].values():
+        if table is not embedding and table.shape.looked_up:
+            hidden = builder.join(f"{table.name}_sum", hidden, builder.embed(table))
     for index, block in enumerate(model.blocks):
-        mixer = block.mixer
-        if not isinstance(mixer, Attention) or not any(shape.is_split_by_input for shape in mixer.tensors):
-            raise _no_graph(model, f"block {index} has no attention")
+        if block.mixer.tensors and not any(shape.is_split_by_input for shape in block.mixer.tensors):
+            raise _no_graph(model, f"the output of block {index} cannot be told")
         builder.block = index
-        hidden = builder.attention(hidden, mixer, block.unquantized_parameters, by_block[index])
-        hidden = builder.mlp(hidden, block.feed_forward, by_block[index])
+        hidden = builder.whole_block(hidden, block, by_block[index])
     builder.block = None
     last = builder.norm("output_norm", hidden, model.unquantized_parameters, tokens=1)
     logits = builder.project(by_block[None].get("output", embedding), last, name="output")
@@ -78,15 +79,27 @@ class _Builder:
             self._give_weight(Array(f"{name}.weight", (parameters,), _BYTES, quantisable=False), 1.0)
         return normed
 
-    def attention(self, hidden: Array, mixer: Attention, small: int, tensors: dict[str, Tensor]) -> Array:
-        prefix, tokens = f"blk.{self.block}", self._tokens
+    def join(self, name: str, hidden: Array, *others: Array) -> Array:
+        return self._add(name, "Add", Kind.ELEMENTWISE, [hidden, *others], hidden.shape, 1)
+
+    def whole_block(self, hidden: Array, block: Block, tensors: dict[str, Tensor]) -> Array:
         # The block's first norm holds all its small weights: norms, biases and the router.
-        normed = self.norm(f"{prefix}.attn_norm", hidden, small, tokens)
+        prefix, small = f"blk.{self.block}", block.unquantized_parameters
+        if block.mixer.tensors:
+            normed, small = self.norm(f"{prefix}.attn_norm", hidden, small, self._tokens), 0
+            hidden = self.join(f"{prefix}.attn_residual", hidden, *self._mix(normed, block.mixer, tensors))
+        if block.feed_forward.tensors:
+            normed = self.norm(f"{prefix}.ffn_norm", hidden, small, self._tokens)
+            hidden = self.join(
+                f"{prefix}.ffn_residual", hidden, *self._mlp(normed, block.feed_forward, tensors)
+            )
+        return hidden
+
+    def _mix(self, normed: Array, mixer: Mixer, tensors: dict[str, Tensor]) -> list[Array]:
         fed: dict[str, Array] = {}
         heads, kept = [], []
         for shape in mixer.tensors:
             if shape.is_split_by_input:
-                last = tensors[shape.role]
                 continue
             projected = self.project(tensors[shape.role], fed.get(shape.role, normed))
             kept += [projected] * shape.purpose.is_cached
@@ -94,27 +107,39 @@ class _Builder:
                 fed[shape.purpose.feeds] = projected
             else:
                 heads.append(projected)
-        new_shape = (tokens, mixer.kv_values_per_token)
-        self.cached += kept or [self._add(f"{prefix}.attn_kv", "Slice", Kind.COPY, heads, new_shape)]
+        lasts = [tensors[shape.role] for shape in mixer.tensors if shape.is_split_by_input]
+        mixed = [self._attend(mixer, heads, kept)] if isinstance(mixer, Attention) else []
+        if mixer.state.values:
+            mixed.append(self._scan(mixer, heads, lasts[-1].shape.columns))
+        return [self.project(last, source) for last, source in zip(lasts, mixed, strict=False)]
+
+    def _attend(self, mixer: Attention, heads: list[Array], kept: list[Array]) -> Array:
+        prefix, tokens = f"blk.{self.block}", self._tokens
+        cached = mixer.kv_values_per_token + mixer.index.kept_values_per_token
+        if sum(array.shape[1] for array in kept) == cached:
+            self.cached += kept
+        elif cached:
+            self.cached.append(self._add(f"{prefix}.cached", "Slice", Kind.COPY, heads, (tokens, cached)))
         context = max(int(mixer.cached_tokens(self._context_tokens)), 1)
         if context > tokens:
-            self.inputs.append(
-                Array(f"{prefix}.kv_cache", (context - tokens, mixer.kv_values_per_token), _BYTES)
-            )
-            heads.append(self.inputs[-1])
+            width = cached + mixer.shared_values_per_token
+            self.inputs.append(Array(f"{prefix}.kv_cache", (context - tokens, width), _BYTES))
+            heads = [*heads, self.inputs[-1]]
         # One operation, as in every engine, so the scores are never stored. Softmax takes 3 FLOPs a score.
         flops = context * (2 * mixer.key_dim + 3 + 2 * mixer.value_dim) / mixer.value_dim
         mixed_shape = (tokens, mixer.heads * mixer.value_dim)
-        mixed = self._add(f"{prefix}.attention", "Attention", Kind.MATMUL, heads, mixed_shape, flops)
-        result = self.project(last, mixed)
-        return self._add(
-            f"{prefix}.attn_residual", "Add", Kind.ELEMENTWISE, [hidden, result], hidden.shape, 1
-        )
+        return self._add(f"{prefix}.attention", "Attention", Kind.MATMUL, heads, mixed_shape, flops)
 
-    def mlp(self, hidden: Array, feed_forward: FeedForward, tensors: dict[str, Tensor]) -> Array:
+    def _scan(self, mixer: Mixer, heads: list[Array], width: int) -> Array:
+        prefix, state = f"blk.{self.block}", mixer.state
+        self.inputs.append(Array(f"{prefix}.state", (state.values,), _BYTES, quantisable=False))
+        inputs, flops = [*heads, self.inputs[-1]], state.flops_per_token / width
+        self.cached.append(self._add(f"{prefix}.next_state", "Slice", Kind.COPY, inputs, (state.values,)))
+        return self._add(f"{prefix}.scan", "Scan", Kind.ELEMENTWISE, inputs, (self._tokens, width), flops)
+
+    def _mlp(self, normed: Array, feed_forward: FeedForward, tensors: dict[str, Tensor]) -> list[Array]:
         prefix = f"blk.{self.block}"
-        normed = self.norm(f"{prefix}.ffn_norm", hidden, 0, self._tokens)
-        summands = [hidden]
+        summands = [self.project(tensors[s.role], normed) for s in feed_forward.tensors if not s.has_channels]
         for widening, down in feed_forward.mlps:
             shape, suffix = (self._tokens, down.columns * down.active_experts), down.role.partition("down")[2]
             if not widening:
@@ -128,7 +153,7 @@ class _Builder:
                     f"{prefix}.ffn_product{suffix}", "Mul", Kind.ELEMENTWISE, factors, shape, 1
                 )
             summands.append(self.project(tensors[down.role], active))
-        return self._add(f"{prefix}.ffn_residual", "Add", Kind.ELEMENTWISE, summands, hidden.shape, 1)
+        return summands
 
     def _add(
         self,

@@ -11,13 +11,13 @@ from moosearch.inputs.documents import read_document
 from moosearch.inputs.names import fold, quoted, suggestion
 from moosearch.inputs.text import PathLike
 from moosearch.models.catalogue import find_model, model_groups, model_spellings
-from moosearch.models.language import MAX_PARAMETERS, LanguageModel
-from moosearch.models.readers.architectures import build_model
-from moosearch.models.readers.config import UnlistedArchitectureError, read_hyperparameters
+from moosearch.models.language import LanguageModel
+from moosearch.models.readers.config import UnlistedArchitectureError, language_model_from_config
 from moosearch.models.readers.gguf_file import GgufHeader, read_gguf
 from moosearch.models.readers.headers import language_model_from_gguf, language_model_from_safetensors
 from moosearch.models.readers.hub import fetch_config
 from moosearch.models.readers.hub_gguf import TAGGED_REPOSITORY, fetch_gguf_header
+from moosearch.models.readers.meta_device import language_model_from_transformers
 from moosearch.models.readers.onnx_file import is_onnx
 from moosearch.models.readers.quantised import with_config_formats, with_gguf_formats
 from moosearch.models.readers.safetensors_file import read_safetensors
@@ -103,8 +103,8 @@ def _from_gguf(path: Path, header: GgufHeader) -> LanguageModel:
 
 def _from_config(config: Path, *, name: str, source: str, place: str) -> LanguageModel:
     keys = read_document(config, allow_infinity=True).mapping()
-    sizes = read_hyperparameters(keys, place)
-    model = build_model(sizes, name=name, display_name=name, source=source)
-    if model.parameters > MAX_PARAMETERS:
-        raise InputError(f"{place}: its shapes make more than the limit of {MAX_PARAMETERS:,} parameters.")
+    try:
+        model = language_model_from_config(keys, name=name, source=source, place=place)
+    except UnlistedArchitectureError:
+        model = language_model_from_transformers(keys, name=name, source=source, place=place)
     return with_config_formats(model, keys, place, config.parent if config.name == "config.json" else None)

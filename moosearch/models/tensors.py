@@ -37,6 +37,18 @@ def purpose_of(role: str) -> Purpose:
     return from_plain(Purpose, read_package_data(__package__, "roles.yaml").get(role, unlisted))
 
 
+def is_listed_role(role: str) -> bool:
+    return role in read_package_data(__package__, "roles.yaml")
+
+
+@cache
+def running_place(role: str) -> tuple[bool, bool, int, str]:
+    """Sorts the matrices of a block as they run: the mixer's before the MLP's, and its output last."""
+    listed, purpose = list(read_package_data(__package__, "roles.yaml")), purpose_of(role)
+    is_mlp = purpose.part == "feed_forward"
+    return is_mlp, purpose.is_last and not is_mlp, listed.index(role) if role in listed else len(listed), role
+
+
 @dataclass(frozen=True)
 class TensorShape:
     """One weight matrix, or one for each expert. Tensors of equal shape cost the same."""

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import moosearch as ms
 from moosearch.inputs.schema import from_plain, to_plain
+from moosearch.models.architectures.table import architectures
 from moosearch.models.language import MAX_BLOCKS, LanguageModel
 from moosearch.models.load import load_language_model, load_language_models
-from moosearch.models.readers.architectures import architectures
-from moosearch.models.readers.config import read_hyperparameters
+from moosearch.models.readers.config import language_model_from_config
 
 SMALL = {
     "model_type": "llama",
@@ -189,7 +189,7 @@ def test_two_models_cannot_share_a_name(saved):
     [
         ({"hidden_size": None}, '"hidden_size" is missing'),
         ({"model_type": None}, '"model_type" is missing'),
-        ({"model_type": "mamba"}, 'architecture "mamba" is not modelled'),
+        ({"architectures": ["LlamaForMaskedLM"]}, "is an encoder"),
         ({"layer_types": ["full_attention", "linear_attention", "full_attention"]}, '"linear_attention"'),
         ({"layer_types": ["full_attention"]}, "has 1 entries"),
         ({"layer_types": ["sliding_attention"] * 3}, '"sliding_window" is missing'),
@@ -254,11 +254,12 @@ def test_a_bad_name_gets_a_message(cli, name, cause):
 )
 def test_any_value_of_any_key_gives_a_model_or_a_message(architecture, key, value):
     try:
-        sizes = read_hyperparameters(SMALL | {"model_type": architecture} | {key: value}, "config.json")
+        config = SMALL | {"model_type": architecture} | {key: value}
+        model = language_model_from_config(config, name="m", source="m", place="config.json")
     except ms.InputError as error:
         assert str(error).startswith("config.json: ")
     else:
-        assert min(sizes.hidden, sizes.heads, sizes.kv_heads, sizes.head_dim, sizes.mlp, sizes.blocks) >= 1
+        assert min(shape.parameters for shape in model.tensor_shapes) >= 1
 
 
 def test_a_model_survives_being_stored():
@@ -282,7 +283,11 @@ LATENT |= {"num_key_value_heads": 4, "n_group": 1, "topk_group": 1, "first_k_den
 @pytest.mark.parametrize(
     ("architecture", "keys"),
     [
-        *((name, {}) for name, entry in architectures().items() if not entry.experts),
+        *(
+            (name, {})
+            for name, entry in architectures().items()
+            if not (entry.experts or entry.recurrent or "_v" in name)
+        ),
         ("llama", {"attention_bias": True, "mlp_bias": True, "head_dim": 24}),
         ("qwen3", {"attention_bias": True}),
         ("stablelm", {"use_parallel_residual": True, "use_qkv_bias": True}),

@@ -1,8 +1,8 @@
-# What each weight matrix is for, by its GGUF name. The fields are those of tensors.Purpose.
+# What each weight matrix is for, by its GGUF name and in running order. The fields are those of tensors.Purpose.
 token_embd: {part: ends}
-output: {part: ends}
 # A table of which a token reads a few rows: for each block (Gemma), or for each of its n-grams (Qwen).
 per_layer_token_embd: {part: ends}
+output: {part: ends}
 
 attn_q: {part: mixer}
 attn_k: {part: mixer, is_cached: true}
@@ -22,6 +22,8 @@ attn_output_b: {part: mixer, is_last: true, counts_as: [attn_output]}
 # Sparse attention: the indexer that picks tokens, and the compressors that pool them
 indexer.attn_q_b: &picking {part: mixer, is_replicated: true, counts_as: [attn_q]}
 indexer.attn_qk: *picking
+indexer.q_proj: *picking
+indexer.k_proj: *picking
 indexer.attn_k: *picking
 indexer.proj: *picking
 indexer_compressor_kv: *picking
@@ -50,14 +52,18 @@ shortconv.out_proj: *leaving
 
 ffn_gate: {part: feed_forward, feeds: ffn_down, is_gate: true}
 ffn_up: {part: feed_forward, feeds: ffn_down}
+ffn_gate_up: {part: feed_forward, feeds: ffn_down, is_gate: true, halves: [ffn_gate, ffn_up], counts_as: [ffn_gate, ffn_up]}
 ffn_down: {part: feed_forward, is_last: true}
 # Routed experts
 ffn_gate_exps: {part: feed_forward, feeds: ffn_down_exps, is_gate: true, counts_as: [ffn_gate]}
 ffn_up_exps: {part: feed_forward, feeds: ffn_down_exps, counts_as: [ffn_up]}
+ffn_gate_up_exps: {part: feed_forward, feeds: ffn_down_exps, is_gate: true, counts_as: [ffn_gate, ffn_up]}
 ffn_down_exps: {part: feed_forward, is_last: true, counts_as: [ffn_down]}
 # Shared experts
 ffn_gate_shexp: {part: feed_forward, feeds: ffn_down_shexp, is_gate: true, counts_as: [ffn_gate]}
 ffn_up_shexp: {part: feed_forward, feeds: ffn_down_shexp, counts_as: [ffn_up]}
+ffn_gate_up_shexp: {part: feed_forward, feeds: ffn_down_shexp, is_gate: true, halves: [ffn_gate_shexp, ffn_up_shexp],
+  counts_as: [ffn_gate, ffn_up]}
 ffn_down_shexp: {part: feed_forward, is_last: true, counts_as: [ffn_down]}
 # Into and out of the narrower space in which latent experts work
 ffn_latent_down: &into {part: feed_forward, is_replicated: true, counts_as: [ffn_up]}

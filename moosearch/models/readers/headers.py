@@ -1,184 +1,173 @@
 """A language model from the header of its weights, so that an unlisted architecture gets exact sizes."""
 
-import math
 import re
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from moosearch.errors import InputError
-from moosearch.inputs.documents import read_document
-from moosearch.inputs.names import quoted
-from moosearch.models.language import LanguageModel
-from moosearch.models.readers.architectures import architectures
-from moosearch.models.readers.gguf_file import GgufHeader, read_gguf
-from moosearch.models.readers.header_blocks import Heads, Stored, assemble_model
-from moosearch.models.readers.safetensors_file import read_safetensors
+import numpy as np
 
-_NOT_TEXT = re.compile(r"(^|\.)(vision|visual|audio|multi_modal|mtp)[\w]*\.")
-_BUFFERS = re.compile(r"\.(attn|attention)\.(bias|masked_bias|causal_mask)$|inv_freq$")
-_EMBEDDINGS = ("embed_tokens", "wte", "word_embeddings", "embed_in", "tok_embeddings", "embeddings")
-_HEADS = ("lm_head", "embed_out", "output")
-# Matrices that every engine leaves as they are: routers, position embeddings and small state-space tensors.
-_UNQUANTISED_MODULES = re.compile(
-    r"(^|\.)(gate|router|shared_expert_gate|wpe|embed_positions|conv1d|conv)$|norm"
+from moosearch.errors import InputError
+from moosearch.inputs.documents import read_document, read_package_data
+from moosearch.inputs.names import quoted
+from moosearch.models.architectures.assembly import assemble_model
+from moosearch.models.architectures.keys import Keys, encoder_error, has_towers, text_keys
+from moosearch.models.architectures.layout import BlockLayout, Layout, read_layout, yarn_context
+from moosearch.models.architectures.names import named_weights
+from moosearch.models.architectures.stored import Stored
+from moosearch.models.architectures.weights import rotary_factors
+from moosearch.models.blocks import Attention, Block, LatentAttention
+from moosearch.models.language import MAX_BLOCKS, LanguageModel
+from moosearch.models.readers.gguf_file import GgufHeader, read_gguf
+from moosearch.models.readers.safetensors_file import StoredTensor, read_safetensors
+
+_GGUF_ENDS = ("token_embd", "per_layer_token_embd", "output")
+_UNQUANTISED_ROLES = re.compile(
+    r"ffn_gate_inp|conv1d|\.conv$|norm|ssm_[ad]$|altup|laurel|_ape$|^hc_.*_(fn|inject)$|tid2eid"
 )
-_UNQUANTISED_ROLES = re.compile(r"ffn_gate_inp|position_embd|token_types|conv|norm|ssm_[ad]$")
+# What a quantised checkpoint stores beside its weights.
+_SCALES = re.compile(
+    r"\.(weight_\w+|input_\w*scale|[qkv]_scale|activation_scale|scales|qzeros|g_idx|SCB)$|_proj_scales?(_inv)?$"
+)
 # These store their matrices with the input first.
 _INPUT_FIRST = ("gpt2",)
-# Files of these architectures leave the pattern out: every nth block attends to the whole context.
-_WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gpt-oss": 2, "cohere2": 4}
-_MODEL_TYPES = {"gemma3": "gemma3_text", "gpt-oss": "gpt_oss", "gptneox": "gpt_neox", "qwen3moe": "qwen3_moe"}
-
-
-@dataclass(frozen=True)
-class _Settings:
-    """The few whole numbers that shapes do not give."""
-
-    values: Mapping[str, Any]
-    place: str
-
-    def count(self, *keys: str, default: int | None = None, block: int = 0) -> int:
-        key = next((key for key in keys if self.values.get(key) is not None), None)
-        if key is None:
-            if default is None:
-                raise InputError(f'{self.place}: the key "{keys[0]}" is missing.')
-            return default
-        value = self.values[key]
-        value = value[block] if isinstance(value, list) and block < len(value) else value
-        if type(value) is not int or value < 0:
-            raise InputError(f'{self.place}: "{key}" must be a whole number, not {quoted(value)}.')
-        return value
 
 
 def language_model_from_gguf(path: Path, header: GgufHeader | None = None) -> LanguageModel:
     """The model in a GGUF file, whatever formats its tensors are in."""
-    header = header or read_gguf(path)
+    header, place = header or read_gguf(path), str(path)
     architecture = str(header.metadata.get("general.architecture"))
+    known = read_package_data(__package__, "gguf_architectures.yaml").get(architecture, {})
     values = {key.removeprefix(f"{architecture}."): value for key, value in header.metadata.items()}
-    settings = _Settings(values, str(path))
-    stored, buffer_values = [], 0
-    for key, tensor in header.tensors.items():
-        name = key.removesuffix(".weight")
-        found = re.fullmatch(r"blk\.(\d+)\.(.+)", name)
-        block, role = (int(found[1]), found[2]) if found else (None, name)
-        if role.startswith(("rope_", "exp_probs_b")):
-            buffer_values += math.prod(tensor.shape)
-            continue
-        is_matrix = name != key and len(tensor.shape) in (2, 3) and not _UNQUANTISED_ROLES.search(role)
-        stored.append(Stored(role, name, block, tensor.shape, is_matrix))
-
-    def attention(block: int) -> Heads:
-        heads = settings.count("attention.head_count", block=block)
-        pattern = values.get("attention.sliding_window_pattern", _WINDOW_PERIODS.get(architecture))
-        if isinstance(pattern, list):
-            slides = any(pattern[block : block + 1])
-        else:
-            slides = type(pattern) is int and pattern > 0 and (block + 1) % pattern > 0
-        window = settings.count("attention.sliding_window", default=0) if slides else 0
-        return Heads(heads, settings.count("attention.head_count_kv", default=heads, block=block), window)
-
-    model = assemble_model(
-        stored,
-        attention,
-        path=path,
-        architecture=_MODEL_TYPES.get(architecture, architecture),
-        max_context=settings.count("context_length"),
-        active_experts=settings.count("expert_used_count", default=0),
+    keys = Keys(known.get("defaults", {}) | values, place)
+    if not keys.flag("attention.causal", default=not known.get("is_encoder")):
+        raise encoder_error(place, architecture)
+    stored = [_gguf_weight(key, tensor.shape) for key, tensor in header.tensors.items()]
+    numbers = [entry.block for entry in stored if entry.block is not None]
+    if max(numbers, default=0) >= MAX_BLOCKS:
+        raise keys.error(f"more than the limit of {MAX_BLOCKS:,} blocks.")
+    # The last blocks may be a speculative head, which llama.cpp does not load unasked.
+    blocks = keys.count("block_count", max(numbers, default=0) + 1, most=MAX_BLOCKS)
+    blocks -= keys.count("nextn_predict_layers", 0, least=0, most=blocks - 1)
+    context = yarn_context(
+        keys.count("context_length"),
+        keys.get("rope.scaling.type"),
+        keys.factor("rope.scaling.factor") if keys.get("rope.scaling.type") == "yarn" else 1.0,
+        keys.count("rope.scaling.original_context_length", 0, least=0),
     )
-    return replace(model, buffer_values=buffer_values)
+    layout = Layout(
+        architecture=known.get("model_type", architecture),
+        max_context=context,
+        blocks=[_gguf_block(keys, index, blocks, context) for index in range(blocks)],
+        active_experts=keys.of_block(blocks - 1, "expert_used_count").count("expert_used_count", 0, least=0),
+    )
+    loaded = (entry for entry in stored if (entry.block or 0) < blocks)
+    model = assemble_model(loaded, layout, name=path.stem, source=str(path.absolute()), place=place)
+    return replace(model, blocks=tuple(map(_as_llama_cpp_caches, model.blocks)))
+
+
+def _gguf_weight(key: str, shape: tuple[int, ...]) -> Stored:
+    name = key.removesuffix(".weight")
+    if not (found := re.fullmatch(r"blk\.(\d{1,9})\.(.+)", name)):
+        return Stored(name, name, None, shape, name in _GGUF_ENDS and len(shape) == 2)
+    is_matrix = name != key and len(shape) in (2, 3) and not _UNQUANTISED_ROLES.search(found[2])
+    return Stored(found[2], name, int(found[1]), shape, is_matrix)
+
+
+def _gguf_block(keys: Keys, index: int, blocks: int, context: int) -> BlockLayout:
+    own = keys.of_block(index, "attention.head_count", "attention.head_count_kv", "attention.compress_ratios")
+
+    def count(key: str, default: int = 0) -> int:
+        return own.count(key, default, least=0)
+
+    pattern = keys.get("attention.sliding_window_pattern")
+    if isinstance(pattern, list):
+        slides = any(pattern[index : index + 1])
+    elif type(pattern) is int:
+        # Every nth block attends to the whole context, and with 0 none does.
+        slides = pattern == 0 or (index + (not keys.get("starts_whole"))) % pattern > 0
+    else:
+        slides = False
+    window = count("attention.sliding_window") if slides else 0
+    return BlockLayout(
+        heads=count("attention.head_count"),
+        kv_heads=count("attention.head_count_kv", count("attention.head_count")),
+        window=window if window < context else 0,
+        shares_cache=index >= blocks - count("attention.shared_kv_layers"),
+        picked_entries=count("attention.indexer.top_k"),
+        pooled_tokens=count("attention.compress_ratios") or count("attention.indexer.kpool") or 1,
+        state_size=count("ssm.state_size"),
+        ngram_size=count("ple.ngram_size", 1),
+    )
+
+
+def _as_llama_cpp_caches(block: Block) -> Block:
+    """An older file keeps latent attention's expansion whole. llama.cpp then caches whole keys and values."""
+    mixer = block.mixer
+    if not isinstance(mixer, LatentAttention) or all(shape.role != "attn_kv_b" for shape in mixer.tensors):
+        return block
+    whole = vars(mixer) | {"kv_values_per_token": mixer.heads * (mixer.key_dim + mixer.value_dim)}
+    return replace(block, mixer=Attention(**whole | {"kind": "attention"}))
 
 
 def language_model_from_safetensors(path: Path) -> LanguageModel:
-    """The text model of a checkpoint. Its ``config.json`` need only give the heads and the context."""
-    tensors = read_safetensors(path)
-    config_path = (path if path.is_dir() else path.parent) / "config.json"
+    """The text model of a checkpoint. Its ``config.json`` need only give what `Layout` holds."""
+    tensors, folder = read_safetensors(path), path if path.is_dir() else path.parent
+    config_path = folder / "config.json"
     if not config_path.is_file():
         raise InputError(f"{path}: its config.json must lie beside it, for the heads and the context length.")
+    is_standard = path.is_dir() or re.fullmatch(r"model(-\d+-of-\d+)?\.safetensors", path.name)
     if not path.is_dir() and re.search(r"-\d+-of-\d+$", path.stem):
-        tensors = read_safetensors(path.parent)
-    config = read_document(config_path).mapping()
-    architecture = str(config.get("model_type", "unknown"))
-    if "quantization_config" in config:
-        raise InputError(f"{path}: its weights are already quantised. Use the 16-bit checkpoint.")
-    if config.get("is_encoder_decoder"):
-        raise InputError(f"{path}: {quoted(architecture)} has an encoder. Only decoders are modelled.")
-    values = config | (config["text_config"] if isinstance(config.get("text_config"), dict) else {})
-    settings = _Settings(values, str(config_path))
-    stored = [
-        entry
-        for key, tensor in tensors.items()
-        if not _NOT_TEXT.search(key) and not _BUFFERS.search(key)
-        for entry in _stored(key, tensor.shape, architecture in _INPUT_FIRST)
-        if not (entry.role == "output" and values.get("tie_word_embeddings"))
-    ]
+        tensors = read_safetensors(folder)
+    config = read_document(config_path, allow_infinity=True).mapping()
+    keys = text_keys(config, str(config_path))
+    shapes = dict(_logical_shapes(tensors))
+    if keys.model_type in _INPUT_FIRST:
+        shapes = {key: shape[::-1] if ".c_" in key else shape for key, shape in shapes.items()}
+    stored = named_weights(shapes, keys)
+    if keys.get("multi_query"):
+        keys = keys.overridden({"num_key_value_heads": 1})
+    found = max((entry.block for entry in stored if entry.block is not None), default=0) + 1
+    layout = read_layout(keys, has_towers=has_towers(config), blocks=found)
+    # Blocks past the config's number are a speculative head.
+    stored = [entry for entry in stored if (entry.block or 0) < len(layout.blocks)] + rotary_factors(keys)
+    name = folder.resolve().name if is_standard else path.stem
+    return assemble_model(stored, layout, name=name, source=str(path.absolute()), place=str(path))
 
-    def attention(block: int) -> Heads:
-        heads = settings.count("num_attention_heads", "n_head", "n_heads", "num_heads")
-        kinds = values.get("layer_types")
-        slides = isinstance(kinds, list) and kinds[block : block + 1] == ["sliding_attention"]
-        shared = 1 if values.get("multi_query") else heads
-        kv_heads = settings.count("num_key_value_heads", default=shared)
-        return Heads(heads, kv_heads, settings.count("sliding_window", default=0) if slides else 0)
 
-    return assemble_model(
-        _stack_experts(stored),
-        attention,
-        path=path,
-        architecture=architecture,
-        max_context=settings.count("max_position_embeddings", "n_positions", "max_seq_len", "seq_length"),
-        active_experts=settings.count("num_experts_per_tok", "experts_per_token", default=0),
+def _logical_shapes(tensors: Mapping[str, StoredTensor]) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Each weight's name and shape as they were before any quantising packed it."""
+    for key, tensor in tensors.items():
+        module, _, last = key.rpartition(".")
+        shape = tensor.shape
+        if last in ("weight_packed", "qweight") or (last == "weight" and tensor.dtype == "U8"):
+            yield f"{module}.weight", _unpacked(module, tensor, tensors)
+        elif key.endswith("_proj_blocks") and len(shape) == 4:
+            # MXFP4 as gpt-oss stores it: [expert, output, group, two values a byte].
+            yield key.removesuffix("_blocks"), (*shape[:2], 2 * shape[2] * shape[3])
+        elif not _SCALES.search(key):
+            yield key, shape
+
+
+def _unpacked(module: str, tensor: StoredTensor, tensors: Mapping[str, StoredTensor]) -> tuple[int, ...]:
+    def beside(name: str, dimensions: int) -> Any:
+        found = tensors.get(f"{module}.{name}")
+        return found if found and len(found.shape) == dimensions and all(found.shape) else None
+
+    if len(tensor.shape) == 2:
+        rows, columns = tensor.shape
+        if (stated := beside("weight_shape", 1)) and stated.dtype in ("I32", "I64"):
+            numbers = np.fromfile(stated.path, f"<i{int(stated.dtype[1:]) // 8}", 2, offset=stated.offset)
+            if len(numbers) == 2 and numbers.min() > 0:
+                return tuple(numbers.tolist())
+        if tensor.dtype == "U8" and beside("weight_scale", 2):
+            return rows, 2 * columns
+        if (scales := beside("scales", 2)) and (zeros := beside("qzeros", 2)):
+            # AWQ packs the outputs, and GPTQ the inputs. Both pack their zero points as tightly.
+            outputs = scales.shape[1]
+            return outputs, rows if columns != outputs else rows * outputs // zeros.shape[1]
+    raise InputError(
+        f"{tensor.path}: the shape of the packed weight {quoted(module)} cannot be told. "
+        "Use the 16-bit checkpoint."
     )
-
-
-def _stored(key: str, shape: tuple[int, ...], is_input_first: bool) -> list[Stored]:
-    module = key.removesuffix(".weight")
-    found = re.fullmatch(r"(?:.*?\.)??(\d+)\.(.+)", module)
-    is_matrix = module != key and len(shape) == 2 and not _UNQUANTISED_MODULES.search(module)
-    if not found:
-        last = module.rpartition(".")[2]
-        role = "token_embd" if last in _EMBEDDINGS else "output" if last in _HEADS else last
-        return [Stored(role, module, None, shape, is_matrix)]
-    block, inner = int(found[1]), re.sub(r"\.\d+\.", ".*.", found[2])
-    if len(shape) == 3 and inner.endswith("experts.gate_up_proj"):
-        half = (shape[0], shape[1] // 2, shape[2])
-        return [Stored(role, module, block, half, True) for role in ("ffn_gate_exps", "ffn_up_exps")]
-    if len(shape) == 3 and inner.endswith("experts.down_proj"):
-        return [Stored("ffn_down_exps", module, block, shape, True)]
-    module = module.removesuffix(found[2]) + inner
-    return [Stored(_role(inner), module, block, shape[::-1] if is_input_first else shape, is_matrix)]
-
-
-def _role(inner: str) -> str:
-    """The GGUF name of a block's module where it is known, and else one made from the module's own."""
-    if inner.endswith(".bias"):
-        return f"{_role(inner.removesuffix('.bias'))}.bias"
-    known = _known_roles()
-    parent, _, last = inner.rpartition(".")
-    group = "ffn" if re.search(r"mlp|ffn|feed_forward|moe", parent) else "attn" if "att" in parent else None
-    by_last_name = known.get(f"{group}:{last}") if "." not in parent else None
-    return known.get(inner) or by_last_name or "_".join(filter(None, [group, *re.findall(r"\w+", inner)]))
-
-
-@cache
-def _known_roles() -> dict[str, str]:
-    roles = {"attn:o_proj": "attn_output", "ffn:fc_in": "ffn_up", "ffn:fc_out": "ffn_down"}
-    for architecture in architectures().values():
-        for role, module in {**architecture.attention, **architecture.mlp, **architecture.experts}.items():
-            roles.setdefault(module, role)
-            if module.count(".") < 2:
-                roles.setdefault(f"{role.partition('_')[0]}:{module.rpartition('.')[2]}", role)
-    return roles
-
-
-def _stack_experts(stored: list[Stored]) -> list[Stored]:
-    groups = defaultdict(list)
-    for entry in stored:
-        groups[entry.module, entry.role].append(entry)
-    return [
-        replace(first, shape=(1 + len(rest), *first.shape)) if rest else first
-        for first, *rest in groups.values()
-    ]

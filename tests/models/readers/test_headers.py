@@ -106,10 +106,12 @@ def test_experts_are_stacked_and_their_router_is_not_quantised(tmp_path):
     assert model.blocks[0].unquantized_parameters == 64 + 4 * 64
 
 
-def test_a_state_space_block_holds_no_kv_cache(tmp_path):
+def test_a_state_space_block_holds_a_state_and_no_kv_cache(tmp_path):
     mixer = {"mixer.in_proj.weight": (128, 64), "mixer.conv1d.weight": (64, 1, 4), "mixer.A_log": (64, 16)}
+    mixer |= {"mixer.x_proj.weight": (36, 64), "mixer.out_proj.weight": (64, 64)}
     model = language_model_from_safetensors(checkpoint(tmp_path, ENDS | blocks(mixer | MLP, ATTENTION | MLP)))
     assert [block.mixer.kv_values_per_token for block in model.blocks] == [0, 64]
+    assert model.state_elements_per_sequence == 64 * 16 + 64 * 3
 
 
 @pytest.mark.parametrize(
@@ -122,7 +124,9 @@ def test_a_state_space_block_holds_no_kv_cache(tmp_path):
         ),
         (ENDS, {}, '"novel" is not modelled'),
         (ENDS | blocks(ATTENTION), {"num_attention_heads": None}, "num_attention_heads"),
-        (ENDS | blocks(ATTENTION), {"quantization_config": {}}, "already quantised"),
+        (ENDS | blocks(ATTENTION | {"time_mix.key.weight": (64, 64)}), {}, "the state of block 0"),
+        (ENDS | blocks(ATTENTION | MLP), {"num_experts": 8}, "which weights are theirs"),
+        (ENDS | blocks(ATTENTION | {"mlp.fc_in.qweight": (8, 64)}), {}, "packed weight"),
     ],
 )
 def test_what_shapes_cannot_tell_is_refused(tmp_path, shapes, config, cause):
