@@ -287,8 +287,9 @@ class Engine:
         parts = tensor_parallel if shape.is_split_by_input else 1
         if not self.whole_groups or not fmt.group or shape.columns % (fmt.group * parts) == 0:
             return None
-        # A matrix that is not cut may end in a short block.
-        if self._is_padded(shape, fmt) or (fmt.group_rows > 1 and parts == 1):
+        # A matrix that is not cut may end in a short block, unless that is where gate and up are joined.
+        may_end_short = fmt.group_rows > 1 and parts == 1 and not (shape.is_mlp and shape.is_split_by_input)
+        if may_end_short or self._is_padded(shape, fmt):
             return None
         cut = f"split over {parts} devices " if parts > 1 else ""
         return (

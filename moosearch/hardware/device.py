@@ -27,6 +27,9 @@ _HBM_ARCHITECTURES = (
     "gfx942",
     "gfx950",
 )
+#: What one NVLink carries in each direction from Volta to Hopper, and on the architectures where it differs.
+NVLINK_GB_S = 25.0
+_OTHER_NVLINK_GB_S = {"sm60": 20.0, "sm86": 14.0625, "sm100": 50.0, "sm103": 50.0}
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,11 @@ class Device:
         """NVIDIA's number for the architecture, such as 8.9. None if it is unknown or another vendor's."""
         found = re.fullmatch(r"sm(\d+)", self.architecture)
         return int(found[1]) / 10 if found else None
+
+    @property
+    def nvlink_gb_s(self) -> float:
+        """One NVLink's rate in one direction. ``nvidia-smi topo -m`` only counts the links."""
+        return _OTHER_NVLINK_GB_S.get(self.architecture, NVLINK_GB_S)
 
     @property
     def memory_kind(self) -> str:

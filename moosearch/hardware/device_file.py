@@ -7,7 +7,8 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from moosearch.errors import InputError
 from moosearch.hardware.device import Device, DeviceLink, Vendor
-from moosearch.inputs.documents import read_document
+from moosearch.hardware.plausible import check_architecture, check_figures
+from moosearch.inputs.documents import read_document, read_package_data
 from moosearch.inputs.names import match, quoted, slug
 from moosearch.inputs.schema import Count, Positive, Schema, Text, validate, validate_document
 from moosearch.inputs.text import PathLike
@@ -16,7 +17,7 @@ MAX_DEVICES_IN_FILE = 1000
 
 _WITHOUT_INT8_UNITS = ("sm60", "sm61", "sm70")
 
-#: Wide enough for a microcontroller or a wafer, and narrow enough to catch bytes typed for gigabytes.
+#: Wide enough for any figure of a device or a link. `check_figures` knows what each is likely to be.
 Figure = Annotated[Positive, Field(ge=1e-6, le=1e7)]
 
 
@@ -59,10 +60,13 @@ class DeviceKeys(Schema):
     @field_validator("architecture")
     @classmethod
     def _plain_architecture(cls, value: str) -> str:
-        return re.sub(r"^sm[_ ]?(\d+)\.?(\d)a?$", r"sm\1\2", value.lower())
+        return re.sub(r"^(?:sm[_ ]?)?(\d+)\.?(\d)[af]?$", r"sm\1\2", value.lower())
 
     @model_validator(mode="after")
     def _consistent(self) -> "DeviceKeys":
+        check_figures(self.vendor, self.model_dump())
+        if self.architecture:
+            check_architecture(self.vendor, self.architecture)
         if (self.visible_gib or 0) > self.memory_gib:
             raise InputError("visible_gib cannot be more than memory_gib.", "visible_gib")
         if (self.idle_w or 0) > self.tdp_w:
@@ -75,6 +79,7 @@ class DeviceKeys(Schema):
         shared = (
             self.vendor in ("apple", "qualcomm", "cpu") if self.shared_memory is None else self.shared_memory
         )
+        built_in = read_package_data(__package__, "devices.yaml")
         defaults: dict[str, Any] = {
             "id": self.name,
             "short_name": slug(self.name),
@@ -84,6 +89,7 @@ class DeviceKeys(Schema):
             "bf16": self.architecture not in (*_WITHOUT_INT8_UNITS, "sm75"),
             "flat_price": self.purchase_usd is None,
             "source": "given by the user",
+            "is_namesake": self.name in built_in["devices"] | built_in["unlisted"],
         }
         if self.vendor == "nvidia" and self.architecture not in _WITHOUT_INT8_UNITS:
             # The least that any of its tensor cores since Turing reach; GeForce cards reach twice as much.

@@ -139,7 +139,7 @@ def _engines() -> list[Row]:
             "name": engine.name,
             "summary": engine.summary,
             "vendors": list(engine.vendors),
-            "precisions": list(engine.formats),
+            "precisions": [fmt.name for fmt in engine.built_formats(imatrix=True)],
             "presets": preset_names(engine),
             "pruning": list(engine.pruning),
             "kv_cache": list(engine.kv_bits),

@@ -54,7 +54,9 @@ def test_bits_a_weight_equal_those_that_llama_cpp_publishes(shared):
     }
     assert len(published) == 21
     for preset, bits in published.items():
-        size = stored_bytes("llama-3.1-8b", preset, imatrix=preset == "Q2_K_S")
+        size = stored_bytes(
+            "llama-3.1-8b", preset, imatrix=preset not in preset_names(LLAMA_CPP, imatrix=False)
+        )
         assert round(8 * size / 8_030_261_248, 4) == bits, preset
 
 

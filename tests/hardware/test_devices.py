@@ -13,6 +13,7 @@ from moosearch.hardware.catalogue import (
     resolve_hardware,
 )
 from moosearch.hardware.device import GIB, Device
+from moosearch.hardware.plausible import check_architecture, check_figures
 from moosearch.hardware.pricing import Pricing, PricingKeys, choose_pricing
 from moosearch.inputs.schema import from_plain, to_plain, validate
 
@@ -86,18 +87,22 @@ def test_figures_equal_the_reference(shared):
         "bandwidth_gb_s",
         "fp16_tflops",
         "fp8_tflops",
+        "fp4_tflops",
         "int8_tops",
         "tdp_w",
         "usd_per_hour",
         "purchase_usd",
     )
-    for name in ("devices", "more_devices"):
+    for name in ("devices", "more_devices", "recent_devices"):
         for row in csv.DictReader((shared / "hardware" / f"{name}.csv").read_text().splitlines()):
             if row["purchase_usd"]:
                 device = resolve_device(row["id"])
                 assert device in groups()["all"]
                 for column in set(columns) & set(row):
-                    assert getattr(device, column) == (float(row[column]) if row[column] else None)
+                    # Missing rates may be derived, and two Macs keep the whole computer's power.
+                    is_own = "derived" in device.source if not row[column] else "whole" in device.notes
+                    if not (is_own and column in ("fp8_tflops", "fp4_tflops", "int8_tops", "tdp_w")):
+                        assert getattr(device, column) == (float(row[column]) if row[column] else None)
 
 
 def test_a_typo_gets_the_nearest_name():
@@ -152,12 +157,26 @@ def test_a_file_can_list_devices_and_keys_can_be_inline(card):
         (CARD + "usd_per_hour: 0\n", "usd_per_hour"),
         (CARD + "visible_gib: 30\n", "cannot be more than memory_gib"),
         (CARD + "link: nvlink\n", "needs link_gb_s"),
+        (CARD.replace("24", "24564"), "line 3: .*If that is MiB, write 23.988"),
+        (CARD.replace("768", "1.008"), "line 4: .*If that is TB/s, write 1008"),
+        (CARD.replace("111", "165200"), "line 5: .*If that is GFLOPS, write 165.2"),
+        (CARD.replace("111", "12740"), "If that is GFLOPS, write 12.74"),
+        (CARD.replace("230", "0.45"), "line 6: .*If that is kW, write 450"),
+        (CARD + "architecture: Ada Lovelace\n", "line 7: .*write sm89"),
+        (CARD + "architecture: gfx1100\n", "a compute capability"),
+        (CARD.replace("nvidia", "amd") + "architecture: RDNA4\n", "write gfx1200 or gfx1201"),
         ("", "found nothing"),
     ],
 )
 def test_bad_files(card, text, message):
     with pytest.raises(InputError, match=message):
         resolve_hardware(card(text))
+
+
+def test_every_built_in_device_would_pass_as_a_users_own():
+    for device in catalogue().values():
+        check_figures(device.vendor, vars(device))
+        check_architecture(device.vendor, device.architecture)
 
 
 def test_two_devices_cannot_share_a_name(card):

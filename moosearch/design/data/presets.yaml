@@ -17,6 +17,7 @@ ggml:
   ragged_head: Q8_0
   shared:
     - {tensors: head, use: Q6_K, from: [Q5_1, Q5_K, Q5_0, Q4_1, Q4_K, Q4_0, IQ4_NL, IQ4_XS, Q3_K, IQ3_S, Q2_K]}
+    - {tensors: head, use: Q5_K, from: [IQ3_XXS]}
     - {tensors: head, use: Q8_0, when: falcon}
     - {tensors: value, use: Q5_K, when: 70b, from: [Q3_K, Q4_K]}
     - {tensors: value, use: Q8_0, when: 8_experts}
@@ -109,7 +110,6 @@ ggml:
       base: IQ3_XXS
       needs_imatrix: true
       rules:
-        - {tensors: head, use: Q5_K}
         - {tensors: embedding, use: IQ3_S}
         - *shared_values
         - {tensors: key, use: IQ2_S}

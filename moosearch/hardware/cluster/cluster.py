@@ -8,7 +8,7 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.hardware.cluster.links import NO_LINK, Link, LinkBehaviour, fitted_behaviours
-from moosearch.hardware.device import Device, DeviceLink
+from moosearch.hardware.device import NVLINK_GB_S, Device, DeviceLink
 
 NetworkKind = Literal["fully-connected", "fat-tree", "torus", "none"]
 #: The kind of link between two devices of a node, and its GB/s in one direction.
@@ -75,6 +75,8 @@ class Cluster:
     device: Device | None = None
     name: str = "cluster"
     behaviours: tuple[LinkBehaviour, ...] = field(default_factory=fitted_behaviours)
+    #: The rate at which `pairs` counts one NVLink.
+    nvlink_gb_s: float = NVLINK_GB_S
 
     @property
     def size(self) -> int:
@@ -95,8 +97,10 @@ class Cluster:
             link_gb_s = device.pair_gb_s
         else:
             link_gb_s = min(device.link_gb_s, (device.pair_gb_s or math.inf) * max(ranks_in_node - 1, 1))
+        gain = device.nvlink_gb_s / self.nvlink_gb_s
         pairs = tuple(
-            tuple((kind, pcie_gb_s if kind == "pcie" else gb_s) for kind, gb_s in row) for row in self.pairs
+            tuple((kind, pcie_gb_s if kind == "pcie" else gain * gb_s) for kind, gb_s in row)
+            for row in self.pairs
         )
         return replace(
             self,
@@ -106,6 +110,7 @@ class Cluster:
             pcie_gb_s=pcie_gb_s,
             pairs=pairs if device.dies == 1 else (),
             device=device.die,
+            nvlink_gb_s=device.nvlink_gb_s,
         )
 
     def behaviour(self, kind: str) -> LinkBehaviour:

@@ -4,10 +4,9 @@ import re
 
 from moosearch.errors import InputError
 from moosearch.hardware.cluster.cluster import PairLink
+from moosearch.hardware.device import NVLINK_GB_S
 from moosearch.inputs.names import quoted
 
-#: One NVLink carries this much in each direction, from Volta to Hopper.
-NVLINK_GB_S = 25.0
 MAX_GPUS = 128
 
 #: Paths over PCIe, from one switch to across CPU sockets. Older drivers wrote SOC for SYS.
@@ -21,6 +20,8 @@ def is_topology_matrix(text: str) -> bool:
 
 def parse_topology_matrix(text: str, source: str, pcie_gb_s: float) -> tuple[tuple[PairLink, ...], ...]:
     """The link between each two GPUs. Network cards, affinities and whatever follows are passed over.
+
+    Each NVLink has the usual rate until `Cluster.built_of` knows the device.
 
     >>> parse_topology_matrix("GPU0 GPU1\\nGPU0 X NV4\\nGPU1 NV4 X", "example", 32)[0][1]
     ('nvlink', 100.0)
