@@ -1,11 +1,10 @@
 """Searching again for one need, from designs that are already known."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from moosearch.arrays import Floats
+from moosearch.arrays import Floats, Genes
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance, Budget
 from moosearch.search.evaluator import Evaluator, Memory, RememberingEvaluator
@@ -19,6 +18,9 @@ from moosearch.search.workers import Workers
 DEFAULT_BUDGET = {False: Budget(evaluations=24_000), True: Budget(seconds=2.0, evaluations=2000)}
 
 _GAP_NOT_WORTH_SEARCHING = 0.005
+# One round finds the best deployment among those that tie, and the next its best load.
+_ROUNDS_OF_VARIANTS = 2
+_MISSED_CONDITION = 1e9
 _IDLE_GENERATIONS_BEFORE_GIVING_UP = 50
 
 
@@ -37,40 +39,73 @@ class Answer:
         return bool(self.design.violation[0] <= 0)
 
 
+class NeedEvaluator:
+    """Judges designs by one need. One that misses a condition is as far from it as can be."""
+
+    def __init__(self, evaluator: Evaluator, need: Need) -> None:
+        self.problem, self._evaluator, self._conditions = evaluator.problem, evaluator, need.conditions
+
+    def __call__(self, genes: Genes, allowance: Allowance | None = None) -> Batch:
+        return self._conditioned(self._evaluator(genes, allowance))
+
+    def judge(self, designs: Batch) -> Batch:
+        return self._conditioned(self._evaluator.judge(designs.genes, designs.values))
+
+    def _conditioned(self, batch: Batch) -> Batch:
+        if not self._conditions or not len(batch):
+            return batch
+        misses = ~self.problem.matches(batch.genes, self._conditions)
+        return replace(batch, violation=batch.violation + _MISSED_CONDITION * misses)
+
+
 class Focus:
     """Answers needs on one problem. ``known`` are evaluated designs, such as a run's front."""
 
     def __init__(self, problem: Problem, known: Batch, memory: Memory | None = None) -> None:
-        self.problem = problem
+        self.problem, self.known = problem, known
         self._memory = memory or Memory()
-        self.known = known
-        if not problem.expensive:
-            baselines = (Evaluator(problem)(np.atleast_2d(genes)) for _, genes in problem.baselines())
-            self.known = Batch.concatenate([known, *(batch[batch.values[:, -1] <= 0] for batch in baselines)])
 
-    def answer(self, need: Need, budget: Budget | None = None) -> Answer:
-        if need.metric.loss:
-            need = replace(need, metric=self.problem.metrics[need.metric.loss], maximize=not need.maximize)
-        evaluator = self._evaluator(Metric(need.metric.name, maximize=need.maximize), need.limits)
-        bound = self.problem.bound(need)
-        pool = evaluator.judge(self.known.genes, self.known.values)
+    def answer(self, need: Need, budget: Budget | None = None, *, roughly: bool = False) -> Answer:
+        """``roughly`` leaves out the search that follows where the bound leaves a gap."""
+        need = self.on_loss(need)
+        evaluator, bound = self.evaluator(need), self.problem.bound(need)
+        pool = Batch.concatenate([evaluator.judge(self.known), *(own for _, own in self.baselines(need))])
         if bound is not None:
             pool = Batch.concatenate([pool, evaluator(bound.candidates)])
         if not len(pool):
             pool = evaluator(np.zeros((1, self.problem.n_var), dtype=int))
         is_impossible = bound is not None and bound.impossible and not (pool.violation <= 0).any()
         gap = self._gap(pool.best(), need, bound)
-        if not is_impossible and (gap is None or gap > _GAP_NOT_WORTH_SEARCHING):
+        if not is_impossible and (gap is None or (gap > _GAP_NOT_WORTH_SEARCHING and not roughly)):
             pool = _evolve(pool, evaluator, Allowance(budget or DEFAULT_BUDGET[self.problem.expensive]))
-        design = self._best_of_equals(pool, evaluator)
+        for _ in range(0 if roughly or self.problem.expensive else _ROUNDS_OF_VARIANTS):
+            if (best := self.best_of_equals(pool)).violation[0] <= 0:
+                pool = Batch.concatenate([pool, evaluator(self.problem.variants(best.genes[0]))])
+        design = self.best_of_equals(pool)
         return Answer(design, self._gap(design, need, bound), need.metric, is_impossible)
+
+    def on_loss(self, need: Need) -> Need:
+        """The same need in the metric in which gaps are measured: KL, say, in place of accuracy."""
+        if not need.metric.loss:
+            return need
+        return replace(need, metric=self.problem.metrics[need.metric.loss], maximize=not need.maximize)
+
+    def baselines(self, need: Need) -> list[tuple[str, Batch]]:
+        """Each baseline's designs that can run, judged for ``need``."""
+        if self.problem.expensive:
+            return []
+        evaluator = self.evaluator(need)
+        batches = (
+            (label, evaluator(np.atleast_2d(genes))) for label, genes in self.problem.baselines_for(need)
+        )
+        return [(label, batch[batch.values[:, -1] <= 0]) for label, batch in batches]
 
     def nearest_miss(self, need: Need) -> tuple[Limit, Batch] | None:
         """For an unmet need: the limit that is missed by least while the others hold, and that design."""
         misses = []
         for limit in need.limits:
             others = tuple(other for other in need.limits if other is not limit)
-            answer = self.answer(Need(limit.metric, not limit.is_upper, others))
+            answer = self.answer(Need(limit.metric, not limit.is_upper, others, need.conditions))
             if answer.is_met:
                 value = self.value(answer.design, limit.metric)
                 misses.append((float(limit.excess(value)[0]), limit, answer.design))
@@ -79,10 +114,13 @@ class Focus:
     def value(self, designs: Batch, metric: Metric) -> Floats:
         return designs.values[:, list(self.problem.metrics).index(metric.name)]
 
-    def _evaluator(self, objective: Metric, limits: Sequence[Limit]) -> Evaluator:
+    def evaluator(self, need: Need) -> "NeedEvaluator":
+        objectives = [Metric(need.metric.name, maximize=need.maximize)]
         if self.problem.expensive:
-            return RememberingEvaluator(self.problem, self._memory, Workers(), [objective], limits)
-        return Evaluator(self.problem, [objective], limits)
+            return NeedEvaluator(
+                RememberingEvaluator(self.problem, self._memory, Workers(), objectives, need.limits), need
+            )
+        return NeedEvaluator(Evaluator(self.problem, objectives, need.limits), need)
 
     def _gap(self, design: Batch, need: Need, bound: Bound | None) -> float | None:
         if bound is None or not np.isfinite(bound.value) or design.violation[0] > 0:
@@ -93,20 +131,17 @@ class Focus:
             return 0.0
         return shortfall / abs(value) if value and np.isfinite(value) else None
 
-    def _best_of_equals(self, pool: Batch, evaluator: Evaluator) -> Batch:
+    def best_of_equals(self, pool: Batch) -> Batch:
         """The best design, with ties broken by the problem's own objectives in their order."""
-        best = pool.best()
-        if best.violation[0] > 0:
-            return best
-        if not self.problem.expensive:
-            pool = Batch.concatenate([pool, evaluator(self.problem.variants(best.genes[0]))])
+        if not (pool.violation <= 0).any():
+            return pool.best()
         feasible = pool[pool.violation <= 0]
         equals = feasible[feasible.scores[:, 0] == feasible.scores.min()]
         own_scores = Evaluator(self.problem).judge(equals.genes, equals.values).scores
         return equals[np.lexsort(own_scores.T[::-1])[:1]]
 
 
-def _evolve(pool: Batch, evaluator: Evaluator, allowance: Allowance) -> Batch:
+def _evolve(pool: Batch, evaluator: NeedEvaluator, allowance: Allowance) -> Batch:
     """The pool, and the last population of a search on the need's one objective."""
     algorithm = (
         NSGA2(pop_size=8, n_offsprings=16)

@@ -3,15 +3,18 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import eq, ge, gt, le, lt, ne
+from typing import Any
 
 import numpy as np
 
-from moosearch.arrays import Floats
+from moosearch.arrays import Floats, Mask
 from moosearch.errors import InputError
-from moosearch.inputs.names import lookup, quoted
+from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.inputs.units import parse_quantity
 from moosearch.search.metrics import Metric
 
+_COMPARISONS = {"==": eq, "!=": ne, "<=": le, ">=": ge, "<": lt, ">": gt}
 _SPELLINGS = {"\u2264": "<=", "\u2265": ">=", "=<": "<=", "=>": ">="}
 _ALIASES = dict.fromkeys(("tokens/s", "tok/s", "t/s", "tps"), "tokens_per_second") | {"$/h": "usd_per_hour"}
 _PER = {"h": "h|hr|hour", "request": "req|request"}
@@ -44,12 +47,28 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class Condition:
+    """What one of a design's labels must be, such as ``hardware == l40s`` or ``batch <= 8``."""
+
+    label: str
+    operator: str
+    value: str | int
+
+    def holds(self, cells: Any) -> Mask:
+        return np.asarray(_COMPARISONS[self.operator](np.asarray(cells), self.value), dtype=bool)
+
+    def __str__(self) -> str:
+        return f"{self.label} {self.operator} {self.value}"
+
+
+@dataclass(frozen=True)
 class Need:
     """One metric to make as good as it can be, within limits."""
 
     metric: Metric
     maximize: bool
     limits: tuple[Limit, ...] = ()
+    conditions: tuple[Condition, ...] = ()
 
     def rank(self, values: Floats) -> Floats:
         """``values`` of the metric, turned so that less is better, with blanks last."""
@@ -69,7 +88,7 @@ def parse_limit(text: str, metrics: Mapping[str, Metric]) -> Limit:
     if not found:
         raise InputError(
             f'{quoted(text)} is not a limit. Write one comparison, like "accuracy >= 97" or "latency <= 3s".'
-            + " To fix a choice such as the hardware, set its key in the config."
+            + " A choice such as the hardware is fixed by its key in the config, or by pick's where."
             * ("=" in text and not {"<", ">"} & set(text))
         )
     aliases = {alias: metrics[name] for alias, name in _ALIASES.items() if name in metrics}
@@ -94,6 +113,33 @@ def parse_limit(text: str, metrics: Mapping[str, Metric]) -> Limit:
     if metric.unit and value < 0:
         raise InputError(f"limit {quoted(text)}: {metric.name} cannot be negative.")
     return Limit(metric, found[2], value)
+
+
+def parse_condition(text: str, choices: Mapping[str, Mapping[str, str] | None]) -> Condition | None:
+    """The condition that ``text`` states, or None if it is about none of the labels in ``choices``.
+
+    ``choices`` gives the spellings of each label's values, or None for a label that is a whole number.
+
+    >>> print(parse_condition("Hardware = L40S", {"hardware": {"l40s": "l40s"}}))
+    hardware == l40s
+    """
+    for typed, operator in _SPELLINGS.items():
+        text = text.replace(typed, operator)
+    found = re.fullmatch(r"([^<>=!]+)(==|!=|<=|>=|<|>|=)(.+)", text)
+    label = found and next((name for name in choices if fold(name) == fold(found[1])), None)
+    if not found or not label:
+        return None
+    operator, value = "==" if found[2] == "=" else found[2], found[3].strip().strip("'\"")
+    if (spellings := choices[label]) is None:
+        if not re.fullmatch(r"[0-9]{1,9}", value) or operator == "!=":
+            raise InputError(f'{quoted(text)}: compare {label} with a whole number, like "{label} <= 8".')
+        return Condition(label, operator, int(value))
+    if operator not in ("==", "!="):
+        raise InputError(f"{quoted(text)}: {label} is a name, so it takes == or !=.")
+    try:
+        return Condition(label, operator, lookup(value, spellings, label))
+    except InputError as error:
+        raise InputError(f"{quoted(text)} names nothing in this run: {error}") from None
 
 
 def overridden(defaults: Iterable[Limit], limits: Iterable[Limit]) -> tuple[Limit, ...]:

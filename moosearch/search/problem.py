@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from pymoo.core.problem import Problem as PymooProblem
 
-from moosearch.arrays import Floats, Genes, Indices, Values
+from moosearch.arrays import Floats, Genes, Indices, Mask, Values
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.inputs.schema import as_list
 from moosearch.search.metrics import SEVEN, Metric
-from moosearch.search.need import Limit, Need, overridden, parse_limit
+from moosearch.search.need import Condition, Limit, Need, overridden, parse_limit
 
 #: The key under which `Problem.measure` may report how far a design is from being able to run at all.
 VIOLATION = "violation"
@@ -126,6 +126,31 @@ class Problem(PymooProblem):  # type: ignore[misc]
     def niches(self, genes: Genes) -> Indices:
         """A number for each design's kind, such as its hardware. Thinning keeps each kind's extremes."""
         return np.zeros(len(genes), dtype=np.intp)
+
+    def choices(self) -> Mapping[str, Mapping[str, str] | None]:
+        """The labels that a need may fix: the spellings of each one's values, or None for a whole number."""
+        return {}
+
+    def matches(self, genes: Genes, conditions: Sequence[Condition]) -> Mask:
+        """Which designs meet all the conditions."""
+        labels = self.labels(genes)
+        return np.asarray(np.all([own.holds(labels[own.label]) for own in conditions], axis=0))
+
+    def baselines_for(self, need: Need) -> Iterable[tuple[str, Genes]]:
+        """Baselines among which is the best one for ``need`` of each model, engine and hardware."""
+        return self.baselines()
+
+    def runners_up(self, need: Need, most: int | None) -> Genes:
+        """Designs among which is the best of each model, engine and hardware, or of the ``most`` best of those."""
+        return np.zeros((0, self.n_var), dtype=self.gene_type)
+
+    def ranges_over(self, need: Need) -> str:
+        """What a bound for ``need`` covers, as words that follow "over"."""
+        return ""
+
+    def widened(self) -> Iterable[tuple[str, "Problem"]]:
+        """This problem with each default that its user never chose opened up, and the setting that does it."""
+        return ()
 
     def variants(self, genes: Genes) -> Genes:
         """Designs that may tie with one on a need, as the same plan on other hardware ties on size."""

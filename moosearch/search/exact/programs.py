@@ -27,8 +27,8 @@ class Program:
 
     def __init__(self, knapsack: Knapsack, total: str, sign: float) -> None:
         self.knapsack = knapsack
-        self._costs = sign * knapsack.parts(total)
-        self._constant = sign * knapsack.fixed(total)
+        self._costs = knapsack.parts(total, sign)
+        self._constant = knapsack.fixed(total, sign)
         self._own_row = next((row for row in knapsack.rows if (row.total, row.sign) == (total, sign)), None)
         self._rows = [row for row in knapsack.rows if row is not self._own_row]
 
@@ -40,7 +40,7 @@ class Program:
         options, levels, (least,) = self.knapsack.cheapest(self._costs[None])
         bound = least + self._constant
         for row in self._rows if rows is None else rows:
-            parts, room = row.sign * self.knapsack.parts(row.total), self.knapsack.room(row)
+            parts, room = self.knapsack.parts(row.total, row.sign), self.knapsack.room(row)
             if self.knapsack.sums(parts, options, levels)[0] <= room:
                 continue  # The cheapest plan of all meets this row, so its best dual is 0.
             spreads = [np.ptp(table[self.knapsack.allowed]) for table in (self._costs, parts)]
@@ -112,7 +112,7 @@ class Program:
         costs, constant = self._costs, self._constant
         for row in self._rows:
             if dual := duals.get((row.total, row.sign), 0.0):
-                costs = costs + dual * row.sign * self.knapsack.parts(row.total)
+                costs = costs + dual * self.knapsack.parts(row.total, row.sign)
                 constant -= dual * self.knapsack.room(row)
         least, regrets = self.knapsack.regrets(costs)
         return least + constant, regrets
@@ -139,7 +139,7 @@ class _Model:
         self.rooms = np.array([knapsack.room(row) for row in rows]) * self.row_scales
         self.loads = np.array(
             [
-                np.append(row.sign * factor * knapsack.parts(row.total)[self._choices], level_variables)
+                np.append(factor * knapsack.parts(row.total, row.sign)[self._choices], level_variables)
                 for row, factor in zip(rows, self.row_scales, strict=True)
             ]
         )
@@ -165,7 +165,7 @@ def _undominated(knapsack: Knapsack, costs: Floats, rows: list[Row], among: Mask
     """The choices that no other option of the same layer and level matches or beats in every sum."""
     among = knapsack.allowed if among is None else among
     no_worse = among[..., :, None] & among[..., None, :]
-    for table in (costs, *(row.sign * knapsack.parts(row.total) for row in rows)):
+    for table in (costs, *(knapsack.parts(row.total, row.sign) for row in rows)):
         no_worse &= table[..., :, None] <= table[..., None, :]
     earlier = np.triu(np.ones(no_worse.shape[-2:], dtype=bool), k=1)
     return np.asarray(among & ~(no_worse & (earlier | ~no_worse.swapaxes(-1, -2))).any(axis=-2))

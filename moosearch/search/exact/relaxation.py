@@ -1,25 +1,30 @@
-"""A proven bound for a need: best-first branch and bound over the deployments of an additive problem."""
+"""A proven bound for a need: best-first branch and bound over the regions of an additive problem."""
 
 import heapq
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import lru_cache
 
 import numpy as np
 
-from moosearch.arrays import Genes
-from moosearch.search.exact.additive import Additive
-from moosearch.search.exact.knapsack import Allowances, Knapsack
+from moosearch.arrays import Floats, Genes
+from moosearch.search.exact.additive import Additive, Within
+from moosearch.search.exact.fixed_plan import best_points
+from moosearch.search.exact.knapsack import Allowances, Knapsack, Region
 from moosearch.search.exact.programs import Duals, Program
 from moosearch.search.need import Need
 from moosearch.search.problem import VIOLATION, Bound
 
 #: Work stops once the best plan is this close to the bound.
 TARGET_GAP = 0.004
+#: The same for a runner-up.
+_ROUGH_GAP = 0.01
 
 
 class _Step(IntEnum):
-    """What is done next to tighten a deployment's bound. Each costs more than the one before."""
+    """What is done next to tighten a region's bound. Each costs more than the one before."""
 
     SINGLE_ROWS = 0
     CONFLICTS = 1
@@ -29,91 +34,174 @@ class _Step(IntEnum):
     NOTHING = 5
 
 
-# Effort is limited by counts, not by the clock, so that the same need always gets the same answer.
+# Effort is limited by counts, not by the clock, so that the same need always gets the same answer. Points and
+# wider regions each have these many uses.
 _MOST_USES = {_Step.LINEAR: 40, _Step.SMALL_CORE: 4, _Step.LARGE_CORE: 2}
+_MOST_SPLITS = 1500
 _CORE_ALTERNATIVES = {_Step.SMALL_CORE: 24, _Step.LARGE_CORE: 300}
 _CORE_NODES = 50
 _DUALS_SHARED = 2
 _KNAPSACKS_KEPT = 128
+_NO_GAIN = 0.001
 
 
-def relaxation_bound(additive: Additive, need: Need) -> Bound | None:
-    """The bound for ``need`` and the plans found on the way, or None if its metric has no driver."""
-    return _BranchAndBound(additive, need).run() if need.metric.name in additive.drivers else None
+@dataclass(order=True)
+class _Node:
+    """A region in the queue. Among equals the smallest comes first, which finds a plan soonest."""
+
+    rank: float
+    size: int
+    region: Region
+    #: A lower bound on ``sign * total``, and what that was before the region was split off.
+    bound: float = field(compare=False)
+    inherited: float = field(default=-np.inf, compare=False)
+    step: _Step = field(default=_Step.SINGLE_ROWS, compare=False)
+    duals_seen: int = field(default=0, compare=False)
+    duals: Duals = field(default_factory=dict, compare=False)
+
+
+def relaxation_bound(
+    additive: Additive, need: Need, within: Within | None = None, known: Genes | None = None
+) -> Bound | None:
+    """The bound for ``need`` and the plans found on the way, or None if its metric has no driver.
+
+    ``known`` are designs to beat.
+    """
+    if need.metric.name not in additive.drivers:
+        return None
+    search = _BranchAndBound(
+        Allowances(additive, need.limits), need, within or additive.everything, TARGET_GAP
+    )
+    return search.run(known)
+
+
+def best_of_each(
+    additive: Additive, need: Need, parts: Iterable[Within], known: Genes, most: int | None = None
+) -> Genes:
+    """Designs among which is nearly the best of each part, or of each of the ``most`` best parts."""
+    if need.metric.name not in additive.drivers:
+        return known
+    allowances, deployment = Allowances(additive, need.limits), additive.grid.numbers(known)
+    searches = [_BranchAndBound(allowances, need, part, _ROUGH_GAP if most else TARGET_GAP) for part in parts]
+    for search in searches:
+        search.offer(known[search.within.deployments[deployment]])
+    for search in sorted(searches, key=lambda search: search.best_rank):
+        ranks = sorted(other.best_rank for other in searches if other is not search)
+        search.run(cutoff=ranks[most - 1] if most and len(ranks) >= most else np.inf)
+    return np.vstack([known[:0], *(search.best for search in searches)])
 
 
 class _BranchAndBound:
-    def __init__(self, additive: Additive, need: Need) -> None:
-        self.additive, self.need = additive, need
-        self.allowances = allowances = Allowances(additive, need.limits)
-        self.total = additive.drivers[need.metric.name]
-        least, most = self.allowances.least[self.total], self.allowances.most[self.total]
-        at_least, at_most = (
-            need.rank(self.allowances.metric_at(need.metric.name, end)) for end in (least, most)
-        )
+    def __init__(self, allowances: Allowances, need: Need, within: Within, gap: float) -> None:
+        self.additive, self.allowances = allowances.additive, allowances
+        self.need, self.within, self.gap = need, within, gap
+        self.total = self.additive.drivers[need.metric.name]
+        ends = (allowances.least[self.total], allowances.most[self.total])
+        at_least, at_most = (need.rank(allowances.metric_at(need.metric.name, end)) for end in ends)
         self.signs = np.where(at_least <= at_most, 1.0, -1.0)
-        #: [deployment]: a lower bound on ``sign * total``.
-        self.bounds = np.where(self.signs > 0, least, -most)
-        ranks = np.minimum(at_least, at_most)
-        self.queue = [
-            (float(ranks[d]), _Step.SINGLE_ROWS, int(d)) for d in np.flatnonzero(self.allowances.open)
-        ]
-        heapq.heapify(self.queue)
-        self.knapsack = lru_cache(_KNAPSACKS_KEPT)(lambda d: Knapsack(additive, d, allowances.rows(d)))
-        self.duals: dict[int, Duals] = {}
-        self.duals_seen: dict[int, int] = {}
-        self.uses: Counter[_Step] = Counter()
-        self.plans: list[Genes] = [np.zeros((0, len(additive.options)), dtype=np.int16)]
-        self.best_rank = np.inf
+        self.knapsack = lru_cache(_KNAPSACKS_KEPT)(
+            lambda region: Knapsack(self.additive, region, allowances.rows(region.deployment))
+        )
+        # Limits without a driver are not in the relaxation, so they do not count against its own best plan.
+        self.relaxed = replace(
+            need, limits=tuple(own for own in need.limits if own.metric.name in self.additive.drivers)
+        )
+        self.duals: list[Duals] = []
+        self.uses: Counter[tuple[_Step, bool]] = Counter()
+        self.best: Genes = np.zeros((0, len(self.additive.options)), dtype=np.int16)
+        self.plans, self.best_rank, self.splits = [self.best], np.inf, 0
+        self.has_solved = False
 
-    def run(self) -> Bound:
-        settled = np.inf
-        while self.queue and not self._is_close(self.queue[0][0]):
-            rank, step, deployment = heapq.heappop(self.queue)
-            # Without any plan the work goes on, since "no design meets it" needs proof on every deployment.
-            if step == _Step.NOTHING or (
-                self.uses[step] >= _MOST_USES.get(step, np.inf) and self.best_rank < np.inf
-            ):
-                settled = min(settled, rank)
-                continue
-            bound, following = self._tighten(deployment, step)
-            if bound < np.inf:
-                self.bounds[deployment] = max(self.bounds[deployment], bound)
-                heapq.heappush(self.queue, (self._rank(deployment), following, deployment))
-        rank = min(settled, self.queue[0][0] if self.queue else np.inf, self.best_rank)
+    def run(self, known: Genes | None = None, cutoff: float = np.inf) -> Bound:
+        """Nothing is proven about regions that cannot beat the rank ``cutoff``."""
+        if known is not None:
+            self.offer(known)
+        queue, settled = sorted(self._nodes(self.allowances.regions(self.within))), np.inf
+        while queue and not self._is_close(queue[0].rank, min(self.best_rank, cutoff)):
+            node = heapq.heappop(queue)
+            is_spent = self.uses[node.step, node.size == 1] >= _MOST_USES.get(node.step, np.inf)
+            if self._should_split(node, is_spent):
+                self.splits += 1
+                for half in self._nodes(self._halves(node.region), node.bound):
+                    heapq.heappush(queue, half)
+            # Without any plan the work goes on, since "no design meets it" needs proof in every region.
+            elif node.step == _Step.NOTHING or (is_spent and self.best_rank < np.inf):
+                settled = min(settled, node.rank)
+            elif (bound := self._tighten(node)) < np.inf:
+                if bound > node.bound:
+                    node.bound, node.rank = bound, float(self._ranks([node.region], [bound])[0])
+                heapq.heappush(queue, node)
+        rank = min(settled, queue[0].rank if queue else np.inf, self.best_rank)
         value = -rank if self.need.maximize else rank
         return Bound(value if abs(value) < 1e29 else np.nan, np.vstack(self.plans), impossible=rank == np.inf)
 
-    def _tighten(self, deployment: int, step: _Step) -> tuple[float, _Step]:
-        knapsack = self.knapsack(deployment)
+    def offer(self, designs: Genes) -> None:
+        if not len(designs):
+            return
+        values = self.additive.measure(designs)
+        misses = [values[VIOLATION], *(own.excess(values[own.metric.name]) for own in self.relaxed.limits)]
+        ranks = np.where(np.max(misses, axis=0) > 0, np.inf, self.need.rank(values[self.need.metric.name]))
+        if ranks.min() < self.best_rank:
+            self.best_rank, self.best = float(ranks.min()), designs[[ranks.argmin()]]
+            self.plans.append(self.best)
+
+    def _nodes(self, regions: list[Region], inherited: float = -np.inf) -> Iterator[_Node]:
+        bounds = [
+            max(
+                inherited, min(self.signs[own.deployment] * np.array(self.allowances.extent(self.total, own)))
+            )
+            for own in regions
+        ]
+        for region, bound, rank in zip(regions, bounds, self._ranks(regions, bounds).tolist(), strict=True):
+            yield _Node(rank, region.size, region, bound, inherited)
+
+    def _should_split(self, node: _Node, is_spent: bool) -> bool:
+        """A region is solved whole if splitting has stopped raising its bound: its width is not what is loose."""
+        if node.size == 1 or node.step < _Step.LINEAR or self.splits >= _MOST_SPLITS:
+            return False
+        has_gained = node.bound - node.inherited > _NO_GAIN * abs(node.bound)
+        return is_spent or node.step > _Step.SMALL_CORE or (node.step == _Step.LINEAR and has_gained)
+
+    def _halves(self, region: Region) -> list[Region]:
+        (first, last), (low, high) = region.layouts, self.additive.loads[list(region.loads)]
+        # Moving one layout on changes times by a few percent, as does a load that much larger.
+        if (last - first) / 16 >= np.log(high / low):
+            middle = (first + last) // 2
+            return [region._replace(layouts=half) for half in ((first, middle), (middle + 1, last))]
+        middle = int(np.searchsorted(self.additive.loads, np.sqrt(low * high), "right")) - 1
+        return [
+            region._replace(loads=half) for half in ((region.loads[0], middle), (middle + 1, region.loads[1]))
+        ]
+
+    def _tighten(self, node: _Node) -> float:
+        """Take the node's next step, and give the bound that it proves."""
+        knapsack, step = self.knapsack(node.region), node.step
         if knapsack.is_empty:
-            return np.inf, step
-        program = Program(knapsack, self.total, self.signs[deployment])
-        if step <= _Step.LINEAR and self.duals_seen.get(deployment, 0) < len(self.duals):
-            # Deployments are much alike, so another one's duals often settle this one at no cost.
-            self.duals_seen[deployment] = len(self.duals)
-            return max(map(program.dual_bound_at, list(self.duals.values())[-_DUALS_SHARED:])), step
-        self.uses[step] += 1
+            return np.inf
+        program = Program(knapsack, self.total, self.signs[node.region.deployment])
+        if step <= _Step.LINEAR and node.duals_seen < len(self.duals):
+            # Regions are much alike, so another one's duals often settle this one at no cost.
+            node.duals_seen = len(self.duals)
+            return max(map(program.dual_bound_at, self.duals[-_DUALS_SHARED:]))
+        self.uses[step, node.size == 1] += 1
+        node.step = _Step(step + 1)
         if step == _Step.SINGLE_ROWS:
-            return program.single_row_bound(), _Step.CONFLICTS
+            return program.single_row_bound()
         if step == _Step.CONFLICTS:
-            return (np.inf if self._rows_conflict(knapsack) else -np.inf), _Step.LINEAR
+            return np.inf if self._rows_conflict(knapsack) else -np.inf
+        bound = -np.inf
         if step == _Step.LINEAR:
-            duals = program.best_duals(self.bounds[deployment])
-            if duals is None:
-                return np.inf, step
-            self.duals[deployment] = duals
-            bound = program.dual_bound_at(duals)
-            if self.best_rank < np.inf or bound == np.inf:
-                return bound, _Step.SMALL_CORE
-            # A first plan, found at once, closes the many deployments that tie with this one.
-            self.bounds[deployment] = max(self.bounds[deployment], bound)
-            step = _Step.SMALL_CORE
-        bound, plan = program.solve_core(
-            self.duals[deployment], _CORE_ALTERNATIVES[step], TARGET_GAP / 2, _CORE_NODES
-        )
-        self._offer(plan)
-        return bound, _Step(step + 1)
+            if (duals := program.best_duals(node.bound)) is None:
+                return np.inf
+            node.duals, bound = duals, program.dual_bound_at(duals)
+            self.duals.append(duals)
+            if self.has_solved or bound == np.inf:
+                return bound
+            # A first plan, found at once, closes the many regions that tie with this one.
+            step, node.step = _Step.SMALL_CORE, _Step.LARGE_CORE
+        solved, plan = program.solve_core(node.duals, _CORE_ALTERNATIVES[step], self.gap / 2, _CORE_NODES)
+        self._offer_plan(plan, node.region)
+        return max(bound, solved)
 
     def _rows_conflict(self, knapsack: Knapsack) -> bool:
         """Whether the limit on loss alone keeps some other total from its own limit."""
@@ -123,22 +211,22 @@ class _BranchAndBound:
             Program(knapsack, row.total, row.sign).single_row_bound(loss) == np.inf for row in others
         )
 
-    def _offer(self, plan: Genes) -> None:
+    def _offer_plan(self, plan: Genes, region: Region) -> None:
+        """Offer a region's plan where it was found, and wherever else it does best."""
         if not len(plan):
             return
+        self.has_solved, which = True, int(self.additive.tables_of[region.deployment])
         self.plans.append(plan)
-        values = self.additive.measure(plan)
-        # Limits without a driver are not in the relaxation, so they do not count against its own best plan.
-        driven = [limit for limit in self.need.limits if limit.metric.name in self.additive.drivers]
-        if values[VIOLATION][0] <= 0 and all(
-            limit.excess(values[limit.metric.name])[0] <= 0 for limit in driven
-        ):
-            self.best_rank = min(self.best_rank, float(self.need.rank(values[self.need.metric.name])[0]))
+        self.offer(plan)
+        placed, ranks = best_points(
+            self.additive, self.relaxed, self.within, which, *self.additive.split(plan[0], which)
+        )
+        self.offer(placed[np.argsort(ranks, kind="stable")[:1]])
 
-    def _rank(self, deployment: int) -> float:
-        total = np.array([self.signs[deployment] * self.bounds[deployment]])
-        metric = self.allowances.metric_at(self.need.metric.name, total, np.array([deployment]))
-        return float(self.need.rank(metric)[0])
+    def _ranks(self, regions: list[Region], bounds: list[float]) -> Floats:
+        deployments = np.array([region.deployment for region in regions], dtype=np.intp)
+        totals = self.signs[deployments] * bounds
+        return self.need.rank(self.allowances.metric_at(self.need.metric.name, totals, deployments))
 
-    def _is_close(self, rank: float) -> bool:
-        return self.best_rank < np.inf and rank >= self.best_rank - TARGET_GAP * abs(self.best_rank)
+    def _is_close(self, rank: float, best: float) -> bool:
+        return best < np.inf and rank >= best - self.gap * abs(best)

@@ -6,12 +6,13 @@ import numpy as np
 
 from moosearch.arrays import Floats, Genes
 from moosearch.search.exact.additive import Additive
-from moosearch.search.exact.knapsack import Allowances, Knapsack
+from moosearch.search.exact.knapsack import Allowances, Knapsack, Region
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit
 
 SEEDS_WANTED = 3000
 _FIRST_ROUND = 4
+_POINTS_WANTED, _MOST_LOADS = 200, 40
 _CELLS_PER_SOLVE = 400_000
 # Powers of ten of the weight of loss, with every total scaled to its own range.
 _SCANNED_EXPONENTS = np.linspace(-8, 10, 55)
@@ -29,27 +30,39 @@ def weighted_seeds(
     driven = [additive.drivers[name] for name in names if name in additive.drivers]
     traded = [total for total in dict.fromkeys(driven or allowances.least) if total != additive.loss]
     random = np.random.default_rng(0)
-    deployments = np.flatnonzero(allowances.open)
-    if not len(deployments):
+    points = _spread_over(additive, allowances.regions(additive.everything), random)
+    if not points:
         yield from _nearest_misses(additive, allowances)
         return
-    each = SEEDS_WANTED // len(deployments)
+    each = SEEDS_WANTED // len(points)
     exponents: dict[int, tuple[float, float]] = {}
     for count in (_FIRST_ROUND, each - _FIRST_ROUND) if each > _FIRST_ROUND else (_FIRST_ROUND,):
-        for deployment in random.permutation(deployments).tolist():
-            knapsack = Knapsack(additive, deployment, allowances.rows(deployment))
+        for point in (points[at] for at in random.permutation(len(points))):
+            knapsack = Knapsack(additive, point, allowances.rows(point.deployment))
             if knapsack.is_empty:
                 continue
             totals = [additive.loss, *traded]
-            ranges = np.array(
-                [allowances.most[t][deployment] - allowances.least[t][deployment] for t in totals]
-            )
+            ranges = np.array([np.ptp(allowances.extent(total, point)) for total in totals])
             scaled = np.array([knapsack.parts(total) for total in totals])
             scaled /= np.where(ranges > 0, ranges, np.inf)[:, None, None, None]
-            which = int(additive.tables_of[deployment])
+            which = int(additive.tables_of[point.deployment])
             if which not in exponents:
                 exponents[which] = _useful_exponents(knapsack, scaled)
-            yield from _solve(knapsack, scaled, _weights(count, len(traded), exponents[which], random))
+            weights = _weights(count, len(traded), exponents[which], random)
+            yield from map(additive.fitted, _solve(knapsack, scaled, weights))
+
+
+def _spread_over(additive: Additive, regions: list[Region], random: np.random.Generator) -> list[Region]:
+    """Each region at its two end loads, and at others spread evenly in the logarithm. Layouts stay open."""
+    points, count = [], int(np.clip(_POINTS_WANTED // max(len(regions), 1), 2, _MOST_LOADS))
+    for region in regions:
+        low, high = additive.loads[list(region.loads)]
+        shares = (np.arange(count - 2) + random.random(count - 2)) / max(count - 2, 1) if high > low else []
+        between = np.searchsorted(additive.loads, low * (high / low) ** np.array(shares)).tolist()
+        few = range(region.loads[0], region.loads[1] + 1)
+        loads = few if len(few) <= count else sorted({*region.loads, *between})
+        points += [region._replace(loads=(load, load)) for load in loads]
+    return points
 
 
 def _weights(count: int, traded: int, exponents: tuple[float, float], random: np.random.Generator) -> Floats:
@@ -90,9 +103,9 @@ def _solve(knapsack: Knapsack, scaled: Floats, weights: Floats) -> Iterator[Gene
 def _nearest_misses(additive: Additive, allowances: Allowances) -> Iterator[Genes]:
     """When nothing can be feasible: the least of each bounded total, so that the miss can be named."""
     for deployment in range(len(additive.tables_of)):
-        knapsack = Knapsack(additive, deployment, [])
+        knapsack = Knapsack(additive, Region(deployment), [])
         if rows := allowances.rows(deployment):
             options, levels, _ = knapsack.cheapest(
-                np.array([row.sign * knapsack.parts(row.total) for row in rows])
+                np.array([knapsack.parts(row.total, row.sign) for row in rows])
             )
-            yield knapsack.genes(options, levels)
+            yield additive.fitted(knapsack.genes(options, levels))

@@ -12,13 +12,16 @@ _VECTORS = ("options", "levels", "group", "kind")
 _MAPPINGS = ("fixed", "by_kind", "by_layer", "caps")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tables:
     """What each choice adds to each total, for one set of layers on several deployments.
 
     Each layer takes one *option*. Each group of layers takes one *level*, which all its layers share. A cost
     of the group as a whole belongs to an extra layer with a single option. The option and level axes are as
     long as the most that any layer or group has; entries past its own count are ignored.
+
+    A deployment runs at a *load*, such as a batch size. It has a row for each of the `knots`, and between two
+    knots every entry is linear in the load. A *layout* moves some layers elsewhere, where they cost otherwise.
     """
 
     #: How many options each layer has.
@@ -29,9 +32,9 @@ class Tables:
     group: Indices
     #: Each layer's row in `by_kind`. Layers of one shape share a row, which keeps the tables small.
     kind: Indices
-    #: total -> [deployment]: what no choice changes. Every total has an entry here.
+    #: total -> [row]: what no choice changes. Every total has an entry here.
     fixed: dict[str, Floats]
-    #: total -> [deployment, kind, option, level]
+    #: total -> [row, kind, option, level]
     by_kind: dict[str, Floats] = field(default_factory=dict)
     #: total -> [layer, option, level]: parts that are the same on every deployment.
     by_layer: dict[str, Floats] = field(default_factory=dict)
@@ -39,10 +42,24 @@ class Tables:
     caps: dict[str, Floats] = field(default_factory=dict)
     #: The level, if any, that removes a group, so that the options of its layers do not matter.
     removing_level: int = -1
+    #: The loads at which the tables hold, rising. The rows are [deployment, knot], flattened.
+    knots: Indices = field(default_factory=lambda: np.ones(1, dtype=np.intp))
+    #: [layout, layer]: each layer's kind in each layout, which is its own or one other. None for one layout.
+    layouts: Indices | None = None
+    #: Further totals, each of which is the named one over the load.
+    per_load: dict[str, str] = field(default_factory=dict)
 
     @property
     def deployments(self) -> int:
-        return len(next(iter(self.fixed.values())))
+        return len(next(iter(self.fixed.values()))) // len(self.knots)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.fixed, *self.per_load]
+
+    @property
+    def kinds_by_layout(self) -> Indices:
+        return self.kind[None] if self.layouts is None else self.layouts
 
     @cached_property
     def shape(self) -> tuple[int, int, int]:
@@ -52,7 +69,8 @@ class Tables:
 
     def to_arrays(self, prefix: str = "") -> NamedArrays:
         """The tables as flat named arrays, for `Inputs`."""
-        arrays = {name: np.asarray(getattr(self, name)) for name in (*_VECTORS, "removing_level")}
+        arrays = {name: np.asarray(getattr(self, name)) for name in (*_VECTORS, "removing_level", "knots")}
+        arrays |= {} if self.layouts is None else {"layouts": self.layouts}
         for name in _MAPPINGS:
             arrays |= {f"{name}.{total}": array for total, array in getattr(self, name).items()}
         return {prefix + name: array for name, array in arrays.items()}
@@ -60,6 +78,7 @@ class Tables:
     @classmethod
     def from_arrays(cls, arrays: NamedArrays, prefix: str = "") -> "Tables":
         fields: dict[str, Any] = {name: arrays[prefix + name].astype(np.intp) for name in _VECTORS}
+        fields |= {name: arrays[prefix + name] for name in ("knots", "layouts") if prefix + name in arrays}
         for name in _MAPPINGS:
             start = f"{prefix}{name}."
             fields[name] = {key.removeprefix(start): arrays[key] for key in arrays if key.startswith(start)}
@@ -71,56 +90,136 @@ class Tables:
         padded[:, :-1] = levels
         return np.take(padded, self.group, axis=1)
 
-    def parts(self, total: str, deployment: int) -> Floats:
-        """What each choice adds to one total on one deployment: [layer, option, level]."""
-        parts = np.zeros(self.shape)
-        if total in self.by_kind:
-            parts += self.by_kind[total][deployment, self.kind]
-        if total in self.by_layer:
-            parts += self.by_layer[total]
-        return parts
+    def parts(self, total: str, deployment: int, load: int | None = None, layout: int = 0) -> Floats:
+        """What each choice adds to one total at one point: [layer, option, level]."""
+        loads = np.array([load or self.knots[0]])
+        return self.least(total, 1.0, deployment, loads, slice(layout, layout + 1))[0]
 
-    def totals(self, deployment: Indices, options: Genes, levels: Genes) -> Values:
+    def least(
+        self, total: str, sign: float, deployment: int, loads: Indices, layouts: slice
+    ) -> tuple[Floats, float]:
+        """The least that each choice adds to ``sign * total`` at any of these points, and the fixed part's."""
+        source = self.per_load.get(total, total)
+        rows, share = self._rows(np.full(len(loads), deployment), loads)
+        factor = sign / loads if total in self.per_load else np.full(len(loads), sign)
+
+        def lowest(table: Floats) -> Floats:
+            return np.asarray((_between(table, rows, share).T * factor).T.min(axis=0))
+
+        parts = np.zeros(self.shape)
+        if source in self.by_kind:
+            by_kind, kinds = lowest(self.by_kind[source]), self.kinds_by_layout[layouts]
+            parts += by_kind[kinds.min(axis=0)]
+            if len(kinds) > 1:
+                np.minimum(parts, by_kind[kinds.max(axis=0)], out=parts)
+        if source in self.by_layer:
+            parts += np.minimum(self.by_layer[source] * factor.min(), self.by_layer[source] * factor.max())
+        return parts, float(lowest(self.fixed[source])) if source in self.fixed else 0.0
+
+    def totals(
+        self,
+        deployment: Indices,
+        options: Genes,
+        levels: Genes,
+        loads: Indices | None = None,
+        layout: Indices | None = None,
+    ) -> Values:
         """Each total of each design."""
+        loads = np.full(len(options), self.knots[0]) if loads is None else loads
+        rows, share = self._rows(deployment, loads)
+        cell = self._cells(options, levels)
+        totals = {name: _between(fixed, rows, share).astype(float) for name, fixed in self.fixed.items()}
+        for name, table in self.by_layer.items():
+            totals[name] += np.take(table, cell, mode="clip").sum(axis=1)
+        if self.by_kind:
+            column, table = self._columns(cell, layout), self._distinct_cells[1]
+            if table.shape[2] > 4 * cell.shape[1] and share is None:
+                summed = table[rows[:, None], :, column].sum(axis=1)
+            else:
+                # Counting first is faster, and gives plans that only swap like layers exactly the same totals.
+                counts = _counted(column, table.shape[2])
+                summed = np.einsum("nc,ntc->nt", counts, table[rows])
+                if share is not None:
+                    summed += share[:, None] * (np.einsum("nc,ntc->nt", counts, table[rows + 1]) - summed)
+            for name, sums in zip(self.by_kind, summed.T, strict=True):
+                totals[name] += sums
+        return totals | {name: totals[source] / loads for name, source in self.per_load.items()}
+
+    def at_knots(self, options: Genes, levels: Genes) -> Values:
+        """One plan's totals on every deployment: [deployment, layout, knot]. Those per load are left out."""
+        cell, layouts = self._cells(options[None], levels[None]), len(self.kinds_by_layout)
+        totals = {
+            name: np.repeat(fixed[:, None], layouts, axis=1) * 1.0 for name, fixed in self.fixed.items()
+        }
+        for name, table in self.by_layer.items():
+            totals[name] += np.take(table, cell, mode="clip").sum()
+        if self.by_kind:
+            table = self._distinct_cells[1]
+            counts = _counted(
+                self._columns(np.repeat(cell, layouts, axis=0), np.arange(layouts)), table.shape[2]
+            )
+            for name, sums in zip(self.by_kind, (table @ counts.T).transpose(1, 0, 2), strict=True):
+                totals[name] += sums
+        return {
+            name: sums.reshape(-1, len(self.knots), layouts).swapaxes(1, 2) for name, sums in totals.items()
+        }
+
+    def _rows(self, deployment: Indices, loads: Indices) -> tuple[Indices, Floats | None]:
+        """The row at or before each load, and how far it is towards the next; None if there is no next."""
+        if len(self.knots) == 1:
+            return deployment, None
+        knot, share = knot_and_share(self.knots, loads)
+        return deployment * len(self.knots) + knot, share
+
+    def _cells(self, options: Genes, levels: Genes) -> Indices:
+        """[design, layer]: where each choice stands in a flattened table of layers."""
         layer_count, option_count, level_count = self.shape
-        flat = np.multiply(options, level_count, dtype=np.intp)
-        flat += np.arange(layer_count) * (option_count * level_count)
+        cell: Indices = np.multiply(options, level_count, dtype=np.intp)
+        cell += np.arange(layer_count) * (option_count * level_count)
         if levels.any():
             # Most good designs leave every group at level 0.
             raised = np.flatnonzero(levels.any(axis=1))
-            flat[raised] += self.layer_levels(levels[raised])
-        totals = {name: np.asarray(fixed[deployment], dtype=float) for name, fixed in self.fixed.items()}
-        for name, table in self.by_layer.items():
-            totals[name] += np.take(table, flat, mode="clip").sum(axis=1)
-        if self.by_kind:
-            summed = self._sum_kinds(deployment, flat)
-            for name, column in zip(self.by_kind, summed.T, strict=True):
-                totals[name] += column
-        return totals
+            cell[raised] += self.layer_levels(levels[raised])
+        return cell
 
-    def _sum_kinds(self, deployment: Indices, cell: Genes) -> Floats:
-        column_of_cell, table = self._distinct_cells
-        column = np.take(column_of_cell, cell, mode="clip")
-        designs, width = len(cell), table.shape[2]
-        if width > 4 * cell.shape[1]:
-            return np.asarray(table[deployment[:, None], :, column].sum(axis=1))
-        # Counting first is faster, and gives plans that only swap like layers exactly the same totals.
-        column += np.arange(designs)[:, None] * width
-        counts = np.bincount(column.ravel(), minlength=designs * width).reshape(designs, width)
-        return np.asarray(np.einsum("nc,ntc->nt", counts.astype(float), table[deployment]))
+    def _columns(self, cell: Indices, layout: Indices | None) -> Indices:
+        columns = self._distinct_cells[0]
+        if layout is not None and len(columns) > 1:
+            cell = cell + layout[:, None].astype(np.intp) * columns[0].size
+        return np.take(columns, cell, mode="clip")
 
     @cached_property
     def _distinct_cells(self) -> tuple[Indices, Floats]:
-        """`by_kind` without repeated cells: each layer's columns, and [deployment, total, column]."""
-        stacked = np.stack([table.reshape(len(table), -1) for table in self.by_kind.values()], axis=1)
-        stacked = np.nan_to_num(stacked.astype(float), nan=0.0, posinf=0.0, neginf=0.0)
-        columns: dict[bytes, int] = {}
-        column_of_cell = np.array(
-            [
-                columns.setdefault(stacked[:, :, cell].tobytes(), len(columns))
-                for cell in range(stacked.shape[2])
-            ]
+        """`by_kind` without repeated cells: each layout's and layer's columns, and [row, total, column]."""
+        stacked = np.stack([table.reshape(len(table), -1).T for table in self.by_kind.values()], axis=2)
+        stacked = np.nan_to_num(
+            stacked.astype(float, copy=False), copy=False, nan=0.0, posinf=0.0, neginf=0.0
         )
+        columns: dict[bytes, int] = {}
+        column_of_cell = np.array([columns.setdefault(cell.tobytes(), len(columns)) for cell in stacked])
         first_cell = np.unique(column_of_cell, return_index=True)[1]
-        column_by_layer = column_of_cell.reshape(-1, self.shape[1] * self.shape[2])[self.kind]
-        return column_by_layer, np.ascontiguousarray(stacked[:, :, first_cell])
+        by_layer = column_of_cell.reshape(-1, self.shape[1] * self.shape[2])[self.kinds_by_layout]
+        return by_layer, np.ascontiguousarray(stacked[first_cell].transpose(1, 2, 0))
+
+
+def knot_and_share(knots: Indices, loads: Indices) -> tuple[Indices, Floats]:
+    """The knot that opens each load's interval, and how far into it the load is. There must be two knots.
+
+    >>> [part.tolist() for part in knot_and_share(np.array([1, 4, 8]), np.array([1, 5, 8]))]
+    [[0, 1, 1], [0.0, 0.25, 1.0]]
+    """
+    knot = np.minimum(np.searchsorted(knots, loads, side="right") - 1, len(knots) - 2)
+    return knot, (loads - knots[knot]) / (knots[knot + 1] - knots[knot])
+
+
+def _between(table: Floats, rows: Indices, share: Floats | None) -> Floats:
+    if share is None:
+        return table[rows]
+    # In this form, what does not depend on the load stays exact.
+    return np.asarray((table[rows].T + share * (table[rows + 1] - table[rows]).T).T)
+
+
+def _counted(column: Indices, width: int) -> Floats:
+    """[design, column]: how many of each design's layers are in each column."""
+    flat = column + np.arange(len(column))[:, None] * width
+    return np.bincount(flat.ravel(), minlength=len(column) * width).reshape(-1, width).astype(float)
