@@ -2,7 +2,7 @@
 
 import html
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
@@ -10,6 +10,16 @@ from moosearch.inputs.names import printable
 from moosearch.inputs.storage import plain
 from moosearch.runs.specification import GraphSpecification, Specification
 from moosearch.search.metrics import Metric
+
+
+class Advising(Protocol):
+    """What `advice.Advice` gives a pick."""
+
+    @property
+    def plain(self) -> "Design | None": ...
+    @property
+    def alternatives(self) -> pd.DataFrame: ...
+    def to_dict(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +48,17 @@ class Design:
     notes: list[str] = field(default_factory=list)
     #: What `export` and `verify` build from, if it can be built.
     specification: Specification | GraphSpecification | None = field(default=None, compare=False)
+    advice: Advising | None = field(default=None, compare=False)
+
+    @property
+    def plain(self) -> "Design | None":
+        """For a pick, the best off-the-shelf format, preset or checkpoint for the same need, if one meets it."""
+        return self.advice.plain if self.advice else None
+
+    @property
+    def alternatives(self) -> pd.DataFrame:
+        """For a pick, the best design of each model, engine and hardware, from the best down."""
+        return self.advice.alternatives if self.advice else pd.DataFrame([self.labels | self.values])
 
     @property
     def name(self) -> str:
@@ -56,7 +77,8 @@ class Design:
         """What ``--json`` prints."""
         verdict = {"feasible": self.feasible, "reasons": self.reasons, "warnings": self.warnings}
         rest = {"errors": self.errors, "notes": self.notes, "layers": self.plan}
-        return dict(plain(self.labels | self.values | self.details | verdict | rest))
+        advice = self.advice.to_dict() if self.advice else {}
+        return dict(plain(self.labels | self.values | self.details | advice | verdict | rest))
 
     def __getitem__(self, key: str) -> Any:
         for source in (self.values, self.labels, self.details):

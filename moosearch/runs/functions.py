@@ -16,7 +16,16 @@ from moosearch.search.metrics import Metric
 from moosearch.search.problem import VIOLATION, Description, Problem
 
 OwnSimulator = Callable[[Design], Mapping[str, float]]
-_HOOKS_OF_THE_BASE = ("canonical", "seeds", "baselines", "niches", "labels", "specification")
+_HOOKS_OF_THE_BASE = (
+    "canonical",
+    "seeds",
+    "baselines",
+    "niches",
+    "labels",
+    "specification",
+    "choices",
+    "matches",
+)
 
 
 @dataclass(frozen=True)

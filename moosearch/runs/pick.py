@@ -11,8 +11,9 @@ from moosearch.runs.describing import describe_design, nearest_miss_sentences
 from moosearch.runs.design import Design
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Budget
+from moosearch.search.evaluator import Evaluator
 from moosearch.search.focus import Answer, Focus
-from moosearch.search.need import Limit, Need, overridden
+from moosearch.search.need import Limit, Need, overridden, parse_condition
 from moosearch.search.problem import Problem
 
 Texts = str | Sequence[str] | None
@@ -23,7 +24,25 @@ def read_need(problem: Problem, minimize: Texts, maximize: Texts, where: Texts) 
     if len(names) != 1:
         raise InputError("Give one number to minimize or one to maximize, such as --minimize cost.")
     metric = problem.metric(str(names[0]))
-    return Need(metric, bool(maximize), overridden(problem.limits, problem.parse_limits(where)))
+    texts, choices = list(map(str, as_list(where or []))), problem.choices()
+    conditions = [parse_condition(text, choices) for text in texts]
+    limits = problem.parse_limits([text for text, found in zip(texts, conditions, strict=True) if not found])
+    return Need(metric, bool(maximize), overridden(problem.limits, limits), tuple(filter(None, conditions)))
+
+
+def need_text(need: Need) -> str:
+    terms = ", ".join(map(str, (*need.limits, *need.conditions)))
+    return (
+        f"{'maximize' if need.maximize else 'minimize'} {need.metric.name}{f' where {terms}' * bool(terms)}"
+    )
+
+
+def stated_need(problem: Problem, text: str) -> Need:
+    """The inverse of `need_text`."""
+    goal, _, terms = text.partition(" where ")
+    direction, _, name = goal.partition(" ")
+    goals = (None, name) if direction == "maximize" else (name, None)
+    return read_need(problem, *goals, terms.split(", ") if terms else None)
 
 
 def pick_design(focus: Focus, need: Need, budget: Budget | None) -> tuple[Batch, Design]:
@@ -35,9 +54,8 @@ def pick_design(focus: Focus, need: Need, budget: Budget | None) -> tuple[Batch,
         raise NoDesignError(
             f"No design that meets the limits has a known {need.metric.name}. {_skipped(focus, need)}"
         )
-    text = f"{'maximize' if need.maximize else 'minimize'} {need.metric.name}"
-    text += f" where {', '.join(map(str, need.limits))}" if need.limits else ""
-    details = {"need": text, "gap": answer.gap, "gap_note": _gap_note(answer)}
+    gap_note = _gap_note(answer, focus.problem.ranges_over(need))
+    details = {"need": need_text(need), "gap": answer.gap, "gap_note": gap_note}
     warnings = [_thin_margin(design, limit) for limit in need.limits] + [_skipped(focus, need)]
     return answer.design, replace(
         design, details=design.details | details, warnings=list(filter(None, warnings))
@@ -48,13 +66,13 @@ def _described(focus: Focus, found: Batch) -> Design:
     return describe_design(focus.problem, found.genes[0], found.values[0])
 
 
-def _gap_note(answer: Answer) -> str:
-    name = answer.measured_on.name
+def _gap_note(answer: Answer, ranged_over: str) -> str:
+    name, over = answer.measured_on.name, f" over {ranged_over}" * bool(ranged_over)
     if answer.gap is None:
         return f"No bound is valid for {name} on this problem, so the gap to the optimum is unknown."
     if answer.gap == 0:
-        return f"Proven: its {name} is the simulator's optimum."
-    return f"Proven: its {name} is within {np.ceil(answer.gap * 1e4) / 1e4:.2%} of the simulator's optimum."
+        return f"Proven: its {name} is the simulator's optimum{over}."
+    return f"Proven: its {name} is within {np.ceil(answer.gap * 1e4) / 1e4:.2%} of the simulator's optimum{over}."
 
 
 def _thin_margin(design: Design, limit: Limit) -> str:
@@ -86,6 +104,13 @@ def _skipped(focus: Focus, need: Need) -> str:
 def _why_none(focus: Focus, need: Need, answer: Answer) -> str:
     opening = "No design meets" if answer.is_impossible else "No design was found that meets"
     nearest = focus.nearest_miss(need)
+    if (
+        nearest is None
+        and need.conditions
+        and not focus.problem.matches(answer.design.genes, need.conditions)[0]
+    ):
+        terms = " and ".join(map(str, (*need.conditions, *need.limits)))
+        return f"{opening} {terms}. {_blocking_default(focus.problem, need)}".rstrip()
     if nearest is None:
         miss, limits = answer.design, " and ".join(map(str, need.limits)) or "the problem's own constraints"
     else:
@@ -93,4 +118,20 @@ def _why_none(focus: Focus, need: Need, answer: Answer) -> str:
         others = " and ".join(str(other) for other in need.limits if other is not limit)
         limits = f"{limit} together with {others}" if others else str(limit)
     sentences = nearest_miss_sentences(_described(focus, miss), need.limits)
-    return f"{opening} {limits}. {sentences} {_skipped(focus, need)}".rstrip()
+    limits += "".join(f", where {condition}" for condition in need.conditions)
+    parts = [f"{opening} {limits}.", _blocking_default(focus.problem, need), sentences, _skipped(focus, need)]
+    return " ".join(filter(None, parts))
+
+
+def _blocking_default(problem: Problem, need: Need) -> str:
+    """Name a default that the user never chose, and without which the need can be met."""
+    for setting, wider in problem.widened():
+        focus = Focus(wider, Evaluator(wider).empty())
+        if (answer := focus.answer(need, roughly=True)).is_met:
+            design = _described(focus, answer.design)
+            value = need.metric.format(design.values[need.metric.name])
+            return (
+                f'A default is what blocks it: with "{setting}" (--set {setting.replace(": ", "=")}), '
+                f"{design.name} meets the need, at {need.metric.name} {value}."
+            )
+    return ""

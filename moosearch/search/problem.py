@@ -140,8 +140,13 @@ class Problem(PymooProblem):  # type: ignore[misc]
         """Baselines among which is the best one for ``need`` of each model, engine and hardware."""
         return self.baselines()
 
+    def groups(self, genes: Genes) -> Mapping[str, Any]:
+        """The model, the engine and the hardware of each design, as far as it has them."""
+        labels = self.labels(genes)
+        return {key: labels.get(key, [None] * len(genes)) for key in ("model", "engine", "hardware")}
+
     def runners_up(self, need: Need, most: int | None) -> Genes:
-        """Designs among which is the best of each model, engine and hardware, or of the ``most`` best of those."""
+        """Designs with the best of each model, engine and hardware among them, or of the ``most`` best."""
         return np.zeros((0, self.n_var), dtype=self.gene_type)
 
     def ranges_over(self, need: Need) -> str:
@@ -149,7 +154,7 @@ class Problem(PymooProblem):  # type: ignore[misc]
         return ""
 
     def widened(self) -> Iterable[tuple[str, "Problem"]]:
-        """This problem with each default that its user never chose opened up, and the setting that does it."""
+        """This problem with each default that its user never chose opened up, and the setting for that."""
         return ()
 
     def variants(self, genes: Genes) -> Genes:

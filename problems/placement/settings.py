@@ -2,11 +2,10 @@
 
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field, PlainSerializer, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from moosearch.design.deployment import Workload
 from moosearch.errors import InputError
-from moosearch.hardware.device_file import DeviceKeys
 from moosearch.hardware.pricing import PricingKeys
 from moosearch.inputs.schema import Count, Many, NonNegative, One, Positive, Schema, Text
 from moosearch.simulators.placement.machine import LINK_LATENCY_US
@@ -14,7 +13,7 @@ from moosearch.simulators.placement.strategies import STRATEGIES, CustomStrategy
 
 from ..demand import Demand
 from ..dropping import DEFAULT_DROPPED_SHARE, DroppedShare
-from ..serving.settings import check_context
+from ..serving.settings import Host, check_context
 
 MAX_PREFERENCES = 5_000
 
@@ -65,7 +64,7 @@ class PlacementSettings(Schema):
         ["rtx-4090"], description="the GPUs and NPUs of one machine: ids, names or files; repeat one for two"
     )
     devices: One[Count] = Field(1, description="how many of each of them")
-    host: DeviceKeys | None = Field(
+    host: Host | None = Field(
         None, description="the CPU and its memory, as in a hardware file; default: this machine's"
     )
     reserve_gib: NonNegative = Field(0.0, description="kept free on each device")
@@ -109,15 +108,6 @@ class PlacementSettings(Schema):
         default_factory=dict, description="the sizes of an ONNX model's dynamic dimensions: {batch: 1}"
     )
     fusion: bool = Field(True, description="place a graph's fused groups, not its single operations")
-
-    @field_validator("host", mode="before")
-    @classmethod
-    def _host_is_a_cpu(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            raise InputError('must be keys with values. Name a file that describes a CPU under "hardware".')
-        keys = {str(key).lower() for key in value} if isinstance(value, dict) else {"name", "vendor"}
-        defaults = {key: given for key, given in (("name", "cpu"), ("vendor", "cpu")) if key not in keys}
-        return defaults | value if defaults else value
 
     @model_validator(mode="after")
     def _context_holds_a_request(self) -> "PlacementSettings":

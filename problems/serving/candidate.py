@@ -1,15 +1,15 @@
 """One model on one engine, with all its deployments: the names and descriptions of its designs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from moosearch.accuracy.sensitivity import Sensitivity
-from moosearch.arrays import Genes, Indices
+from moosearch.arrays import Genes, Indices, Values
 from moosearch.design.choices import LayerChoices
-from moosearch.design.deployment import Deployment
+from moosearch.design.deployment import Deployment, Offload
 from moosearch.design.engines import Engine
 from moosearch.design.pruning import pruned_shape
 from moosearch.models.language import LanguageModel
@@ -19,19 +19,37 @@ from moosearch.simulators.serving.fitted import Calibration
 
 from ..describing import design_names, plan_rows
 from ..dropping import dropped_reasons
-from .tables import load_refusal
+from .metrics import MS_PER_REQUEST
+from .tables import SIMULATED_BATCHES, load_refusal
+
+
+class Designs(NamedTuple):
+    """Designs of one candidate. Each array has a row for each."""
+
+    #: Numbers among the candidate's own deployments and offloads.
+    deployment: Indices
+    layout: Indices
+    load: Indices
+    options: Genes
+    levels: Genes
+
+    def totals(self, tables: Tables) -> Values:
+        return tables.totals(self.deployment, self.options, self.levels, self.load, self.layout)
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
     choices: LayerChoices
     sensitivity: Sensitivity
+    #: Each without its batch and its offload, which are genes of their own.
     deployments: Sequence[Deployment]
+    offloads: Sequence[Offload]
     calibration: Calibration
     tables: Tables
     memory_parts: Tables
     #: The uncompressed model's score, or NaN.
     score: float
+    _plain: dict[bool, list[tuple[str, Genes]]] = field(default_factory=dict)
 
     @property
     def model(self) -> LanguageModel:
@@ -41,63 +59,83 @@ class Candidate:
     def engine(self) -> Engine:
         return self.choices.engine
 
-    def labels(
-        self, deployment: Indices, options: Genes, levels: Genes, *, name_engine: bool
-    ) -> dict[str, list[Any]]:
-        summaries = self.choices.summaries(options, levels)
-        chosen = [self.deployments[index] for index in deployment.tolist()]
-        place_of = {
-            index: self._place(self.deployments[index], name_engine) for index in set(deployment.tolist())
+    def plain_options(self, imatrix: bool) -> list[tuple[str, Genes]]:
+        """The name and the options of each uniform format and preset."""
+        if imatrix not in self._plain:
+            self._plain[imatrix] = list(self.choices.baselines(imatrix=imatrix))
+        return self._plain[imatrix]
+
+    def deployment(self, number: int, layout: int, load: int) -> Deployment:
+        own, offload = self.deployments[number], self.offloads[layout] if self.offloads else None
+        is_used = offload and (offload.cpu_blocks or offload.cpu_expert_blocks)
+        return replace(own, batch=own.batch * load, offload=offload if is_used else None)
+
+    def labels(self, designs: Designs, *, name_engine: bool, has_host: bool) -> dict[str, list[Any]]:
+        summaries, count = self.choices.summaries(designs.options, designs.levels), len(designs.load)
+        chosen = [self.deployments[number] for number in designs.deployment.tolist()]
+        batches = (designs.load * [own.batch for own in chosen]).astype(int).tolist()
+        counts = np.array([(own.cpu_blocks, own.cpu_expert_blocks) for own in self.offloads] or [(0, 0)])
+        whole, experts = counts[designs.layout].T.tolist()
+        words = {
+            number: self._place(self.deployments[number], name_engine)
+            for number in set(designs.deployment.tolist())
         }
-        places = [place_of[index] for index in deployment.tolist()]
-        names = design_names(self.model.display_name, summaries["bits"], self.choices.levels, levels, places)
+        places = [
+            f"{words[number][0]}-b{batch}{f'-cpu{n}' * bool(n)}{f'-cpumoe{m}' * bool(m)}{words[number][1]}"
+            for number, batch, n, m in zip(designs.deployment.tolist(), batches, whole, experts, strict=True)
+        ]
+        bits, levels = summaries["bits"], self.choices.levels
         return {
-            "name": names,
-            "model": [self.model.name] * len(chosen),
-            "engine": [self.engine.name] * len(chosen),
+            "name": design_names(self.model.display_name, bits, levels, designs.levels, places),
+            "model": [self.model.name] * count,
+            "engine": [self.engine.name] * count,
             "hardware": [own.device.id for own in chosen],
             "devices": [own.devices for own in chosen],
-            "batch": [own.batch for own in chosen],
+            "batch": batches,
             "kv_cache": [own.kv_cache for own in chosen],
             "split": [own.split for own in chosen],
+            **({"cpu_blocks": whole, "cpu_expert_blocks": experts} if has_host else {}),
             **summaries,
-            "confidence": [own.grade for own in self.confidences(deployment, options, levels)],
-            "sensitivity": [self.sensitivity.basis] * len(chosen),
+            "confidence": [own.grade for own in self.confidences(designs)],
+            "sensitivity": [self.sensitivity.basis] * count,
         }
 
-    def _place(self, deployment: Deployment, name_engine: bool) -> str:
+    def _place(self, deployment: Deployment, name_engine: bool) -> tuple[str, str]:
+        """What a name says of a deployment before its batch, and after it."""
+        words = [f"kv{deployment.kv_cache}"] * (deployment.kv_cache != "F16")
+        if deployment.ranks > 1:
+            words += [f"pp{deployment.stages}"] * ("pipeline" in deployment.split) + ["ep"] * (
+                deployment.split == "expert"
+            )
+        words += [self.engine.name] * name_engine
         count = f"{deployment.devices}x" if deployment.devices > 1 else ""
-        words = [f"{count}{deployment.device.short_name}", f"b{deployment.batch}"]
-        if deployment.kv_cache != "F16":
-            words.append(f"kv{deployment.kv_cache}")
-        if "pipeline" in deployment.split and deployment.ranks > 1:
-            words.append(f"pp{deployment.stages}")
-        return "-".join([*words, self.engine.name] if name_engine else words)
+        return count + deployment.device.short_name, "".join(f"-{word}" for word in words)
 
-    def confidences(self, deployment: Indices, options: Genes, levels: Genes) -> list[Confidence]:
-        """How far the calibration vouches for each design."""
+    def confidences(self, designs: Designs) -> list[Confidence]:
+        """How far the calibration vouches for each design, at the simulated batch just below its own."""
         names = np.array([fmt.name for fmt in self.choices.formats])
-        used = self.choices.used_formats(options, levels)
-        codes = deployment * 2 ** len(names) + used @ 2 ** np.arange(len(names))
-        _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
+        used = self.choices.used_formats(designs.options, designs.levels)
+        load = SIMULATED_BATCHES[np.searchsorted(SIMULATED_BATCHES, designs.load, "right") - 1]
+        formats = used @ 2 ** np.arange(len(names))
+        keys = np.column_stack([designs.deployment, designs.layout > 0, load, formats])
+        _, first, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        points = np.column_stack([designs.deployment, designs.layout, load])[first].tolist()
+        deployments = {point: self.deployment(*point) for point in set(map(tuple, points))}
         distinct = [
             confidence(
-                self.calibration,
-                self.engine.name,
-                self.choices.model,
-                self.deployments[deployment[row]],
-                names[used[row]].tolist(),
+                self.calibration, self.engine.name, deployments[tuple(point)], names[used[row]].tolist()
             )
-            for row in first
+            for row, point in zip(first, points, strict=True)
         ]
-        return [distinct[index] for index in inverse.tolist()]
+        return [distinct[index] for index in inverse.ravel().tolist()]
 
-    def layers(self, deployment: int, options: Genes, levels: Genes) -> list[dict[str, Any]]:
+    def layers(self, design: Designs) -> list[dict[str, Any]]:
         """A row for each tensor of one design. Each column of shares sums to 1, or is all 0.
 
         A block's attention over its cache counts towards its first unit's latency, and the KL of pruning a
         block is spread over its tensors by what each loses.
         """
+        deployment, layout, load, options, levels = (part[0] for part in design)
         plan = self.choices.plan(options, levels)
         tensors, formats, pruning = self.model.tensors, plan.formats, plan.columns()["pruning"]
         shapes = [pruned_shape(tensor.shape, level) for tensor, level in zip(tensors, pruning, strict=True)]
@@ -112,16 +150,22 @@ class Candidate:
             own = removed * (block_of_tensor == block)
             kl += self.sensitivity.block_kl(block, self.choices.levels[levels[block]]) * own / own.sum()
         unit_levels = self.choices.unit_levels(levels[None])[0]
-        by_unit = self.tables.parts("latency", deployment)[np.arange(len(options)), options, unit_levels]
+        by_unit = self.tables.parts("latency", deployment, load, layout)[
+            np.arange(len(options)), options, unit_levels
+        ]
         latency = np.zeros(len(tensors))
         for unit, milliseconds in zip(map(list, self.choices.units), by_unit, strict=True):
             latency[unit] = milliseconds * size[unit] / max(size[unit].sum(), 1)
         return plan_rows(plan.columns(), parameters, size=size, latency=latency, kl=kl)
 
-    def reasons(self, deployment: int, options: Genes, levels: Genes) -> list[str]:
+    def reasons(self, design: Designs) -> list[str]:
         """Why one design cannot run, or is outside the search's own limit on dropped blocks."""
-        totals = self.tables.totals(np.array([deployment]), options[None], levels[None])
-        where, caps = self.deployments[deployment], self.tables.caps
+        deployment, layout, load, options, levels = (part[0] for part in design)
+        totals, where, caps = (
+            design.totals(self.tables),
+            self.deployment(deployment, layout, load),
+            self.tables.caps,
+        )
         reasons: list[str | None] = []
         if (needed := totals["resident"][0]) > (offered := caps["resident"][deployment]):
             offers = (
@@ -135,6 +179,16 @@ class Candidate:
                 f"It does not fit in memory: it needs {needed / 1e9:.{digits}f} GB, and {offers} "
                 f"{max(offered, 0) / 1e9:.{digits}f} GB. Try {advice} or a smaller model."
             )
+        if "host_bytes" in caps and (needed := totals["host_bytes"][0]) > caps["host_bytes"][deployment]:
+            reasons.append(
+                f"It does not fit in the host's memory: it needs {needed / 1e9:.1f} GB there, and has "
+                f"{caps['host_bytes'][deployment] / 1e9:.1f} GB."
+            )
+        if (
+            MS_PER_REQUEST in caps
+            and (share := caps[MS_PER_REQUEST][deployment] / totals[MS_PER_REQUEST][0]) < 1
+        ):
+            reasons.append(f"All that you own of {where.device.name} meets {share:.0%} of the demand.")
         if "dropped" in caps:
             dropped, most = int(totals["dropped"][0]), int(caps["dropped"][deployment])
             reasons += dropped_reasons(dropped, most, len(self.model.blocks))

@@ -4,42 +4,74 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from moosearch.design.deployment import Deployment, Workload
+from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import Engine
 from moosearch.errors import InputError, blame
 from moosearch.hardware.catalogue import groups, resolve_hardware
-from moosearch.hardware.cluster.cluster import Cluster
+from moosearch.hardware.cluster.cluster import DEVICES_PER_SERVER, Cluster
 from moosearch.hardware.cluster.cluster_file import resolve_cluster
 from moosearch.hardware.device import Device
 from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.models.language import LanguageModel
 
-from .settings import ServingSettings
+from .settings import ServingSettings, is_auto
 
-#: The most combinations of model, engine, hardware, devices, batch, KV format and split in one search.
+#: The most combinations of model, engine, hardware, devices, KV format and split in one search.
 MAX_DEPLOYMENTS = 20_000
+_MOST_DOUBLINGS = 3
+#: Two bytes, and a quarter more for the cache.
+_ROOM_PER_PARAMETER = 2.5
 
 
 @dataclass(frozen=True)
 class Site:
-    """The hardware of a config, with the defaults that follow from its cluster."""
+    """The hardware of a config."""
 
     hardware: list[Device]
-    counts: list[int]
     cluster: Cluster | None
+    host: Device | None
+    #: Device id -> how many are owned. Empty where there is no such limit.
+    inventory: dict[str, int]
 
 
 def resolve_site(settings: ServingSettings, engines: Sequence[Engine]) -> Site:
     with blame("cluster"):
         cluster = None if settings.cluster is None else resolve_cluster(settings.cluster)
-    if settings.hardware:
-        with blame("hardware"):
-            hardware = resolve_hardware(settings.hardware)
-    else:
-        hardware = [cluster.device] if cluster and cluster.device else _default_hardware(engines)
-    most = cluster.size if cluster else 1
-    counts = settings.devices or [*(2**power for power in range(most.bit_length())), most]
-    return Site(hardware, list(dict.fromkeys(counts)), cluster)
+    owned: dict[Device, int] = {}
+    with blame("inventory"):
+        for name, count in (settings.inventory or {}).items():
+            (device, *others) = resolve_hardware([name])
+            if others or device in owned:
+                raise InputError(f"inventory: {quoted(name)} must be one kind of device, named once.")
+            owned[device] = count
+    with blame("hardware"):
+        hardware = resolve_hardware(settings.hardware) if settings.hardware else list(owned)
+        if owned and (lacking := [device.id for device in hardware if device not in owned]):
+            raise InputError(f"hardware: the inventory has no {quoted(lacking[0])}. It stands for hardware.")
+    hardware = hardware or ([cluster.device] if cluster and cluster.device else _default_hardware(engines))
+    inventory = {device.id: count for device, count in owned.items()}
+    return Site(hardware, cluster, settings.host and settings.host.device(), inventory)
+
+
+def device_counts(settings: ServingSettings, site: Site, device: Device, model: LanguageModel) -> list[int]:
+    """How many of ``device`` may serve one copy.
+
+    ``auto`` is every count within a server, and then whole servers: all those of a cluster or an inventory,
+    and else twice as many again until the uncompressed model has room.
+    """
+    if settings.devices and not is_auto(settings.devices):
+        return list(dict.fromkeys(settings.devices))
+    cluster, owned = site.cluster, site.inventory.get(device.id)
+    if not settings.devices and not owned:
+        most = cluster.size if cluster else 1
+        return list(dict.fromkeys([*(2**power for power in range(most.bit_length())), most]))
+    per_node = cluster.devices_per_node if cluster else DEVICES_PER_SERVER
+    nodes = [2**power for power in range(_MOST_DOUBLINGS + 1)]
+    if limits := [limit for limit in (owned, cluster and cluster.size) if limit]:
+        counts = [*range(1, per_node), *(per_node * n for n in sorted({*nodes, *range(1, 9)})), min(limits)]
+        return [count for count in dict.fromkeys(counts) if count <= min(limits)]
+    needed_nodes = _ROOM_PER_PARAMETER * model.parameters / (per_node * max(device.usable_bytes, 1.0))
+    return [*range(1, per_node + 1), *(per_node * n for n in nodes[1:] if n / 2 < needed_nodes)]
 
 
 def _default_hardware(engines: Sequence[Engine]) -> list[Device]:
@@ -61,6 +93,8 @@ def names_by_engine(
 
     With several engines a name need only suit one of them, but each engine needs one name.
     """
+    if is_auto(typed):
+        return {engine: list(dict.fromkeys(names.values())) for engine, names in known.items()}
     if typed is None:
         return dict.fromkeys(known)
     with blame(key):
@@ -80,29 +114,60 @@ def names_by_engine(
 
 
 def deployments_by_engine(
-    settings: ServingSettings, engines: Sequence[Engine], site: Site, models: int
+    settings: ServingSettings, engines: Sequence[Engine], site: Site, model: LanguageModel
 ) -> dict[str, list[Deployment]]:
-    """Every combination that the config asks for, whether or not it can run."""
+    """Every combination that the config asks for, whether or not it can run, at a batch of one."""
     known_kv = {engine.name: engine.kv_spellings for engine in engines}
     known_splits = {engine.name: {name: name for name in _splits(engine)} for engine in engines}
     kv_formats = names_by_engine(settings.kv_cache, known_kv, "kv_cache")
     chosen_splits = names_by_engine(settings.split, known_splits, "split")
-    batches = list(dict.fromkeys(settings.batch))
     spans_nodes = site.cluster is not None and site.cluster.nodes > 1
     deployments: dict[str, dict[Deployment, None]] = {engine.name: {} for engine in engines}
-    for engine, device, count in itertools.product(engines, site.hardware, site.counts):
-        splits = chosen_splits[engine.name] or _splits(engine)[: None if spans_nodes else 1]
-        # On one device every split is the same.
-        splits = splits if count * device.dies > 1 else splits[:1]
-        for batch, kv_cache, split in itertools.product(batches, kv_formats[engine.name] or (), splits):
-            deployment = Deployment(device, count, batch, kv_cache, split, site.cluster)
-            deployments[engine.name][deployment.simplified()] = None
-            if models * sum(map(len, deployments.values())) > MAX_DEPLOYMENTS:
-                raise InputError(
-                    "model, engine, hardware, devices, batch, kv_cache and split make more than the limit of "
-                    f"{MAX_DEPLOYMENTS:,} deployments. Shorten one of those lists."
-                )
+    for engine, device in itertools.product(engines, site.hardware):
+        usual = [name for name in _splits(engine) if name != "expert"][: None if spans_nodes else 1]
+        for count in device_counts(settings, site, device, model):
+            # On one device every split is the same.
+            splits = (chosen_splits[engine.name] or usual) if count * device.dies > 1 else usual[:1]
+            for kv_cache, split in itertools.product(kv_formats[engine.name] or (), splits):
+                deployment = Deployment(device, count, 1, kv_cache, split, site.cluster, settings.pass_tokens)
+                deployments[engine.name][deployment.simplified()] = None
+            check_count(sum(map(len, deployments.values())))
     return {engine: list(distinct) for engine, distinct in deployments.items()}
+
+
+def check_count(deployments: int) -> None:
+    if deployments > MAX_DEPLOYMENTS:
+        raise InputError(
+            "model, engine, hardware, devices, kv_cache and split make more than the limit of "
+            f"{MAX_DEPLOYMENTS:,} deployments. Shorten one of those lists."
+        )
+
+
+def inventory_refusals(settings: ServingSettings, site: Site, deployment: Deployment) -> list[str]:
+    needed, owned = deployment.devices * (settings.replicas or 1), site.inventory.get(deployment.device.id)
+    return [f"It needs {needed} of {deployment.device.name}, and you own {owned}."] * (
+        needed > (owned or needed)
+    )
+
+
+def offloads(settings: ServingSettings, site: Site, model: LanguageModel, engine: Engine) -> list[Offload]:
+    """What may stay on the host, from the least to the most. Routed experts go before whole blocks do."""
+    if site.host is None or not engine.places_layers:
+        return []
+    blocks = len(model.blocks)
+    routed = [tensor.block for tensor in model.tensors if tensor.shape.experts > 1]
+    last_routed = 1 + (routed[-1] or 0) if routed else 0
+    whole, experts = settings.cpu_blocks, settings.cpu_expert_blocks
+    if all(counts is None or is_auto(counts) for counts in (whole, experts)):
+        pairs = [(0, n) for n in range(last_routed + 1)] + [(n, last_routed) for n in range(1, blocks + 1)]
+    else:
+        for key, counts in (("cpu_blocks", whole), ("cpu_expert_blocks", experts)):
+            if counts and not is_auto(counts) and max(counts) > blocks:
+                raise InputError(f"{key}: {model.name} has {blocks} blocks, not {max(counts)}.", key)
+        wholes = range(blocks + 1) if is_auto(whole) else whole or [0]
+        expert_counts = range(last_routed + 1) if is_auto(experts) else experts or [0]
+        pairs = sorted({(n, min(m, last_routed)) for n in wholes for m in expert_counts})
+    return [Offload(site.host, *pair) for pair in pairs]
 
 
 def _splits(engine: Engine) -> list[str]:

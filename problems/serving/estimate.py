@@ -14,9 +14,16 @@ from moosearch.inputs.names import fold
 from moosearch.inputs.schema import as_list
 from moosearch.search.configurable import Choice, Inputs
 
-from .deployments import deployment_refusals, deployments_by_engine, resolve_site
-from .inputs import Draft, gather, load_models_and_engines
-from .settings import ServingSettings
+from .deployments import (
+    deployment_refusals,
+    deployments_by_engine,
+    inventory_refusals,
+    offloads,
+    resolve_site,
+)
+from .inputs import gather, load_models_and_engines
+from .settings import ServingSettings, is_auto
+from .tables import Draft
 
 
 def gather_estimate(settings: ServingSettings, choice: Choice) -> tuple[Inputs, Genes]:
@@ -34,26 +41,22 @@ def gather_estimate(settings: ServingSettings, choice: Choice) -> tuple[Inputs, 
             entry_of.get(fold(own), own) if isinstance(own, str) else own for own in settings.hardware or []
         ]
         settings = settings.model_copy(update={"hardware": named})
-    if "batch" not in settings.model_fields_set:
+    if is_auto(settings.batch):
         settings = settings.model_copy(update={"batch": [1]})
-    site = resolve_site(settings, engines)
+    site, model, engine = resolve_site(settings, engines), models[0], engines[0]
     # With a cluster and no device count, the design spans the whole cluster.
-    one_site = site if settings.devices else replace(site, counts=site.counts[-1:])
-    counts = {
-        "model": len(models),
-        "engine": len(engines),
-        "hardware": len(site.hardware),
-        "devices": len(one_site.counts),
-        "batch": len(set(settings.batch)),
-        "kv_cache": len(set(settings.kv_cache)),
-        "split": len(set(settings.split or ())),
+    asked = settings.devices or [site.cluster.size if site.cluster else 1]
+    lists = {key: getattr(settings, key) or () for key in ("batch", "kv_cache", "split")} | {"devices": asked}
+    counts = {"model": len(models), "engine": len(engines), "hardware": len(site.hardware)}
+    counts |= {
+        key: len(set(lists[key])) + is_auto(lists[key]) for key in ("devices", "batch", "kv_cache", "split")
     }
     if several := [key for key, count in counts.items() if count > 1]:
         raise InputError(
             f"an estimate is of one design. Give a single value for {', '.join(several)}.", several[0]
         )
-    model, engine = models[0], engines[0]
-    deployment = deployments_by_engine(settings, engines, one_site, 1)[engine.name][0]
+    one = settings.model_copy(update={"devices": asked})
+    deployment = deployments_by_engine(one, engines, site, model)[engine.name][0]
     plan = single_choice(model, engine, **choice.selection, imatrix=settings.imatrix)
     formats, levels = plan.formats, plan.levels
     choices = LayerChoices(
@@ -65,10 +68,16 @@ def gather_estimate(settings: ServingSettings, choice: Choice) -> tuple[Inputs, 
         levels=tuple(level for level in LEVELS if level == NONE or level in levels),
     )
     refusals = [
-        *deployment_refusals(model, engine, deployment, settings.workload),
+        *deployment_refusals(model, engine, replace(deployment, batch=settings.batch[0]), settings.workload),
+        *inventory_refusals(settings, site, deployment),
         *plan_refusals(plan, engine),
     ]
-    inputs = gather(
-        settings, site, models, [Draft(choices, [deployment], len(model.blocks))], refusals=refusals
-    )
+    on_host = offloads(settings, site, model, engine)
+    if not on_host and any(
+        counts and counts != [0] and not is_auto(counts)
+        for counts in (settings.cpu_blocks, settings.cpu_expert_blocks)
+    ):
+        refusals.append(f"{engine.name} cannot keep blocks in the host's memory.")
+    draft = Draft(choices, [deployment], settings.batch[:1], on_host, len(model.blocks))
+    inputs = gather(settings, site, models, [draft], refusals=refusals)
     return inputs, np.array([choices.levels.index(level) for level in levels], dtype=np.int16)

@@ -1,69 +1,43 @@
 """Serving a language model: precision for each layer, pruning for each block, and a deployment."""
 
-import math
+import contextlib
+import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from moosearch.arrays import Floats, Genes, Indices, Values
+from moosearch.arrays import Genes, Indices, Mask, Values
+from moosearch.errors import MoosearchError
 from moosearch.inputs.schema import validate
 from moosearch.runs.specification import Specification
 from moosearch.search.configurable import Choice, ConfigurableProblem, Inputs, Space
-from moosearch.search.exact.additive import Additive
+from moosearch.search.exact.additive import Additive, Within
 from moosearch.search.exact.deployment_genes import DeploymentGenes
-from moosearch.search.exact.relaxation import relaxation_bound
+from moosearch.search.exact.fixed_plan import best_points
+from moosearch.search.exact.relaxation import best_of_each, relaxation_bound
 from moosearch.search.exact.seeds import weighted_seeds
-from moosearch.search.metrics import SEVEN, Metric, standard_metrics
-from moosearch.search.need import Need
+from moosearch.search.metrics import SEVEN
+from moosearch.search.need import Condition, Need
 from moosearch.search.problem import VIOLATION, Bound, Description
 from moosearch.simulators.confidence import Confidence
-from moosearch.simulators.metrics import accuracy_from_kl, objectives
 
-from ..demand import WITHOUT_DEMAND, demand_metrics, with_demand
-from ..describing import kl_errors, table_rows, unpriced_notes
-from .candidate import Candidate
+from ..demand import WITHOUT_DEMAND
+from ..describing import kl_errors, table_rows
+from .candidate import Candidate, Designs
 from .estimate import gather_estimate
 from .inputs import ServingInputs, gather_search, restore_candidates
-from .settings import ServingSettings
+from .metrics import Finish, drivers_of, hourly_usd, serving_metrics
+from .notes import range_text, score_notes, serving_notes
+from .settings import AUTO, ServingSettings, is_auto
 
-# On one deployment each metric follows from a single total. Power is a ratio of two, and so has no bound.
-_DRIVERS = {
-    **dict.fromkeys(("accuracy", "kl", "score"), "kl"),
-    **dict.fromkeys(("latency", "throughput", "cost", "replicas", "usd_per_month"), "latency"),
-    **dict.fromkeys(("size", "usd_per_hour"), "size"),
-    "memory": "memory",
-    "energy": "joules",
-    "ttft_ms": "ttft_ms",
-    "tpot_ms": "tpot_ms",
-}
-
-
-@dataclass(frozen=True)
-class _Finish:
-    """Every metric from the totals. The arrays have an entry for each deployment."""
-
-    batch: Floats
-    usd_per_hour: Floats
-    score: Floats
-    requests_per_second: float | None
-
-    def __call__(self, deployment: Indices, totals: Values) -> Values:
-        values = objectives(
-            accuracy_from_kl(totals["kl"]),
-            stored_bytes=totals["size"],
-            memory_bytes=totals["memory"],
-            latency_ms=totals["latency"],
-            requests_per_s=1000 * self.batch[deployment] / totals["latency"],
-            joules_per_request=totals["joules"],
-            usd_per_hour=self.usd_per_hour[deployment],
-        )
-        values |= {name: totals[name] for name in ("kl", "ttft_ms", "tpot_ms")}
-        values["score"] = self.score[deployment] * values["accuracy"] / 100
-        return with_demand(values, self.requests_per_second)
+#: The batches at which plain formats stand beside the front, where any batch is searched.
+_BASELINE_BATCHES = (1, 4, 16, 64, 256)
+#: What opens up each key whose default narrows the search.
+_WIDEST = {"devices": AUTO, "kv_cache": AUTO, "split": AUTO, "engine": AUTO, "hardware": "all"}
 
 
 class ServingProblem(ConfigurableProblem[ServingSettings]):
@@ -80,49 +54,49 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
         return gather_search(self.settings)
 
     def assemble(self) -> Space:
-        self.stored = self.inputs.read(ServingInputs)
-        self.candidates, self.pricing = (
-            restore_candidates(self.stored, self.inputs.arrays),
-            self.stored.pricing,
-        )
+        stored = self.stored = self.inputs.read(ServingInputs)
         # The basis follows from all the hardware together. Written out, it also holds for an estimate on one.
-        self.settings = self.settings.with_basis(self.pricing.basis)
-        self.deployments = [
-            deployment for candidate in self.candidates for deployment in candidate.deployments
-        ]
-        self._hardware = np.unique([own.device.id for own in self.deployments], return_inverse=True)[1]
-        finish = _Finish(
+        settings = self.settings = self.settings.with_basis(stored.pricing.basis)
+        self.candidates = restore_candidates(stored, settings, self.inputs.arrays)
+        pairs = [(candidate, own) for candidate in self.candidates for own in candidate.deployments]
+        self.deployments = [own for _, own in pairs]
+        rows = [(c.model.name, c.engine.name, d.device.id, d.devices, d.kv_cache, d.split) for c, d in pairs]
+        names = ("model", "engine", "hardware", "devices", "kv_cache", "split")
+        #: Label -> [deployment].
+        self._fields = dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+        self._hardware = np.unique(self._fields["hardware"], return_inverse=True)[1]
+        owned = [stored.inventory.get(own.device.id, 0) // own.devices for own in self.deployments]
+        finish = Finish(
             batch=np.array([own.batch for own in self.deployments], dtype=float),
-            usd_per_hour=np.array(
-                [own.devices * self.pricing.usd_per_hour(own.device) for own in self.deployments]
-            ),
-            score=np.array([candidate.score for candidate in self.candidates for _ in candidate.deployments]),
-            requests_per_second=self.settings.requests_per_second,
+            usd_per_hour=np.array([hourly_usd(own, stored.pricing, stored.host) for own in self.deployments]),
+            score=np.array([candidate.score for candidate, _ in pairs]),
+            replicas=np.array([settings.replicas or count or 1 for count in owned], dtype=float),
+            output_tokens=settings.output_tokens,
+            requests_per_second=settings.requests_per_second,
         )
-        metrics = [*standard_metrics("kl"), Metric("score", maximize=True)]
-        metrics += [Metric("ttft_ms", "ms"), Metric("tpot_ms", "ms")]
-        metrics += demand_metrics(self.settings.requests_per_second)
-        drivers = {metric.name: _DRIVERS[metric.name] for metric in metrics if metric.name in _DRIVERS}
-        fields = [
-            (own.choices.model.name, own.choices.engine.name, *row)
-            for own in self.stored.candidates
-            for row in own.deployments
-        ]
-        grid = None if self.stored.has_one_deployment_gene else DeploymentGenes(fields)
-        all_tables = [candidate.tables for candidate in self.candidates]
-        self.additive = Additive(all_tables, finish, drivers=drivers, loss="kl", grid=grid)
-        compares_models = (
-            len({own.model.name for own in self.candidates}) > 1 and not np.isnan(finish.score).all()
+        metrics = serving_metrics(settings, is_version_1=stored.is_version_1)
+        knots = sorted({knot for candidate in self.candidates for knot in candidate.tables.knots.tolist()})
+        self.additive = Additive(
+            [candidate.tables for candidate in self.candidates],
+            finish,
+            drivers=drivers_of(metrics, settings),
+            loss="kl",
+            grid=None if stored.is_version_1 else DeploymentGenes(rows),
+            loads=range(1, knots[-1] + 1) if is_auto(settings.batch) else knots,
+            relieved="resident",
         )
+        self._best_plain: tuple[Need, list[tuple[str, Genes]]] | None = None
+        compares_models = len(set(self._fields["model"])) > 1 and not np.isnan(finish.score).all()
         return Space(self.additive.options, metrics, ("score", *SEVEN[1:]) if compares_models else SEVEN)
 
     @classmethod
     def for_estimate(cls, choice: Choice, keys: dict[str, Any]) -> tuple["ServingProblem", Genes]:
+        """With a host, as little stays there as lets the rest fit."""
         own = {key: value for key, value in keys.items() if key not in ("objectives", "constraints")}
         inputs, levels = gather_estimate(validate(ServingSettings, own), choice)
         problem = cls(inputs=inputs, **keys)
         options = np.zeros(len(problem.candidates[0].choices.units), dtype=np.int16)
-        return problem, problem.additive.join(0, options, levels)[0]
+        return problem, problem.additive.fitted(problem.additive.join(0, options, levels))[0]
 
     def measure(self, genes: Genes) -> Values:
         values = self.additive.measure(genes)
@@ -135,117 +109,187 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
     def seeds(self) -> Iterable[Genes]:
         return weighted_seeds(self.additive, self.objectives, self.limits)
 
-    def bound(self, need: Need) -> Bound | None:
-        return relaxation_bound(self.additive, need)
-
     def niches(self, genes: Genes) -> Indices:
         return self._hardware[self.additive.grid.numbers(genes)]
 
     def variants(self, genes: Genes) -> Genes:
         return self.additive.variants(self.canonical(genes[None])[0])
 
-    def specification(self, genes: Genes) -> Specification:
-        genes = self.canonical(genes[None])
-        number = self.additive.grid.numbers(genes)[0]
-        own = self.candidates[which := self.additive.tables_of[number]]
-        plan, settings = own.choices.plan(*self.additive.split(genes[0], which)), self.settings
-        served = (self.deployments[number], settings.workload, own.calibration)
-        return Specification(plan, own.engine, own.sensitivity, settings.imatrix, *served)
-
     def baselines(self) -> Iterator[tuple[str, Genes]]:
+        additive = self.additive
+        shown = np.isin(additive.loads, _BASELINE_BATCHES) | (not is_auto(self.settings.batch))
+
+        def everywhere(which: int, options: Genes, levels: Genes) -> Genes:
+            loads = np.flatnonzero(shown[: additive.load_counts[which]])
+            deployment, load = np.meshgrid(np.flatnonzero(additive.tables_of == which), loads, indexing="ij")
+            return additive.fitted(additive.join(deployment.ravel(), options, levels, load.ravel()))
+
+        return self._plain_plans(everywhere)
+
+    # Answering one need
+
+    def choices(self) -> Mapping[str, Mapping[str, str] | None]:
+        named = {
+            label: {name: name for name in np.unique(cells).tolist()} for label, cells in self._fields.items()
+        }
+        named["hardware"] |= {device.name: device.id for device in self.stored.devices}
+        for own in self.candidates:
+            named["model"] |= dict.fromkeys((own.model.display_name, own.model.source), own.model.name)
+            named["engine"] |= dict.fromkeys(own.engine.other_names, own.engine.name)
+        named["hardware"] |= {device.id: device.id for device in self.stored.devices}
+        return {**named, "devices": None, "batch": None}
+
+    def matches(self, genes: Genes, conditions: Sequence[Condition]) -> Mask:
+        (deployment, load, _), (is_open, (low, high)) = self.additive.points(genes), self._within(conditions)
+        return np.asarray(is_open[deployment] & (low <= load) & (load <= high))
+
+    def baselines_for(self, need: Need) -> list[tuple[str, Genes]]:
+        if self._best_plain is None or self._best_plain[0] != need:
+            best = partial(best_points, self.additive, need, self._within(need.conditions))
+            self._best_plain = need, list(self._plain_plans(lambda *plan: best(*plan)[0]))
+        return self._best_plain[1]
+
+    def bound(self, need: Need) -> Bound | None:
+        return relaxation_bound(self.additive, need, self._within(need.conditions), self._plain_designs(need))
+
+    def groups(self, genes: Genes) -> Mapping[str, Any]:
+        return {
+            key: self._fields[key][self.additive.grid.numbers(genes)]
+            for key in ("model", "engine", "hardware")
+        }
+
+    def runners_up(self, need: Need, most: int | None) -> Genes:
+        is_open, loads = self._within(need.conditions)
+        group = self.additive.tables_of * len(self._hardware) + self._hardware
+        parts = (Within(is_open & (group == number), loads) for number in np.unique(group[is_open]))
+        return best_of_each(self.additive, need, parts, self._plain_designs(need), most)
+
+    def ranges_over(self, need: Need) -> str:
+        is_open, (low, high) = self._within(need.conditions)
+        asked = {label: cells[is_open].tolist() for label, cells in self._fields.items()}
+        batches = {own.batch for own in itertools.compress(self.deployments, is_open)}
+        loads = self.additive.loads[low : high + 1].tolist()
+        parts = [range_text(asked["model"], "models")] * (len(set(self._fields["model"])) > 1)
+        parts += [range_text(asked["engine"], "engines"), range_text(asked["hardware"], "kinds of hardware")]
+        parts += [range_text(asked["devices"], "devices")]
+        parts += [range_text([batch * load for batch in batches for load in loads], "batch")]
+        parts += [f"{range_text(asked['split'], 'splits')} split"] * (max(asked["devices"]) > 1)
+        parts += [f"{range_text(asked['kv_cache'], 'kinds of')} KV cache"]
+        return "; ".join(["every plan", *parts, *["offload"] * any(own.offloads for own in self.candidates)])
+
+    def widened(self) -> Iterator[tuple[str, "ServingProblem"]]:
+        is_site_given = self.settings.inventory or self.settings.cluster
+        keys = self.settings.model_dump(exclude_none=True, exclude={"pricing"}, warnings=False)
+        for key, widest in _WIDEST.items():
+            if key in self.stored.unset and not (is_site_given and key in ("hardware", "devices")):
+                # The files that a stored run was built from may be gone, and a wider search too large.
+                with contextlib.suppress(MoosearchError):
+                    yield (
+                        f"{key}: {widest}",
+                        type(self)(**keys | {key: widest, "pricing": self.settings.pricing}),
+                    )
+
+    def _within(self, conditions: Sequence[Condition]) -> Within:
+        is_open, allowed = (
+            self.additive.everything.deployments.copy(),
+            np.ones(len(self.additive.loads), bool),
+        )
+        for own in conditions:
+            if own.label in self._fields:
+                is_open &= own.holds(self._fields[own.label])
+            elif self.stored.is_version_1:
+                is_open &= own.holds([deployment.batch for deployment in self.deployments])
+            else:
+                allowed &= own.holds(self.additive.loads)
+        loads = np.flatnonzero(allowed).tolist()
+        return Within(is_open, (loads[0], loads[-1]) if loads else (1, 0))
+
+    def _plain_designs(self, need: Need) -> Genes:
+        nothing = np.zeros((0, self.n_var), dtype=np.int16)
+        return np.vstack([nothing, *(genes for _, genes in self.baselines_for(need))])
+
+    def _plain_plans(self, place: Callable[[int, Genes, Genes], Genes]) -> Iterator[tuple[str, Genes]]:
+        """Each uniform format and preset, wherever ``place(candidate's number, options, levels)`` puts it."""
         batches: dict[str, list[Genes]] = {}
-        for candidate, first in zip(self.candidates, self.additive.first_deployment, strict=True):
-            deployments = first + np.arange(len(candidate.deployments))
+        for which, candidate in enumerate(self.candidates):
             unpruned = np.zeros(len(candidate.model.blocks), dtype=np.int16)
-            for label, options in candidate.choices.baselines(imatrix=self.settings.imatrix):
-                batches.setdefault(label, []).append(self.additive.join(deployments, options, unpruned))
+            for label, options in candidate.plain_options(self.settings.imatrix):
+                batches.setdefault(label, []).append(place(which, options, unpruned))
         return ((label, np.vstack(rows)) for label, rows in batches.items())
 
+    # Describing designs
+
     def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
-        genes = self.canonical(genes)
-        name_engine = len({candidate.engine.name for candidate in self.candidates}) > 1
-        tables_of = self.additive.tables_of[self.additive.grid.numbers(genes)]
+        name_engine, has_host = len(set(self._fields["engine"])) > 1, self.stored.host is not None
         columns: dict[str, Any] = defaultdict(partial(np.empty, len(genes), dtype=object))
-        for index in np.unique(tables_of).tolist() or [0]:
-            parts = self._parts(genes[tables_of == index], index)
-            for name, cells in self.candidates[index].labels(*parts, name_engine=name_engine).items():
-                columns[name][tables_of == index] = cells
+        for candidate, rows, designs in self._by_candidate(genes):
+            for name, cells in candidate.labels(designs, name_engine=name_engine, has_host=has_host).items():
+                columns[name][rows] = cells
         return {name: cells.tolist() for name, cells in columns.items()}
 
     def describe(self, genes: Genes) -> Description:
-        genes = self.canonical(np.atleast_2d(genes))
-        index = int(self.additive.tables_of[self.additive.grid.numbers(genes)[0]])
-        candidate, parts = self.candidates[index], self._parts(genes, index)
-        deployment, options, levels = int(parts[0][0]), parts[1][0], parts[2][0]
-        confidence = candidate.confidences(*parts)[0]
-        memory_parts = {
-            name: float(part[0]) / 1e9 for name, part in candidate.memory_parts.totals(*parts).items()
-        }
-        return Description(
-            layers=candidate.layers(deployment, options, levels),
-            details={
-                "memory_parts": memory_parts,
-                "pricing": self.pricing.basis,
-                "confidence_parts": dict(confidence.parts),
-                "confidence_note": confidence.describe(),
+        candidate, _, design = next(self._by_candidate(genes := np.atleast_2d(genes)))
+        (confidence,) = candidate.confidences(design)
+        details = {
+            "memory_parts": {
+                name: float(part[0]) / 1e9 for name, part in design.totals(candidate.memory_parts).items()
             },
-            reasons=[*self.stored.refusals, *candidate.reasons(deployment, options, levels)],
+            "pricing": self.stored.pricing.basis,
+            "confidence_parts": dict(confidence.parts),
+            "confidence_note": confidence.describe(),
+        }
+        if candidate.offloads:
+            details["host_memory_gb"] = float(design.totals(candidate.tables)["host_bytes"][0]) / 1e9
+        return Description(
+            layers=candidate.layers(design),
+            details=details,
+            reasons=[*self.stored.refusals, *candidate.reasons(design)],
             errors=self._errors(candidate, confidence, self.measure(genes)["kl"][0]),
         )
 
     def outlines(self, genes: Genes) -> Iterator[Description]:
-        genes = self.canonical(genes)
-        candidate_of = self.additive.tables_of[self.additive.grid.numbers(genes)]
-        confidences = {
-            index: iter(self.candidates[index].confidences(*self._parts(genes[candidate_of == index], index)))
-            for index in np.unique(candidate_of).tolist()
-        }
-        for row, index, kl in zip(genes, candidate_of.tolist(), self.measure(genes)["kl"], strict=True):
-            candidate = self.candidates[index]
-            layers = table_rows(candidate.choices.plan(*self.additive.split(row, index)).columns())
-            yield Description(layers, errors=self._errors(candidate, next(confidences[index]), kl))
+        kl, found = self.measure(genes)["kl"], {}
+        for candidate, rows, designs in self._by_candidate(genes):
+            each = zip(designs.options, designs.levels, candidate.confidences(designs), strict=True)
+            found |= {row: (candidate, *parts) for row, parts in zip(rows.tolist(), each, strict=True)}
+        for row in range(len(genes)):
+            candidate, options, levels, confidence = found[row]
+            layers = table_rows(candidate.choices.plan(options, levels).columns())
+            yield Description(layers, errors=self._errors(candidate, confidence, kl[row]))
+
+    def specification(self, genes: Genes) -> Specification:
+        own, _, designs = next(self._by_candidate(genes[None]))
+        number, layout, load, options, levels = (part[0] for part in designs)
+        replicas = int(self.measure(genes[None])["replicas"][0])
+        deployment, settings = (
+            replace(own.deployment(number, layout, int(load)), replicas=replicas),
+            self.settings,
+        )
+        served = (deployment, settings.workload, own.calibration)
+        return Specification(
+            own.choices.plan(options, levels), own.engine, own.sensitivity, settings.imatrix, *served
+        )
+
+    def notes(self) -> list[str]:
+        is_objective = "score" in [metric.name for metric in self.objectives]
+        notes = serving_notes(self.settings, self.stored, self.candidates)
+        return list(dict.fromkeys([*notes, *score_notes(self.candidates, is_objective=is_objective)]))
 
     def _errors(self, candidate: Candidate, confidence: Confidence, kl: float) -> dict[str, float]:
         errors = confidence.errors | kl_errors(candidate.sensitivity.error, kl)
-        errors["score"] = errors["accuracy"]
+        alike = {"score": "accuracy", "tokens_per_second": "tpot_ms", "usd_per_million_tokens": "cost"}
+        errors |= {name: errors[like] for name, like in (alike | {"total_throughput": "throughput"}).items()}
         return {name: error for name, error in errors.items() if name in self.metrics}
 
-    def notes(self) -> list[str]:
-        settings = self.settings
-        notes = [note for candidate in self.candidates for note in candidate.sensitivity.notes]
-        notes += [
-            f"A request has {settings.prompt_tokens:,} prompt and {settings.output_tokens:,} output "
-            "tokens, and times are means without queueing.",
-            self.candidates[0].calibration.describe(),
-            self.pricing.describe(),
-        ]
-        devices = {own.device.id: own.device for own in self.deployments}
-        notes += unpriced_notes(
-            [name for name, device in devices.items() if math.isnan(self.pricing.usd_per_hour(device))]
-        )
-        return list(dict.fromkeys([*notes, *self._score_notes(), *self.stored.notes]))
-
-    def _score_notes(self) -> Iterator[str]:
-        candidates = {candidate.model.name: candidate for candidate in self.candidates}
-        if len(candidates) == 1 and "score" not in [metric.name for metric in self.objectives]:
-            return
-        published, own, unknown = [], [], []
-        for name, candidate in candidates.items():
-            mmlu = candidate.model.mmlu
-            if math.isnan(candidate.score):
-                unknown.append(name)
-            elif mmlu and mmlu.value == candidate.score:
-                published.append(f"{name} {mmlu.value:g} ({mmlu.variant}; {mmlu.source})")
-            else:
-                own.append(name)
-        if published:
-            yield f"Score is retention times the published MMLU: {', '.join(published)}."
-        if own:
-            yield f"Score is retention times your own figure for {', '.join(own)}."
-        if unknown:
-            yield f"Score is blank, and ranks last, for {', '.join(unknown)}: give it under the key scores."
-
-    def _parts(self, genes: Genes, candidate: int) -> tuple[Indices, Genes, Genes]:
-        """The deployment within ``candidate``, the options and the levels of rows that belong to it."""
-        deployment = self.additive.grid.numbers(genes) - self.additive.first_deployment[candidate]
-        return deployment, *self.additive.split(genes, candidate)
+    def _by_candidate(self, genes: Genes) -> Iterator[tuple[Candidate, Indices, Designs]]:
+        """Each candidate that has some of the designs, which rows those are, and their parts."""
+        additive, genes = self.additive, self.canonical(genes)
+        deployment, load, layout = additive.points(genes)
+        for which in np.unique(additive.tables_of[deployment]).tolist() or [0]:
+            rows = np.flatnonzero(additive.tables_of[deployment] == which)
+            point = (
+                deployment[rows] - additive.first_deployment[which],
+                layout[rows],
+                additive.loads[load[rows]],
+            )
+            yield self.candidates[which], rows, Designs(*point, *additive.split(genes[rows], which))

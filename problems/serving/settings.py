@@ -1,18 +1,57 @@
 """The config keys of ``problem: serving``."""
 
-from typing import Annotated, Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, ClassVar, Final, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, WrapValidator, model_validator
 
 from moosearch.design.deployment import Workload
 from moosearch.errors import InputError
 from moosearch.hardware.cluster.cluster import MAX_CLUSTER_DEVICES
 from moosearch.hardware.cluster.cluster_file import ClusterKeys
+from moosearch.hardware.device_file import DeviceKeys
 from moosearch.hardware.pricing import PricingKeys
-from moosearch.inputs.schema import Count, Many, NonNegative, Schema, Text
+from moosearch.inputs.names import fold
+from moosearch.inputs.schema import Count, Many, NonNegative, Schema, Text, as_list
+from moosearch.models.language import MAX_BLOCKS
 
 from ..demand import Demand
 from ..dropping import DEFAULT_DROPPED_SHARE, DroppedShare
+
+AUTO: Final = "auto"
+T = TypeVar("T")
+
+
+def _auto_or(value: Any, validate_values: Callable[[Any], Any]) -> Any:
+    values = as_list(value)
+    if not any(isinstance(own, str) and fold(own) == AUTO for own in values):
+        return validate_values(values)
+    if len(values) > 1:
+        raise InputError("auto stands for every value that can run, so write it alone.")
+    return [AUTO]
+
+
+#: One value, a list of them, or ``auto``, which is held as a list of just that word.
+ManyOrAuto = Annotated[
+    Many[T], WrapValidator(_auto_or), PlainSerializer(lambda values: AUTO if is_auto(values) else values)
+]
+BlockCount = Annotated[int, Field(ge=0, le=MAX_BLOCKS)]
+
+
+def is_auto(values: Sequence[object] | None) -> bool:
+    return values == [AUTO]
+
+
+def _as_a_cpu(value: Any) -> Any:
+    if isinstance(value, str):
+        raise InputError('must be keys with values. Name a file that describes a CPU under "hardware".')
+    keys = {str(key).lower() for key in value} if isinstance(value, dict) else {"name", "vendor"}
+    defaults = {key: "cpu" for key in ("name", "vendor") if key not in keys}
+    return defaults | value if defaults else value
+
+
+#: A CPU and its memory, as in a hardware file, but with no need of a name or a vendor.
+Host = Annotated[DeviceKeys, BeforeValidator(_as_a_cpu)]
 
 
 def check_context(prompt_tokens: int, output_tokens: int, context_tokens: int | None) -> None:
@@ -31,25 +70,31 @@ class ServingSettings(Schema):
     model: Many[Text] = Field(
         description="A catalogue name, Hub id, config.json, folder or .gguf; a list of them; base; or all."
     )
-    engine: Many[Text] = Field(
-        ["llama.cpp"], description="llama.cpp, vllm, tensorrt-llm, qnn or generic; or a list."
+    engine: ManyOrAuto[Text] = Field(
+        ["llama.cpp"], description="llama.cpp, vllm, sglang, tensorrt-llm, qnn or generic; a list; or auto."
     )
     hardware: Many[Text | dict[str, Any]] | None = Field(
         None, description="Ids, names, groups, files, or all. Default: the targets, or the cluster's device."
     )
-    devices: Many[Annotated[Count, Field(le=MAX_CLUSTER_DEVICES)]] | None = Field(
+    devices: ManyOrAuto[Annotated[Count, Field(le=MAX_CLUSTER_DEVICES)]] | None = Field(
         None,
-        description="How many serve one copy of the model. Default: 1, or 1, 2, 4 ... up to the cluster.",
+        description="How many serve one copy, or auto. Default: 1, or 1, 2, 4 ... up to the cluster.",
     )
-    batch: Many[Count] = Field([1, 4, 16, 64], description="Concurrent requests.")
+    batch: ManyOrAuto[Count] = Field(
+        AUTO,
+        validate_default=True,
+        description="Concurrent requests. auto is any whole number.",  # type: ignore[assignment]
+    )
     prompt_tokens: Count = Field(512, description="The length of a request.")
     output_tokens: Count = Field(256, description="The length of a reply.")
     context_tokens: Count | None = Field(
         None, description="KV cache to set aside for each request. Default: prompt plus output."
     )
-    kv_cache: Many[Text] = Field(["F16"], description="KV cache formats. Fewer bits cost some accuracy.")
-    split: Many[Text] | None = Field(
-        None, description="tensor, pipeline, tensor+pipeline or layer. Default: the engine's usual one."
+    kv_cache: ManyOrAuto[Text] = Field(
+        ["F16"], description="KV cache formats, or auto. Fewer bits cost accuracy."
+    )
+    split: ManyOrAuto[Text] | None = Field(
+        None, description="tensor, pipeline, tensor+pipeline, expert, layer or auto. Default: the engine's."
     )
     cluster: Text | ClusterKeys | None = Field(
         None, description="The nodes and links: a file, keys, or example."
@@ -76,6 +121,35 @@ class ServingSettings(Schema):
     calibration: Text | None = Field(
         None, description="A file from `moosearch calibrate`. Default: built in."
     )
+    inventory: Annotated[dict[Text, Count], Field(min_length=1, max_length=100)] | None = Field(
+        None, description="What you own, in place of hardware: {l40s: 4}. It is filled with replicas."
+    )
+    replicas: Count | None = Field(None, description="Copies of the model. Default: what is needed or owned.")
+    host: Host | None = Field(
+        None,
+        description="The CPU and its memory, as in a hardware file. It lets llama.cpp keep blocks there.",
+    )
+    cpu_expert_blocks: ManyOrAuto[BlockCount] | None = Field(
+        None, description="With a host: the blocks whose experts stay on it. Default: auto."
+    )
+    cpu_blocks: ManyOrAuto[BlockCount] | None = Field(
+        None, description="With a host: the blocks that stay on it whole. Default: auto."
+    )
+    pass_tokens: Count | None = Field(
+        None, description="The most tokens in one pass. Default: the engine's on each device."
+    )
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> "ServingSettings":
+        if self.host is None:
+            self.refuse_changed(
+                ["cpu_expert_blocks", "cpu_blocks"], 'needs "host", which holds those blocks.'
+            )
+        elif self.host.vendor != "cpu":
+            raise InputError("the host's vendor must be cpu.", "host")
+        if self.requests_per_second:
+            self.refuse_changed(["replicas"], "follows from requests_per_second. Give one of the two.")
+        return self
 
     @model_validator(mode="after")
     def _context_holds_a_request(self) -> "ServingSettings":

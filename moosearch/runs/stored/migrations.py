@@ -24,7 +24,7 @@ def _serving(old: Documents) -> Documents:
         {"choices": _choices(entry, old), "sensitivity": sensitivity, "deployments": entry["deployments"]}
         for entry, sensitivity in zip(serving["families"], old["sensitivities"], strict=True)
     ]
-    return {**old, **serving, "candidates": candidates, "has_one_deployment_gene": True}
+    return {**old, **serving, "candidates": candidates, "is_version_1": True}
 
 
 def _tiers(old: Documents) -> Documents:

@@ -156,7 +156,7 @@ class Additive:
         return np.vstack([own, self.fitted(self.join(others, *plan, loads))])
 
     def fitted(self, genes: Genes) -> Genes:
-        """``genes``, each in the first layout that keeps the relieved total within its cap, or else the last."""
+        """``genes``, each in the first layout that keeps the relieved total within its cap, or the last."""
         if self.layout_counts.max() == 1:
             return genes
         genes, deployment = genes.copy(), self.grid.numbers(genes)

@@ -11,7 +11,7 @@ from moosearch.search.need import Need
 def best_points(
     additive: Additive, need: Need, within: Within, which: int, options: Genes, levels: Genes
 ) -> tuple[Genes, Floats]:
-    """The plan at its best on each deployment of the tables ``which`` on which it meets the need, and its ranks.
+    """The plan at its best on each deployment of tables ``which`` where it meets the need, and its ranks.
 
     A metric with a driver is monotone between two knots. So only an interval whose ends promise more than
     the best knot, and do not both miss one limit, has its loads tried one by one.

@@ -62,7 +62,7 @@ class Allowances:
                 self._apply(limit)
 
     def regions(self, within: Within) -> list[Region]:
-        """For each deployment, the loads at which no single range rules out every design, if there are any."""
+        """For each deployment, the loads at which no single range rules out every design, if any."""
         additive, regions = self.additive, []
         for which, (tables, extents) in enumerate(zip(additive.all_tables, self._extents, strict=True)):
             own = np.flatnonzero(additive.tables_of == which)
@@ -124,7 +124,7 @@ class Allowances:
 
 
 class Knapsack:
-    """The choices in one region, each at its best anywhere in it. Arrays of choices are [layer, level, option].
+    """The choices in one region, each at its best anywhere in it. Their arrays are [layer, level, option].
 
     At one point that is the problem itself, and over more a relaxation of it.
     """
@@ -225,7 +225,7 @@ def _existing(tables: Tables) -> Mask:
 
 @lru_cache(maxsize=_TABLES_REMEMBERED)
 def _extents(tables: Tables) -> dict[str, Floats]:
-    """total -> [2, deployment, knot]: its least and its most, were each layer free of its group and layout."""
+    """total -> [2, deployment, knot]: its least and its most, were each layer free of all others."""
     existing, layouts = _existing(tables), tables.kinds_by_layout
     (own, other), counts = np.unique([layouts.min(axis=0), layouts.max(axis=0)], axis=1, return_counts=True)
     of_kind = np.zeros((layouts.max() + 1, *existing.shape[1:]), dtype=bool)

@@ -156,7 +156,7 @@ class _BranchAndBound:
             yield _Node(rank, region.size, region, bound, inherited)
 
     def _should_split(self, node: _Node, is_spent: bool) -> bool:
-        """A region is solved whole if splitting has stopped raising its bound: its width is not what is loose."""
+        """A region is solved whole once splitting stops raising its bound: its width is not what is loose."""
         if node.size == 1 or node.step < _Step.LINEAR or self.splits >= _MOST_SPLITS:
             return False
         has_gained = node.bound - node.inherited > _NO_GAIN * abs(node.bound)

@@ -21,7 +21,7 @@ class Tables:
     long as the most that any layer or group has; entries past its own count are ignored.
 
     A deployment runs at a *load*, such as a batch size. It has a row for each of the `knots`, and between two
-    knots every entry is linear in the load. A *layout* moves some layers elsewhere, where they cost otherwise.
+    knots every entry is linear in the load. A *layout* moves some layers to where they cost otherwise.
     """
 
     #: How many options each layer has.
@@ -98,7 +98,7 @@ class Tables:
     def least(
         self, total: str, sign: float, deployment: int, loads: Indices, layouts: slice
     ) -> tuple[Floats, float]:
-        """The least that each choice adds to ``sign * total`` at any of these points, and the fixed part's."""
+        """The least that each choice adds to ``sign * total`` at these points, and the fixed part's."""
         source = self.per_load.get(total, total)
         rows, share = self._rows(np.full(len(loads), deployment), loads)
         factor = sign / loads if total in self.per_load else np.full(len(loads), sign)
@@ -136,7 +136,7 @@ class Tables:
             if table.shape[2] > 4 * cell.shape[1] and share is None:
                 summed = table[rows[:, None], :, column].sum(axis=1)
             else:
-                # Counting first is faster, and gives plans that only swap like layers exactly the same totals.
+                # Counting first is faster, and gives plans that only swap like layers the very same totals.
                 counts = _counted(column, table.shape[2])
                 summed = np.einsum("nc,ntc->nt", counts, table[rows])
                 if share is not None:
