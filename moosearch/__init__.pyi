@@ -6,6 +6,7 @@ from .errors import MoosearchError as MoosearchError
 from .errors import NoDesignError as NoDesignError
 from .hardware.cluster.topology import topology as topology
 from .inputs.schema import Schema as Schema
+from .runs.answer import pick as pick
 from .runs.catalogue import catalogue as catalogue
 from .runs.catalogue import inspect as inspect
 from .runs.comparing.comparison import Comparison as Comparison

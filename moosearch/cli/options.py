@@ -14,12 +14,19 @@ if TYPE_CHECKING:
     from moosearch.runs.run import Run
 
 # These are arguments of the library's functions, and so cannot also arrive as config keys.
-_NOT_KEYS = ("config", "run", "out", "overwrite", "watch")
+_NOT_KEYS = ("config", "run", "out", "overwrite", "watch", "minimize", "maximize", "where")
 
 BudgetText = Annotated[str | None, typer.Option("--budget", help="Such as 30s, 2h or 1000000evals.")]
 Jobs = Annotated[int | None, typer.Option("--jobs", help="Worker processes; -1 is one for each core.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Models = Annotated[list[str] | None, typer.Option(help="A catalogue name, a Hub id or a path.")]
+Engines = Annotated[list[str] | None, typer.Option(help="The engine that serves it, or auto.")]
+Hardware = Annotated[list[str] | None, typer.Option(help="A device, a group or a file.")]
+Seed = Annotated[int | None, typer.Option(help="The seed of the random numbers.")]
+RunOut = Annotated[Path | None, typer.Option(help="The run folder. Default: a new one under runs/.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run that is in --out.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Print every number and caveat of a pick.")]
 ResultFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or of a comparison.")]
 DesignName = Annotated[str, typer.Argument(metavar="NAME", help="A design on the front, or a pick.")]
 ConfigFile = Annotated[Path | None, typer.Argument(metavar="[CONFIG]", help="An experiment config.")]
@@ -54,13 +61,20 @@ def print_json(result: Any) -> None:
     print(to_json(result))
 
 
-def print_result(result: "Run | Design | Comparison", *, as_json: bool) -> None:
+def print_result(
+    result: "Run | Design | Comparison", *, as_json: bool, folder: Path | None = None, verbose: bool = False
+) -> None:
+    """``folder`` is the run that a design is from."""
     from moosearch.runs.design import Design
     from moosearch.runs.run import Run
     from moosearch.views.terminal.tables import print_comparison, print_design, print_run
 
     if as_json:
         print_json(result.to_dict())
+    elif isinstance(result, Design) and result.advice and folder:
+        from moosearch.views.terminal.answer import print_answer
+
+        print_answer(result, folder, verbose=verbose)
     elif isinstance(result, Design):
         print_design(result)
     elif isinstance(result, Run):

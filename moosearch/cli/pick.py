@@ -1,14 +1,33 @@
 """``moosearch pick``."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from moosearch.cli.options import AsJson, BudgetText, RunFolder, print_result
+from moosearch.cli.options import (
+    AsJson,
+    Assignments,
+    BudgetText,
+    Engines,
+    Hardware,
+    Jobs,
+    Models,
+    Overwrite,
+    RunOut,
+    Seed,
+    Verbose,
+    config_keys,
+    print_result,
+)
+from moosearch.errors import InputError
 
 
 def command(
-    folder: RunFolder,
+    folder: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DIR|CONFIG]", help="A run folder, or a config to make one from."),
+    ] = None,
     minimize: Annotated[
         list[str] | None, typer.Option(help="The number to make least, such as cost.")
     ] = None,
@@ -16,13 +35,41 @@ def command(
         list[str] | None, typer.Option(help="The number to make most, such as accuracy.")
     ] = None,
     where: Annotated[
-        list[str] | None, typer.Option(help='A limit, such as "latency <= 3s". Can be repeated.')
+        list[str] | None, typer.Option(help='Such as "latency <= 3s" or "hardware == l40s". Can be repeated.')
     ] = None,
     budget: BudgetText = None,
     as_json: AsJson = False,
+    verbose: Verbose = False,
+    model: Models = None,
+    engine: Engines = None,
+    hardware: Hardware = None,
+    seed: Seed = None,
+    jobs: Jobs = None,
+    assignments: Assignments = None,
+    out: RunOut = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Find the best design for a need, and save it in the run."""
+    """Find the best design for a need: in a run, for a config, or for --model. It is saved in the run."""
+    from moosearch.runs.answer import run_for
     from moosearch.runs.run import load
 
-    design = load(folder).pick(minimize=minimize, maximize=maximize, where=where, budget=budget)
-    print_result(design, as_json=as_json)
+    goals: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "where": where}
+    keys = config_keys(assignments, model=model, engine=engine, hardware=hardware, seed=seed, jobs=jobs)
+    if (
+        folder is not None
+        and not folder.is_file()
+        and folder.suffix.lower() not in (".yaml", ".yml", ".json")
+    ):
+        run = load(folder)
+        if keys or out or overwrite:
+            raise InputError(
+                f'{folder} is a run, whose keys cannot change. Narrow it, as with --where "hardware == l40s", '
+                f"or start a new one from {folder / 'config.yaml'}."
+            )
+        design = run.pick(**goals, budget=budget)
+    else:
+        run = run_for(
+            folder, keys | ({"budget": budget} if budget else {}), goals, out=out, overwrite=overwrite
+        )
+        design = run.pick(**goals)
+    print_result(design, as_json=as_json, folder=run.folder, verbose=verbose)

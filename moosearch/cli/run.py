@@ -1,25 +1,35 @@
 """``moosearch run``."""
 
 import time
-from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from moosearch.cli.options import AsJson, Assignments, BudgetText, ConfigFile, Jobs, config_keys, print_result
+from moosearch.cli.options import (
+    AsJson,
+    Assignments,
+    BudgetText,
+    ConfigFile,
+    Engines,
+    Hardware,
+    Jobs,
+    Models,
+    Overwrite,
+    RunOut,
+    Seed,
+    config_keys,
+    print_result,
+)
 
 
 def command(
     config: ConfigFile = None,
-    model: Annotated[list[str] | None, typer.Option(help="A catalogue name, a Hub id or a path.")] = None,
-    engine: Annotated[list[str] | None, typer.Option(help="The engine that serves it.")] = None,
-    hardware: Annotated[list[str] | None, typer.Option(help="A device, a group or a file.")] = None,
+    model: Models = None,
+    engine: Engines = None,
+    hardware: Hardware = None,
     budget: BudgetText = None,
-    seed: Annotated[int | None, typer.Option(help="The seed of the random numbers.")] = None,
+    seed: Seed = None,
     jobs: Jobs = None,
     assignments: Assignments = None,
-    out: Annotated[Path | None, typer.Option(help="The run folder. Default: a new one under runs/.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run that is in --out.")] = False,
+    out: RunOut = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Search, and write a run folder."""

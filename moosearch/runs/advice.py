@@ -15,8 +15,7 @@ from moosearch.search.evaluator import Evaluator
 from moosearch.search.focus import Focus
 from moosearch.search.need import Need
 
-#: A mix that saves less than this over a plain format is not worth building.
-LEAST_SAVING = 0.02
+_LEAST_SAVING = 0.02
 _RUNNERS_UP = 3
 #: A limit is loosened by this share, or by a point where it is a percentage. Less gain than this is none.
 _LOOSENED_BY, _LEAST_GAIN = 0.1, 0.005
@@ -56,9 +55,16 @@ class Advice:
     @property
     def saving(self) -> float | None:
         """The share of the plain design's number that the pick saves, or for one that is maximised, adds."""
-        return self.plain and _gain(
-            self._on_loss, self.plain.values[self._on_loss.metric.name], self._value(self._picked)
+        return (
+            None
+            if self.plain is None
+            else _gain(self._on_loss, self.plain.values[self._on_loss.metric.name], self._value(self._picked))
         )
+
+    @property
+    def plain_will_do(self) -> bool:
+        """Whether the mix saves too little to be worth building."""
+        return self.saving is not None and self.saving < _LEAST_SAVING
 
     @cached_property
     def alternatives(self) -> pd.DataFrame:

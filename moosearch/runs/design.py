@@ -52,7 +52,7 @@ class Design:
 
     @property
     def plain(self) -> "Design | None":
-        """For a pick, the best off-the-shelf format, preset or checkpoint for the same need, if one meets it."""
+        """For a pick, the best off-the-shelf format, preset or checkpoint for the same need, or None."""
         return self.advice.plain if self.advice else None
 
     @property
@@ -98,10 +98,11 @@ class Design:
         forms = {int: "{:,}", float: "{:.4g}"}
         labels = {key: value for key, value in self.labels.items() if value is not None}
         rows = [(key, forms.get(type(value), "{}").format(value)) for key, value in labels.items()]
-        for key, value in self.values.items():
-            error = f" (typical error {self.errors[key]:.0%})" if self.errors.get(key, 0) >= 0.005 else ""
-            rows.append((key, self.metrics[key].format(value) + error))
-        return rows
+        return rows + [(key, self.number_text(key)) for key in self.values]
+
+    def number_text(self, key: str) -> str:
+        error = f" (typical error {self.errors[key]:.0%})" if self.errors.get(key, 0) >= 0.005 else ""
+        return self.metrics[key].format(self.values[key]) + error
 
     def remarks(self) -> list[str]:
         """The sentences that go under that table."""

@@ -16,6 +16,7 @@ from moosearch.search.focus import Answer, Focus
 from moosearch.search.need import Limit, Need, overridden, parse_condition
 from moosearch.search.problem import Problem
 
+THIN_MARGIN = "Warning: the margin on "
 Texts = str | Sequence[str] | None
 
 
@@ -72,7 +73,8 @@ def _gap_note(answer: Answer, ranged_over: str) -> str:
         return f"No bound is valid for {name} on this problem, so the gap to the optimum is unknown."
     if answer.gap == 0:
         return f"Proven: its {name} is the simulator's optimum{over}."
-    return f"Proven: its {name} is within {np.ceil(answer.gap * 1e4) / 1e4:.2%} of the simulator's optimum{over}."
+    gap = np.ceil(answer.gap * 1e4) / 1e4
+    return f"Proven: its {name} is within {gap:.2%} of the simulator's optimum{over}."
 
 
 def _thin_margin(design: Design, limit: Limit) -> str:
@@ -82,7 +84,7 @@ def _thin_margin(design: Design, limit: Limit) -> str:
     if abs(limit.value - value) >= error:
         return ""
     return (
-        f"Warning: the margin on {limit} is {metric.format(abs(limit.value - value), 2)}, "
+        f"{THIN_MARGIN}{limit} is {metric.format(abs(limit.value - value), 2)}, "
         f"inside the typical error of {metric.format(error, 2)}. The real design may miss this limit."
     )
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ from moosearch.errors import InputError, StorageError
 from moosearch.inputs.names import lookup
 from moosearch.inputs.storage import plain
 from moosearch.inputs.text import PathLike
+from moosearch.runs.advice import Advice
 from moosearch.runs.config import Experiment
 from moosearch.runs.describing import describe_design, design_table
 from moosearch.runs.design import Design
 from moosearch.runs.discovered import discovered_models
-from moosearch.runs.pick import pick_design, read_need
+from moosearch.runs.pick import pick_design, read_need, stated_need
 from moosearch.runs.shown import Shown
 from moosearch.runs.stored.folder import RunFolder
 from moosearch.runs.stored.frozen import FrozenFront
@@ -26,10 +27,10 @@ from moosearch.runs.stored.restore import stored_experiment
 from moosearch.search.batch import Batch
 from moosearch.search.budget import parse_budget
 from moosearch.search.configurable import Inputs
-from moosearch.search.evaluator import Memory
+from moosearch.search.evaluator import Evaluator, Memory
 from moosearch.search.focus import Focus
 from moosearch.search.metrics import Metric
-from moosearch.search.need import parse_limit
+from moosearch.search.need import Need, parse_limit
 from moosearch.search.problem import Description, Problem
 
 #: The keys whose values may be Python objects.
@@ -101,7 +102,7 @@ class Run(Shown):
 
     def design(self, name: str) -> Design:
         """A design on the front, or one that `pick` returned."""
-        picks = self.attachments("picks")
+        picks = self._saved()
         name = lookup(str(name), {known: known for known in [*picks, *self._names]}, "design")
         with self._folder.reading():
             if name not in picks:
@@ -110,7 +111,11 @@ class Run(Shown):
             pick = picks[name]
             genes, values = np.array(pick["genes"], self.problem.gene_type), np.array(pick["values"], float)
             design = describe_design(self.problem, genes, values, name)
-            return replace(design, details=design.details | pick["details"], warnings=pick["warnings"])
+            design = replace(design, details=design.details | pick["details"], warnings=pick["warnings"])
+            if "need" not in design.details:
+                return design
+            found = Evaluator(self.problem).judge(genes[None], values[None])
+            return self._advised(design, stated_need(self.problem, design["need"]), found)
 
     def pick(
         self,
@@ -127,7 +132,8 @@ class Run(Shown):
         Args:
             minimize: The number to make least.
             maximize: The number to make most, in its place.
-            where: Limits. The run's own still hold, unless one of these bounds the same number.
+            where: Limits, and conditions such as ``hardware == l40s`` or ``batch <= 8``. The run's own limits
+                still hold, unless one of these bounds the same number.
             budget: For the search that follows where the bound leaves a gap.
 
         Example::
@@ -137,19 +143,7 @@ class Run(Shown):
         self._folder.refuse_if_replaced()
         need = read_need(self.problem, minimize, maximize, where)
         found, design = pick_design(self._focus, need, None if budget is None else parse_budget(budget))
-        design = replace(design, labels=design.labels | {"name": self._name_for(found)})
-        details = {key: design.details[key] for key in ("need", "gap", "gap_note")}
-        saved = {
-            "genes": found.genes[0],
-            "values": found.values[0],
-            "details": details,
-            "warnings": design.warnings,
-        }
-        try:
-            self.attach("picks", design.name, saved)
-        except StorageError as error:
-            return replace(design, warnings=[*design.warnings, f"Warning: this pick is not saved. {error}"])
-        return design
+        return self._advised(self._keep("picks", ("need", "gap", "gap_note"), found, design), need, found)
 
     def discovered(self) -> pd.DataFrame:
         """The best design for each objective at 95 % accuracy or more, and the knee, by ``best_for``."""
@@ -211,6 +205,26 @@ class Run(Shown):
         memory = Memory(self._folder.read_checkpoint()) if self.problem.expensive else None
         return Focus(self.problem, self._results.designs, memory)
 
+    def _saved(self) -> dict[str, dict[str, Any]]:
+        """The picks, and the plain designs that were set beside them."""
+        return self.attachments("plain") | self.attachments("picks")
+
+    def _keep(self, kind: str, keys: Sequence[str], found: Batch, design: Design) -> Design:
+        """Name a design that the front may lack, and save it with those of its details."""
+        design = replace(design, labels=design.labels | {"name": self._name_for(found)})
+        saved = {"genes": found.genes[0], "values": found.values[0], "warnings": design.warnings}
+        try:
+            self.attach(kind, design.name, saved | {"details": {key: design.details[key] for key in keys}})
+        except StorageError as error:
+            return replace(design, warnings=[*design.warnings, f"Warning: this pick is not saved. {error}"])
+        return design
+
+    def _advised(self, design: Design, need: Need, found: Batch) -> Design:
+        if self.problem.expensive:
+            return design
+        keep = partial(self._keep, "plain", ("baseline",))
+        return replace(design, advice=Advice(self._focus, need, found, keep))
+
     def _frozen(self) -> Problem:
         base = None
         if self.info["inputs"] is not None:
@@ -222,7 +236,7 @@ class Run(Shown):
 
     def _name_for(self, found: Batch) -> str:
         """The design's name if it has one in this run, and else its lasting one."""
-        picks = self.attachments("picks")
+        picks = self._saved()
         rows = np.flatnonzero((self._results.designs.genes[: len(self._names)] == found.genes).all(axis=1))
         known = [name for name, pick in picks.items() if pick.get("genes") == found.genes[0].tolist()]
         known += [self._names[row] for row in rows]

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
@@ -66,6 +66,7 @@ def run_experiment(
     overwrite: bool,
     watch: Watcher | None,
     start_up_seconds: float = 0.0,
+    check: Callable[[Problem], None] = lambda problem: None,
 ) -> Run:
     """`optimize`, for a command that has already kept its user waiting for ``start_up_seconds``."""
     started = time.monotonic()
@@ -76,6 +77,7 @@ def run_experiment(
     folder = RunFolder(unused_path(folder_stem(config, experiment)) if out is None else out)
     folder.refuse_if_taken(overwrite=overwrite)
     problem = experiment.build_problem()
+    check(problem)
     _LOG.info("Built a problem of %d genes in %.2f s.", problem.n_var, time.monotonic() - started)
     with run_keys.workers() as workers:
         search = Search(problem, run_keys.algorithm, seed=run_keys.seed, workers=workers)

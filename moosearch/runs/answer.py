@@ -1,0 +1,78 @@
+"""From a question to its answer in one step, with no earlier run."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from moosearch.errors import NoDesignError
+from moosearch.inputs.names import fold
+from moosearch.inputs.text import PathLike
+from moosearch.runs.config import read_experiment
+from moosearch.runs.design import Design
+from moosearch.runs.pick import read_need
+from moosearch.runs.run import Run
+from moosearch.runs.runner import folder_stem, run_experiment
+from moosearch.runs.stored.folder import unused_path
+from moosearch.search.problem import Problem
+
+#: A pick is proven by its bound, whatever the front. This gives its folder a first one, to plot or to resume.
+SKETCH_BUDGET = "256evals"
+
+
+def pick(
+    config: PathLike | Mapping[str, Any] | None = None,
+    *,
+    minimize: str | Sequence[str] | None = None,
+    maximize: str | Sequence[str] | None = None,
+    where: str | Sequence[str] | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    **keys: Any,
+) -> Design:
+    """The best design for one need. It is saved in a new run folder, for `export` and `verify`.
+
+    Raises `NoDesignError`, naming the nearest miss and any default that is to blame, if there is none.
+
+    Args:
+        config: A config file, or its keys as a mapping.
+        minimize: The number to make least.
+        maximize: The number to make most, in its place.
+        where: Limits, and conditions such as ``hardware == l40s`` or ``batch <= 8``.
+        out: The run folder. Default: a new one under ``runs``.
+        overwrite: Whether to replace a run that is already in ``out``.
+        **keys: Config keys, which take precedence over the file's. Only a ``budget`` given here is spent
+            on the run's front; without one, the front is a sketch.
+
+    Example::
+
+        design = ms.pick(model="qwen2.5-7b", hardware="rtx-4090", minimize="cost", where="accuracy >= 97")
+        design.usd_per_million_tokens, design.plain, design.alternatives
+    """
+    goals: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "where": where}
+    return run_for(config, keys, goals, out=out, overwrite=overwrite).pick(**goals)
+
+
+def run_for(
+    config: PathLike | Mapping[str, Any] | None,
+    keys: Mapping[str, Any],
+    goals: Mapping[str, Any],
+    *,
+    out: PathLike | None,
+    overwrite: bool,
+) -> Run:
+    """A run to pick from. A slip in the need is reported before any folder is written."""
+    if not any(fold(key) == "budget" and value is not None for key, value in keys.items()):
+        keys = {**keys, "budget": SKETCH_BUDGET}
+    folder = out if out is not None else unused_path(folder_stem(config, read_experiment(config, keys)))
+    built: list[Problem] = []
+
+    def check(problem: Problem) -> None:
+        read_need(problem, goals["minimize"], goals["maximize"], goals["where"])
+        built.append(problem)
+
+    try:
+        return run_experiment(config, keys, out=folder, overwrite=overwrite, watch=None, check=check)
+    except NoDesignError:
+        if not built:
+            raise
+    # The front is empty, but the need may have looser limits, and its own message says more.
+    return Run(RunFolder(folder), built[0])
