@@ -133,6 +133,9 @@ class TierProblem(ConfigurableProblem[TierSettings]):
         bound = relaxation_bound(additive, need)
         return bound and replace(bound, candidates=to_genes(bound.candidates))
 
+    def fixable_labels(self) -> Mapping[str, Mapping[str, str] | None]:
+        return {"hardware": {tier.id: tier.id for tier in TIERS}, "devices": None}
+
     def niches(self, genes: Genes) -> Indices:
         return choose_tier(self.measure(genes)["size"])[0]
 

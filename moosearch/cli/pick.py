@@ -63,7 +63,7 @@ def command(
         run = load(folder)
         if keys or out or overwrite:
             raise InputError(
-                f'{folder} is a run, whose keys cannot change. Narrow it, as with --where "hardware == l40s", '
+                f'{folder} is a run, whose keys are fixed. Narrow it, as with --where "hardware == l40s", '
                 f"or start a new one from {folder / 'config.yaml'}."
             )
         design = run.pick(**goals, budget=budget)

@@ -37,7 +37,10 @@ class Advice:
         self, focus: Focus, need: Need, picked: Batch, keep: Callable[[Batch, Design], Design]
     ) -> None:
         self.need, self._on_loss, self._picked, self._keep = need, focus.on_loss(need), picked, keep
-        self._focus = Focus(focus.problem, Batch.concatenate([focus.known, picked]))
+        self._focus = Focus(
+            focus.problem,
+            Batch.concatenate([focus.known, Evaluator(focus.problem).judge(picked.genes, picked.values)]),
+        )
         self._evaluator = self._focus.evaluator(self._on_loss)
 
     @cached_property
@@ -119,7 +122,7 @@ class Advice:
         own_scores = Evaluator(problem).judge(pool.genes, pool.values).scores
         pool = pool[np.lexsort([*own_scores.T[::-1], pool.scores[:, 0]])]
         pool = Batch.concatenate([self._evaluator.judge(self._picked), pool])
-        first = np.flatnonzero(~pd.DataFrame(problem.groups(pool.genes)).duplicated())
+        first = np.flatnonzero(~pd.DataFrame(problem.runner_up_groups(pool.genes)).duplicated())
         return design_table(problem, pool[first[:most]])
 
     def _value(self, design: Batch) -> float:

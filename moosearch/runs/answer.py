@@ -11,7 +11,7 @@ from moosearch.runs.design import Design
 from moosearch.runs.pick import read_need
 from moosearch.runs.run import Run
 from moosearch.runs.runner import folder_stem, run_experiment
-from moosearch.runs.stored.folder import unused_path
+from moosearch.runs.stored.folder import RunFolder, unused_path
 from moosearch.search.problem import Problem
 
 #: A pick is proven by its bound, whatever the front. This gives its folder a first one, to plot or to resume.

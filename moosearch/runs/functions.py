@@ -23,8 +23,8 @@ _HOOKS_OF_THE_BASE = (
     "niches",
     "labels",
     "specification",
-    "choices",
-    "matches",
+    "fixable_labels",
+    "meets_conditions",
 )
 
 

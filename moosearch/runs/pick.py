@@ -25,7 +25,7 @@ def read_need(problem: Problem, minimize: Texts, maximize: Texts, where: Texts) 
     if len(names) != 1:
         raise InputError("Give one number to minimize or one to maximize, such as --minimize cost.")
     metric = problem.metric(str(names[0]))
-    texts, choices = list(map(str, as_list(where or []))), problem.choices()
+    texts, choices = list(map(str, as_list(where or []))), problem.fixable_labels()
     conditions = [parse_condition(text, choices) for text in texts]
     limits = problem.parse_limits([text for text, found in zip(texts, conditions, strict=True) if not found])
     return Need(metric, bool(maximize), overridden(problem.limits, limits), tuple(filter(None, conditions)))
@@ -42,8 +42,8 @@ def stated_need(problem: Problem, text: str) -> Need:
     """The inverse of `need_text`."""
     goal, _, terms = text.partition(" where ")
     direction, _, name = goal.partition(" ")
-    goals = (None, name) if direction == "maximize" else (name, None)
-    return read_need(problem, *goals, terms.split(", ") if terms else None)
+    minimize, maximize = (None, name) if direction == "maximize" else (name, None)
+    return read_need(problem, minimize, maximize, terms.split(", ") if terms else None)
 
 
 def pick_design(focus: Focus, need: Need, budget: Budget | None) -> tuple[Batch, Design]:
@@ -109,7 +109,7 @@ def _why_none(focus: Focus, need: Need, answer: Answer) -> str:
     if (
         nearest is None
         and need.conditions
-        and not focus.problem.matches(answer.design.genes, need.conditions)[0]
+        and not focus.problem.meets_conditions(answer.design.genes, need.conditions)[0]
     ):
         terms = " and ".join(map(str, (*need.conditions, *need.limits)))
         return f"{opening} {terms}. {_blocking_default(focus.problem, need)}".rstrip()

@@ -54,7 +54,7 @@ class NeedEvaluator:
     def _conditioned(self, batch: Batch) -> Batch:
         if not self._conditions or not len(batch):
             return batch
-        misses = ~self.problem.matches(batch.genes, self._conditions)
+        misses = ~self.problem.meets_conditions(batch.genes, self._conditions)
         return replace(batch, violation=batch.violation + _MISSED_CONDITION * misses)
 
 
@@ -80,7 +80,7 @@ class Focus:
             pool = _evolve(pool, evaluator, Allowance(budget or DEFAULT_BUDGET[self.problem.expensive]))
         for _ in range(0 if roughly or self.problem.expensive else _ROUNDS_OF_VARIANTS):
             if (best := self.best_of_equals(pool)).violation[0] <= 0:
-                pool = Batch.concatenate([pool, evaluator(self.problem.variants(best.genes[0]))])
+                pool = Batch.concatenate([pool, evaluator(self.problem.tying_variants(best.genes[0]))])
         design = self.best_of_equals(pool)
         return Answer(design, self._gap(design, need, bound), need.metric, is_impossible)
 

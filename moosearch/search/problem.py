@@ -127,20 +127,22 @@ class Problem(PymooProblem):  # type: ignore[misc]
         """A number for each design's kind, such as its hardware. Thinning keeps each kind's extremes."""
         return np.zeros(len(genes), dtype=np.intp)
 
-    def choices(self) -> Mapping[str, Mapping[str, str] | None]:
+    def fixable_labels(self) -> Mapping[str, Mapping[str, str] | None]:
         """The labels that a need may fix: the spellings of each one's values, or None for a whole number."""
         return {}
 
-    def matches(self, genes: Genes, conditions: Sequence[Condition]) -> Mask:
+    def meets_conditions(self, genes: Genes, conditions: Sequence[Condition]) -> Mask:
         """Which designs meet all the conditions."""
         labels = self.labels(genes)
-        return np.asarray(np.all([own.holds(labels[own.label]) for own in conditions], axis=0))
+        return np.asarray(
+            np.all([np.ones(len(genes)), *(own.holds(labels[own.label]) for own in conditions)], axis=0)
+        )
 
     def baselines_for(self, need: Need) -> Iterable[tuple[str, Genes]]:
         """Baselines among which is the best one for ``need`` of each model, engine and hardware."""
         return self.baselines()
 
-    def groups(self, genes: Genes) -> Mapping[str, Any]:
+    def runner_up_groups(self, genes: Genes) -> Mapping[str, Any]:
         """The model, the engine and the hardware of each design, as far as it has them."""
         labels = self.labels(genes)
         return {key: labels.get(key, [None] * len(genes)) for key in ("model", "engine", "hardware")}
@@ -157,7 +159,7 @@ class Problem(PymooProblem):  # type: ignore[misc]
         """This problem with each default that its user never chose opened up, and the setting for that."""
         return ()
 
-    def variants(self, genes: Genes) -> Genes:
+    def tying_variants(self, genes: Genes) -> Genes:
         """Designs that may tie with one on a need, as the same plan on other hardware ties on size."""
         gene = self.options.argmax()
         variants = np.tile(genes, (self.options[gene], 1))

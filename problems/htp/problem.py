@@ -13,7 +13,7 @@ from moosearch.inputs.names import match
 from moosearch.inputs.schema import spell_keys
 from moosearch.runs.specification import GraphSpecification
 from moosearch.search.configurable import Choice, ConfigurableProblem, Inputs, Space
-from moosearch.search.exact.additive import Additive
+from moosearch.search.exact.additive import Additive, Within
 from moosearch.search.exact.relaxation import relaxation_bound
 from moosearch.search.exact.seeds import weighted_seeds
 from moosearch.search.exact.tables import Tables
@@ -137,7 +137,12 @@ class HTPProblem(ConfigurableProblem[HTPSettings]):
         if not is_bounded(need.metric, need.maximize):
             return None
         limits = tuple(limit for limit in need.limits if is_bounded(limit.metric, not limit.is_upper))
-        return relaxation_bound(self.additive, replace(need, limits=limits))
+        devices = self.additive.join(np.arange(len(self.devices)), np.zeros(0, int), np.zeros(0, int))
+        within = Within(self.meets_conditions(devices, need.conditions), (0, 0))
+        return relaxation_bound(self.additive, replace(need, limits=limits), within)
+
+    def fixable_labels(self) -> Mapping[str, Mapping[str, str]]:
+        return {"hardware": {name: device.id for device in self.devices for name in (device.id, device.name)}}
 
     def niches(self, genes: Genes) -> Indices:
         return genes[:, 0].astype(np.intp)

@@ -123,7 +123,11 @@ class Candidate:
         deployments = {point: self.deployment(*point) for point in set(map(tuple, points))}
         distinct = [
             confidence(
-                self.calibration, self.engine.name, deployments[tuple(point)], names[used[row]].tolist()
+                self.calibration,
+                self.engine.name,
+                self.model,
+                deployments[tuple(point)],
+                names[used[row]].tolist(),
             )
             for row, point in zip(first, points, strict=True)
         ]

@@ -50,7 +50,7 @@ def resolve_site(settings: ServingSettings, engines: Sequence[Engine]) -> Site:
             raise InputError(f"hardware: the inventory has no {quoted(lacking[0])}. It stands for hardware.")
     hardware = hardware or ([cluster.device] if cluster and cluster.device else _default_hardware(engines))
     inventory = {device.id: count for device, count in owned.items()}
-    return Site(hardware, cluster, settings.host and settings.host.device(), inventory)
+    return Site(hardware, cluster, settings.host.device() if settings.host else None, inventory)
 
 
 def device_counts(settings: ServingSettings, site: Site, device: Device, model: LanguageModel) -> list[int]:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -94,10 +94,13 @@ def load_models_and_engines(settings: ServingSettings) -> tuple[list[LanguageMod
 
 def _suits(engine: Engine, settings: ServingSettings) -> bool:
     """Whether it has one of the names in each list that the config gives."""
-    known = [(settings.precisions, precision_spellings(engine)), (settings.kv_cache, engine.kv_spellings)]
+    known: list[tuple[list[str] | None, Iterable[str]]] = [
+        (settings.precisions, precision_spellings(engine)),
+        (settings.kv_cache, engine.kv_spellings),
+        (settings.split, [*engine.splits, "tensor+pipeline"]),
+    ]
     return all(
-        typed is None or is_auto(typed) or set(map(fold, typed)) & set(map(fold, names))
-        for typed, names in (*known, (settings.split, [*engine.splits, "tensor+pipeline"]))
+        not typed or is_auto(typed) or set(map(fold, typed)) & set(map(fold, names)) for typed, names in known
     )
 
 

@@ -112,7 +112,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
     def niches(self, genes: Genes) -> Indices:
         return self._hardware[self.additive.grid.numbers(genes)]
 
-    def variants(self, genes: Genes) -> Genes:
+    def tying_variants(self, genes: Genes) -> Genes:
         return self.additive.variants(self.canonical(genes[None])[0])
 
     def baselines(self) -> Iterator[tuple[str, Genes]]:
@@ -128,7 +128,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
 
     # Answering one need
 
-    def choices(self) -> Mapping[str, Mapping[str, str] | None]:
+    def fixable_labels(self) -> Mapping[str, Mapping[str, str] | None]:
         named = {
             label: {name: name for name in np.unique(cells).tolist()} for label, cells in self._fields.items()
         }
@@ -139,7 +139,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
         named["hardware"] |= {device.id: device.id for device in self.stored.devices}
         return {**named, "devices": None, "batch": None}
 
-    def matches(self, genes: Genes, conditions: Sequence[Condition]) -> Mask:
+    def meets_conditions(self, genes: Genes, conditions: Sequence[Condition]) -> Mask:
         (deployment, load, _), (is_open, (low, high)) = self.additive.points(genes), self._within(conditions)
         return np.asarray(is_open[deployment] & (low <= load) & (load <= high))
 
@@ -152,7 +152,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
     def bound(self, need: Need) -> Bound | None:
         return relaxation_bound(self.additive, need, self._within(need.conditions), self._plain_designs(need))
 
-    def groups(self, genes: Genes) -> Mapping[str, Any]:
+    def runner_up_groups(self, genes: Genes) -> Mapping[str, Any]:
         return {
             key: self._fields[key][self.additive.grid.numbers(genes)]
             for key in ("model", "engine", "hardware")
@@ -179,14 +179,14 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
 
     def widened(self) -> Iterator[tuple[str, "ServingProblem"]]:
         is_site_given = self.settings.inventory or self.settings.cluster
-        keys = self.settings.model_dump(exclude_none=True, exclude={"pricing"}, warnings=False)
+        keys = self.settings.model_dump(exclude_none=True, warnings=False)
         for key, widest in _WIDEST.items():
             if key in self.stored.unset and not (is_site_given and key in ("hardware", "devices")):
                 # The files that a stored run was built from may be gone, and a wider search too large.
                 with contextlib.suppress(MoosearchError):
                     yield (
                         f"{key}: {widest}",
-                        type(self)(**keys | {key: widest, "pricing": self.settings.pricing}),
+                        type(self)(**keys | {key: widest}),
                     )
 
     def _within(self, conditions: Sequence[Condition]) -> Within:
@@ -230,7 +230,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
     def describe(self, genes: Genes) -> Description:
         candidate, _, design = next(self._by_candidate(genes := np.atleast_2d(genes)))
         (confidence,) = candidate.confidences(design)
-        details = {
+        details: dict[str, Any] = {
             "memory_parts": {
                 name: float(part[0]) / 1e9 for name, part in design.totals(candidate.memory_parts).items()
             },
@@ -248,7 +248,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
         )
 
     def outlines(self, genes: Genes) -> Iterator[Description]:
-        kl, found = self.measure(genes)["kl"], {}
+        kl, found = self.measure(genes)["kl"], dict[int, Any]()
         for candidate, rows, designs in self._by_candidate(genes):
             each = zip(designs.options, designs.levels, candidate.confidences(designs), strict=True)
             found |= {row: (candidate, *parts) for row, parts in zip(rows.tolist(), each, strict=True)}

@@ -83,7 +83,7 @@ class ServingSettings(Schema):
     batch: ManyOrAuto[Count] = Field(
         AUTO,
         validate_default=True,
-        description="Concurrent requests. auto is any whole number.",  # type: ignore[assignment]
+        description="Concurrent requests. auto is any whole number.",
     )
     prompt_tokens: Count = Field(512, description="The length of a request.")
     output_tokens: Count = Field(256, description="The length of a reply.")

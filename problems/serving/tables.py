@@ -119,7 +119,7 @@ def _simulate(
     batches, weights = _interpolation(np.array(draft.knots))
     offload = draft.offloads[0] if draft.offloads else None
     costs = [
-        simulator.costs_by_batch(replace(own, offload=offload), batches, workload)
+        simulator.costs_by_batch(replace(own, offload=offload), batches.tolist(), workload)
         for own in draft.deployments
     ]
     uses = _uses(choices)

@@ -57,8 +57,8 @@ def _spread_over(additive: Additive, regions: list[Region], random: np.random.Ge
     points, count = [], int(np.clip(_POINTS_WANTED // max(len(regions), 1), 2, _MOST_LOADS))
     for region in regions:
         low, high = additive.loads[list(region.loads)]
-        shares = (np.arange(count - 2) + random.random(count - 2)) / max(count - 2, 1) if high > low else []
-        between = np.searchsorted(additive.loads, low * (high / low) ** np.array(shares)).tolist()
+        shares = (np.arange(count - 2) + random.random(count - 2)) / max(count - 2, 1)
+        between = np.searchsorted(additive.loads, low * (high / low) ** shares).tolist()
         few = range(region.loads[0], region.loads[1] + 1)
         loads = few if len(few) <= count else sorted({*region.loads, *between})
         points += [region._replace(loads=(load, load)) for load in loads]

@@ -26,7 +26,7 @@ _WORDS = {"tokens_per_second": "speed for each user", "usd_per_million_tokens": 
 
 
 def print_answer(design: Design, folder: Path, *, verbose: bool) -> None:
-    """The design, what a plain format would give, the runners-up, the limits that bind, and what to do next."""
+    """The design, what a plain format would give, the runners-up, the limits that bind, and the next step."""
     advice = design.advice
     assert isinstance(advice, Advice)
     print_lines([setup_text(design)], style="bold")
