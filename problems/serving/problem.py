@@ -279,6 +279,8 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
         errors = confidence.errors | kl_errors(candidate.sensitivity.error, kl)
         alike = {"score": "accuracy", "tokens_per_second": "tpot_ms", "usd_per_million_tokens": "cost"}
         errors |= {name: errors[like] for name, like in (alike | {"total_throughput": "throughput"}).items()}
+        if not self.settings.requests_per_second:
+            del errors["replicas"]
         return {name: error for name, error in errors.items() if name in self.metrics}
 
     def _by_candidate(self, genes: Genes) -> Iterator[tuple[Candidate, Indices, Designs]]:

@@ -173,7 +173,9 @@ def test_the_model_alone_is_enough_and_every_preset_is_a_baseline():
     baselines = dict(problem.baselines())
     presets = set(ms.catalogue("engines").set_index("name").presets["llama.cpp"]) - {"Q2_K_S"}
     assert presets | {"F16", "Q4_K", "pure-Q4_0"} <= set(baselines)
-    assert problem.measure(baselines["Q4_K_M"])["size"].tolist() == [4.912898304] * len(problem.deployments)
+    assert problem.measure(baselines["Q4_K_M"])["size"].tolist() == [4.912898304] * 5 * len(
+        problem.deployments
+    )
 
 
 def test_an_engine_that_runs_on_no_target_gets_its_own_devices():
@@ -305,12 +307,12 @@ def test_each_engine_needs_one_of_the_precisions():
 
 def test_too_many_deployments_are_refused():
     with pytest.raises(ms.InputError, match="limit of 20,000 deployments"):
-        ServingProblem(model="all", hardware="all", batch=list(range(1, 5000)))
+        ServingProblem(model="gpt2", hardware="all", devices=list(range(1, 200)), kv_cache="auto")
 
 
 def test_tables_that_would_be_too_large_are_refused_before_they_are_built():
-    with pytest.raises(ms.InputError, match="limit of 5,000,000"):
-        ServingProblem(model="deepseek-v2-lite", hardware="all", imatrix=True, batch=list(range(1, 257)))
+    with pytest.raises(ms.InputError, match="pass the limit of 25,000,000"):
+        ServingProblem(model="llama-3.1-8b", batch=list(range(1, 257)), devices="auto", kv_cache="auto")
 
 
 def test_an_estimate_is_of_one_deployment():

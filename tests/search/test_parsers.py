@@ -43,7 +43,7 @@ def test_limits_convert_their_units(text, value):
         ("1 <= size <= 2", "not a limit"),
         ("accuracy >= 120", "from 0 to 100"),
         ("accuracy >= 0.97", "in percent. Write 97"),
-        ("hardware == a10", "set its key in the config"),
+        ("hardware == a10", "fixed by its key in the config"),
         ("memory <= -1", "negative"),
         ("memory <= 24Gb", "gigabits"),
         ("size <= nan", "not a number"),
