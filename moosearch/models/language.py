@@ -47,6 +47,8 @@ class LanguageModel:
     published: Published | None = None
     #: Whether the checkpoint also has a vision or audio tower, which an engine must be told to leave out.
     has_towers: bool = False
+    #: Whether `max_context` is more than the config states, by its YaRN. An engine must then be told so.
+    is_stretched: bool = False
 
     @cached_property
     def tied(self) -> bool:

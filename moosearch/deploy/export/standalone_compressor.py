@@ -71,8 +71,10 @@ def load_model(source: str) -> Any:
     loader: Any = transformers.AutoModelForCausalLM
     if has_tower and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         loader = transformers.AutoModelForImageTextToText
-    with importlib.import_module("llmcompressor.modeling.moe.linearize").load_quantizable_moe(loader):
-        return loader.from_pretrained(source, dtype="auto", use_safetensors=True, trust_remote_code=False)
+    model = loader.from_pretrained(source, dtype="auto", use_safetensors=True, trust_remote_code=False)
+    # Its loader for experts would save a copy of each block, but fails where torchvision is not installed.
+    importlib.import_module("llmcompressor.modeling.moe.linearize").linearize_moe(model)
+    return model
 
 
 def require_targets(model: Any, recipe: Path) -> None:

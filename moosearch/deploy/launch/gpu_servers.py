@@ -4,6 +4,7 @@ The flags are those of vLLM 0.35 and SGLang 1.0, whose own parsers `make test-en
 TensorRT-LLM's follow its manual for ``trtllm-serve``.
 """
 
+import json
 import math
 
 import yaml
@@ -39,6 +40,7 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
         "--data-parallel-size": _several(attention_groups),
         "--enable-expert-parallel": attention_groups > 1,
         "--language-model-only": spec.model.has_towers,
+        "--hf-overrides": _stretched_context(spec),
     }
     words = ["vllm", "serve", source, *flags(options)]
     if nodes > 1:
@@ -66,6 +68,7 @@ def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
         "--ep-size": _several(attention_groups),
         "--attn-dp-size": _several(attention_groups),
         "--language-model-only": spec.model.has_towers and skips_tower,
+        "--json-model-override-args": _stretched_context(spec),
     }
     notes = [_TOWER_NOTE.format("SGLang")] if spec.model.has_towers and not skips_tower else []
     words = ["python", "-m", "sglang.launch_server", *flags(options)]
@@ -131,6 +134,14 @@ def _static_share(spec: Specification, deployment: Deployment) -> float:
     working = costs.parts["activations"].total(uses) + costs.parts["runtime"].total(uses)
     visible = deployment.ranks * deployment.device.die.visible_bytes
     return round(float(memory_share(spec, deployment) - (working + spare / 2) / visible), 3)
+
+
+def _stretched_context(spec: Specification) -> str | None:
+    """Both engines take the stated context to include YaRN's factor, and refuse a longer one."""
+    if not spec.model.is_stretched:
+        return None
+    stated = {"max_position_embeddings": spec.model.max_context}
+    return json.dumps({"text_config": stated} if spec.model.has_towers else stated)
 
 
 def _attention_groups(deployment: Deployment) -> int:

@@ -6,6 +6,7 @@ from moosearch.deploy.launch.command import Command, Variable, flags, node_count
 from moosearch.deploy.launch.override_tensor import placement_arguments
 from moosearch.deploy.llama_programs import kv_cache_flags
 from moosearch.design.deployment import Deployment
+from moosearch.models.readers.headers import gguf_architectures
 from moosearch.runs.specification import Specification
 
 _PORT = 8080
@@ -30,6 +31,12 @@ def llama_server(spec: Specification, deployment: Deployment, source: str) -> Co
         "--batch-size": pass_tokens > _LOGICAL_BATCH_TOKENS and pass_tokens,
     }
     words = ["llama-server", *flags(options), *kv_cache_flags(spec.kv_cache), *flags(passes | unpriced_off)]
+    if spec.model.is_stretched:
+        # A slot is capped at the context that the file states, whatever its YaRN.
+        keys = (
+            f"{name}.context_length=int:{spec.model.max_context}" for name in gguf_architectures(spec.model)
+        )
+        words += ["--override-kv", ",".join(keys)]
     notes = [
         f"A request may have {slot_tokens:,} tokens, with its answer; for more, search with a larger "
         "context_tokens. The prompt caches in host memory are off, since they were not priced."

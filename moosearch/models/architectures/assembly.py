@@ -84,6 +84,7 @@ def assemble_model(
         hidden_size=ends[0].shape[-1],
         vocabulary=ends[0].shape[-2],
         max_context=layout.max_context,
+        is_stretched=layout.is_stretched,
         tensors=tuple(tensors),
         blocks=tuple(blocks),
         unquantized_parameters=sum(entry.values for entry in outer if not entry.is_quantisable),

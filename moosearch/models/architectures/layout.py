@@ -62,6 +62,7 @@ class Layout:
     active_experts: int = 0
     has_experts: bool = False
     has_towers: bool = False
+    is_stretched: bool = False
 
 
 def yarn_context(context: int, scaling: object, factor: float, original: int) -> int:
@@ -87,7 +88,7 @@ def read_layout(keys: Keys, *, has_towers: bool, blocks: int | None = None) -> L
     if blocks > MAX_BLOCKS:
         raise keys.error(f"more than the limit of {MAX_BLOCKS:,} blocks.")
     kinds = listed or _patterned_kinds(keys, blocks)
-    context = keys.count(
+    context = stated = keys.count(
         "max_position_embeddings", _UNBOUNDED_CONTEXT if set(kinds) == {Kind.RECURRENT} else None
     )
     if rope_type(keys) == "yarn":
@@ -120,6 +121,7 @@ def read_layout(keys: Keys, *, has_towers: bool, blocks: int | None = None) -> L
     return Layout(
         architecture=keys.model_type,
         max_context=context,
+        is_stretched=context > stated,
         blocks=[block(index, kind) for index, kind in enumerate(kinds)],
         active_experts=experts.count("num_experts_per_tok", 0, least=0),
         has_experts=count > 1,

@@ -34,6 +34,13 @@ _SCALES = re.compile(
 _INPUT_FIRST = ("gpt2",)
 
 
+def gguf_architectures(model: LanguageModel) -> list[str]:
+    """What a GGUF file of ``model`` may call its architecture, which starts the name of each of its keys."""
+    table = read_package_data(__package__, "gguf_architectures.yaml")
+    listed = [name for name, known in table.items() if known.get("model_type") == model.architecture]
+    return listed or [model.architecture]
+
+
 def language_model_from_gguf(path: Path, header: GgufHeader | None = None) -> LanguageModel:
     """The model in a GGUF file, whatever formats its tensors are in."""
     header, place = header or read_gguf(path), str(path)
@@ -59,6 +66,7 @@ def language_model_from_gguf(path: Path, header: GgufHeader | None = None) -> La
     layout = Layout(
         architecture=known.get("model_type", architecture),
         max_context=context,
+        is_stretched=context > keys.count("context_length"),
         blocks=[_gguf_block(keys, index, blocks, context) for index in range(blocks)],
         active_experts=keys.of_block(blocks - 1, "expert_used_count").count("expert_used_count", 0, least=0),
     )

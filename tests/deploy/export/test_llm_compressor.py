@@ -2,7 +2,6 @@ import re
 import runpy
 import shlex
 import sys
-from contextlib import nullcontext
 from dataclasses import replace
 from operator import attrgetter
 from types import SimpleNamespace
@@ -126,7 +125,7 @@ def test_compressed_tensors_applies_the_recipe_to_the_right_modules(designed, ll
 
     exported = ms.export(*designed(llama, "vllm", MIX, {5: "drop"}), to="llm-compressor", out=tmp_path)
     monkeypatch.setitem(sys.modules, "llmcompressor", SimpleNamespace(oneshot=oneshot))
-    linearize = SimpleNamespace(load_quantizable_moe=nullcontext)
+    linearize = SimpleNamespace(linearize_moe=lambda model: model)
     monkeypatch.setitem(sys.modules, "llmcompressor.modeling.moe.linearize", linearize)
     monkeypatch.setattr(sys, "argv", shlex.split(exported.commands[0])[1:])
     with pytest.raises(SystemExit):
