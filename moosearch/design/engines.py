@@ -6,6 +6,7 @@ Each ``*_refusal`` gives a sentence that says why the engine would not load some
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Literal
 
 from pydantic import ConfigDict
 
@@ -34,8 +35,6 @@ class Traits:
     #: The share of a device's visible memory that it lets itself use.
     memory_share: float = 1.0
     activation_bytes: int = 2
-    #: Whether it keeps room for the logits of a whole pass, and not only of the tokens that it samples.
-    reserves_all_logits: bool = False
     embedding_on_host: bool = False
     #: Whether its 16-bit products also add up in 16 bits, which doubles their peak on a GeForce card.
     accumulates_in_fp16: bool = False
@@ -48,6 +47,25 @@ class Traits:
     #: Larger passes for larger devices, as the least GiB and the tokens, and the architectures that get none.
     pass_tokens_from_gib: tuple[tuple[float, int], ...] = ()
     small_pass_architectures: tuple[str, ...] = ()
+    #: The bytes of each logit while it is sampled, with the sampler's copies.
+    logit_bytes: int = 4
+    #: What all-reduces take on each device, by the kind of link. ``other`` stands for the kinds not named.
+    collective_mib: tuple[tuple[str, float], ...] = ()
+    #: Each request's cache is a multiple of this many tokens.
+    cache_step_tokens: int = 1
+    #: A window holds a pass as well as its own tokens: in ``each`` request's cache, or ``once`` in a pool.
+    window_holds_pass: Literal["each", "once", "never"] = "never"
+    #: The architectures whose windows it trims the cache to, if not all.
+    window_architectures: tuple[str, ...] | None = None
+    #: The bits of each of an indexer's values, if they do not follow the KV format.
+    index_bits: float | None = None
+    #: Whether recurrent states lie in the pool of KV pages, which then grow to the size of one.
+    pages_match_state: bool = False
+
+    def trims_windows(self, model: LanguageModel) -> bool:
+        """Whether a block with a sliding window caches only that, and not the whole context."""
+        known = self.window_architectures
+        return not self.fixed_shapes and (known is None or model.architecture in known)
 
 
 @dataclass(frozen=True)

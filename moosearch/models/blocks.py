@@ -221,6 +221,12 @@ class Block:
     #: Norms, biases and the router.
     unquantized_parameters: int = 0
 
+    @property
+    def live_values_per_token(self) -> int:
+        """The activations that are alive at once in its wider part."""
+        mixing = sum(shape.columns if shape.is_split_by_input else shape.rows for shape in self.mixer.tensors)
+        return max(mixing, self.feed_forward.live_values_per_token)
+
 
 def by_part(shapes: Sequence[TensorShape]) -> tuple[tuple[TensorShape, ...], tuple[TensorShape, ...]]:
     """A block's tensors as those of its mixer and those of its feed-forward part."""

@@ -26,7 +26,11 @@ llama.cpp:
   # llama-server fills a logical batch (-b) with prompts, and cuts it into passes (-ub).
   scheduler: {least_step_tokens: 2048, request_ms: 2}
   places_layers: true
-  traits: {pass_tokens: 512, activation_bytes: 4, runtime_mib: 256, reserves_all_logits: true,
+  # The cache: src/llama-context.cpp and llama-kv-cache-iswa.cpp. Only these of src/models keep a window.
+  traits: {pass_tokens: 512, activation_bytes: 4, runtime_mib: 256, cache_step_tokens: 256, window_holds_pass: each,
+           window_architectures: [afmoe, cohere2, cohere2moe, cohere2_moe, deepseek_v4, exaone4, exaone_moe, gemma2, gemma3_text,
+             gemma3n_text, gemma4_text, gemma4_unified_text, gpt_oss, laguna, lfm2, llama4_text, mellum, mimo2, mimo_v2_flash,
+             olmo2, olmo3, plamo3, smallthinker, step35],
            embedding_on_host: true, accumulates_in_fp16: true, least_streamed_tokens: 32, blocks_in_order: true}
 
 vllm: &vllm
@@ -37,7 +41,9 @@ vllm: &vllm
   uncompressed: BF16
   unsearched_formats: [F16, FP8_BLOCK, MXFP4A16, W4A16_ASYM]
   other_spellings: {FP16: F16, INT8: W8A8, FP8_DYNAMIC: FP8}
-  kept_roles: [token_embd, output]
+  # Published checkpoints leave a delta net's step sizes and an indexer's head weights alone too.
+  kept_roles: [token_embd, per_layer_token_embd, output, ssm_beta, ssm_alpha, ssm_ba, ssm_x, ssm_dt, indexer.attn_k,
+               indexer.proj, hc_attn_down, hc_attn_up, hc_ffn_down, hc_ffn_up]
   fused:
     - [attn_q, attn_k, attn_v]
     - [attn_q_a, attn_kv_a_mqa]
@@ -67,8 +73,12 @@ vllm: &vllm
   # Where FlashAttention and FlashInfer cannot serve, Triton's kernels do, and they need FP8 arithmetic.
   narrow_kv: {least: 8.0, least_for_latent: 8.9, least_for_sinks: 8.9}
   # The server's defaults: vllm/engine/arg_utils.py, get_batch_defaults. It keeps the A100 and GB10 at the least.
+  # Logits and collectives are from vLLM's own start-up reports: see docs/validation/memory.md. The indexer's keys are
+  # FP8 with a scale for each 128. Pages: platforms/interface.py.
   traits: &vllm_traits {pass_tokens: 2048, pass_tokens_from_gib: [[70, 8192], [160, 16384]],
-                        small_pass_architectures: [sm80, sm121], runtime_mib: 1024}
+                        small_pass_architectures: [sm80, sm121], runtime_mib: 1024, logit_bytes: 15,
+                        collective_mib: [[pcie, 256], [other, 1900]], window_holds_pass: once, index_bits: 8.25,
+                        pages_match_state: true}
 
 sglang:
   <<: *vllm
@@ -92,7 +102,7 @@ tensorrt-llm:
   needs_compute_capability: {NVFP4: 10.0, NVFP4A16: 10.0, MXFP4: 9.0, MXFP4A16: 9.0}
   divides_experts_evenly: true
   other_names: [trtllm]
-  traits: {pass_tokens: 8192, runtime_mib: 1024, memory_share: 0.95}
+  traits: {pass_tokens: 8192, runtime_mib: 1024, memory_share: 0.95, collective_mib: [[pcie, 256], [other, 1900]]}
 
 qnn:
   summary: fixed graphs on a Snapdragon's HTP

@@ -175,6 +175,10 @@ class _Sites:
         tensors, hidden = self.model.tensors, self.model.hidden_size
         previous = self.host if embedding_on_host else 0
         yield self.host, [previous], 1
+        for index, tensor in enumerate(tensors):
+            if index and tensor.shape.looked_up:
+                yield self.host, [index], 1
+                yield index, [self.first_block], tensor.shape.columns
         for block, roles in enumerate(self.roles, start=self.first_block):
             yield previous, [block], hidden
             readers: dict[bool, list[int]] = {False: [], True: []}

@@ -1,5 +1,6 @@
 """The memory that serving takes, summed over devices, and how much of theirs can be used."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,13 +10,13 @@ from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.pruning import kept_small_parameters
 from moosearch.hardware.device import GIB
+from moosearch.simulators.serving.cache import RequestCache
 from moosearch.simulators.serving.cells import Cells, Parts, stage_evenness
 
 MEMORY_PARTS = ("weights", "kv_cache", "activations", "runtime")
 
 #: While an MLP runs, the residual, its norm and the output are alive too.
 _LIVE_HIDDEN_STATES = 3
-_LOGIT_BYTES = 4
 #: A tensor that is streamed from the host needs room on the GPU. This is for one in Q5_K.
 _STREAMED_BYTES_PER_WEIGHT = 0.69
 
@@ -28,7 +29,10 @@ class ServingMemory:
         blocks = work.model.distinct_blocks
         small = [[kept_small_parameters(block, level) for level in levels] for block in blocks]
         self._small_bytes = np.array(small, dtype=float) * work.engine.unquantized_bytes
-        self._widest_mlp = max(block.feed_forward.live_values_per_token for block in blocks)
+        self._widest_block = max(block.live_values_per_token for block in blocks)
+        value_bytes = work.traits.activation_bytes
+        self._state_bytes = sum(block.mixer.state.stored_bytes(value_bytes) for block in work.model.blocks)
+        self._windowed = Counter(block.mixer for block in work.model.blocks if block.mixer.window)
         shapes = work.model.tensor_shapes
         self._largest_in_a_block = max(s.parameters for s in shapes if s.purpose.part != "ends")
         self._is_tied = work.by_shape([shape.looked_up and shape.multiplied for shape in shapes])
@@ -58,7 +62,8 @@ class ServingMemory:
         )
         tokens = self._pass_tokens(deployment, own_batches, workload)
         activations = self.activation_bytes(deployment, tokens, own_batches)
-        runtime, count = deployment.ranks * self._traits.runtime_mib * 2.0**20, len(batches)
+        activations += peers * self._passing_cache_bytes(deployment, tokens, own_batches, workload)
+        runtime, count = deployment.ranks * self._runtime_mib(deployment) * 2.0**20, len(batches)
         return {
             "weights": work.filled(count, weights, small, fixed),
             "kv_cache": work.filled(count, blocks=kv_cache),
@@ -87,11 +92,11 @@ class ServingMemory:
     def activation_bytes(self, deployment: Deployment, tokens: Floats, batches: Floats) -> Floats:
         """The peak of a pass of ``tokens`` tokens. The logits come last, and reuse the blocks' buffers."""
         hidden_size, traits = self._model.hidden_size, self._traits
-        width = self._widest_mlp / deployment.tensor_parallel + _LIVE_HIDDEN_STATES * hidden_size
+        width = self._widest_block / deployment.tensor_parallel + _LIVE_HIDDEN_STATES * hidden_size
         in_blocks = tokens * width * traits.activation_bytes
-        rows = np.maximum(tokens, batches) if traits.reserves_all_logits else batches
         at_head = (
-            rows * self._model.vocabulary * _LOGIT_BYTES + tokens * hidden_size * traits.activation_bytes
+            batches * self._model.vocabulary * traits.logit_bytes
+            + tokens * hidden_size * traits.activation_bytes
         )
         streams = deployment.offload is not None and traits.least_streamed_tokens is not None
         beyond = np.maximum(
@@ -103,16 +108,29 @@ class ServingMemory:
         most = self._work.engine.pass_tokens(deployment)
         return np.minimum(most, batches * (most if self._traits.fixed_shapes else workload.reserved_tokens))
 
+    def _runtime_mib(self, deployment: Deployment) -> float:
+        if deployment.tensor_parallel * deployment.data_parallel == 1:
+            return self._traits.runtime_mib
+        by_link = dict(self._traits.collective_mib)
+        kind = deployment.fabric.link_between(0, 1).kind
+        return self._traits.runtime_mib + by_link.get(kind, by_link.get("other", 0.0))
+
     def _kv_bytes(self, deployment: Deployment, workload: Workload) -> Floats:
-        """For one request, in each distinct block."""
-        parts, reserved = deployment.tensor_parallel, workload.reserved_tokens
-        values = [
-            block.mixer.kv_values_per_device(parts)
-            * (reserved if self._traits.fixed_shapes else block.mixer.cached_tokens(reserved))
-            for block in self._model.distinct_blocks
-        ]
-        value_bytes = self._work.engine.kv_bits[deployment.kv_cache] / 8
-        return np.asarray(np.array(values) * parts * value_bytes)
+        """The cache and the state of one request, in each distinct block."""
+        cache = RequestCache(self._model, self._work.engine, deployment, workload.reserved_tokens)
+        return np.array([cache.block_bytes(block.mixer) for block in self._model.distinct_blocks])
+
+    def _passing_cache_bytes(
+        self, deployment: Deployment, tokens: Floats, batches: Floats, workload: Workload
+    ) -> Floats:
+        """What a pool lends for one pass: keys and values beyond the windows, and a state being copied."""
+        total = np.full(len(batches), float(self._state_bytes * self._traits.pages_match_state))
+        if self._traits.window_holds_pass == "once":
+            cache = RequestCache(self._model, self._work.engine, deployment, workload.reserved_tokens)
+            for mixer, count in self._windowed.items():
+                beyond = workload.reserved_tokens - mixer.cached_tokens(workload.reserved_tokens)
+                total += count * cache.token_bytes(mixer) * np.minimum(tokens, batches * beyond)
+        return total
 
     def _usable_bytes(self, deployment: Deployment) -> float:
         die = deployment.device.die
