@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from moosearch.design.published import published_notes, published_refusal
 from moosearch.errors import InputError, NoDesignError
 from moosearch.inputs.schema import as_list
 from moosearch.runs.describing import describe_design, nearest_miss_sentences
 from moosearch.runs.design import Design
+from moosearch.runs.specification import Specification
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Budget
 from moosearch.search.evaluator import Evaluator
@@ -58,6 +60,7 @@ def pick_design(focus: Focus, need: Need, budget: Budget | None) -> tuple[Batch,
     gap_note = _gap_note(answer, focus.problem.ranges_over(need))
     details = {"need": need_text(need), "gap": answer.gap, "gap_note": gap_note}
     warnings = [_thin_margin(design, limit) for limit in need.limits] + [_skipped(focus, need)]
+    warnings += _other_weights(design)
     return answer.design, replace(
         design, details=design.details | details, warnings=list(filter(None, warnings))
     )
@@ -75,6 +78,14 @@ def _gap_note(answer: Answer, ranged_over: str) -> str:
         return f"Proven: its {name} is the simulator's optimum{over}."
     gap = np.ceil(answer.gap * 1e4) / 1e4
     return f"Proven: its {name} is within {gap:.2%} of the simulator's optimum{over}."
+
+
+def _other_weights(design: Design) -> list[str]:
+    """A warning where the design is not of the quantised files that were named."""
+    spec = design.specification
+    if isinstance(spec, Specification) and published_refusal(spec.model, spec.engine):
+        return [f"Warning: {note}" for note in published_notes(spec.model, spec.engine)]
+    return []
 
 
 def _thin_margin(design: Design, limit: Limit) -> str:

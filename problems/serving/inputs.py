@@ -16,6 +16,7 @@ from moosearch.design.choices import LayerChoices, precision_spellings, searched
 from moosearch.design.deployment import Deployment, Offload
 from moosearch.design.engines import Engine, load_engine
 from moosearch.design.engines import engines as all_engines
+from moosearch.design.published import loaded_elsewhere_refusal
 from moosearch.errors import InputError, NoDesignError, blame
 from moosearch.hardware.cluster.cluster import Cluster
 from moosearch.hardware.device import Device
@@ -119,6 +120,9 @@ def gather_search(settings: ServingSettings) -> Inputs:
         asked = deployments_by_engine(settings, engines, site, model)
         for engine in engines:
             knots, runnable = batch_knots(batches, engine), []
+            if not settings.precisions and (refusal := loaded_elsewhere_refusal(model, engine, engines)):
+                refusals[refusal] += len(asked[engine.name])
+                continue
             for own in asked[engine.name]:
                 smallest = replace(own, batch=min(batches or [1]))
                 reasons = deployment_refusals(model, engine, smallest, settings.workload)

@@ -31,8 +31,10 @@ _DRIVERS = {
 }
 
 
-def serving_metrics(settings: ServingSettings, *, is_version_1: bool) -> list[Metric]:
-    metrics = [*standard_metrics("kl"), Metric("score", maximize=True)]
+def serving_metrics(settings: ServingSettings, scores: Floats, *, is_version_1: bool) -> list[Metric]:
+    # MMLU is in percent, but a user's own scores may be fractions, or on any other scale.
+    is_percent = bool((scores > 1).any() and not (scores <= 1).any() and not (scores > 100).any())
+    metrics = [*standard_metrics("kl"), Metric("score", "%" * is_percent, maximize=True)]
     metrics += [
         Metric("ttft_ms", "ms"),
         Metric("tpot_ms", "ms"),

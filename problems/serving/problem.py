@@ -74,7 +74,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
             output_tokens=settings.output_tokens,
             requests_per_second=settings.requests_per_second,
         )
-        metrics = serving_metrics(settings, is_version_1=stored.is_version_1)
+        metrics = serving_metrics(settings, finish.score, is_version_1=stored.is_version_1)
         knots = sorted({knot for candidate in self.candidates for knot in candidate.tables.knots.tolist()})
         self.additive = Additive(
             [candidate.tables for candidate in self.candidates],

@@ -81,7 +81,7 @@ def test_pruning_channels_narrows_the_mlp_and_its_biases(estimate):
     [
         ("gpt2", "blk.3.ffn_up,F16,low", "cannot load the pruning level low"),
         ("gemma-2-2b", "blk.10.ffn_up,F16,drop", "renumbers"),
-        ("deepseek-v2-lite", "blk.0.ffn_up,F16,drop", "renumbers"),
+        ("deepseek-v2-lite", "blk.0.ffn_up,F16,drop", "by its 27 blocks"),
     ],
 )
 def test_pruning_that_llama_cpp_cannot_load_has_numbers_and_a_reason(estimate, model, row, cause):

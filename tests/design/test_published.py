@@ -119,6 +119,14 @@ def test_a_bad_quantization_config_is_refused(checkpoint, quantization, cause):
         load_language_model(checkpoint(quantization))
 
 
+def test_older_modelopt_checkpoints_state_their_formats_beside_the_config(checkpoint, tmp_path):
+    folder = checkpoint(None)
+    assert load_language_model(folder).published is None
+    beside = {"quantization": {"quant_algo": "FP8", "exclude_modules": ["lm_head"]}}
+    (tmp_path / "checkpoint" / "hf_quant_config.json").write_text(json.dumps(beside))
+    assert Counter(load_language_model(folder).published.format_names.values()) == {"FP8": 336}
+
+
 def test_an_awq_checkpoint_is_estimated_as_it_is_stored(checkpoint):
     design = ms.estimate(model=checkpoint(AWQ), engine="vllm", hardware="rtx-3090")
     in_blocks = 48 * 5120 * (2 * 5120 + 2 * 1024 + 3 * 13824)
@@ -163,9 +171,14 @@ def test_nothing_betters_or_requantises_the_makers_release(tmp_path):
     assert ms.estimate(model="deepseek-v3", hardware="h200").mix.startswith("Q8_0")
 
 
+def test_a_pick_warns_when_it_is_not_of_the_files_that_were_named(checkpoint, tmp_path):
+    run = search(tmp_path, model=checkpoint(AWQ), hardware="l40s", precisions=["Q8_0"], pruning="none")
+    assert "llama.cpp cannot load" in " ".join(run.pick(minimize="size").warnings)
+
+
 def test_a_rounded_copy_is_one_candidate_unless_more_is_asked_for(checkpoint, tmp_path):
     keys = {"model": checkpoint(AWQ), "engine": "vllm", "hardware": "l40s"}
-    assert len(search(tmp_path / "a", **keys).front) == 1
+    assert list(search(tmp_path / "a", **keys | {"engine": ["llama.cpp", "vllm"]}).front.engine) == ["vllm"]
     mixes = " ".join(search(tmp_path / "b", **keys, precisions=["published", "FP8"]).front.mix)
     assert "W4A16_ASYM" in mixes and "FP8" in mixes
 

@@ -52,7 +52,8 @@ def _scales(peaks: Singles, code: SmallFloat, fmt: Format) -> Singles:
     if fmt.quantiser == "mx":
         # As in compressed-tensors, a peak from 1.75 times a power of 2 counts as the next power.
         mantissas, exponents = np.frexp(peaks)
-        return np.ldexp(np.float32(1), exponents + (mantissas >= 0.875) - np.frexp(code.largest)[1])
+        powers = exponents + (mantissas >= 0.875) - np.frexp(code.largest)[1]
+        return np.asarray(np.ldexp(np.float32(1), powers))
     scales = peaks / np.float32(code.largest)
     if fmt.quantiser == "nvfp4":
         of_tensor = np.float32(max(float(scales.max()) / E4M3.largest, float(np.finfo(np.float32).tiny)))

@@ -1,7 +1,8 @@
 """A model's config from the Hugging Face Hub. No weights and no code are fetched."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from moosearch.errors import InputError
@@ -12,10 +13,15 @@ _ADVICE = "Or give the path of its config.json, or a name from `moosearch list m
 
 def fetch_config(hub_id: str) -> Path:
     """The cached ``config.json`` of a repository, downloaded if need be."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import errors, hf_hub_download
 
     with hub_errors(hub_id):
-        return Path(hf_hub_download(hub_id, "config.json"))
+        config = Path(hf_hub_download(hub_id, "config.json"))
+        if re.search(r"(?i)fp[48]", hub_id):
+            # Older releases of ModelOpt state their formats only in this file, which lands beside the config.
+            with suppress(errors.EntryNotFoundError):
+                hf_hub_download(hub_id, "hf_quant_config.json")
+        return config
 
 
 @contextmanager

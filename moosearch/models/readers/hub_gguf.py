@@ -23,7 +23,7 @@ _TIMEOUT_S = 30
 def fetch_gguf_header(repository: str, tag: str) -> GgufHeader:
     """Each shard is read only as far as its header goes, so the weights are not downloaded."""
     from huggingface_hub import HfApi, RepoFile, get_session, hf_hub_url
-    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 
     def read_shard(path: Path) -> GgufHeader:
         name, place = path.as_posix(), Path(repository, path)
@@ -53,7 +53,7 @@ def tagged_file(files: Iterable[str], tag: str, repository: str) -> str:
     ending = re.compile(rf"(^|[-._/]){re.escape(tag)}$", re.IGNORECASE)
     if found := [name for name, stem in stems.items() if ending.search(stem)]:
         return min(found, key=lambda name: (len(stems[name].rpartition("/")[2]), name))
-    tags = sorted({found[0] for stem in stems.values() if (found := _TAG.search(stem))})
+    tags = sorted({known[0] for stem in stems.values() if (known := _TAG.search(stem))})
     advice = suggestion(tag, tags) if tags else "Name a repository of GGUF files."
     raise InputError(f"{quoted(repository)} has no GGUF file for {quoted(tag)}. {advice}")
 

@@ -129,7 +129,9 @@ def _with(
     if not stored:
         return model
     makers = read_package_data(__package__, "originals.yaml")
-    released = next((makers[kind] for kind in (*model_types, model.architecture) if kind in makers), [])
+    released: list[str] = next(
+        (makers[kind] for kind in (*model_types, model.architecture) if kind in makers), []
+    )
     originals = tuple(tensor for tensor, name in stored if name in released)
     return replace(model, published=Published(container, stored, originals, quantizer))
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from moosearch.design.published import PUBLISHED
 from moosearch.runs.advice import Advice
 from moosearch.runs.design import Design
 from moosearch.runs.pick import THIN_MARGIN
@@ -85,7 +86,10 @@ def plain_text(design: Design, advice: Advice) -> str:
     if plain is None or saving is None:
         return "No plain format meets this need: only a mix does."
     if plain.name == design.name:
-        return f"This is plain {plain['baseline']}, so there is no mix to build."
+        what = (
+            "the checkpoint as published" if plain["baseline"] == PUBLISHED else f"plain {plain['baseline']}"
+        )
+        return f"This is {what}, so there is no mix to build."
     where = (
         [f"{plain.labels.get('devices', 1)} x {plain.labels['hardware']}"]
         if "hardware" in plain.labels
