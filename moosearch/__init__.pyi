@@ -39,6 +39,7 @@ from .views.plots.comparison_plots import plot_heatmap as plot_heatmap
 from .views.plots.comparison_plots import plot_overlay as plot_overlay
 from .views.plots.front_plot import plot_front as plot_front
 from .views.plots.layer_plot import plot_layers as plot_layers
+from .views.plots.load_plot import plot_load as plot_load
 from .views.plots.objective_plots import plot_matrix as plot_matrix
 from .views.plots.objective_plots import plot_parallel as plot_parallel
 from .views.plots.progress_plot import plot_progress as plot_progress

@@ -13,7 +13,7 @@ def command(
     kind: Annotated[
         str | None,
         typer.Option(
-            help="For a run: front, progress, layers, parallel or matrix. "
+            help="For a run: front, progress, layers, load, parallel or matrix. "
             "For a comparison: convergence, heatmap or overlay."
         ),
     ] = None,
@@ -23,7 +23,7 @@ def command(
         str | None, typer.Option(help="The column to colour by, such as model or batch.")
     ] = None,
     design: Annotated[
-        str | None, typer.Option(help="For layers: a design's name. Default: the knee.")
+        str | None, typer.Option(help="For layers and load: a design's name. Default: the knee.")
     ] = None,
     objectives: Annotated[
         list[str] | None, typer.Option(help="For parallel and matrix: a number to show. Can be repeated.")

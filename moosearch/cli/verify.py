@@ -12,15 +12,18 @@ from moosearch.cli.options import AsJson, DesignName, RunFolder, print_json
 def command(
     folder: RunFolder,
     name: DesignName,
-    text: Annotated[Path, typer.Option(help="Text to measure on, other than the profile's.")],
+    text: Annotated[Path | None, typer.Option(help="Text to measure on, other than the profile's.")] = None,
     tokens: Annotated[int | None, typer.Option(help="How many tokens of the text to use.")] = None,
     no_speed: Annotated[bool, typer.Option("--no-speed", help="Measure size and accuracy only.")] = False,
     gguf: Gguf = None,
     weights: Weights = None,
     imatrix: Imatrix = None,
+    url: Annotated[str | None, typer.Option(help="A running server to send the design's traffic to.")] = None,
+    requests: Annotated[int | None, typer.Option(help="How many requests of the traffic to send.")] = None,
+    replicas: Annotated[int | None, typer.Option(help="How many replicas are behind --url.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Build a design and the preset nearest in size, and measure both."""
+    """Measure a design: on --text beside the preset nearest in size, or else under its traffic."""
     from moosearch.deploy.verify.verify import verify
     from moosearch.views.terminal.console import print_lines, print_table
     from moosearch.views.terminal.steps import step_progress
@@ -36,6 +39,9 @@ def command(
             weights=weights,
             imatrix=imatrix,
             progress=progress,
+            url=url,
+            requests=requests,
+            replicas=replicas,
             **given,
         )
     if as_json:

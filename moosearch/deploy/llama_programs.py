@@ -48,7 +48,7 @@ def find_program(name: str) -> str:
 def quantize(flags: Sequence[str], source: Path, out: Path, base: str) -> None:
     """Run ``llama-quantize``. ``out`` appears only once it is whole."""
     with replacing(out) as partial:
-        _run("llama-quantize", *flags, source.absolute(), partial.absolute(), base, _threads())
+        _run("llama-quantize", *flags, source.absolute(), partial.absolute(), base, thread_count())
 
 
 def imatrix_arguments(model: PathLike, text: PathLike, out: PathLike) -> list[str]:
@@ -60,7 +60,7 @@ def make_imatrix(model: Path, text: Path, out: Path) -> None:
     """Run ``llama-imatrix``, whose ``out`` must end in ``.gguf``."""
     arguments = imatrix_arguments(model.absolute(), text.absolute(), out.absolute())
     try:
-        _run("llama-imatrix", *arguments, "--threads", _threads())
+        _run("llama-imatrix", *arguments, "--threads", thread_count())
     except InputError as error:
         # It can exit before its logging thread has said why.
         if "you need at least" not in str(error) and text.stat().st_size >= 10 * _IMATRIX_WINDOW_TOKENS:
@@ -107,7 +107,7 @@ def compare_logits(
             return readings
         if re.search(r"Mean\s+KLD|failed|inconsistent", out + log):
             break
-    raise InputError(f"llama-perplexity gave no KL for {model.name}: {_last_words(out + log)}")
+    raise InputError(f"llama-perplexity gave no KL for {model.name}: {last_words(out + log)}")
 
 
 def bench(model: Path, prompt_tokens: int, output_tokens: int) -> str:
@@ -132,10 +132,10 @@ def bench_gpu(report: str) -> str:
 
 
 def _model(path: Path) -> tuple[object, ...]:
-    return "--model", path.absolute(), "--threads", _threads()
+    return "--model", path.absolute(), "--threads", thread_count()
 
 
-def _threads() -> int:
+def thread_count() -> int:
     """As many as PyTorch would use."""
     wanted = os.environ.get("OMP_NUM_THREADS", "")
     return int(wanted) if wanted.isdecimal() and int(wanted) else psutil.cpu_count(logical=False) or 1
@@ -165,11 +165,11 @@ def run_program(name: str, command: list[str], environment: dict[str, str] | Non
     if "iostream error" in result.stderr:
         raise StorageError(f"{name} could not write its output. Is the disk full?")
     raise InputError(
-        f"{name} failed with status {result.returncode}: {_last_words(result.stderr or result.stdout)}"
+        f"{name} failed with status {result.returncode}: {last_words(result.stderr or result.stdout)}"
     )
 
 
-def _last_words(log: str) -> str:
+def last_words(log: str) -> str:
     lines = [line.strip()[:300] for line in log.splitlines() if line.strip()]
     faults = [line for line in lines if re.search(r"error|fail|assert|invalid|you need", line, re.IGNORECASE)]
     return " / ".join(faults[:2] or lines[-2:])

@@ -13,6 +13,8 @@ class Scheduler:
     paged_cache: bool = False
     #: Whether it fixes a step while the one before still runs, so that a newcomer waits a step longer.
     works_ahead: bool = False
+    #: The requests that run at once unless it is told otherwise.
+    usual_cap: int = 4
     #: A step may hold so many tokens even if they take several passes through the model.
     least_step_tokens: int = 1
     #: The time that a request spends outside the engine's steps: in HTTP, and in the tokeniser.

@@ -107,6 +107,8 @@ class Traffic:
     #: If there is one, its requests are replayed, and the fields above only sum it up.
     trace: Trace | None = None
     seed: int = 0
+    #: If it is set, the requests that are longer are cut to it.
+    context_tokens: int | None = None
 
     @cached_property
     def requests(self) -> Requests:
@@ -119,6 +121,16 @@ class Traffic:
             return int((self.requests.prompt_tokens + self.requests.output_tokens).max())
         return self.prompt_tokens.most + self.output_tokens.most
 
+    @cached_property
+    def running_context_tokens(self) -> float:
+        """The mean context of a running request. Long replies run for longer, and so count for more."""
+        prompts, outputs = self.requests.prompt_tokens, self.requests.output_tokens
+        return float(np.average(prompts + outputs / 2, weights=outputs))
+
+    @cached_property
+    def mean_cached_tokens(self) -> float:
+        return float(self.cached_tokens(self.requests.prompt_tokens).mean())
+
     def sample(self, count: int) -> Requests:
         """``count`` requests at one a second on average, or all of a trace's.
 
@@ -126,13 +138,20 @@ class Traffic:
         """
         if self.trace:
             recorded = (self.trace.arrivals, self.trace.prompt_tokens, self.trace.output_tokens)
-            return Requests(*np.array(recorded, dtype=float))
+            return self._cut(*np.array(recorded, dtype=float))
         random, shares = np.random.default_rng(self.seed), (np.arange(count) + 0.5) / count
         gaps, prompts, outputs = (
             random.permutation(values)
             for values in (self._gaps(shares), self.prompt_tokens.at(shares), self.output_tokens.at(shares))
         )
-        return Requests(np.cumsum(gaps / gaps.mean()), prompts, outputs)
+        return self._cut(np.cumsum(gaps / gaps.mean()), prompts, outputs)
+
+    def first(self, count: int) -> Requests:
+        """At most ``count`` requests at the traffic's own rate, from time 0: a short run of it."""
+        requests = self.sample(count).take(slice(count))
+        return replace(
+            requests, arrival_s=(requests.arrival_s - requests.arrival_s[0]) / self.requests_per_second
+        )
 
     def cached_tokens(self, prompt_tokens: Floats) -> Floats:
         """The part of each prompt that the prefix cache holds. Its last token is always computed."""
@@ -153,6 +172,12 @@ class Traffic:
             f"{self.prompt_tokens.describe()} prompt tokens{shared} and {self.output_tokens.describe()} "
             "output tokens"
         )
+
+    def _cut(self, arrival_s: Floats, prompts: Floats, outputs: Floats) -> Requests:
+        if self.context_tokens:
+            outputs = np.minimum(outputs, self.context_tokens - 1)
+            prompts = np.minimum(prompts, self.context_tokens - outputs)
+        return Requests(arrival_s, prompts, outputs)
 
     def _gaps(self, shares: Floats) -> Floats:
         """Quantiles of a gamma distribution, of which Poisson arrivals' exponential gaps are a case."""

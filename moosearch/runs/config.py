@@ -24,7 +24,18 @@ from moosearch.search.workers import Workers
 
 MOST_JOBS = 256
 
-_FILE_SUFFIXES = {".yaml", ".yml", ".json", ".csv", ".tsv", ".txt", ".onnx", ".gguf", ".safetensors"}
+_FILE_SUFFIXES = {
+    ".yaml",
+    ".yml",
+    ".json",
+    ".jsonl",
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".onnx",
+    ".gguf",
+    ".safetensors",
+}
 
 
 def _single(value: Any) -> Any:
@@ -186,6 +197,10 @@ def _resolved(value: Any, folder: Path) -> Any:
     """``value`` with each path in it taken from ``folder``. Names, such as those of models, stay."""
     if isinstance(value, list | tuple):
         return [_resolved(item, folder) for item in value]
+    if isinstance(value, Mapping):
+        return {
+            key: _resolved(own, folder) if fold(str(key)) == "trace" else own for key, own in value.items()
+        }
     if not isinstance(value, str | os.PathLike) or not (text := os.fspath(value).strip()):
         return value
     try:

@@ -11,6 +11,7 @@ from moosearch.inputs.names import slug
 from moosearch.inputs.storage import plain
 from moosearch.runs.design import Design
 from moosearch.search.batch import Batch
+from moosearch.search.evaluator import measured
 from moosearch.search.metrics import SEVEN
 from moosearch.search.need import Limit
 from moosearch.search.problem import Problem
@@ -41,6 +42,8 @@ def lasting_name(label: object, genes: Genes) -> str:
 
 def describe_design(problem: Problem, genes: Genes, values: Floats, name: str | None = None) -> Design:
     """One design, from its row of genes and its row of measured values."""
+    if problem.exact is not problem:
+        problem, values = problem.exact, measured(problem.exact, genes[None])[0]
     labels = {key: plain(next(iter(column))) for key, column in problem.labels(genes[None]).items()}
     description = problem.describe(genes)
     cannot_run = len(values) > len(problem.metrics) and values[-1] > 0

@@ -106,7 +106,7 @@ class Design:
 
     def remarks(self) -> list[str]:
         """The sentences that go under that table."""
-        gap = [self.details["gap_note"]] if "gap_note" in self.details else []
+        gap = [self.details[key] for key in ("headroom_note", "gap_note") if key in self.details]
         return [*(f"Cannot run: {reason}" for reason in self.reasons), *gap, *self.warnings, *self.notes]
 
     def __repr__(self) -> str:

@@ -58,7 +58,9 @@ def pick_design(focus: Focus, need: Need, budget: Budget | None) -> tuple[Batch,
             f"No design that meets the limits has a known {need.metric.name}. {_skipped(focus, need)}"
         )
     gap_note = _gap_note(answer, focus.problem.ranges_over(need))
+    gap_note = f"{gap_note} {focus.problem.gap_remark(need, answer.gap)}".rstrip()
     details = {"need": need_text(need), "gap": answer.gap, "gap_note": gap_note}
+    details |= focus.problem.margins(answer.design.genes[0], need.limits)
     warnings = [_thin_margin(design, limit) for limit in need.limits] + [_skipped(focus, need)]
     warnings += _other_weights(design)
     return answer.design, replace(

@@ -10,6 +10,7 @@ from moosearch.design.formats import Format
 from moosearch.design.plan import Plan
 from moosearch.hardware.device import Device
 from moosearch.models.language import LanguageModel
+from moosearch.simulators.queueing.load import Service
 from moosearch.simulators.serving.fitted import Calibration
 
 
@@ -38,6 +39,8 @@ class Specification:
     workload: Workload = field(default_factory=Workload)
     calibration: Calibration | None = None
     placement: Placement | None = None
+    #: With traffic. The workload is then its mean request, and the deployment's batch a cap.
+    service: Service | None = None
     #: How a compressed-tensors recipe chooses its codes: ``rtn`` rounds plainly; the others need text.
     quantizer: Literal["rtn", "gptq", "awq"] = "rtn"
 

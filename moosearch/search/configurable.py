@@ -74,6 +74,8 @@ class ConfigurableProblem(Problem, Generic[S]):
     expensive = False
     #: The config keys that this problem adds to the common ones.
     settings_type: ClassVar[type[Schema]]
+    #: On a subclass that takes an installed problem's place for some configs, that problem.
+    variant_of: ClassVar[Any] = None
 
     def __init__(
         self,

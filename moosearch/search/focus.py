@@ -62,7 +62,8 @@ class Focus:
     """Answers needs on one problem. ``known`` are evaluated designs, such as a run's front."""
 
     def __init__(self, problem: Problem, known: Batch, memory: Memory | None = None) -> None:
-        self.problem, self.known = problem, known
+        # What an approximation measured cannot be judged beside exact numbers.
+        self.problem, self.known = problem.exact, known if problem.exact is problem else known[:0]
         self._memory = memory or Memory()
 
     def answer(self, need: Need, budget: Budget | None = None, *, roughly: bool = False) -> Answer:
@@ -76,7 +77,8 @@ class Focus:
             pool = evaluator(np.zeros((1, self.problem.n_var), dtype=int))
         is_impossible = bound is not None and bound.impossible and not (pool.violation <= 0).any()
         gap = self._gap(pool.best(), need, bound)
-        if not is_impossible and (gap is None or (gap > _GAP_NOT_WORTH_SEARCHING and not roughly)):
+        is_settled = is_impossible or self.problem.answers_alone
+        if not is_settled and (gap is None or (gap > _GAP_NOT_WORTH_SEARCHING and not roughly)):
             pool = _evolve(pool, evaluator, Allowance(budget or DEFAULT_BUDGET[self.problem.expensive]))
         for _ in range(0 if roughly or self.problem.expensive else _ROUNDS_OF_VARIANTS):
             if (best := self.best_of_equals(pool)).violation[0] <= 0:

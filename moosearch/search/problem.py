@@ -59,6 +59,8 @@ class Problem(PymooProblem):  # type: ignore[misc]
     expensive = True
     #: Names that a user may take for metrics, each with the rest of a sentence on why it is none.
     absent: Mapping[str, str] = {}
+    #: Whether `bound` gives the answer to a need by itself, so that no search is to follow it.
+    answers_alone = False
     #: Metrics that are the residuals of equality constraints. The search steers real variables to their 0.
     equalities: Sequence[str] = ()
 
@@ -107,6 +109,11 @@ class Problem(PymooProblem):  # type: ignore[misc]
         """
         raise NotImplementedError(f"{type(self).__name__} must implement measure(genes).")
 
+    @property
+    def exact(self) -> "Problem":
+        """Where `measure` approximates for speed, the twin that measures the designs that are shown."""
+        return self
+
     def canonical(self, genes: Genes) -> Genes:
         """One spelling for all genes that mean the same design. `measure` must accept any spelling."""
         return genes
@@ -154,6 +161,14 @@ class Problem(PymooProblem):  # type: ignore[misc]
     def ranges_over(self, need: Need) -> str:
         """What a bound for ``need`` covers, as words that follow "over"."""
         return ""
+
+    def gap_remark(self, need: Need, gap: float | None) -> str:
+        """Why the bound for ``need`` leaves this gap, or why there is none."""
+        return ""
+
+    def margins(self, genes: Genes, limits: Sequence[Limit]) -> dict[str, Any]:
+        """Further keys of one design that depend on the limits, such as its ``headroom``."""
+        return {}
 
     def widened(self) -> Iterable[tuple[str, "Problem"]]:
         """This problem with each default that its user never chose opened up, and the setting for that."""

@@ -17,8 +17,7 @@ def serving_notes(
 ) -> list[str]:
     notes = [note for candidate in candidates for note in candidate.sensitivity.notes]
     notes += [
-        f"A request has {settings.prompt_tokens:,} prompt and {settings.output_tokens:,} output "
-        "tokens, and times are means without queueing.",
+        request_note(settings),
         stored.calibration.describe(),
         stored.pricing.describe(),
     ]
@@ -27,6 +26,13 @@ def serving_notes(
     devices = {own.device.id: own.device for candidate in candidates for own in candidate.deployments}
     unpriced = [name for name, device in devices.items() if math.isnan(stored.pricing.usd_per_hour(device))]
     return [*notes, *unpriced_notes(unpriced), *stored.notes]
+
+
+def request_note(settings: ServingSettings) -> str:
+    return (
+        f"A request has {settings.prompt_tokens:,} prompt and {settings.output_tokens:,} output "
+        "tokens, and times are means without queueing."
+    )
 
 
 def range_text(values: Iterable[Any], noun: str) -> str:

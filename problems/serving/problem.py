@@ -5,13 +5,14 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import partial, wraps
+from typing import Any, ClassVar
 
 import numpy as np
 
 from moosearch.arrays import Genes, Indices, Mask, Values
 from moosearch.errors import MoosearchError
+from moosearch.inputs.names import fold
 from moosearch.inputs.schema import validate
 from moosearch.runs.specification import Specification
 from moosearch.search.configurable import Choice, ConfigurableProblem, Inputs, Space
@@ -49,8 +50,20 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
 
     settings_type = ServingSettings
     absent = WITHOUT_DEMAND
+    #: The subclass that takes this class's place where a config has traffic. Its module sets this.
+    under_traffic: ClassVar[type["ServingProblem"]]
+
+    @wraps(ConfigurableProblem.__init__, assigned=())
+    def __new__(cls, *_: Any, **keys: Any) -> "ServingProblem":
+        return super().__new__(cls._kind_for(keys))
+
+    @classmethod
+    def _kind_for(cls, keys: Mapping[str, Any]) -> type["ServingProblem"]:
+        has_traffic = any(fold(key) == "traffic" and value is not None for key, value in keys.items())
+        return cls.under_traffic if has_traffic and cls is ServingProblem else cls
 
     def gather(self) -> Inputs:
+        self.settings.refuse_changed(["traffic"], f"is not simulated by {type(self).__name__}.")
         return gather_search(self.settings)
 
     def assemble(self) -> Space:
@@ -92,6 +105,8 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
     @classmethod
     def for_estimate(cls, choice: Choice, keys: dict[str, Any]) -> tuple["ServingProblem", Genes]:
         """With a host, as little stays there as lets the rest fit."""
+        if (kind := cls._kind_for(keys)) is not cls:
+            return kind.for_estimate(choice, keys)
         own = {key: value for key, value in keys.items() if key not in ("objectives", "constraints")}
         inputs, levels = gather_estimate(validate(ServingSettings, own), choice)
         problem = cls(inputs=inputs, **keys)
@@ -186,7 +201,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
                 with contextlib.suppress(MoosearchError):
                     yield (
                         f"{key}: {widest}",
-                        type(self)(**keys | {key: widest}),
+                        (self.variant_of or type(self))(**keys | {key: widest}),
                     )
 
     def _within(self, conditions: Sequence[Condition]) -> Within:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Final, TypeVar
 from pydantic import BeforeValidator, Field, PlainSerializer, WrapValidator, model_validator
 
 from moosearch.design.deployment import Workload
+from moosearch.design.traffic_keys import TrafficKeys
 from moosearch.errors import InputError
 from moosearch.hardware.cluster.cluster import MAX_CLUSTER_DEVICES
 from moosearch.hardware.cluster.cluster_file import ClusterKeys
@@ -65,7 +66,14 @@ def check_context(prompt_tokens: int, output_tokens: int, context_tokens: int | 
 
 
 class ServingSettings(Schema):
-    path_keys: ClassVar[tuple[str, ...]] = ("model", "hardware", "cluster", "sensitivity", "calibration")
+    path_keys: ClassVar[tuple[str, ...]] = (
+        "model",
+        "hardware",
+        "cluster",
+        "sensitivity",
+        "calibration",
+        "traffic",
+    )
 
     model: Many[Text] = Field(
         description="A catalogue name, Hub id, config.json, folder or .gguf; a list of them; base; or all."
@@ -124,6 +132,9 @@ class ServingSettings(Schema):
     inventory: Annotated[dict[Text, Count], Field(min_length=1, max_length=100)] | None = Field(
         None, description="What you own, in place of hardware: {l40s: 4}. It is filled with replicas."
     )
+    traffic: TrafficKeys | None = Field(
+        None, description="Arrivals and lengths, or a trace file. It adds percentiles, and makes batch a cap."
+    )
     replicas: Count | None = Field(None, description="Copies of the model. Default: what is needed or owned.")
     host: Host | None = Field(
         None,
@@ -147,13 +158,17 @@ class ServingSettings(Schema):
             )
         elif self.host.vendor != "cpu":
             raise InputError("the host's vendor must be cpu.", "host")
+        if self.traffic:
+            self.refuse_changed(["requests_per_second"], "belongs under traffic, where there is that key.")
+            self.refuse_changed(["host"], "cannot go with traffic: offload is not simulated under a queue.")
         if self.requests_per_second:
             self.refuse_changed(["replicas"], "follows from requests_per_second. Give one of the two.")
         return self
 
     @model_validator(mode="after")
     def _context_holds_a_request(self) -> "ServingSettings":
-        check_context(self.prompt_tokens, self.output_tokens, self.context_tokens)
+        if not self.traffic:
+            check_context(self.prompt_tokens, self.output_tokens, self.context_tokens)
         return self
 
     def with_basis(self, basis: str) -> "ServingSettings":

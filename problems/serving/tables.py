@@ -122,7 +122,7 @@ def _simulate(
         simulator.costs_by_batch(replace(own, offload=offload), batches.tolist(), workload)
         for own in draft.deployments
     ]
-    uses = _uses(choices)
+    uses = cell_uses(choices)
 
     def by_kind(cells: Sequence[Parts]) -> Floats:
         rows = [
@@ -162,7 +162,7 @@ def _interpolation(knots: Indices) -> tuple[Indices, Floats | None]:
     return SIMULATED_BATCHES[needed], weights[:, needed]
 
 
-def _uses(choices: LayerChoices) -> Floats:
+def cell_uses(choices: LayerChoices) -> Floats:
     """[kind and option, cell]: how many tensors of each shape and format it holds, and then which block."""
     model, cells = choices.model, choices.stored_bytes.shape[:2]
     tensors = np.zeros((*cells, len(model.tensor_shapes), len(choices.formats)))

@@ -9,6 +9,7 @@ from moosearch.deploy.export.encodings import export_encodings
 from moosearch.deploy.export.exported import Exported
 from moosearch.deploy.export.llama_cpp import export_llama_cpp
 from moosearch.deploy.export.llm_compressor import export_llm_compressor
+from moosearch.deploy.export.load_test import export_load_test
 from moosearch.deploy.export.pytorch_build import export_transformers
 from moosearch.deploy.launch.scripts import SERVERS
 from moosearch.design.engines import Engine, engines
@@ -111,6 +112,11 @@ def export(
         exported = _export_checkpoint(specification_of(design), servers.get(named), folder, weights, sample)
     else:
         exported = export_transformers(specification_of(design), folder, weights, imatrix_path)
+    if target in _TARGET_OF_SCHEME.values():
+        test = export_load_test(specification_of(design), folder)
+        exported = replace(
+            exported, files=[*exported.files, *test.files], notes=[*exported.notes, *test.notes]
+        )
     write_csv(folder / "plan.csv", design.layers)
     return replace(exported, files=[*exported.files, folder / "plan.csv"])
 

@@ -130,7 +130,8 @@ def _static_share(spec: Specification, deployment: Deployment) -> float:
     engine, calibration = spec.engine, spec.calibration or Calibration.load()
     simulator = ServingSimulator(spec.model, engine, list(engine.formats), engine.pruning, calibration)
     costs, uses = simulator.costs(deployment, spec.workload), simulator.work.uses(spec.plan)
-    spare = max(costs.cap_bytes - costs.parts["resident"].total(uses), 0.0)
+    # Under traffic, all that is spare was priced as cache.
+    spare = 0.0 if spec.service else max(costs.cap_bytes - costs.parts["resident"].total(uses), 0.0)
     working = costs.parts["activations"].total(uses) + costs.parts["runtime"].total(uses)
     visible = deployment.ranks * deployment.device.die.visible_bytes
     return round(float(memory_share(spec, deployment) - (working + spare / 2) / visible), 3)

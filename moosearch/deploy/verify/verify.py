@@ -17,6 +17,7 @@ from moosearch.deploy.llama_programs import Reading
 from moosearch.deploy.scratch import scratch_folder
 from moosearch.deploy.verify.local_speed import bench_device, predicted_speeds
 from moosearch.deploy.verify.measuring import OUTPUT_TOKENS, PROMPT_TOKENS, LlamaCppMeter, PyTorchMeter, Trial
+from moosearch.deploy.verify.under_load import DEFAULT_REQUESTS, measure_under_load
 from moosearch.design.plan import Plan
 from moosearch.design.presets import precision_formats, preset_names, uniform_name
 from moosearch.errors import InputError
@@ -53,7 +54,10 @@ class Verification(Shown):
 
     @property
     def title(self) -> str:
-        return "{design}, measured by {measured_by} on {tokens:,} tokens of {text}".format(**self.document)
+        on = "{tokens:,} tokens of {text}"
+        if "requests" in self.document:
+            on = "{requests:,} requests, at {requests_per_second:.3g} a second"
+        return ("{design}, measured by {measured_by} on " + on).format(**self.document)
 
     def remarks(self) -> list[str]:
         """The sentences that go under the table."""
@@ -71,15 +75,21 @@ def verify(
     run: Run | PathLike,
     design: Design | str,
     *,
-    text: PathLike,
+    text: PathLike | None = None,
     tokens: int = DEFAULT_TOKENS,
     speed: bool = True,
     gguf: PathLike | None = None,
     weights: PathLike | None = None,
     imatrix: PathLike | None = None,
     progress: Progress | None = None,
+    url: str | None = None,
+    requests: int | None = None,
+    replicas: int | None = None,
 ) -> Verification:
     """Build a design and the preset nearest to it in size, and measure both. The run keeps the result.
+
+    Without ``text``, send a design's traffic to a server, and time the replies. That is the server at
+    ``url``, or for llama.cpp one that is started here, on loopback.
 
     Args:
         run: A run, or its folder.
@@ -91,6 +101,9 @@ def verify(
         weights: The checkpoint's folder or Hub id, if not the one that the run or its profile named.
         imatrix: An importance matrix from ``llama-imatrix``.
         progress: Called with the steps that are done and the number of all steps.
+        url: The address of a running server with OpenAI's completions API.
+        requests: How many to send. Default: 200.
+        replicas: How many of the design's replicas are behind ``url``. Default: all.
 
     Example::
 
@@ -98,13 +111,29 @@ def verify(
     """
     require_token_count(tokens)
     run, design = open_design(run, design)
-    spec, content = specification_of(design), read_text(text, MAX_TEXT_BYTES)
+    spec, report = specification_of(design), progress or (lambda done, total: None)
+    gguf_path, imatrix_path = (Path(path).expanduser() if path else None for path in (gguf, imatrix))
+    if text is None:
+        if url is None and spec.service is None:
+            raise InputError("Give --text, a file of text to measure on, other than the profile's.")
+        count = DEFAULT_REQUESTS if requests is None else requests
+        files: dict[str, Any] = {"gguf": gguf_path, "weights": weights, "imatrix": imatrix_path}
+        found = measure_under_load(
+            spec, run.folder, url=url, request_count=count, replicas=replicas, progress=report, **files
+        )
+        document = stamp("verification", 1) | {"design": design.name} | found
+        run.attach("verifications", f"{design.name}-load", document)
+        return Verification(plain(document))
+    if (url, requests, replicas) != (None, None, None):
+        raise InputError(
+            "--text measures accuracy, and --url, --requests and --replicas a server. Ask for one."
+        )
+    content = read_text(text, MAX_TEXT_BYTES)
     is_gguf = spec.plan.formats[0].scheme == "gguf"
     if not is_gguf and (gguf or imatrix):
         raise InputError(
             f"--gguf and --imatrix are for llama.cpp, and this design is for {spec.engine.name}."
         )
-    gguf_path, imatrix_path = (Path(path).expanduser() if path else None for path in (gguf, imatrix))
     warnings = imatrix_notes(spec, imatrix_path) if is_gguf else []
     if share_seen(spec.profile.get("text_fingerprint", ()), opening(content, tokens)) > _MOST_SHARE_SEEN:
         warnings.append(
@@ -115,7 +144,6 @@ def verify(
         spec = replace(spec, deployment=replace(spec.deployment, kv_cache="F16"))
     preset, preset_spec = _nearest_preset(spec, with_imatrix=bool(imatrix))
 
-    report = progress or (lambda done, total: None)
     report(0, 3)
     with scratch_folder(run.folder) as scratch, device_memory_explained():
         trial = Trial(content, str(text), tokens, speed, gguf_path, weights, imatrix_path, scratch)

@@ -58,7 +58,7 @@ vllm: &vllm
   pruning: [none, drop]
   kv_bits: {F16: 16, FP8: 8}
   # The two times are fitted by benchmarks/open_loop.py.
-  scheduler: {paged_cache: true, works_ahead: true, prompt_token_us: 3}
+  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 3}
   splits: [tensor, pipeline]
   vendors: [nvidia, amd, intel]
   least_compute_capability: 7.5
@@ -123,7 +123,7 @@ generic:
   uncompressed: FP16
   other_spellings: {F16: FP16, BF16: FP16, F32: FP32}
   pruning: [none, low, medium, high, drop]
-  scheduler: {paged_cache: true}
+  scheduler: {usual_cap: 256, paged_cache: true}
   kv_bits: {F16: 16, INT8: 8}
   splits: [tensor, pipeline]
   vendors: [nvidia, amd, intel, apple, qualcomm, cpu]

@@ -16,12 +16,12 @@ from moosearch.design.traffic import Traffic
 from moosearch.simulators.queueing.prompt_queue import first_token_ms
 from moosearch.simulators.queueing.servers import Servers
 from moosearch.simulators.queueing.simulation import MEANS, PERCENTILES
-from moosearch.simulators.queueing.steps import RUNNING_KNOTS, between_knots, decoded_context_tokens
+from moosearch.simulators.queueing.steps import RUNNING_KNOTS, between_knots
 
 _SHARES = np.array(PERCENTILES) / 100
 _SCORES = np.array([NormalDist().inv_cdf(share) for share in _SHARES])
 #: The chain's states: every number at first, and then strides well inside a Poisson count's spread.
-_STATES = np.unique(np.round(np.arange(1, 64.1, 0.2) ** 2))
+_STATES = np.union1d(np.arange(1, 16), np.round(np.arange(4, 256.1, 0.3) ** 2))
 #: Past this the times only serve to rank designs that cannot keep up.
 _FULLEST = 0.999
 #: The correlation of a request's two waits, for its first token and for the rest. It matches simulations.
@@ -46,7 +46,7 @@ class Statistics:
         """Tokens and pairs of a prompt, the tokens after the first, and a running request's context."""
         later = float(self.traffic.requests.output_tokens.mean() - 1)
         tokens, pairs = (float(own.mean()) for own in self._prompts)
-        return tokens, pairs, later, decoded_context_tokens(self.traffic)
+        return tokens, pairs, later, self.traffic.running_context_tokens
 
     @cached_property
     def percentiles(self) -> Floats:
@@ -129,7 +129,7 @@ class ClosedForm:
             beside == self.seats, self._token_ms(self.seats), self._token_ms(self._ladder + 1)
         )
         alone_ms = self._token_ms(np.ones((1, 1)))
-        running, mean_ms = chain.mean(beside, 1.0), chain.mean(token_ms, alone_ms)
+        running, mean_ms = np.maximum(chain.mean(beside, 1.0), 1.0), chain.mean(token_ms, alone_ms)
         tpot = self._tpot_ms(
             running, mean_ms, chain.mean((token_ms - mean_ms) ** 2, (alone_ms - mean_ms) ** 2)
         )
@@ -143,6 +143,12 @@ class ClosedForm:
             names = [MEANS[time], *(f"{time}_p{share}_ms" for share in PERCENTILES)]
             found |= dict(zip(names, figures.T, strict=True))
         return found
+
+    def least_times(self) -> Values:
+        """What the times to the first token and per token cannot be below: those of a request alone."""
+        first_ms, step_ms = self._alone_ms, self.servers.steps.decode_ms[:, 0]
+        found = {f"ttft_p{share}_ms": first_ms[:, 1 + at] for at, share in enumerate(PERCENTILES)}
+        return found | {"tpot_ms": step_ms} | {f"tpot_p{share}_ms": step_ms for share in PERCENTILES}
 
     @cached_property
     def _ladder(self) -> Floats:
@@ -194,8 +200,10 @@ class ClosedForm:
         in_a_step = (running - 1) / max(later, 1.0)
         company = np.maximum(1 + min(gaps, 1.0) * in_a_step / 2, in_a_step)
         others = np.maximum(running - 1, 1.0) if later else np.ones_like(running)
-        parts = [self._added_ms(others, *own, company) for own in self.statistics.typical[:, 0].T]
-        return np.asarray(np.mean(parts, axis=0))
+        tokens, pairs = np.repeat(self.statistics.typical, running.shape[1], axis=2)
+        others, company = (np.tile(own, self.statistics.typical.shape[2]) for own in (others, company))
+        added_ms = self._added_ms(others, tokens, pairs, company)
+        return np.asarray(added_ms.reshape(len(added_ms), -1, running.shape[1]).mean(axis=1))
 
     def _prompt_work_ms(self, running: Floats) -> Floats:
         return between_knots(RUNNING_KNOTS, self._knot_work_ms, np.minimum(running, RUNNING_KNOTS[-1]))
@@ -215,12 +223,12 @@ class ClosedForm:
     def _stay_ms(self, running: Floats) -> Floats:
         """How long a request keeps its seat in a closed loop of ``running``."""
         tokens, _, later, _ = self.statistics.means
-        others_ms = (running - 1) * self._prompt_work_ms(running)
+        others_ms = (running - 1) * (work_ms := self._prompt_work_ms(running))
         stay_ms = self._alone_ms[:, :1] + later * self._step_ms(running) + others_ms
         # With more prompts than steps to carry them, the prompts need steps of their own.
         carrying = np.minimum(running, np.maximum(self.servers.step_tokens * later / (tokens + later), 1.0))
         least_steps = running * (tokens + later) / self.servers.step_tokens
-        bound_ms = least_steps * self._step_ms(carrying) + running * self._prompt_work_ms(running)
+        bound_ms = least_steps * self._step_ms(carrying) + running * work_ms
         return np.maximum(stay_ms, bound_ms)
 
     def _token_ms(self, running: Floats) -> Floats:

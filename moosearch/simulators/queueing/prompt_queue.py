@@ -13,7 +13,7 @@ from moosearch.design.traffic import Traffic
 from moosearch.simulators.queueing.simulation import PERCENTILES
 from moosearch.simulators.queueing.steps import between_knots
 
-_REQUESTS = 4000
+_REQUESTS = 3000
 #: The share of the time that goes to prompts, and the base 4 logarithm of a step over a prompt's work.
 _LOADS = np.array([0.002, 0.01, 0.03, 0.07, 0.13, 0.2, 0.3, 0.4, 0.5, 0.6, 0.68, 0.75, 0.82, 0.88, 0.94])
 _STEPS = np.arange(-4, 4.5, 0.75)

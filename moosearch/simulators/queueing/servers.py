@@ -14,7 +14,6 @@ from moosearch.simulators.queueing.steps import (
     RUNNING_KNOTS,
     StepCosts,
     between_knots,
-    decoded_context_tokens,
     lanes_of,
     step_parts,
 )
@@ -71,8 +70,7 @@ class Servers:
 
     def request_bytes(self, traffic: Traffic) -> Floats:
         """What a running request holds in a paged cache on average, beside the shared prefix."""
-        shared = traffic.cached_tokens(traffic.requests.prompt_tokens).mean()
-        own_tokens = decoded_context_tokens(traffic) - shared
+        own_tokens = traffic.running_context_tokens - traffic.mean_cached_tokens
         return np.maximum(self.steps.state_bytes + self.steps.token_bytes * own_tokens, 1.0)
 
     def seats(self, traffic: Traffic) -> Floats:

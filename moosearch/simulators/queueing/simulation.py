@@ -1,7 +1,7 @@
 """The times of one design under traffic, from a simulation of its scheduler."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -22,21 +22,34 @@ _WARM_UP, _COOL_DOWN = 0.15, 0.05
 
 def simulate(server: Servers, traffic: Traffic, request_count: int | None = None) -> dict[str, float]:
     """The `TIMES` of the only design in ``server``. Fewer requests than the traffic's own are quicker."""
-    times: dict[str, list[Floats]] = {time: [] for time in MEANS}
-    lanes = int(server.replicas.item() * server.lanes.item())
-    for requests, counted in _shares(traffic, lanes, request_count):
-        served = serve(server, requests, traffic.shared_prefix_tokens)
-        ttft_ms, latency_ms = served.ttft_ms[counted], served.latency_ms[counted]
-        later = requests.output_tokens[counted] - 1
-        times["ttft"].append(ttft_ms)
-        times["latency"].append(latency_ms)
-        times["tpot"].append((latency_ms - ttft_ms)[later > 0] / later[later > 0])
-    joined = {time: np.concatenate(parts) for time, parts in times.items()}
-    if not len(joined["tpot"]):
-        joined["tpot"] = (
-            server.steps.decode_ms[0, :1] + server.steps.context_ms[0] * traffic.prompt_tokens.mean
-        )
-    return summarise(joined)
+    return _played(server, _shares(traffic, _lane_count(server), request_count), traffic.shared_prefix_tokens)
+
+
+def replay(server: Servers, requests: Requests, shared_prefix_tokens: int) -> dict[str, float]:
+    """The `TIMES` of just these requests, dealt out in turn to replicas that start empty."""
+    lanes = _lane_count(server)
+    shares = [
+        (requests.take(slice(lane, None, lanes)), slice(None)) for lane in range(min(lanes, len(requests)))
+    ]
+    return _played(server, shares, shared_prefix_tokens)
+
+
+def _lane_count(server: Servers) -> int:
+    return int(server.replicas.item() * server.lanes.item())
+
+
+def _played(
+    server: Servers, shares: Iterable[tuple[Requests, slice]], shared_prefix_tokens: int
+) -> dict[str, float]:
+    parts = []
+    for requests, counted in shares:
+        served = serve(server, requests, shared_prefix_tokens)
+        parts.append(np.array([served.ttft_ms, served.latency_ms, requests.output_tokens - 1])[:, counted])
+    ttft_ms, latency_ms, later = np.hstack(parts)
+    tpot_ms = (latency_ms - ttft_ms)[later > 0] / later[later > 0]
+    # Where no reply has a second token, it is the time that one would take.
+    tpot_ms = tpot_ms if len(tpot_ms) else server.steps.decode_ms[0, :1]
+    return summarise({"ttft": ttft_ms, "tpot": tpot_ms, "latency": latency_ms})
 
 
 def summarise(times_ms: dict[str, Floats]) -> dict[str, float]:

@@ -35,12 +35,13 @@ def between_knots(knots: Any, values: Floats, at: Floats) -> Floats:
     >>> between_knots(np.array([1, 3]), np.array([[10.0, 20.0]]), np.array([[2.0, 5.0]])).tolist()
     [[15.0, 30.0]]
     """
-    below = np.clip(np.searchsorted(knots, at, side="right") - 1, 0, len(knots) - 2)
+    below = np.searchsorted(knots[1:-1], at, side="right")
     share = (at - knots[below]) / (knots[below + 1] - knots[below])
     if len(at) == 1:
         low, high = values[:, below[0]], values[:, below[0] + 1]
     else:
-        low, high = np.take_along_axis(values, below, 1), np.take_along_axis(values, below + 1, 1)
+        below += np.arange(len(values))[:, None] * len(knots)
+        low, high = values.take(below), values.take(below + 1)
     return np.asarray(low + share * (high - low))
 
 
@@ -93,12 +94,6 @@ def lanes_of(deployment: Deployment) -> int:
     return 1 if deployment.split == "layer" else deployment.stages
 
 
-def decoded_context_tokens(traffic: Traffic) -> float:
-    """The mean context of a running request. Long replies run for longer, and so count for more."""
-    prompts, outputs = traffic.requests.prompt_tokens, traffic.requests.output_tokens
-    return float(np.average(prompts + outputs / 2, weights=outputs))
-
-
 def mean_workload(traffic: Traffic, context_tokens: int | None, reserve_gib: float = 0.0) -> Workload:
     """The mean request, in a context that holds the longest unless one is given."""
     prompt, output = round(traffic.prompt_tokens.mean), round(traffic.output_tokens.mean)
@@ -109,7 +104,7 @@ def step_parts(
     simulator: ServingSimulator, deployment: Deployment, traffic: Traffic, workload: Workload
 ) -> dict[str, Parts]:
     """What each choice for a layer adds to each figure of `StepCosts`. Give the `mean_workload`."""
-    lanes, context = lanes_of(deployment), round(decoded_context_tokens(traffic))
+    lanes, context = lanes_of(deployment), round(traffic.running_context_tokens)
 
     def flat(parts: Parts) -> Floats:
         count = len(parts.fixed)
@@ -142,7 +137,7 @@ def step_parts(
     beside = probe("tpot_ms", _PROBE_TOKENS // 4 * lanes, 1, 2, 0)
     sample_ms = (beside - prompts[TOKEN_KNOTS == _PROBE_TOKENS // 2]) / (_PROBE_TOKENS // 4)
 
-    shared = round(float(traffic.cached_tokens(traffic.requests.prompt_tokens).mean()))
+    shared = round(traffic.mean_cached_tokens)
     own_tokens = max(workload.prompt_tokens - shared, 1)
     typical, longer = cache_bytes(context), cache_bytes(context + stretch)
     token_bytes, reserved = (longer - typical) / stretch, workload.reserved_tokens

@@ -15,6 +15,7 @@ from moosearch.views.plots.comparison_plots import plot_convergence, plot_heatma
 from moosearch.views.plots.drawing import picture_format, save_picture
 from moosearch.views.plots.front_plot import plot_front
 from moosearch.views.plots.layer_plot import plot_layers
+from moosearch.views.plots.load_plot import plot_load
 from moosearch.views.plots.objective_plots import plot_matrix, plot_parallel
 from moosearch.views.plots.progress_plot import plot_progress
 
@@ -22,6 +23,7 @@ _RUN_PLOTS: dict[str, Callable[..., Any]] = {
     "front": plot_front,
     "progress": plot_progress,
     "layers": plot_layers,
+    "load": plot_load,
     "parallel": plot_parallel,
     "matrix": plot_matrix,
 }

@@ -126,10 +126,12 @@ def _picks(run: Run, picks: Sequence[Design]) -> Iterator[str]:
 def _verifications(run: Run) -> Iterator[str]:
     parts = []
     for record in run.attachments("verifications").values():
-        method = (
-            f"Measured by {record['measured_by']} on {record['tokens']:,} tokens of {record['text']}, "
-            f"on {record['machine']}."
-        )
+        method = "Measured by {measured_by} on {tokens:,} tokens of {text}, on {machine}."
+        if "requests" in record:
+            method = (
+                "Measured by {measured_by} on {requests:,} requests, at {requests_per_second:.3g} a second."
+            )
+        method = method.format(**record)
         rows = ("".join(_cell(row[column]) for column in _VERIFICATION_COLUMNS) for row in record["rows"])
         parts += [
             f"<h3>{html.escape(record['design'])}</h3>",

@@ -21,6 +21,7 @@ _HEADLINE = (
     "memory",
     "replicas",
     "total_throughput",
+    "utilization",
     "usd_per_month",
 )
 _WORDS = {"tokens_per_second": "speed for each user", "usd_per_million_tokens": "price of output"}
@@ -37,7 +38,8 @@ def print_answer(design: Design, folder: Path, *, verbose: bool) -> None:
         names.remove("total_throughput")
     shown = [name for name in dict.fromkeys(names) if name in design.values]
     print_table(None, [[f"  {_WORDS.get(name, name)}", design.number_text(name)] for name in shown])
-    print_lines([design["gap_note"], "", plain_text(design, advice)])
+    notes = [design.details[key] for key in ("headroom_note", "gap_note") if key in design.details]
+    print_lines([*notes, "", plain_text(design, advice)])
     if len(runners_up := advice.runners_up):
         columns = [key for key in ("model", "engine", "hardware", "devices", "batch") if key in runners_up]
         numbers = list(

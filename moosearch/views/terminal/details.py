@@ -10,7 +10,7 @@ from moosearch.runs.run import Run
 from moosearch.views.terminal.console import cell_text
 
 # `Design.remarks` says these in words.
-_IN_THE_REMARKS = ("gap", "gap_note")
+_IN_THE_REMARKS = ("gap", "gap_note", "headroom", "headroom_note", "load_limits")
 _TITLES = {"memory_parts": "Memory parts, GB"}
 _MOST_ITEMS_LISTED = 60
 _SMALLEST_ERROR_SHOWN = 0.005

@@ -1,0 +1,164 @@
+"""Sending requests at set times to a server with OpenAI's completions API, and timing their tokens."""
+
+import asyncio
+import json
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from moosearch.accuracy.profiling.language import Progress
+from moosearch.design.traffic import Requests
+from moosearch.errors import InputError
+from moosearch.inputs.extras import require
+from moosearch.inputs.names import quoted
+
+API_KEY_VARIABLE = "MOOSEARCH_API_KEY"
+#: The first tokens of a vocabulary are often special ones.
+_FIRST_PLAIN_TOKEN, _MOST_TOKENS_USED = 300, 10_000
+_CONNECT_S, _SILENCE_S = 10, 600
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Times are from when the request was due."""
+
+    ttft_ms: float = np.nan
+    latency_ms: float = np.nan
+    output_tokens: int = 0
+    #: How much later than that it was sent.
+    late_ms: float = 0.0
+    failure: str = ""
+
+
+def api_root(url: str) -> str:
+    """The address of a server's API, however much of it was typed.
+
+    >>> api_root("localhost:8000"), api_root("https://example.org/llm/v1/completions")
+    ('http://localhost:8000/v1', 'https://example.org/llm/v1')
+    """
+    try:
+        parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if not is_sound:
+        raise InputError(f"{quoted(url)} is not the address of a server, such as http://localhost:8000.")
+    if parts.username or parts.query:
+        raise InputError(f"The address must hold no password or query. Put a key in {API_KEY_VARIABLE}.")
+    path = parts.path.rstrip("/").removesuffix("/completions").removesuffix("/chat").removesuffix("/v1")
+    return f"{parts.scheme}://{parts.netloc}{path}/v1"
+
+
+def send(
+    root: str, requests: Requests, shared_prefix_tokens: int, vocabulary: int, progress: Progress
+) -> tuple[str, list[Reply]]:
+    """The name of the model that is served, and a reply for each request. None waits for another.
+
+    Prompts are token numbers, so their lengths are exact. They are new each time, since a server would
+    answer an earlier run's from its cache.
+    """
+    sending = _Sender(root, requests, shared_prefix_tokens, vocabulary, progress)
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return asyncio.run(sending.run())
+    # A notebook's own loop is running in this thread.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, sending.run()).result()
+
+
+class _Sender:
+    def __init__(
+        self, root: str, requests: Requests, shared_prefix_tokens: int, vocabulary: int, progress: Progress
+    ) -> None:
+        self._aiohttp = require("aiohttp", "load")
+        self._root, self._requests, self._progress, self._done = root, requests, progress, 0
+        self._random = np.random.default_rng()
+        self._tokens = min(_FIRST_PLAIN_TOKEN, vocabulary // 4), min(_MOST_TOKENS_USED, vocabulary - 2)
+        self._prefix = self._random.integers(*self._tokens, shared_prefix_tokens).tolist()
+
+    async def run(self) -> tuple[str, list[Reply]]:
+        aiohttp, key, requests = self._aiohttp, os.environ.get(API_KEY_VARIABLE, "").strip(), self._requests
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_S, sock_read=_SILENCE_S),
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+        ) as session:
+            model = await self._served_model(session)
+            # A first request warms the server up, and puts the shared prefix in its cache.
+            first = await self._ask(session, model, len(self._prefix) + 8, 2, time.perf_counter())
+            if first.failure:
+                raise InputError(f"{self._root}/completions: {first.failure}")
+            due = time.perf_counter() + 0.05 + requests.arrival_s - requests.arrival_s[0]
+            self._done, lengths = 0, np.array([requests.prompt_tokens, requests.output_tokens], dtype=int)
+            asked = (self._ask(session, model, *own) for own in zip(*lengths.tolist(), due, strict=True))
+            return model, await asyncio.gather(*asked)
+
+    async def _served_model(self, session: Any) -> str:
+        address, timeout = f"{self._root}/models", self._aiohttp.ClientTimeout(total=_CONNECT_S)
+        try:
+            async with session.get(address, allow_redirects=False, timeout=timeout) as response:
+                if response.status != 200:
+                    hint = f" Put its key in {API_KEY_VARIABLE}." * (response.status in (401, 403))
+                    raise InputError(f"{address}: the server answered with status {response.status}.{hint}")
+                return str((await response.json(content_type=None))["data"][0]["id"])
+        except InputError:
+            raise
+        except (self._aiohttp.ClientError, TimeoutError) as error:
+            raise InputError(
+                f"{address}: no answer: {error or 'it timed out'}. Is the server running?"
+            ) from None
+        except (ValueError, LookupError, TypeError):
+            raise InputError(f"{address}: the answer lists no model, as OpenAI's API would.") from None
+
+    async def _ask(
+        self, session: Any, model: str, prompt_tokens: int, output_tokens: int, due: float
+    ) -> Reply:
+        await asyncio.sleep(due - time.perf_counter())
+        shared = self._prefix[: prompt_tokens - 1]
+        body = {
+            "model": model,
+            "prompt": shared + self._random.integers(*self._tokens, prompt_tokens - len(shared)).tolist(),
+            "max_tokens": output_tokens,
+            "ignore_eos": True,
+            "temperature": 0,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        }
+        late_ms = 1e3 * (time.perf_counter() - due)
+        try:
+            async with session.post(
+                f"{self._root}/completions", json=body, allow_redirects=False
+            ) as response:
+                if response.status != 200:
+                    text = (await response.content.read(1000)).decode(errors="replace")
+                    return Reply(failure=f"status {response.status}, {quoted(text)}")
+                return await _timed(response.content, due, late_ms)
+        except (self._aiohttp.ClientError, TimeoutError) as error:
+            return Reply(failure=quoted(error) if str(error) else type(error).__name__)
+        except (ValueError, AttributeError, TypeError):
+            return Reply(failure="the reply is not a stream of completions")
+        finally:
+            self._done += 1
+            self._progress(self._done, len(self._requests))
+
+
+async def _timed(lines: Any, due: float, late_ms: float) -> Reply:
+    times_ms, counted = [], 0
+    async for line in lines:
+        if not line.startswith(b"data:") or (data := line[5:].strip()) == b"[DONE]":
+            continue
+        event = json.loads(data)
+        if event.get("error"):
+            return Reply(failure=quoted(event["error"]))
+        if event.get("choices"):
+            times_ms.append(1e3 * (time.perf_counter() - due))
+        counted = int((event.get("usage") or {}).get("completion_tokens") or counted)
+    if not times_ms:
+        return Reply(failure="the reply streamed no tokens")
+    return Reply(times_ms[0], times_ms[-1], counted or len(times_ms), late_ms)

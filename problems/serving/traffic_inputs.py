@@ -1,0 +1,84 @@
+"""What a serving problem with traffic stores: its tables at a batch of one, and the costs of its steps."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from moosearch.arrays import NamedArrays
+from moosearch.design.engines import Engine
+from moosearch.design.traffic import Traffic
+from moosearch.errors import InputError, blame
+from moosearch.inputs.schema import from_plain, to_plain
+from moosearch.search.configurable import Inputs
+from moosearch.simulators.queueing.steps import mean_workload, step_parts
+from moosearch.simulators.serving.simulator import ServingSimulator
+
+from .inputs import ServingInputs, restore_candidates
+from .settings import ServingSettings, is_auto
+from .tables import cell_uses
+
+#: A server refuses or cuts what passes its context. Past this share of the requests, that is a slip.
+_MOST_CUT_SHARE = 0.01
+
+
+def read_traffic(settings: ServingSettings) -> Traffic:
+    assert settings.traffic is not None
+    with blame("traffic"):
+        traffic = settings.traffic.traffic(settings.prompt_tokens, settings.output_tokens)
+    if (context := settings.context_tokens) is None or context >= traffic.longest_request_tokens:
+        return traffic
+    tokens = traffic.requests.prompt_tokens + traffic.requests.output_tokens
+    if (share := (tokens > context).mean()) > _MOST_CUT_SHARE:
+        raise InputError(
+            f"context_tokens: {share:.0%} of the traffic's requests are longer than {context:,} tokens. "
+            f"99% fit in {np.quantile(tokens, 0.99, method='higher'):,.0f}.",
+            "context_tokens",
+        )
+    return replace(traffic, context_tokens=context)
+
+
+def for_one_request(settings: ServingSettings, traffic: Traffic) -> ServingSettings:
+    """The settings of the mean request alone on the server, in a context that holds the longest."""
+    request = mean_workload(traffic, settings.context_tokens)
+    lengths = {key: getattr(request, key) for key in ("prompt_tokens", "output_tokens", "context_tokens")}
+    return settings.model_copy(update=lengths | {"batch": [1]})
+
+
+def allowed_caps(settings: ServingSettings, engines: Sequence[Engine]) -> list[int]:
+    largest = max(engine.largest_batch for engine in engines)
+    return list(range(1, largest + 1)) if is_auto(settings.batch) else sorted(set(settings.batch))
+
+
+def with_steps(inputs: Inputs, settings: ServingSettings, traffic: Traffic) -> Inputs:
+    """``inputs`` of `for_one_request`, with the traffic and the totals of the steps.
+
+    No total depends on the cap, so each table has one knot, at the largest cap.
+    """
+    stored, alone = inputs.read(ServingInputs), for_one_request(settings, traffic)
+    arrays: NamedArrays = {}
+    for index, own in enumerate(restore_candidates(stored, alone, inputs.arrays)):
+        choices, uses = own.choices, cell_uses(own.choices)
+        names = [fmt.name for fmt in choices.formats]
+        simulator = ServingSimulator(own.model, own.engine, names, choices.levels, stored.calibration)
+        parts = [step_parts(simulator, where, traffic, alone.workload) for where in own.deployments]
+        for total in parts[0]:
+            cells = [
+                np.vstack([p[total].tensors.reshape(-1, len(choices.levels)), p[total].blocks]) for p in parts
+            ]
+            arrays[f"{index}.search.fixed.{total}"] = np.array([p[total].fixed for p in parts])
+            if (table := uses @ np.array(cells)).any():
+                arrays[f"{index}.search.by_kind.{total}"] = table.reshape(-1, *choices.stored_bytes.shape)
+        caps = allowed_caps(settings, [own.engine])
+        runnable = [cap for cap in caps if cap <= own.engine.largest_batch]
+        if not runnable:
+            raise InputError(
+                f"batch: {own.engine.name} runs at most {own.engine.largest_batch} at once.", "batch"
+            )
+        for tables in ("search", "memory"):
+            arrays[f"{index}.{tables}.knots"] = np.array(runnable[-1:])
+    return Inputs(inputs.documents | {"traffic": to_plain(traffic)}, inputs.arrays | arrays)
+
+
+def stored_traffic(inputs: Inputs) -> Traffic:
+    return from_plain(Traffic, inputs.documents["traffic"])

@@ -1,0 +1,157 @@
+"""The numbers of designs under traffic, from their tables' totals."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from moosearch.arrays import Floats, Indices, Values
+from moosearch.design.traffic import Traffic
+from moosearch.hardware.pricing import HOURS_PER_MONTH
+from moosearch.search.exact.additive import Additive
+from moosearch.search.metrics import Metric
+from moosearch.search.problem import VIOLATION
+from moosearch.simulators.queueing.closed_form import ClosedForm, Statistics
+from moosearch.simulators.queueing.servers import Servers, idle_watts, step_tokens
+from moosearch.simulators.queueing.simulation import MEANS, TIMES
+from moosearch.simulators.queueing.steps import StepCosts, lanes_of
+
+from .candidate import Candidate
+from .metrics import Finish
+
+#: What a simulation gives otherwise than the closed form does.
+SIMULATED = (*TIMES, "tokens_per_second")
+#: A search may add up to four times the replicas that just keep up, and seven more.
+_SPARE_FACTOR, _SPARE_COUNT = 4, 7
+SPARE_OPTIONS = 4096
+REPLICAS_SEARCHED = "up to five times the replicas that keep up"
+
+
+def traffic_metrics(others: Sequence[Metric]) -> list[Metric]:
+    """``others`` with what traffic adds."""
+    added = [Metric("replicas"), Metric("usd_per_month", "USD/month"), Metric("utilization")]
+    added += [Metric(name, "ms") for name in TIMES if name not in MEANS.values()]
+    return [*others, *(metric for metric in added if metric not in others)]
+
+
+class Sized(NamedTuple):
+    """Designs, each as its deployment's number, its totals and its cap."""
+
+    deployment: Indices
+    totals: Values
+    cap: Floats
+
+    def take(self, rows: Any) -> "Sized":
+        totals = {name: own[rows] for name, own in self.totals.items()}
+        return Sized(self.deployment[rows], totals, self.cap[rows])
+
+
+class Fleet:
+    """Sizes and measures designs. ``replica_range`` is [least or most, deployment]."""
+
+    def __init__(
+        self, candidates: Sequence[Candidate], additive: Additive, traffic: Traffic, replica_range: Floats
+    ) -> None:
+        self.additive, self.traffic, self.replica_range = additive, traffic, replica_range
+        self._statistics = Statistics(traffic)
+        pairs = [(own, where) for own in candidates for where in own.deployments]
+        assert isinstance(additive.finish, Finish)
+        self._usd_per_hour = additive.finish.usd_per_hour
+        self._schedulers = list(dict.fromkeys(own.engine.scheduler for own in candidates))
+        self._scheduler_of = np.array([self._schedulers.index(own.engine.scheduler) for own, _ in pairs])
+        self._step_tokens, self._stages, self._idle_w = np.array(
+            [
+                (
+                    step_tokens(own.engine, where),
+                    lanes_of(where),
+                    idle_watts(own.engine, where, own.calibration),
+                )
+                for own, where in pairs
+            ],
+            dtype=float,
+        ).T
+
+    def servers(self, designs: Sized) -> Servers:
+        """One replica of each of ``designs``, which have the same scheduler."""
+        at, totals = designs.deployment, designs.totals
+        spare_bytes = self.additive.caps["resident"][at] - totals["resident"]
+        figures = (
+            designs.cap,
+            self._step_tokens[at],
+            np.ones(len(at)),
+            self._stages[at],
+            spare_bytes,
+            self._idle_w[at],
+        )
+        scheduler = self._schedulers[self._scheduler_of[at[0]]]
+        return Servers(scheduler, StepCosts.from_totals(totals), *np.array(figures, dtype=float)[..., None])
+
+    def queue(self, designs: Sized) -> ClosedForm:
+        return ClosedForm(self.servers(designs), self._statistics)
+
+    def least_replicas(self, queue: ClosedForm) -> Floats:
+        """The fewest that keep up."""
+        return np.floor(self.traffic.requests_per_second / queue.capacity_per_s) + 1
+
+    def measure(
+        self, designs: Sized, *, spare: Indices | None = None, wanted: Floats | None = None
+    ) -> Values:
+        """Every metric, by the closed form, and each design's ``spare`` gene.
+
+        Give that gene, or the ``wanted`` replicas, of which each design gets the nearest that it can have.
+        """
+        values: Values = {}
+        kinds = self._scheduler_of[designs.deployment]
+        for kind in np.unique(kinds):
+            own = designs.take(rows := np.flatnonzero(kinds == kind))
+            queue = self.queue(own)
+            least = self.least_replicas(queue)
+            options = np.minimum(_SPARE_FACTOR * least + _SPARE_COUNT + 1, SPARE_OPTIONS)
+            if wanted is not None:
+                added = np.clip(wanted[rows] - least, 0, options - 1)
+            else:
+                added = (0 if spare is None else spare[rows]) % options
+            replicas = np.clip(least + added, *self.replica_range[:, own.deployment])
+            for name, found in (self._values(own, queue, replicas) | {"spare": added}).items():
+                values.setdefault(name, np.empty(len(kinds)))[rows] = found
+        return values
+
+    def bill(self, deployment: Indices, replicas: Floats, served_per_s: Floats | None = None) -> Values:
+        """What whole replicas cost, idle time and all."""
+        usd_per_hour = replicas * self._usd_per_hour[deployment]
+        cost = (
+            1e6
+            * usd_per_hour
+            / 3600
+            / (self.traffic.requests_per_second if served_per_s is None else served_per_s)
+        )
+        return {
+            "replicas": replicas,
+            "cost": cost,
+            "usd_per_month": usd_per_hour * HOURS_PER_MONTH,
+            "usd_per_million_tokens": cost / (self._statistics.means[2] + 1),
+        }
+
+    def _values(self, designs: Sized, queue: ClosedForm, replicas: Floats) -> Values:
+        servers, (deployment, totals, _), rate = queue.servers, designs, self.traffic.requests_per_second
+        values, found = self.additive.finish(deployment, totals), queue.values(replicas)
+        served = np.minimum(rate, capacity := replicas * queue.capacity_per_s)
+        values |= self.bill(deployment, replicas, served)
+        added_bytes = servers.working_bytes + servers.added_cache_bytes(self.traffic)
+        missing = np.maximum(servers.missing_bytes[:, 0], 0) / np.maximum(
+            self.additive.caps["resident"][deployment], 1
+        )
+        behind = np.where(found["utilization"] < 1, 0.0, 1e-9 + 1 - 1 / found["utilization"])
+        return (
+            values
+            | {name: found[name] for name in (*TIMES, "utilization")}
+            | {
+                "throughput": queue.capacity_per_s,
+                "total_throughput": capacity,
+                "memory": values["memory"] + added_bytes[:, 0] / 1e9,
+                "energy": found["joules"],
+                "power": found["joules"] * served / replicas,
+                "tokens_per_second": 1000 / found["tpot_ms"],
+                VIOLATION: sum(self.additive.overflows(deployment, totals), missing + behind),
+            }
+        )

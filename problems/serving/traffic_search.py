@@ -1,0 +1,325 @@
+"""The best design for a need under traffic.
+
+Deployments are taken best first. On each, the closed form chooses a plan, a cap and the replicas, giving
+every time the benefit of the doubt. A simulation then decides, and what it finds corrects the closed form.
+"""
+
+import heapq
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from moosearch.arrays import Floats, Genes, Indices, Values
+from moosearch.search.exact.additive import Within
+from moosearch.search.exact.knapsack import Allowances
+from moosearch.search.need import Limit, Need
+from moosearch.search.problem import VIOLATION
+
+from .traffic_metrics import SIMULATED, Fleet, Sized
+from .traffic_plans import Plans, Weighting
+
+#: Until a design like it is simulated, a time may be this share of what the closed form says.
+_DOUBT = 0.75
+#: Below this share of its limits and its capacity a design is comfortable, and accuracy breaks ties.
+_COMFORTABLE = 0.8
+#: Effort is limited by counts, so that the same need always gets the same answer.
+_MOST_SIMULATIONS, _TRIES_FOR_A_FLEET, _MOST_MOVES = 60, 3, 8
+#: The numbers that follow from the replicas alone, and so can be bounded by capacity.
+BILLED = ("cost", "usd_per_month", "usd_per_million_tokens", "replicas")
+#: Among the scales: 1 for a fleet that has had all its tries.
+_SPENT = "spent"
+_CAPS = np.array([1, *(n * 2**power for power in range(20) for n in (2, 3))])
+_FLEET_GROWTH = np.array([1.0, 1.15, 1.3, 1.6, 2.0, 3.0, 5.0])
+
+
+class Found(NamedTuple):
+    rank: float
+    genes: Genes
+
+
+class _Options:
+    """What has been measured on one deployment: a row for each plan, cap and number of replicas."""
+
+    def __init__(self, search: "Search", plans: Plans, caps: Indices, *, is_plain: bool) -> None:
+        self._search, self._fleet, self._plans, self._caps = search, search.fleet, plans, caps
+        self._genes = search.plain_plans(plans.deployment)
+        self._weightings: list[Weighting | None] = [None] * len(self._genes)
+        self._totals = self._fleet.additive.totals(self._genes)
+        if not is_plain:
+            self._add_plans(*plans.spread())
+        self._points = np.zeros((0, 3), dtype=np.intp)
+        self.values: Values = {}
+        self._explored: set[int] = set()
+        if len(self._genes):
+            every = np.arange(len(self._genes))
+            self._measure([(every[:, None], self._top_caps()[:, None] // np.array([1, 8]), 1)])
+
+    def best(self, need: Need, scales: Callable[[Floats], Values]) -> tuple[int, Floats] | None:
+        """The best row and its key, after moving to better neighbours while there are any."""
+        for _ in range(_MOST_MOVES if self.values else 0):
+            keys = _keys(need, self.values, scales(self.values["replicas"]))
+            row = int(np.lexsort(keys[::-1])[0])
+            if row in self._explored:
+                break
+            self._explore(row)
+        if not self.values:
+            return None
+        keys = _keys(need, self.values, scales(self.values["replicas"]))
+        return (row := int(np.lexsort(keys[::-1])[0])), keys[:, row]
+
+    def genes(self, row: int) -> Genes:
+        additive, (plan, cap, _) = self._fleet.additive, self._points[row]
+        options, levels = additive.split(self._genes[plan], additive.tables_of[self._plans.deployment])
+        joined = additive.join(self._plans.deployment, options, levels, np.searchsorted(additive.loads, cap))
+        return np.append(joined[0], np.int16(self.values["spare"][row]))
+
+    def _add_plans(self, genes: Genes, weightings: Sequence[Weighting]) -> None:
+        known = {own.tobytes(): at for at, own in enumerate(self._genes)}
+        fresh = []
+        for own, weighting in zip(genes, weightings, strict=True):
+            if known.setdefault(own.tobytes(), len(self._weightings)) == len(self._weightings):
+                self._weightings.append(weighting)
+                fresh.append(own)
+        if fresh:
+            self._genes, totals = (
+                np.vstack([self._genes, fresh]),
+                self._fleet.additive.totals(np.array(fresh)),
+            )
+            self._totals = {name: np.append(self._totals[name], own) for name, own in totals.items()}
+
+    def _sized(self, plan: Indices, cap: Indices) -> Sized:
+        totals = {name: own[plan] for name, own in self._totals.items()}
+        return Sized(np.full(len(plan), self._plans.deployment), totals, cap.astype(float))
+
+    def _top_caps(self) -> Indices:
+        every = np.arange(len(self._genes))
+        return top_caps(self._fleet, self._sized(every, 0 * every + 1), self._caps)
+
+    def _explore(self, row: int) -> None:
+        self._explored.add(row)
+        plan, cap, replicas = self._points[row]
+        if (weighting := self._weightings[plan]) and (nearby := Plans.around(weighting)):
+            self._add_plans(self._plans.solve(nearby), nearby)
+        top = self._top_caps()
+        every = np.arange(len(top))[:, None]
+        caps = np.append(_CAPS[top[plan] >= _CAPS], [top[plan], cap - 1, cap + 1, cap * 0.9, cap * 1.1])
+        fleets = np.append(np.outer([replicas, replicas / 2], _FLEET_GROWTH), replicas + np.arange(-3, 4))
+        near = np.array([replicas - 1, replicas])
+        self._measure(
+            [
+                (every, np.minimum(cap, top)[:, None], near),
+                (every, top[:, None], near),
+                (plan, caps[:, None], np.append(near, replicas + 1)),
+                (plan, np.array([[cap], [top[plan]]]), np.append(fleets, 10**9)),
+            ]
+        )
+
+    def _measure(self, grids: Sequence[tuple[object, ...]]) -> None:
+        """Each grid is plans, caps and replicas, which broadcast against each other."""
+        points = np.vstack([np.stack(np.broadcast_arrays(*grid), -1).reshape(-1, 3) for grid in grids])
+        points = np.maximum(points.astype(np.intp), [0, 1, 1])
+        points[:, 1] = self._caps[np.maximum(np.searchsorted(self._caps, points[:, 1], "right") - 1, 0)]
+        known = set(map(tuple, self._points.tolist()))
+        points = np.array([own for own in dict.fromkeys(map(tuple, points.tolist())) if own not in known])
+        if len(points):
+            found = self._fleet.measure(self._sized(points[:, 0], points[:, 1]), wanted=points[:, 2] * 1.0)
+            points[:, 2] = found["replicas"]
+            self._points = np.vstack([self._points, points])
+            self.values = {name: np.append(self.values.get(name, []), own) for name, own in found.items()}
+
+
+def top_caps(fleet: Fleet, designs: Sized, caps: Indices) -> Indices:
+    """The largest of ``caps`` with which each design starts and that its cache can fill, or the least."""
+    servers = fleet.servers(designs)
+    low, high = np.zeros(len(servers), dtype=np.intp), np.full(len(servers), len(caps) - 1)
+    while (low < high).any():
+        trial = servers.sized(cap=caps[middle := (low + high + 1) // 2])
+        # Short requests can take more seats than mean ones do.
+        is_useful = (trial.missing_bytes <= 0) & (trial.cap <= 2 * trial.seats(fleet.traffic) * trial.lanes)
+        low, high = (
+            np.where(is_useful[:, 0], middle, low),
+            np.where(is_useful[:, 0], high, np.maximum(middle - 1, low)),
+        )
+    return np.asarray(caps[low])
+
+
+def _keys(need: Need, values: Values, scales: Values) -> Floats:
+    """[key, design], the first deciding: the miss, the need's rank, how hard it is pressed, and its KL."""
+    scaled = values | {name: values[name] * scale for name, scale in scales.items() if name != _SPENT}
+    excesses = {limit: limit.excess(scaled[limit.metric.name]) for limit in need.limits}
+    miss = sum((np.maximum(own, 0) for own in excesses.values()), values[VIOLATION] + scales.get(_SPENT, 0))
+    pressed = [
+        1 + limit.excess(values[limit.metric.name]) for limit in need.limits if limit.metric.name in SIMULATED
+    ]
+    strain = np.max([values["utilization"], *pressed], axis=0)
+    rank = need.rank(scaled[need.metric.name])
+    return np.array(
+        [
+            miss,
+            rank.astype(np.float32),
+            np.maximum(strain, _COMFORTABLE),
+            values["kl"].astype(np.float32),
+            strain,
+        ]
+    )
+
+
+class Search:
+    """Answers needs on one problem, and remembers what serves the next.
+
+    ``plain_plans(deployment)`` gives the uniform formats and presets, and ``simulated(genes)`` one design's
+    numbers.
+    """
+
+    def __init__(
+        self, fleet: Fleet, plain_plans: Callable[[int], Genes], simulated: Callable[[Genes], Values]
+    ) -> None:
+        self.fleet, self.plain_plans, self._simulated = fleet, plain_plans, simulated
+        self._allowances = cache(lambda limits: Allowances(fleet.additive, limits))
+        self._plans = cache(lambda limits, at: Plans(fleet, self._allowances(limits), at))
+        self._options: dict[tuple[object, ...], _Options] = {}
+        self._hopes: dict[tuple[object, ...], Values] = {}
+
+    def plans(self, limits: Sequence[Limit], within: Within) -> Iterator[tuple[Plans, Indices]]:
+        """Those of each deployment on which some plan may be within the limits, and the caps there."""
+        additive, own = self.fleet.additive, self._on_plans(limits)
+        for deployment in np.flatnonzero(within.deployments).tolist():
+            last = min(within.loads[1] + 1, additive.load_counts[additive.tables_of[deployment]])
+            caps, plans = additive.loads[within.loads[0] : last], self._plans(own, deployment)
+            if len(caps) and not plans.knapsack.is_empty:
+                yield plans, caps
+
+    def best(
+        self, need: Need, within: Within, *, is_plain: bool = False, to_beat: float = np.inf
+    ) -> Found | None:
+        """The best design that meets ``need`` in a simulation, with a rank below ``to_beat``."""
+        asked = {plans.deployment: (plans, caps) for plans, caps in self.plans(need.limits, within)}
+        # Each entry is what can be hoped for on a deployment: at first from its price, if anything.
+        queue = [(self._least_rank(need, at), -2.0, 0.0, at) for at in asked]
+        heapq.heapify(queue)
+        corrections: dict[int, dict[float, list[Values]]] = {at: {} for at in asked}
+        best, simulations = None, 0
+        while queue and queue[0][0] < to_beat and simulations < _MOST_SIMULATIONS:
+            rank, strain, _, at = heapq.heappop(queue)
+            key = (self._on_plans(need.limits), at, within.loads)
+            if strain == -2:
+                keys = _keys(need, self._hope(key, *asked[at]), _scales({}, np.ones(1)))
+                if (keys[0] <= 0).any():
+                    heapq.heappush(queue, (max(rank, keys[1, keys[0] <= 0].min()), -1.0, 0.0, at))
+                continue
+            if (*key, is_plain) not in self._options:
+                self._options[*key, is_plain] = _Options(self, *asked[at], is_plain=is_plain)
+            options = self._options[*key, is_plain]
+            chosen = options.best(need, lambda replicas, at=at: _scales(corrections[at], replicas))  # type: ignore[misc]
+            if chosen is None or chosen[1][0] > 0:
+                continue
+            row, keys = chosen
+            entry = (keys[1], keys[2], keys[3], at)
+            if entry[0] < to_beat and not (queue and queue[0] < entry):
+                simulations += 1
+                found = self._simulated(genes := options.genes(row))
+                ratios = {name: found[name] / options.values[name][row] for name in SIMULATED}
+                corrections[at].setdefault(found["replicas"][0], []).append(ratios)
+                miss, rank = _keys(need, found, {})[:2, 0]
+                if miss <= 0 and rank < to_beat:
+                    best, to_beat = Found(rank, genes), rank
+            heapq.heappush(queue, entry)
+        return best
+
+    def nearest(self, need: Need, within: Within) -> Genes | None:
+        """For a need that nothing meets, the plain design that comes nearest by the closed form."""
+        misses = []
+        for plans, caps in self.plans((), within):
+            key = ((), plans.deployment, within.loads, True)
+            options = self._options.setdefault(
+                key, self._options.get(key) or _Options(self, plans, caps, is_plain=True)
+            )
+            if options.values:
+                keys = _keys(need, options.values, {})
+                misses.append((keys[0].min(), options.genes(int(keys[0].argmin()))))
+        return min(misses, key=lambda miss: miss[0])[1] if misses else None
+
+    def bound(self, need: Need, within: Within, reached: float) -> float:
+        """The least rank of any design, for a need on the bill; infinite if none can meet the limits.
+
+        The replicas must keep up, and no queue makes a request faster than it is alone. Both are taken at
+        the least that any plan can cost. Deployments whose price alone is past ``reached`` are left there.
+        """
+        for plans, caps in self.plans(need.limits, within):
+            if self._least_rank(need, plans.deployment) >= reached:
+                continue
+            designs = Sized(np.array([plans.deployment]), plans.least_totals, np.ones(1))
+            designs = designs.take(np.zeros(len(caps), dtype=np.intp))._replace(cap=caps * 1.0)
+            alone = self.fleet.queue(designs.take([0])).least_times()
+            is_too_slow = any(
+                limit.is_upper and limit.excess(alone[limit.metric.name])[0] > 0
+                for limit in need.limits
+                if limit.metric.name in alone
+            )
+            queue = self.fleet.queue(designs)
+            starts = queue.servers.missing_bytes[:, 0] <= 0
+            if is_too_slow or not starts.any():
+                continue
+            fullest = min(
+                [
+                    1.0,
+                    *(own.value for own in need.limits if own.metric.name == "utilization" and own.is_upper),
+                ]
+            )
+            needed = (
+                self.fleet.traffic.requests_per_second
+                / queue.capacity_per_s[starts].max()
+                / max(fullest, 1e-9)
+            )
+            least, most = self.fleet.replica_range[:, plans.deployment]
+            if (replicas := max(np.ceil(needed), least)) <= most:
+                reached = min(reached, self._least_rank(need, plans.deployment, replicas))
+        return reached
+
+    def _least_rank(self, need: Need, deployment: int, replicas: float = 1.0) -> float:
+        if need.maximize or need.metric.name not in BILLED:
+            return -np.inf
+        return float(
+            need.rank(self.fleet.bill(np.array([deployment]), np.array([replicas]))[need.metric.name])[
+                0
+            ].astype(np.float32)
+        )
+
+    def _hope(self, key: tuple[object, ...], plans: Plans, caps: Indices) -> Values:
+        """The numbers of a plan that would be the best in everything at once, at many sizes."""
+        if key not in self._hopes:
+            one = Sized(np.array([plans.deployment]), plans.least_totals, np.ones(1))
+            top = top_caps(self.fleet, one, caps)[0]
+            tried = np.unique(
+                caps[np.maximum(np.searchsorted(caps, top // 2 ** np.arange(11), "right") - 1, 0)]
+            )
+            designs = one.take(np.zeros(len(tried), dtype=np.intp))._replace(cap=tried * 1.0)
+            least = self.fleet.least_replicas(self.fleet.queue(designs))[:, None]
+            wanted = np.hstack([least + np.arange(4), np.ceil(least * _FLEET_GROWTH[1:]) + 3, least + 1e9])
+            values = self.fleet.measure(
+                designs.take(np.repeat(np.arange(len(tried)), wanted.shape[1])), wanted=wanted.ravel()
+            )
+            # Between two fleets that were tried, the smaller one's bill may buy the larger one's times.
+            replicas = values["replicas"].reshape(wanted.shape)
+            before = np.minimum(np.hstack([replicas[:, :1], replicas[:, :-1] + 1]), replicas).ravel()
+            self._hopes[key] = values | self.fleet.bill(np.full(len(before), plans.deployment), before)
+        return self._hopes[key]
+
+    def _on_plans(self, limits: Sequence[Limit]) -> tuple[Limit, ...]:
+        return tuple(limit for limit in limits if limit.metric.name in self.fleet.additive.drivers)
+
+
+def _scales(corrections: dict[float, list[Values]], replicas: Floats) -> Values:
+    """What the closed form's times are multiplied by: the last ratio that a like fleet showed."""
+    scales = {name: np.full(len(replicas), _DOUBT) for name in SIMULATED}
+    scales["tokens_per_second"] = 1 / scales["tpot_ms"]
+    spent = np.zeros(len(replicas))
+    for reach in (0.05, 0.0):
+        for count, tries in corrections.items():
+            alike = np.abs(replicas - count) <= reach * count
+            for name, ratio in tries[-1].items():
+                scales[name][alike] = ratio[0]
+            spent[replicas == count] = len(tries) >= _TRIES_FOR_A_FLEET
+    return scales | {_SPENT: spent}

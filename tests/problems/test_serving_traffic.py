@@ -1,0 +1,155 @@
+"""The serving problem under traffic, as users meet it."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import moosearch as ms
+
+CHAT = {"requests_per_second": 12, "prompt_tokens": {"mean": 1000, "p99": 4000}, "output_tokens": 100}
+L40S = {"model": "llama-3.1-8b", "engine": "vllm", "hardware": "l40s"}
+LIMITS = ["accuracy >= 98", "ttft_p99_ms <= 600ms", "tpot_p99_ms <= 45ms"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _fewer_requests():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("moosearch.design.traffic.SAMPLED_REQUESTS", 3000)
+        patch.setattr("moosearch.simulators.queueing.load._FEWER_REQUESTS", 600)
+        yield
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, _fewer_requests):
+    keys = L40S | {"hardware": ["l4", "l40s"], "traffic": CHAT, "constraints": LIMITS, "budget": "600evals"}
+    out = tmp_path_factory.mktemp("traffic") / "run"
+    ms.optimize(**keys, objectives=["accuracy", "usd_per_month", "ttft_p99_ms"], jobs=1, out=out)
+    return ms.load(out)
+
+
+@pytest.fixture(scope="module")
+def picked(run):
+    return run.pick(minimize="usd_per_month")
+
+
+def at(rate, **keys):
+    return ms.estimate(**L40S | {"precision": "FP8", "traffic": CHAT | {"requests_per_second": rate}} | keys)
+
+
+def test_an_idle_server_is_as_fast_as_a_batch_of_one_and_burns_its_idle_power():
+    alone = ms.estimate(**L40S, prompt_tokens=1000, output_tokens=100)
+    idle = ms.estimate(**L40S, prompt_tokens=1000, output_tokens=100, traffic={"requests_per_second": 0.001})
+    assert idle.tpot_ms == pytest.approx(alone.tpot_ms, rel=0.01)
+    assert alone.ttft_ms < idle.ttft_p50_ms < 1.1 * alone.ttft_ms
+    assert idle.energy > 50 * alone.energy
+    assert idle.power < alone.power
+
+
+def test_load_lengthens_the_tail_and_shares_the_bill():
+    light, heavy = at(1), at(8)
+    assert heavy.ttft_p99_ms > 1.2 * light.ttft_p99_ms
+    assert heavy.ttft_p50_ms < heavy.ttft_p90_ms < heavy.ttft_p99_ms
+    assert heavy.utilization == pytest.approx(8 * light.utilization) == 8 / heavy.total_throughput
+    assert heavy.cost == pytest.approx(1e6 * heavy.usd_per_hour / (3600 * 8)) == light.cost / 8
+    assert at(16, replicas=2).ttft_p99_ms == pytest.approx(heavy.ttft_p99_ms)
+
+
+def test_capacity_is_the_throughput_of_the_same_batch_without_traffic():
+    closed = ms.estimate(**L40S, batch=32)
+    design = ms.estimate(**L40S, batch=32, traffic={"requests_per_second": 1})
+    assert design.throughput == pytest.approx(closed.throughput, rel=0.03)
+
+
+def test_a_design_that_cannot_keep_up_is_infeasible_and_says_what_it_takes():
+    design = at(40)
+    assert not design.feasible
+    assert f"It takes {int(design.utilization) + 1} replicas" in design.reasons[0]
+
+
+def test_a_long_context_costs_pages_nothing_and_slots_everything():
+    assert at(2, context_tokens=100_000).feasible
+    slots = at(0.1, context_tokens=100_000, engine="llama.cpp", precision="Q4_K_M", batch=8)
+    assert "8 slots of 100,000 tokens" in slots.reasons[0]
+
+
+def test_a_shared_prefix_saves_time():
+    shared = at(8, traffic=CHAT | {"requests_per_second": 8, "shared_prefix_tokens": 600})
+    assert shared.ttft_ms < 0.8 * at(8).ttft_ms
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"requests_per_second": 3}, "belongs under traffic"),
+        ({"context_tokens": 1000}, "of the traffic's requests are longer than 1,000 tokens"),
+        ({"batch": [4, 8]}, "a single value for batch"),
+        ({"traffic": "absent.jsonl"}, "absent.jsonl: no such file"),
+    ],
+)
+def test_keys_that_do_not_go_with_traffic_are_named(keys, message):
+    with pytest.raises(ms.InputError, match=message):
+        at(1, **keys)
+
+
+def test_a_trace_is_found_beside_its_config_and_kept_in_the_run(tmp_path):
+    (tmp_path / "day.csv").write_text(
+        "time,prompt,output\n" + "".join(f"{t / 2},300,20\n" for t in range(50))
+    )
+    (tmp_path / "c.yaml").write_text("traffic: {trace: day.csv, rate_scale: 2}")
+    run = ms.optimize(tmp_path / "c.yaml", **L40S, budget="100evals", jobs=1, out=tmp_path / "run")
+    (tmp_path / "day.csv").unlink()
+    design = ms.load(run.folder).design(run.front.name[0])
+    assert design.utilization * design.total_throughput == pytest.approx(4)
+
+
+def test_the_fronts_closed_form_agrees_with_the_simulation(run):
+    rows = run.front.iloc[:: max(len(run.front) // 4, 1)]
+    names = ["ttft_ms", "tpot_ms", "ttft_p99_ms", "tpot_p99_ms"]
+    simulated = [[run.design(name)[key] for key in names] for name in rows.name]
+    assert np.median(np.abs(rows[names].to_numpy() / simulated - 1), axis=0).max() < 0.1
+
+
+def test_a_pick_has_the_numbers_of_its_estimate(picked):
+    keys = {key: picked[key] for key in ("hardware", "batch")} | {"replicas": int(picked.replicas)}
+    again = ms.estimate(**L40S | keys, traffic=CHAT, plan=picked.layers, constraints=LIMITS)
+    assert again.feasible
+    assert not again.warnings
+    assert again.values == pytest.approx(picked.values)
+    assert 0 <= picked.gap < 1
+
+
+def test_no_preset_beats_a_pick(picked):
+    for hardware, precision, batch in itertools.product(("l4", "l40s"), ("FP8", "W8A8"), [256]):
+        keys = {"hardware": hardware, "precision": precision, "batch": batch}
+        each = at(1, **keys).usd_per_month
+        if cheaper := int(picked.usd_per_month * 0.9999 / each):
+            rival = at(12, **keys, replicas=cheaper, constraints=LIMITS)
+            assert rival.warnings or not rival.feasible
+
+
+def test_headroom_is_the_rate_at_which_a_limit_is_missed(picked):
+    keys = {key: picked[key] for key in ("hardware", "batch")} | {"replicas": int(picked.replicas)}
+    keys |= {"precision": None, "plan": picked.layers, "constraints": LIMITS}
+    most = picked.max_requests_per_second
+    assert most == pytest.approx(12 * (1 + picked.headroom))
+    assert not at(0.9 * most, **keys).warnings
+    assert at(1.12 * most, **keys).warnings
+
+
+def test_a_limit_below_the_service_time_is_proven_out_of_reach(run):
+    run.problem.stored.unset.clear()
+    with pytest.raises(ms.NoDesignError, match="No design meets ttft_p99_ms <= 5 ms"):
+        run.pick(minimize="cost", where=["ttft_p99_ms <= 5ms", "hardware == l40s"])
+
+
+def test_the_load_picture_marks_the_demand_and_the_limits(run, picked):
+    from matplotlib import pyplot
+
+    first, per_token, _ = ms.plot_load(run, picked)
+    lines = [(list(line.get_xdata()), list(line.get_ydata())) for line in first.lines]
+    assert ([12, 12], [0, 1]) in lines
+    assert ([0, 1], [600, 600]) in lines
+    rates, tails = per_token.lines[2].get_data()
+    assert np.interp(12, rates, tails) == pytest.approx(picked.tpot_p99_ms)
+    pyplot.close(first.figure)
