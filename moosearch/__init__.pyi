@@ -1,5 +1,6 @@
 from .deploy.export.export import export as export
 from .deploy.profile import profile as profile
+from .deploy.refine.refine import refine as refine
 from .deploy.verify.verify import verify as verify
 from .errors import InputError as InputError
 from .errors import MoosearchError as MoosearchError
@@ -34,6 +35,7 @@ from .search.metrics import Metric as Metric
 from .search.problem import Description as Description
 from .search.problem import Problem as Problem
 from .simulators.calibration.calibrate import calibrate as calibrate
+from .views.plots.comparison_plots import plot_attainment as plot_attainment
 from .views.plots.comparison_plots import plot_convergence as plot_convergence
 from .views.plots.comparison_plots import plot_heatmap as plot_heatmap
 from .views.plots.comparison_plots import plot_overlay as plot_overlay
@@ -42,7 +44,9 @@ from .views.plots.layer_plot import plot_layers as plot_layers
 from .views.plots.load_plot import plot_load as plot_load
 from .views.plots.objective_plots import plot_matrix as plot_matrix
 from .views.plots.objective_plots import plot_parallel as plot_parallel
+from .views.plots.paper import paper_style as paper_style
 from .views.plots.progress_plot import plot_progress as plot_progress
+from .views.plots.rank_plot import plot_ranks as plot_ranks
 from .views.report.page import report as report
 
 __version__: str

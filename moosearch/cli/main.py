@@ -33,6 +33,7 @@ VERBS = (
     "profile",
     "export",
     "verify",
+    "refine",
 )
 
 app = typer.Typer(

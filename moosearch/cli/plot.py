@@ -14,7 +14,7 @@ def command(
         str | None,
         typer.Option(
             help="For a run: front, progress, layers, load, parallel or matrix. "
-            "For a comparison: convergence, heatmap or overlay."
+            "For a comparison: convergence, heatmap, overlay, attainment or ranks."
         ),
     ] = None,
     x: Annotated[str | None, typer.Option("--x", help="The number across, such as size.")] = None,
@@ -29,12 +29,13 @@ def command(
         list[str] | None, typer.Option(help="For parallel and matrix: a number to show. Can be repeated.")
     ] = None,
     indicator: Annotated[
-        str | None, typer.Option(help="For heatmap: hypervolume, igd_plus or regret.")
+        str | None, typer.Option(help="For heatmap and ranks: hypervolume, igd_plus or regret.")
     ] = None,
     hardware: Annotated[
-        list[str] | None, typer.Option(help="For convergence and overlay: a target to show. Can be repeated.")
+        list[str] | None, typer.Option(help="For a comparison: a target to show. Can be repeated.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="A .png, .svg or .pdf. Default: KIND.png in DIR.")] = None,
+    width: Annotated[str | None, typer.Option(help="For print: column, page, or a number of inches.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Draw a picture of a run or of a comparison."""
@@ -52,7 +53,7 @@ def command(
         indicator=indicator,
         hardware=hardware,
     )
-    path = write_picture(load_either(folder), kind, out, **options)
+    path = write_picture(load_either(folder), kind, out, width, **options)
     if as_json:
         print_json({"path": path})
     else:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from moosearch.arrays import Genes
 from moosearch.errors import InputError, StorageError
 from moosearch.inputs.names import lookup
 from moosearch.inputs.storage import plain
@@ -163,6 +164,14 @@ class Run(Shown):
     def refuse_if_replaced(self) -> None:
         """Raise `InputError` if the folder has been overwritten since this run was opened."""
         self._folder.refuse_if_replaced()
+
+    def genes(self, name: str) -> Genes:
+        """The genes of a design on the front, or of one that was saved in the run."""
+        saved = self.attachments("plain") | self.attachments("picks")
+        name = lookup(name, {known: known for known in [*saved, *self._names]}, "design")
+        if name in saved:
+            return np.array(saved[name]["genes"], self.problem.gene_type)
+        return np.asarray(self._results.designs.genes[self._names.index(name)])
 
     def own_code(self) -> dict[str, Any]:
         """The keys that this run was given in this process and that may hold code, which no folder stores."""

@@ -11,7 +11,7 @@ from moosearch.search.scale import Scale
 
 CAPACITY = 6000
 _NEARLY_FULL = 0.95 * CAPACITY
-_SHORTLIST = 700
+_SHORTLIST, _GRIDDED_OF_A_BROOD = 700, 8000
 _GRID_BISECTIONS = 6
 
 
@@ -27,30 +27,68 @@ def is_nearly_full(archive: Batch) -> bool:
     return len(archive) > _NEARLY_FULL
 
 
-def shortlist(found: Batch, niches: Callable[[Genes], Indices]) -> Batch:
-    """The feasible designs that thinning would keep, found without the cost of testing for dominance."""
-    feasible = np.flatnonzero(found.violation <= 0)
-    if len(feasible) <= _SHORTLIST:
-        return found
-    return found[
-        feasible[thin(found.scores[feasible], niches(found.genes)[feasible], _SHORTLIST, whole_pairs=True)]
-    ]
+class Screen:
+    """Picks from a large brood what may improve an archive, without the cost of testing for dominance.
+
+    That is: the best of each objective in each niche, what the archive does not beat in the trade-off of some
+    pair of objectives, and the best design in each cell of an even grid.
+    """
+
+    def __init__(self, archive: Batch) -> None:
+        columns = archive.scores.T.copy()
+        orders = np.argsort(columns[:-1], axis=1)
+        #: For each pair of objectives, the archive's trade-off: the first rising, and the second falling.
+        self._stairs: dict[tuple[int, int], tuple[Floats, Floats]] = {}
+        for first, second in itertools.combinations(range(len(columns)), 2):
+            rows = _stair_rows(columns[second], orders[first])
+            self._stairs[first, second] = columns[first, rows], np.append(np.inf, columns[second, rows])
+
+    def __call__(self, found: Batch, niches: Callable[[Genes], Indices]) -> Batch:
+        feasible = np.flatnonzero(found.violation <= 0)
+        if len(feasible) <= _SHORTLIST:
+            return found
+        columns = found.scores[feasible].T.copy()
+        orders = np.argsort(columns[:-1], axis=1)
+        kept = [_best_in_each_niche(columns.T, niches(found.genes)[feasible])]
+        for (first, second), (rising, falling) in self._stairs.items():
+            rows = _stair_rows(columns[second], orders[first])
+            rows = rows[
+                columns[second, rows] < falling[np.searchsorted(rising, columns[first, rows], "right")]
+            ]
+            kept.append(rows[nondominated(columns[:, rows][[first, second]].T)])
+        # The brood is in random order, so a part of it fills the grid nearly as well.
+        scores = columns.T[:: -(-len(feasible) // _GRIDDED_OF_A_BROOD)]
+        positions = Scale.of(scores)(scores)
+        by_merit = np.argsort(positions.sum(axis=1), kind="stable")
+        gridded = by_merit[_first_in_each_cell(positions[by_merit], _SHORTLIST)]
+        kept.append(gridded * -(-len(feasible) // _GRIDDED_OF_A_BROOD))
+        return found[feasible[np.unique(np.concatenate(kept))]]
 
 
-def thin(scores: Floats, niches: Indices, capacity: int, *, whole_pairs: bool = False) -> Indices:
+def _best_in_each_niche(scores: Floats, niches: Indices) -> Indices:
+    """For each objective and niche, the first row with the least score."""
+    order = np.argsort(niches, kind="stable")
+    groups = np.split(order, 1 + np.flatnonzero(np.diff(niches[order])))
+    return np.concatenate([rows[scores[rows].argmin(axis=0)] for rows in groups])
+
+
+def _stair_rows(second: Floats, order: Indices) -> Indices:
+    """The rows, in ``order``, whose ``second`` score none before them beats."""
+    ordered = second[order]
+    return order[ordered <= np.minimum.accumulate(ordered)]
+
+
+def thin(scores: Floats, niches: Indices, capacity: int) -> Indices:
     """At most ``capacity`` rows that stand for all, unless the extremes alone are more.
 
     They are: the best of each objective in each niche; the trade-off of each pair of objectives, in up to
-    half of the room; and in the rest the best design in each cell of an even grid. With ``whole_pairs`` the
-    trade-offs are not thinned, and ``capacity`` is for the grid alone.
+    half of the room; and in the rest the best design in each cell of an even grid.
     """
     positions = Scale.of(scores)(scores)
     by_merit = np.argsort(positions.sum(axis=1), kind="stable")
     scores, positions, niches = scores[by_merit], positions[by_merit], niches[by_merit]
     kept = np.zeros(len(scores), dtype=bool)
-    for niche in np.unique(niches):
-        rows = np.flatnonzero(niches == niche)
-        kept[rows[scores[rows].argmin(axis=0)]] = True
+    kept[_best_in_each_niche(scores, niches)] = True
 
     pairs = list(itertools.combinations(range(scores.shape[1]), 2))
     room = capacity - int(kept.sum())
@@ -59,20 +97,17 @@ def thin(scores: Floats, niches: Indices, capacity: int, *, whole_pairs: bool = 
     orders = np.argsort(columns[:-1], axis=1)
     for pair in pairs if quota >= 2 else ():
         rows = _pair_front(columns[pair[0]], columns[pair[1]], orders[pair[0]])
-        kept[rows if whole_pairs else rows[_thin_curve(positions[rows][:, pair], quota)]] = True
+        kept[rows[_thin_curve(positions[rows][:, pair], quota)]] = True
 
     if len(pairs) > 1:
         rest = np.flatnonzero(~kept)
-        kept[
-            rest[_first_in_each_cell(positions[rest], capacity - (0 if whole_pairs else int(kept.sum())))]
-        ] = True
+        kept[rest[_first_in_each_cell(positions[rest], capacity - int(kept.sum()))]] = True
     return np.sort(by_merit[kept])
 
 
 def _pair_front(first: Floats, second: Floats, order: Indices) -> Indices:
     """The rows on the front of two objectives. ``order`` sorts the first, and serves all its pairs."""
-    ordered = second[order]
-    rows = np.sort(order[ordered <= np.minimum.accumulate(ordered)])
+    rows = np.sort(_stair_rows(second, order))
     return rows[nondominated(np.column_stack([first[rows], second[rows]]))]
 
 

@@ -50,10 +50,10 @@ class Evaluator:
     def judge(self, genes: Genes, table: Floats) -> Batch:
         """A batch from a table of `measured` values."""
         values = dict(zip([*self.problem.metrics, VIOLATION], table.T, strict=True))
-        scores = np.column_stack([metric.minimized(values[metric.name]) for metric in self.objectives]) + 0.0
+        scores = np.array([metric.minimized(values[metric.name]) for metric in self.objectives]).T + 0.0
         rounded = (scores.view(np.int64) + (1 << _DROPPED_BITS - 1)) >> _DROPPED_BITS << _DROPPED_BITS
         violation = np.maximum(self.problem.excesses(values, self.limits), 0.0).sum(axis=1)
-        return Batch(genes, table, rounded.view(np.float64), violation)
+        return Batch(genes, table, np.ascontiguousarray(rounded.view(np.float64)), violation)
 
     def _canonical(self, genes: Genes) -> Genes:
         genes = np.asarray(genes, dtype=self.problem.gene_type)
@@ -62,7 +62,7 @@ class Evaluator:
 
 def measured(problem: Problem, genes: Genes) -> Floats:
     """[design, metric]: each metric in the problem's order, and last the violation."""
-    table = np.zeros((len(genes), len(problem.metrics) + 1))
+    table = np.zeros((len(genes), len(problem.metrics) + 1), order="F")
     if not len(genes):
         return table
     values = {VIOLATION: np.zeros(len(genes)), **problem.measure(genes)}

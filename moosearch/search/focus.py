@@ -8,7 +8,7 @@ from moosearch.arrays import Floats, Genes
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance, Budget
 from moosearch.search.evaluator import Evaluator, Memory, RememberingEvaluator
-from moosearch.search.evolution.nsga import NSGA2
+from moosearch.search.evolution.generations import Generations
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit, Need
 from moosearch.search.problem import Bound, Problem
@@ -146,9 +146,9 @@ class Focus:
 def _evolve(pool: Batch, evaluator: NeedEvaluator, allowance: Allowance) -> Batch:
     """The pool, and the last population of a search on the need's one objective."""
     algorithm = (
-        NSGA2(pop_size=8, n_offsprings=16)
+        Generations(pop_size=8, n_offsprings=16)
         if evaluator.problem.expensive
-        else NSGA2(pop_size=50, n_offsprings=400)
+        else Generations(pop_size=50, n_offsprings=400)
     )
     population, random = algorithm.survive(pool), np.random.default_rng(0)
     idle_generations = 0

@@ -6,17 +6,14 @@ import os
 import signal
 import threading
 import time
+import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
+from functools import partial
 from pickle import PicklingError
 from types import TracebackType
 from typing import Any, Self, TypeVar
-
-import joblib
-import psutil
-from joblib.externals.loky.backend import resource_tracker
-from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from moosearch.errors import WorkerError
 from moosearch.inputs.extras import require
@@ -25,9 +22,12 @@ from moosearch.inputs.signals import interrupts_held_back
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Shared = TypeVar("Shared")
 
 _ATTEMPTS = 3
 _CONNECT_SECONDS = 10
+# In a worker: what `Workers.map_sharing` last sent, by its key.
+_kept: dict[str, Any] = {}
 
 
 class Workers:
@@ -41,6 +41,8 @@ class Workers:
         self.is_warm = False
         self._client: Any = None
         self._can_send = True
+        self._shared: tuple[Any, str] = (None, "")
+        self._sendings_due = 0
 
     def __enter__(self) -> Self:
         if self.backend == "dask":
@@ -76,6 +78,23 @@ class Workers:
         results = dict(self.as_completed(function, tasks))
         return [results[index] for index in range(len(tasks))]
 
+    def map_sharing(
+        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task]
+    ) -> list[Result]:
+        """`map` for tasks that all need one large, unchanging value. Workers keep it from call to call."""
+        if self._shared[0] is not shared:
+            self._shared, self._sendings_due = (shared, uuid.uuid4().hex), 1
+        key, results = self._shared[1], dict[int, Result]()
+        while missing := [index for index in range(len(tasks)) if index not in results]:
+            sent = [shared] * (self._sendings_due > 0)
+            self._sendings_due -= len(sent)
+            found = self.map(partial(_with_kept, function, key, sent), [tasks[index] for index in missing])
+            results |= {index: result[0] for index, result in zip(missing, found, strict=True) if result}
+            if len(results) < len(tasks):
+                # Some worker is new. It may not get the repeated tasks, so the next call sends it too.
+                self._sendings_due = 2
+        return [results[index] for index in range(len(tasks))]
+
     def as_completed(
         self, function: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> Iterator[tuple[int, Result]]:
@@ -83,6 +102,9 @@ class Workers:
         if not self.is_parallel:
             yield from enumerate(map(function, tasks))
             return
+        # A run on one job never pays for this import.
+        import joblib
+
         pending = dict(enumerate(tasks))
         self.is_warm = True
         for _ in range(_ATTEMPTS):
@@ -106,6 +128,8 @@ class Workers:
         )
 
     def _pool(self) -> Any:
+        import joblib
+
         common = {"batch_size": 1, "return_as": "generator_unordered"}
         if self._client is None:
             # Without shared temporary files, a killed run leaves nothing behind.
@@ -117,9 +141,22 @@ class Workers:
 
     def _deaths(self) -> tuple[type[BaseException], ...]:
         if self._client is None:
+            from joblib.externals.loky.process_executor import TerminatedWorkerError
+
             return (TerminatedWorkerError,)
         distributed = require("distributed", "dask")
         return distributed.KilledWorker, distributed.CancelledError
+
+
+def _with_kept(
+    function: Callable[[Any, Task], Result], key: str, sent: list[Any], task: Task
+) -> list[Result]:
+    """The result, or nothing if this worker has never been sent the shared value."""
+    if sent:
+        _kept.clear()
+        _kept[key] = sent[0]
+    shared = sent[0] if sent else _kept.get(key)
+    return [] if shared is None else [function(shared, task)]
 
 
 @contextlib.contextmanager
@@ -128,6 +165,8 @@ def _starting_deaf_to_ctrl_c() -> Iterator[None]:
     if os.name == "nt":
         yield
         return
+    from joblib.externals.loky.backend import resource_tracker
+
     # Starting either tracker would unblock the signal.
     resource_tracker.ensure_running()
     multiprocessing.resource_tracker.ensure_running()
@@ -151,6 +190,8 @@ def _follow(parent: int) -> None:
 
 def _exit_with(parent: int) -> None:
     """End this worker once its parent is gone, which after a kill nothing else would do."""
+    import psutil
+
     with contextlib.suppress(psutil.Error):
         while psutil.Process(parent).status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.5)

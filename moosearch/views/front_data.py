@@ -16,7 +16,8 @@ from moosearch.search.metrics import Metric
 
 MOST_GROUPS = 130
 _SPARE_RANGE = 0.4
-_USUAL_GROUPS = ("hardware", "model", "engine")
+_USUAL_GROUPS = ("hardware", "model", "engine", "devices", "split", "strategy", "batch", "kv_cache", "bits")
+_MOST_NUMBERS_UNBINNED, _BINS = 9, 6
 
 
 @dataclass(frozen=True)
@@ -91,18 +92,33 @@ def chosen_numbers(run: Run, names: str | Sequence[str] | None) -> list[Metric]:
 
 
 def groups_of(front: pd.DataFrame, column: str | None) -> Groups:
-    """By default by hardware, or where there is only one by the model or the engine."""
+    """By default by the first label that varies: the hardware, the model, the engine, the batch and so on."""
     if column is None:
         present = [name for name in _USUAL_GROUPS if name in front and front[name].notna().any()]
         if not present:
             return Groups("", ["front"], np.zeros(len(front), dtype=np.intp))
         column = next((name for name in present if front[name].nunique() > 1), present[0])
-    else:
-        column = match(column, front.columns, "column")
-        if (count := front[column].nunique()) > MOST_GROUPS:
-            raise InputError(f"{column} has {count:,} values, more than the {MOST_GROUPS} that get a colour.")
-    codes, names = pd.factorize(front[column], sort=True, use_na_sentinel=False)
+    column = match(column, front.columns, "column")
+    values, count = front[column], front[column].nunique()
+    if count > _MOST_NUMBERS_UNBINNED and pd.api.types.is_numeric_dtype(values):
+        return _binned(column, values)
+    if count > MOST_GROUPS:
+        raise InputError(f"{column} has {count:,} values, more than the {MOST_GROUPS} that get a colour.")
+    codes, names = pd.factorize(values, sort=True, use_na_sentinel=False)
     return Groups(column, ["unknown" if pd.isna(name) else str(name) for name in names], codes)
+
+
+def _binned(column: str, values: "pd.Series[float]") -> Groups:
+    """Ranges of a number, with about as many designs in each.
+
+    >>> _binned("batch", pd.Series(range(1, 13))).names[:2]
+    ['1 to 2', '3 to 4']
+    """
+    places = np.ceil(values.rank(method="max") * _BINS / values.count())
+    codes = pd.factorize(places, sort=True, use_na_sentinel=False)[0]
+    ends = values.groupby(codes).agg(["min", "max"]).to_numpy(float)
+    names = [" to ".join(dict.fromkeys(Metric(column).format(end, 3) for end in pair)) for pair in ends]
+    return Groups(column, names, codes)
 
 
 def best_rows(points: Floats, x: Metric, y: Metric) -> Indices:

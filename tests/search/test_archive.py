@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moosearch.search.archive import CAPACITY, merge, shortlist, thin
+from moosearch.search.archive import CAPACITY, Screen, merge, thin
 from moosearch.search.batch import Batch
 
 
@@ -65,10 +65,11 @@ def test_the_archive_is_bounded_but_not_small():
     assert 5000 <= len(merge(found[:0], found, one_niche)) <= CAPACITY
 
 
-def test_a_shortlist_keeps_every_pairs_whole_trade_off(pareto):
-    scores = simplex(np.random.default_rng(1), 9000, 4)
-    violation = (np.arange(9000) % 3 == 0).astype(float)
-    kept = shortlist(batch(scores, violation), one_niche)
+def test_a_screen_keeps_all_that_improves_a_pairs_trade_off(pareto):
+    scores = simplex(np.random.default_rng(1), 9500, 4)
+    violation = (np.arange(9500) % 3 == 0).astype(float)
+    archive = scores[:500][violation[:500] == 0]
+    kept = Screen(batch(archive, np.zeros(len(archive))))(batch(scores[500:], violation[500:]), one_niche)
     assert len(kept) < 1500
     for pair in itertools.combinations(range(4), 2):
-        assert pareto(kept.scores[:, pair]) == pareto(scores[violation == 0][:, pair])
+        assert pareto(np.vstack([archive, kept.scores])[:, pair]) == pareto(scores[violation == 0][:, pair])

@@ -12,6 +12,7 @@ from moosearch.errors import WorkerError
 from moosearch.search.algorithms import ALGORITHMS
 from moosearch.search.budget import Budget
 from moosearch.search.driver import Search, Stop
+from moosearch.search.evolution import islands
 from moosearch.search.evolution.generations import reference_directions
 from moosearch.search.evolution.nsga import NSGA2, NSGA3
 from moosearch.search.metrics import Metric
@@ -75,6 +76,28 @@ def test_the_front_does_not_depend_on_the_number_of_jobs(toy, constraints):
         shared = searched(problem, algorithm, 21_000, workers=workers)
         assert workers.is_warm
     assert np.array_equal(alone.state.archive.genes, shared.state.archive.genes)
+
+
+def test_sixteen_islands_give_one_front_on_any_jobs_and_across_a_resume(toy, monkeypatch):
+    monkeypatch.setattr(islands, "ISLANDS", {0: 4, 4000: 16})
+    problem, algorithm = toy(6, layers=(40,)), {"name": "nsga2", "pop_size": 10}
+    alone = searched(problem, algorithm, 9000)
+    with Workers(2) as workers:
+        checkpoint = searched(problem, algorithm, 3500).checkpoint()
+        shared = searched(problem, algorithm, 9000, workers=workers, checkpoint=checkpoint)
+    assert len(shared.state.populations) == 16
+    assert np.array_equal(alone.state.archive.genes, shared.state.archive.genes)
+
+
+def test_a_worker_that_has_lost_the_shared_value_is_sent_it_again():
+    workers, shared = Workers(), [10]
+
+    def add(own, number):
+        return own[0] + number
+
+    assert workers.map_sharing(add, shared, [1, 2]) == [11, 12]
+    assert Workers().map_sharing(add, [20], [1]) == [21]
+    assert workers.map_sharing(add, shared, [3, 4]) == [13, 14]
 
 
 def test_another_seed_gives_another_front(toy):

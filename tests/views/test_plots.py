@@ -171,7 +171,8 @@ def test_a_curve_is_the_median_of_the_seeds_and_holds_its_last_value():
         {"seed": [1, 1, 2, 2, 3, 3], "seconds": [1, 10] * 3, "hypervolume": [0.1, 0.5, 0.2, 0.9, 0.3, 0.6]}
     )
     curve = curve_of(rows, "seconds", end=100)
-    assert set(curve.median[curve.clock < 10]) == {0.2}
+    rising = curve.clock < 10
+    assert curve.least[rising] == pytest.approx(0.1 + 0.4 * np.log10(curve.clock[rising]))
     assert [(line[0], line[-1]) for line in vars(curve).values()] == [
         (1, 100),
         (0.1, 0.5),

@@ -50,20 +50,29 @@ def compress_module(
     standalone_loader.restate_widths(module)
     stored = [(weights[tensor.name], fmt) for tensor, fmt in spec.plan.stored()]
     for weight, fmt in (pair for pair in stored if not pair[1].is_lossless):
-        columns = importance.get(weight.tensor.name)
-        for expert, matrix in enumerate(weight.matrices):
-            for rows in matrix.split(_ROWS_AT_A_TIME):
-                rounded = rounder(rows.float().numpy(), fmt, None if columns is None else columns[expert])
-                rows.copy_(rows.new_tensor(rounded))
+        round_tensor(weight, fmt, importance, rounder)
     return stored
 
 
-def round_inputs(stored: list[tuple[Weight, Format]]) -> None:
-    """Make each layer round its input as its format does. No checkpoint can hold this."""
-    for weight, fmt in stored:
-        shape = weight.tensor.shape
-        if (rounding := activation_rounding(fmt)) and shape.experts == 1 and shape.multiplied:
-            weight.module.register_forward_pre_hook(partial(_rounded_input, rounding))
+def round_tensor(
+    weight: Weight, fmt: Format, importance: Importance, rounder: Rounder = round_weights
+) -> None:
+    columns = importance.get(weight.tensor.name)
+    for expert, matrix in enumerate(weight.matrices):
+        for rows in matrix.split(_ROWS_AT_A_TIME):
+            rounded = rounder(rows.float().numpy(), fmt, None if columns is None else columns[expert])
+            rows.copy_(rows.new_tensor(rounded))
+
+
+def round_inputs(stored: list[tuple[Weight, Format]]) -> list[Any]:
+    """Make each layer round its input as its format does, and return the hooks. No checkpoint holds this."""
+    return [
+        weight.module.register_forward_pre_hook(partial(_rounded_input, rounding))
+        for weight, fmt in stored
+        if (rounding := activation_rounding(fmt))
+        and weight.tensor.shape.experts == 1
+        and weight.tensor.shape.multiplied
+    ]
 
 
 def _rounded_input(rounding: str, _: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -108,6 +108,12 @@ class Comparison(Shown):
         indicator = match(indicator, INDICATORS, "indicator")
         return latex_table(self.results, self.ranks, indicator, self.seeded)
 
+    def titled(self, algorithm: str) -> str:
+        """An algorithm's label, which says that it is seeded where others are not."""
+        is_mixed = not self.results["algorithm"].isin(self.seeded).all()
+        is_marked = is_mixed and algorithm in self.seeded and "seed" not in algorithm.lower()
+        return algorithm + " (seeded)" * is_marked
+
     def headline(self) -> str:
         return self._headline
 

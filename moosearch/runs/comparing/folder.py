@@ -22,7 +22,7 @@ from moosearch.runs.stored.folder import reading, table_from_arrays, table_to_ar
 
 FORMAT_VERSION = 2
 #: The pictures that the command line draws into the folder.
-PICTURES = ("convergence", "heatmap", "overlay")
+PICTURES = ("convergence", "heatmap", "overlay", "ranks")
 
 _INFO, _SCORES, _CELLS = "comparison.json", "scores.npz", "cells"
 _COPIES = ("results", "curves", "ranks", "friedman", "pairwise")

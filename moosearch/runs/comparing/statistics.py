@@ -121,6 +121,18 @@ def _pairs(blocks: Floats, algorithms: list[str]) -> list[list[object]]:
     return [[*row, float(corrected)] for row, corrected in zip(rows, holm(np.array(p_values)), strict=True)]
 
 
+def critical_difference(algorithms: int, blocks: int) -> float:
+    """The least difference of two mean ranks that Nemenyi's test finds significant.
+
+    >>> round(critical_difference(4, 14), 2)
+    1.25
+    """
+    from scipy.stats import studentized_range
+
+    quantile = studentized_range.ppf(1 - SIGNIFICANCE, algorithms, np.inf) / math.sqrt(2)
+    return float(quantile * math.sqrt(algorithms * (algorithms + 1) / (6 * blocks)))
+
+
 def blocks_needed(algorithms: int) -> int:
     """The fewest blocks in which an algorithm that always wins is significantly better, after Holm.
 

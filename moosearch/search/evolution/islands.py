@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from moosearch.search.archive import is_nearly_full, shortlist
+from moosearch.search.archive import CAPACITY, Screen, is_nearly_full, merge
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance, Budget
 from moosearch.search.evaluator import Evaluator
@@ -28,12 +28,14 @@ _TINY_SPACE = {False: 4096, True: 256}
 _DESIGNS_PER_SWEEP = 40_000
 # Generations between migrations, by whether the problem is expensive. A fresh archive gives better parents.
 _LONGEST_EPOCH = {False: 6, True: 2}
-_SCREENED_GENERATIONS, _SCREENED_OFFSPRING_FACTOR = 2, 20
+_SCREENED_GENERATIONS, _SCREENED_OFFSPRING_FACTOR = 2, 40
 # From a random start, many small generations get further than a few large ones. So a generation is this share
 # of the evaluations so far, until the broods are full.
 _YOUNG_GENERATION_SHARE, _SMALLEST_BROOD = 1 / 50, 32
 _NEWTON_STEPS = 3
-_LARGEST_OFFSPRING_CELLS = 4_000_000
+_MIGRANTS = 2 * CAPACITY
+_ISLANDS_PER_SHARE_OF_THE_ARCHIVE = 4
+_LARGEST_OFFSPRING_CELLS = 6_500_000
 _SECONDS_TO_START_WORKERS = 4.0
 _SAMPLE_PER_ISLAND = 50
 
@@ -81,16 +83,16 @@ class _Pace:
 class _Epoch:
     """All that a worker needs to take one island to the next migration."""
 
-    evaluator: Evaluator
     population: Batch
     archive: Batch
+    screen: Screen | None
     pace: _Pace
     random: np.random.Generator
     budget: Budget
 
-    def run(self, allowance: Allowance | None = None) -> tuple[Batch, Batch, Allowance]:
+    def run(self, evaluator: Evaluator, allowance: Allowance | None = None) -> tuple[Batch, Batch, Allowance]:
         allowance = allowance or Allowance(self.budget)
-        problem, algorithm = self.evaluator.problem, self.pace.algorithm
+        problem, algorithm = evaluator.problem, self.pace.algorithm
         population, archive, sample = self.population, self.archive, self.population[:0]
         found: list[Batch] = []
         for _ in range(self.pace.generations):
@@ -99,22 +101,31 @@ class _Epoch:
             genes = algorithm.offspring(
                 population, archive, problem.options, self.random, algorithm.n_offsprings
             )
-            children = self.evaluator(genes, allowance)
+            children = evaluator(genes, allowance)
             if problem.equalities:
-                children = self._with_projections(children, population, allowance)
+                children = self._with_projections(children, population, evaluator, allowance)
             sample = children[-_SAMPLE_PER_ISLAND:]
-            found.append(shortlist(children, problem.niches) if self.pace.is_screened else children)
+            found.append(self.screen(children, problem.niches) if self.screen else children)
             population = algorithm.survive(Batch.concatenate([population, found[-1]]))
             if allowance.is_cut:
                 break
-        return population, Batch.concatenate([Batch.concatenate(found).best(), sample]), allowance
+        # The islands are merged in one process, so each sends no more than its share.
+        room = _MIGRANTS // self.pace.islands if self.screen else CAPACITY
+        migrants = merge(sample[:0], Batch.concatenate(found), problem.niches, room)
+        return population, Batch.concatenate([migrants, sample]), allowance
 
-    def _with_projections(self, children: Batch, population: Batch, allowance: Allowance) -> Batch:
+    def _with_projections(
+        self, children: Batch, population: Batch, evaluator: Evaluator, allowance: Allowance
+    ) -> Batch:
         tried = [children]
         for _ in range(_NEWTON_STEPS):
-            genes = projected(tried[-1], Batch.concatenate([population, *tried]), self.evaluator.problem)
-            tried.append(self.evaluator(genes, allowance))
+            genes = projected(tried[-1], Batch.concatenate([population, *tried]), evaluator.problem)
+            tried.append(evaluator(genes, allowance))
         return Batch.concatenate(tried)
+
+
+def _run(evaluator: Evaluator, epoch: _Epoch) -> tuple[Batch, Batch, Allowance]:
+    return epoch.run(evaluator)
 
 
 def _territories(archive: Batch, islands: int) -> list[Batch]:
@@ -161,11 +172,13 @@ class Islands(Strategy):
     def _evolve(self, state: State, context: Context, allowance: Allowance) -> tuple[State, Batch]:
         pace = _Pace.of(state, self.algorithm, context.evaluator, seeded=self.seeded)
         brood, left = pace.algorithm.n_offsprings, allowance.left
+        shares = -(-pace.islands // _ISLANDS_PER_SHARE_OF_THE_ARCHIVE)
         archives = (
             _territories(state.archive, pace.islands)
             if pace.has_territory
-            else [state.archive] * pace.islands
+            else [state.archive[island % shares :: shares] for island in range(pace.islands)]
         )
+        screen = Screen(state.archive) if pace.is_screened else None
         epochs, unassigned = [], left.evaluations
         for island, archive in enumerate(archives):
             random = context.random(state, 1 + island)
@@ -177,20 +190,18 @@ class Islands(Strategy):
             first = brood if len(population) else pace.algorithm.pop_size
             share = min(unassigned, first + (pace.generations - 1) * brood)
             unassigned -= share
-            epochs.append(
-                _Epoch(context.evaluator, population, archive, pace, random, Budget(left.seconds, share))
-            )
+            epochs.append(_Epoch(population, archive, screen, pace, random, Budget(left.seconds, share)))
 
         workers = context.workers
         is_long = pace.is_screened or pace.generations == _LONGEST_EPOCH[False]
         can_wait = workers.is_warm or left.seconds > _SECONDS_TO_START_WORKERS
         if workers.is_parallel and pace.islands > 1 and is_long and can_wait:
-            results = workers.map(_Epoch.run, epochs)
+            results = workers.map_sharing(_run, context.evaluator, epochs)
             for _, _, spent in results:
                 allowance.spent += spent.spent
                 allowance.is_cut |= spent.is_cut
         else:
-            results = [epoch.run(allowance) for epoch in epochs]
+            results = [epoch.run(context.evaluator, allowance) for epoch in epochs]
         populations, found, _ = zip(*results, strict=True)
         advanced = replace(state, populations=populations, bred_epochs=state.bred_epochs + 1)
         return advanced, Batch.concatenate(found)

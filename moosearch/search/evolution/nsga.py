@@ -82,12 +82,6 @@ class ArrayNSGA:
         sizes = sizes_for(problem, self.pop_size, self.n_offsprings)
         return Generations(*sizes, isinstance(self, PymooNSGA3), self.ref_dirs)
 
-    def survive(self, batch: Batch) -> Batch:
-        return Generations(self.pop_size, self.n_offsprings).survive(batch)
-
-    def offspring(self, *arguments: Any) -> Genes:
-        return Generations(self.pop_size, self.n_offsprings).offspring(*arguments)
-
     def _setup(self, problem: Any, **kwargs: Any) -> None:
         self._variables, self._generations = Variables.of(problem), self.generations(problem)
         self.pop_size, self.n_offsprings = self._generations.pop_size, self._generations.n_offsprings

@@ -35,7 +35,8 @@ _MOST_ALTERNATIVES_WEIGHED = 16
 _DISTRIBUTION_INDEX = 15
 _DIFFERENCE_SHARE = 0.2
 _DECADES_OF_A_REAL_STEP = 4
-_CROSSOVER_MASKS = 512
+# A large brood is crossed in slices that stay in the processor's cache.
+_CELLS_PER_SLICE = 80_000
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,17 @@ def breed(
     rows[:ends] = random.choice(np.argsort(population.scores, axis=0, kind="stable")[:2].ravel(), size=ends)
     archived = random.integers(max(len(archive), 1), size=from_archive)
     first_scores = np.append(population.scores[rows, 0], archive.scores[archived, 0])
-    parents = np.concatenate([population.genes[rows], archive.genes[archived]])
+    pool = np.concatenate([population.genes, archive.genes])
+    chosen = np.append(rows, len(population) + archived)
     is_crossed = random.random(count) < _CROSSOVER_SHARE
-    mates = parents[np.where(is_crossed, neighbours(first_scores, random), np.arange(count))]
-    children = cross(parents, mates, options, random)
+    mated = np.where(is_crossed, chosen[neighbours(first_scores, random)], chosen)
+    children, is_copy = np.empty((count, len(options)), dtype=pool.dtype), np.empty(count, dtype=bool)
+    step = max(64, _CELLS_PER_SLICE // len(options))
+    for part in (slice(start, start + step) for start in range(0, count, step)):
+        parents, mates = pool.take(chosen[part], axis=0), pool.take(mated[part], axis=0)
+        children[part] = crossed = cross(parents, mates, options, random)
+        is_copy[part] = _are_equal(crossed, parents) | _are_equal(crossed, mates)
     # Most mutations do harm, so a child that is new already gets one less often.
-    is_copy = _are_equal(children, parents) | _are_equal(children, mates)
     changed = np.flatnonzero(is_copy | (random.random(count) < _MUTATED_SHARE_OF_CROSSED))
     vary(children, changed, options, random)
     spread(children, np.flatnonzero(random.random(count) < SPREAD_SHARE), options, random)
@@ -139,16 +145,10 @@ def cross(first: Genes, second: Genes, options: Indices, random: np.random.Gener
 
 def uniform_crossover(first: Genes, second: Genes, random: np.random.Generator) -> Genes:
     """Each gene from either parent, with even odds."""
-    # Drawing a bit for every gene of a large brood would take longer than the rest of the crossing.
-    shape = (min(len(first), _CROSSOVER_MASKS), first.shape[1])
-    size = shape[0] * shape[1]
-    bits = np.unpackbits(np.frombuffer(random.bytes(size // 8 + 1), dtype=np.uint8), count=size)
-    masks = -bits.reshape(shape).astype(first.dtype)
-    child = first ^ second
-    for start in range(0, len(child), _CROSSOVER_MASKS):
-        part = child[start : start + _CROSSOVER_MASKS]
-        part &= masks[: len(part)]
-        part ^= first[start : start + _CROSSOVER_MASKS]
+    bits = np.unpackbits(np.frombuffer(random.bytes(first.size // 8 + 1), dtype=np.uint8), count=first.size)
+    child = second - first
+    child *= bits.reshape(first.shape).view(np.int8)
+    child += first
     return child
 
 

@@ -10,9 +10,6 @@ from moosearch.search.exact.deployment_genes import DeploymentGenes
 from moosearch.search.exact.tables import Tables
 from moosearch.search.problem import VIOLATION
 
-# Large populations are measured in slices that stay in the processor's cache.
-_CELLS_PER_SLICE = 60_000
-
 
 class Points(NamedTuple):
     """Where designs run: the numbers of their deployments, and their options of load and of layout."""
@@ -173,16 +170,12 @@ class Additive:
         totals = {name: np.zeros(len(genes)) for tables in self.all_tables for name in tables.names}
         deployment, load, layout = self.points(genes)
         local, loads = deployment - self.first_deployment[self.tables_of[deployment]], self.loads[load]
-        step = max(16, _CELLS_PER_SLICE // genes.shape[1])
-        for part in (slice(start, start + step) for start in range(0, len(genes), step)):
-            chunk = self._within_tables(genes[part], deployment[part])
-            for which, rows in self._rows_by_tables(deployment[part]):
-                plans = self.split(chunk[rows], which)
-                found = self.all_tables[which].totals(
-                    local[part][rows], *plans, loads[part][rows], layout[part][rows]
-                )
-                for name, total in found.items():
-                    totals[name][part][rows] = total
+        genes = self._within_tables(genes, deployment)
+        for which, rows in self._rows_by_tables(deployment):
+            plans = self.split(genes[rows], which)
+            found = self.all_tables[which].totals(local[rows], *plans, loads[rows], layout[rows])
+            for name, total in found.items():
+                totals[name][rows] = total
         return totals
 
     def measure(self, genes: Genes) -> Values:

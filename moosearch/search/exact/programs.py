@@ -6,8 +6,6 @@ linear program only serves to find the best duals.
 """
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
 from moosearch.arrays import Floats, Genes, Mask
 from moosearch.search.exact.knapsack import Knapsack, Row
@@ -58,6 +56,9 @@ class Program:
 
     def best_duals(self, scale: float) -> Duals | None:
         """The duals of the linear relaxation, or None if it has no solution. ``scale`` is near its value."""
+        # SciPy's solvers take longer to import than a short search to run, and only a pick needs them.
+        from scipy.optimize import linprog
+
         model = _Model(self.knapsack, self._costs, self._rows, self.knapsack.allowed, scale)
         result = linprog(
             model.costs,
@@ -81,6 +82,8 @@ class Program:
 
         Returns a bound on the whole knapsack, and the plan if one was found.
         """
+        from scipy.optimize import Bounds, LinearConstraint, milp
+
         relaxed, regrets = self._regrets(duals)
         rows = [*self._rows, *([self._own_row] if self._own_row else [])]
         useful = _undominated(self.knapsack, self._costs, rows) & np.isfinite(regrets)
@@ -128,6 +131,8 @@ class _Model:
     def __init__(
         self, knapsack: Knapsack, costs: Floats, rows: list[Row], choices: Mask, scale: float
     ) -> None:
+        from scipy import sparse
+
         self._knapsack = knapsack
         self._choices = np.nonzero(choices & _undominated(knapsack, costs, rows, choices))
         layer, level, _ = self._choices

@@ -9,6 +9,10 @@ import numpy as np
 from moosearch.arrays import Floats, Genes, Indices, NamedArrays, Values
 
 _VECTORS = ("options", "levels", "group", "kind")
+# Large populations are measured in slices that stay in the processor's cache.
+_CELLS_PER_SLICE = 60_000
+# Below this many designs for each row of a table, copying the rows is quicker than a product for each.
+_DESIGNS_WORTH_GROUPING = 20
 _MAPPINGS = ("fixed", "by_kind", "by_layer", "caps")
 
 
@@ -127,22 +131,28 @@ class Tables:
         """Each total of each design."""
         loads = np.full(len(options), self.knots[0]) if loads is None else loads
         rows, share = self._rows(deployment, loads)
-        cell = self._cells(options, levels)
-        totals = {name: _between(fixed, rows, share).astype(float) for name, fixed in self.fixed.items()}
-        for name, table in self.by_layer.items():
-            totals[name] += np.take(table, cell, mode="clip").sum(axis=1)
-        if self.by_kind:
-            column, table = self._columns(cell, layout), self._distinct_cells[1]
-            if table.shape[2] > 4 * cell.shape[1] and share is None:
-                summed = table[rows[:, None], :, column].sum(axis=1)
-            else:
-                # Counting first is faster, and gives plans that only swap like layers the very same totals.
-                counts = _counted(column, table.shape[2])
-                summed = np.einsum("nc,ntc->nt", counts, table[rows])
-                if share is not None:
-                    summed += share[:, None] * (np.einsum("nc,ntc->nt", counts, table[rows + 1]) - summed)
-            for name, sums in zip(self.by_kind, summed.T, strict=True):
-                totals[name] += sums
+        fixed = _between(self._fixed_columns, rows, share)
+        totals = dict(zip(self.fixed, fixed.T.copy(), strict=True))
+        table = self._distinct_cells[1] if self.by_kind else np.zeros((0, 0, 0))
+        # Counting first is faster, and gives plans that only swap like layers the very same totals.
+        is_counted = share is not None or table.shape[2] <= 4 * options.shape[1]
+        counts = np.empty((len(rows), table.shape[2] * is_counted))
+        summed = np.empty((len(rows), len(self.by_kind)))
+        step = max(16, _CELLS_PER_SLICE // options.shape[1])
+        for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+            cell = self._cells(options[part], levels[part])
+            for name, parts in self.by_layer.items():
+                totals[name][part] += np.take(parts, cell, mode="clip").sum(axis=1)
+            if self.by_kind:
+                column = self._columns(cell, None if layout is None else layout[part])
+                if is_counted:
+                    counts[part] = _counted(column, table.shape[2])
+                else:
+                    summed[part] = table[rows[part, None], :, column].sum(axis=1)
+        if self.by_kind and is_counted:
+            summed = _weighted(counts, table, rows, share)
+        for name, sums in zip(self.by_kind, summed.T, strict=True):
+            totals[name] += sums
         return totals | {name: totals[source] / loads for name, source in self.per_load.items()}
 
     def at_knots(self, options: Genes, levels: Genes) -> Values:
@@ -174,19 +184,25 @@ class Tables:
     def _cells(self, options: Genes, levels: Genes) -> Indices:
         """[design, layer]: where each choice stands in a flattened table of layers."""
         layer_count, option_count, level_count = self.shape
-        cell: Indices = np.multiply(options, level_count, dtype=np.intp)
-        cell += np.arange(layer_count) * (option_count * level_count)
+        # The arithmetic is several times faster in the narrowest type that holds it.
+        narrow = np.promote_types(np.int16, np.min_scalar_type(-layer_count * option_count * level_count))
+        cell = np.multiply(options, level_count, dtype=narrow, casting="unsafe")
+        cell += (np.arange(layer_count) * (option_count * level_count)).astype(narrow)
         if levels.any():
             # Most good designs leave every group at level 0.
             raised = np.flatnonzero(levels.any(axis=1))
             cell[raised] += self.layer_levels(levels[raised])
-        return cell
+        return cell.astype(np.intp)
 
     def _columns(self, cell: Indices, layout: Indices | None) -> Indices:
         columns = self._distinct_cells[0]
         if layout is not None and len(columns) > 1:
             cell = cell + layout[:, None].astype(np.intp) * columns[0].size
         return np.take(columns, cell, mode="clip")
+
+    @cached_property
+    def _fixed_columns(self) -> Floats:
+        return np.column_stack(list(self.fixed.values())).astype(float)
 
     @cached_property
     def _distinct_cells(self) -> tuple[Indices, Floats]:
@@ -219,7 +235,29 @@ def _between(table: Floats, rows: Indices, share: Floats | None) -> Floats:
     return np.asarray((table[rows].T + share * (table[rows + 1] - table[rows]).T).T)
 
 
+def _weighted(counts: Floats, table: Floats, rows: Indices, share: Floats | None) -> Floats:
+    """[design, total]: each design's ``counts`` times its own row of ``table``, or a blend of two rows."""
+    if share is not None:
+        summed = _weighted(counts, table, rows + (share == 1), None)
+        inner = np.flatnonzero((share > 0) & (share < 1))
+        summed[inner] += share[inner, None] * (
+            _weighted(counts[inner], table, rows[inner] + 1, None) - summed[inner]
+        )
+        return summed
+    order = np.argsort(rows)
+    starts = np.flatnonzero(np.diff(rows[order], prepend=-1)).tolist()
+    summed = np.empty((len(rows), table.shape[1]))
+    if len(rows) < _DESIGNS_WORTH_GROUPING * len(starts):
+        step = max(16, _CELLS_PER_SLICE // table[0].size)
+        for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+            summed[part] = np.einsum("nc,ntc->nt", counts[part], table[rows[part]])
+        return summed
+    for alike in np.split(order, starts[1:]) if starts else ():
+        summed[alike] = np.einsum("nc,tc->nt", counts[alike], table[rows[alike[0]]])
+    return summed
+
+
 def _counted(column: Indices, width: int) -> Floats:
-    """[design, column]: how many of each design's layers are in each column."""
-    flat = column + np.arange(len(column))[:, None] * width
-    return np.bincount(flat.ravel(), minlength=len(column) * width).reshape(-1, width).astype(float)
+    """[design, column]: how many of each design's layers are in each column. ``column`` is overwritten."""
+    column += np.arange(len(column))[:, None] * width
+    return np.bincount(column.ravel(), minlength=len(column) * width).reshape(-1, width).astype(float)

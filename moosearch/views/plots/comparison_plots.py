@@ -1,13 +1,14 @@
-"""The pictures of a comparison: convergence, a heat map, and the fronts overlaid."""
+"""The pictures of a comparison: convergence, a heat map, the fronts overlaid, and attainment surfaces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps, colors
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from moosearch.arrays import Floats
 from moosearch.inputs.names import match
@@ -15,11 +16,11 @@ from moosearch.inputs.schema import as_list
 from moosearch.runs.comparing.comparison import Comparison
 from moosearch.runs.comparing.grid import DEFAULT_HARDWARE
 from moosearch.runs.comparing.statistics import INDICATORS
+from moosearch.search.metrics import Metric
 from moosearch.views.front_data import best_rows, choose_pair
 from moosearch.views.plots.drawing import (
     Panels,
     finish_axis,
-    group_handles,
     ink_on,
     legend_beside_all,
     literal,
@@ -48,7 +49,7 @@ class Curve:
 def curve_of(rows: pd.DataFrame, clock: str, end: float) -> Curve:
     """From rows of ``curves.csv``, starting once every seed has a record.
 
-    A seed keeps each value until its next: a line between two records would claim fronts that it never had.
+    Records lie about 30 % apart, and a curve between two is a straight line in the logarithm of the clock.
     """
     seeds = [
         (table[clock].to_numpy(float), table["hypervolume"].to_numpy(float))
@@ -56,7 +57,9 @@ def curve_of(rows: pd.DataFrame, clock: str, end: float) -> Curve:
     ]
     start = max(*(moments[0] for moments, _ in seeds), 1e-9 * end, 1e-9)
     grid = np.geomspace(start, max(start, end), _CURVE_POINTS)
-    volumes = [values[np.searchsorted(moments, grid, side="right") - 1] for moments, values in seeds]
+    volumes = [
+        np.interp(np.log(grid), np.log(np.maximum(moments, 1e-9)), values) for moments, values in seeds
+    ]
     return Curve(grid, *np.quantile(volumes, [0.0, 0.5, 1.0], axis=0))
 
 
@@ -92,11 +95,12 @@ def plot_convergence(
                 "markevery": (3 * index % spacing, spacing),
                 "ms": 4,
             }
-            panel.plot(curve.clock, curve.median, color=colour(index), linewidth=1.3, **look)
+            dashes = _dashes(comparison, algorithm)
+            panel.plot(curve.clock, curve.median, color=colour(index), linewidth=1.3, ls=dashes, **look)
         finish_axis(
             panel, "x", CLOCKS[x], np.concatenate([line.get_xdata() for line in panel.lines]), most_ticks=6
         )
-        finish_axis(panel, "y", "hypervolume (share of the box)", np.zeros(1))
+        finish_axis(panel, "y", "hypervolume", np.zeros(1))
     _legend(comparison, axes, "median and range", owns_figure=ax is None)
     return axes
 
@@ -133,11 +137,113 @@ def plot_overlay(
             spacing = 1 + len(drawn[-1]) // (2 * _MARKERS_PER_CURVE)
             stagger = (int(spacing * (0.382 * index % 1)), spacing)
             look: dict[str, Any] = {"marker": marker(index), "markevery": stagger, "ms": 4}
-            panel.plot(*drawn[-1].T, drawstyle="steps-post", color=colour(index), linewidth=1.1, **look)
+            panel.plot(
+                *drawn[-1].T,
+                drawstyle="steps-post",
+                color=colour(index),
+                linewidth=1.1,
+                ls=_dashes(comparison, algorithm),
+                **look,
+            )
         finish_axis(panel, "x", axis_title(across), np.vstack(drawn)[:, 0], most_ticks=6)
         finish_axis(panel, "y", axis_title(up), np.vstack(drawn)[:, 1])
     _legend(comparison, axes, "median seed", owns_figure=ax is None)
     return axes
+
+
+def attainment(fronts: Sequence[Floats]) -> tuple[Floats, Floats]:
+    """The empirical attainment function of fronts in two objectives that are minimised.
+
+    It returns each x at which a surface steps, and [k, x]: the least y that k + 1 of the fronts reach there.
+
+    >>> attainment([np.array([[1.0, 4.0], [3.0, 1.0]]), np.array([[2.0, 2.0]])])[1].tolist()
+    [[4.0, 2.0, 1.0], [inf, 4.0, 2.0]]
+    """
+    steps, reached = np.unique(np.concatenate([front[:, 0] for front in fronts])), []
+    for front in fronts:
+        ordered = front[front[:, 0].argsort()]
+        least = np.minimum.accumulate(np.append(np.inf, ordered[:, 1]))
+        reached.append(least[np.searchsorted(ordered[:, 0], steps, side="right")])
+    return steps, np.sort(reached, axis=0)
+
+
+def plot_attainment(
+    comparison: Comparison,
+    x: str | None = None,
+    y: str | None = None,
+    *,
+    hardware: Any = None,
+    ax: Any = None,
+) -> Panels:
+    """What half of each algorithm's seeds reach, in a band from what any reaches to what all do.
+
+    Args:
+        comparison: What `compare` or `load_comparison` gave.
+        x: The number across. Default: size.
+        y: The number up. Default: accuracy.
+        hardware: The hardware to give a panel each. Default: all.
+        ax: The axes to draw on. Default: a new figure.
+
+    Example::
+
+        ms.plot_attainment(comparison, "size", "accuracy")
+    """
+    objectives, done = comparison.objectives, comparison.results.dropna(subset=["hypervolume"])
+    pair = choose_pair({metric.name: metric for metric in objectives}, objectives, x, y)
+    axes, names = _hardware_panels(comparison, hardware, ax)
+    for panel, name in zip(axes, names, strict=True):
+        surfaces = {}
+        for index, algorithm in _algorithms_on(comparison, name):
+            seeds = done["seed"][(done["algorithm"] == algorithm) & (done["hardware"] == name)]
+            fronts = [
+                comparison.front(algorithm, name, seed)[[m.name for m in pair]].to_numpy(float)
+                for seed in seeds
+            ]
+            best = [front[best_rows(front, *pair)] for front in fronts]
+            steps, reached = attainment(
+                [
+                    np.column_stack([m.minimized(own) for m, own in zip(pair, front.T, strict=True)])
+                    for front in best
+                ]
+            )
+            if len(steps):
+                surfaces[index, algorithm] = steps, reached
+        _draw_surfaces(panel, comparison, surfaces, *pair)
+    _legend(comparison, axes, "median, best and worst attainment", owns_figure=ax is None)
+    return axes
+
+
+def _draw_surfaces(
+    panel: Axes,
+    comparison: Comparison,
+    surfaces: Mapping[tuple[int, str], tuple[Floats, Floats]],
+    across: Metric,
+    up: Metric,
+) -> None:
+    # A surface goes on to the panel's edges, as a design attains all that it dominates.
+    last = max((steps[-1] for steps, _ in surfaces.values()), default=0.0)
+    worst = max((reached[np.isfinite(reached)].max() for _, reached in surfaces.values()), default=0.0)
+    drawn = [np.zeros((0, 2))]
+    for (index, algorithm), (steps, reached) in surfaces.items():
+        x, reached = across.restored(np.append(steps, last)), np.hstack([reached, reached[:, -1:]])
+        best, worst_seed = up.restored(np.minimum(reached[[0, -1]], worst))
+        median = up.restored(reached[(len(reached) - 1) // 2])
+        panel.fill_between(x, best, worst_seed, step="post", color=colour(index), alpha=0.2, linewidth=0)
+        look: dict[str, Any] = {"marker": marker(index), "markevery": (0.03 * index, 0.25), "ms": 3.5}
+        dashes = _dashes(comparison, algorithm)
+        known = np.isfinite(median)
+        panel.plot(
+            x[known],
+            median[known],
+            ds="steps-post",
+            color=colour(index),
+            lw=1.1,
+            ls=dashes,
+            **look if known.sum() > 2 else {},
+        )
+        drawn.append(np.column_stack([x, best]))
+    finish_axis(panel, "x", axis_title(across), np.vstack(drawn)[:, 0], most_ticks=6)
+    finish_axis(panel, "y", axis_title(up), np.vstack(drawn)[:, 1])
 
 
 def median_table(comparison: Comparison, indicator: str) -> pd.DataFrame:
@@ -164,7 +270,9 @@ def plot_heatmap(comparison: Comparison, indicator: str = "hypervolume", *, ax: 
     table = median_table(comparison, indicator)
     values = table.to_numpy(float)
     rows, columns = values.shape
-    ax = one_axes(ax, min(3.8 + 0.85 * max(columns, 3), 40.0), min(1.8 + 0.42 * rows, 40.0))
+    ax = one_axes(
+        ax, min(3.8 + 0.85 * max(columns, 3), 40.0), min(1.8 + 0.42 * rows, 40.0), keeps_height=True
+    )
     finite = values[np.isfinite(values)]
     shades = colormaps["viridis" if INDICATORS[indicator] else "viridis_r"].with_extremes(bad="#e6e6e6")
     scale = colors.Normalize(*((finite.min(), finite.max()) if len(finite) else (0.0, 1.0)))
@@ -173,9 +281,9 @@ def plot_heatmap(comparison: Comparison, indicator: str = "hypervolume", *, ax: 
         image, ax=ax, label=f"{indicator} ({'more' if INDICATORS[indicator] else 'less'} is better)"
     )
     for (row, column), value in np.ndenumerate(values):
-        text = "failed" if np.isnan(value) else "none" if np.isinf(value) else f"{value:.4g}"
+        text = "failed" if np.isnan(value) else "none" if np.isinf(value) else f"{value:.3g}"
         ink = ink_on(shades(scale(value))) if np.isfinite(value) else "black"
-        ax.text(column, row, text, ha="center", va="center", fontsize=8, color=ink)
+        ax.text(column, row, text, ha="center", va="center", fontsize="small", color=ink)
     ax.set_xticks(
         range(columns),
         [literal(name, 28) for name in table.columns],
@@ -183,10 +291,10 @@ def plot_heatmap(comparison: Comparison, indicator: str = "hypervolume", *, ax: 
         ha="right",
         rotation_mode="anchor",
     )
-    ax.set_yticks(range(rows), [literal(name, 28) for name in table.index])
-    ax.tick_params(length=0, labelsize=9)
+    ax.set_yticks(range(rows), [literal(comparison.titled(name), 34) for name in table.index])
+    ax.tick_params(length=0, labelsize="small")
     ax.spines[:].set_visible(False)
-    ax.set_title(f"Median {indicator} over the seeds", loc="left", fontsize=10)
+    ax.set_title(f"Median {indicator} over the seeds", loc="left", fontsize="medium")
     return ax
 
 
@@ -197,10 +305,10 @@ def _hardware_panels(comparison: Comparison, hardware: Any, ax: Any) -> tuple[Pa
     )
     size = (3.8, 3.1) if len(names) > 1 else (5.6, 4.0)
     axes = panels(
-        ax, len(names), columns=2 if len(names) == 4 else 3 + (len(names) > 9), size=size, legend_inches=1.9
+        ax, len(names), columns=2 if len(names) == 4 else 3 + (len(names) > 9), size=size, legend_inches=2.2
     )
     for panel, name in zip(axes, names, strict=True):
-        panel.set_title("" if name == DEFAULT_HARDWARE else literal(name, 40), loc="left", fontsize=10)
+        panel.set_title("" if name == DEFAULT_HARDWARE else literal(name, 40), loc="left", fontsize="medium")
     if ax is None and hardware is None and len(known) > len(names):
         axes[0].figure.suptitle(f"The first {len(names)} of {len(known)} hardware targets")
     return axes, names
@@ -212,7 +320,26 @@ def _algorithms_on(comparison: Comparison, hardware: str) -> Iterator[tuple[int,
     return (pair for pair in enumerate(comparison.results["algorithm"].unique()) if pair[1] in present)
 
 
+def _dashes(comparison: Comparison, algorithm: str) -> Literal["-", "--"]:
+    """Dashed for one that starts at random beside others that do not."""
+    return "--" if comparison.seeded and algorithm not in comparison.seeded else "-"
+
+
 def _legend(comparison: Comparison, axes: Panels, title: str, *, owns_figure: bool) -> None:
-    has_designs = comparison.results.groupby("algorithm", sort=False)["front_size"].max() > 0
-    names = [f"{name}" if found else f"{name} (no design)" for name, found in has_designs.items()]
-    legend_beside_all(axes, group_handles(names, linestyle="-"), owns_figure=owns_figure, title=title)
+    most_designs = comparison.results.groupby("algorithm", sort=False)["front_size"].max()
+    handles = [
+        Line2D(
+            [],
+            [],
+            color=colour(index),
+            marker=marker(index),
+            ms=4,
+            linestyle=_dashes(comparison, str(name)),
+            label=literal(
+                comparison.titled(str(name))
+                + ("" if most > 0 else " (no design)" if most == 0 else " (failed)")
+            ),
+        )
+        for index, (name, most) in enumerate(most_designs.items())
+    ]
+    legend_beside_all(axes, handles, owns_figure=owns_figure, title=title)

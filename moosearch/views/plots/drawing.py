@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from matplotlib import colors, pyplot, ticker
+from matplotlib import colors, pyplot, rc_context, ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -17,6 +17,7 @@ from moosearch.errors import InputError
 from moosearch.inputs.names import match, printable
 from moosearch.inputs.storage import replacing
 from moosearch.inputs.text import PathLike
+from moosearch.views.plots.paper import TRUETYPE, paper_inches
 from moosearch.views.style import colour, is_wide, marker
 
 #: An array of matplotlib Axes.
@@ -24,7 +25,9 @@ Panels = NDArray[Any]
 
 PICTURE_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
 _DOTS_PER_INCH = 130
+_PRINTED_DOTS_PER_INCH = 300
 _LEGEND_ROWS = 26
+_NARROWEST_PRINTED_PANEL_INCHES = 2.1
 
 
 def literal(text: object, most_characters: int = 48) -> str:
@@ -40,9 +43,11 @@ def literal(text: object, most_characters: int = 48) -> str:
     return " " * shown.startswith("_") + shown.replace("$", r"\$")
 
 
-def one_axes(ax: Axes | None, width: float, height: float) -> Axes:
-    """``ax``, or the axes of a new figure of so many inches."""
+def one_axes(ax: Axes | None, width: float, height: float, *, keeps_height: bool = False) -> Axes:
+    """``ax``, or the axes of a new figure of so many inches. In print, one made of rows ``keeps_height``."""
     if ax is None:
+        if printed := paper_inches():
+            width, height = printed, 0.8 * height if keeps_height else min(height, 1.5 + 0.4 * printed)
         return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
     if not isinstance(ax, Axes):
         raise InputError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
@@ -54,6 +59,9 @@ def panels(
 ) -> Panels:
     """``count`` axes: the caller's, or insets of the caller's one, or those of a new figure."""
     columns = min(columns, count)
+    if ax is None and (printed := paper_inches()):
+        columns = min(columns, int(printed / _NARROWEST_PRINTED_PANEL_INCHES))
+        size, legend_inches = (printed / columns, min(printed / columns * size[1] / size[0], 3.2)), 0.0
     rows = math.ceil(count / columns)
     if ax is None:
         inches = (size[0] * columns + legend_inches, size[1] * rows + 0.3)
@@ -128,7 +136,9 @@ def legend_columns(entries: int) -> int:
 
 def legend_beside(ax: Axes, handles: Sequence[Artist], title: str = "") -> None:
     """A legend to the right of ``ax``, where it hides nothing."""
-    if handles:
+    if handles and paper_inches() and ax.figure.get_layout_engine():  # type: ignore[union-attr]
+        _legend_above(ax.figure, handles, title)
+    elif handles:
         ax.legend(
             handles=handles, loc="upper left", bbox_to_anchor=(1.01, 1.0), **_legend_look(handles, title)
         )
@@ -136,14 +146,32 @@ def legend_beside(ax: Axes, handles: Sequence[Artist], title: str = "") -> None:
 
 def legend_beside_all(axes: Panels, handles: Sequence[Artist], *, owns_figure: bool, title: str = "") -> None:
     """One legend for several panels. On a figure of ours it takes no room from any one of them."""
-    if owns_figure and handles:
+    if owns_figure and handles and not paper_inches():
         axes[0].figure.legend(handles=handles, loc="outside right upper", **_legend_look(handles, title))
     else:
         legend_beside(max(axes, key=lambda panel: tuple(panel.bbox.max.round())), handles, title)
 
 
+def _legend_above(figure: Any, handles: Sequence[Artist], title: str) -> None:
+    """In as many columns as the width holds. The figure grows by its height."""
+    look = _legend_look(handles, title) | {"columnspacing": 1.0, "handletextpad": 0.4, "borderpad": 0.1}
+    look |= {"markerscale": 0.7, "handlelength": 1.6, "labelspacing": 0.2}
+    for columns in range(min(len(handles), 8), 0, -1):
+        legend = figure.legend(handles=handles, loc="outside upper left", **look | {"ncols": columns})
+        box = legend.get_window_extent()
+        if box.width <= 0.97 * figure.bbox.width or columns == 1:
+            break
+        legend.remove()
+    figure.set_figheight(figure.get_figheight() + box.height / figure.dpi)
+
+
 def _legend_look(handles: Sequence[Artist], title: str) -> dict[str, Any]:
-    text = {"title": literal(title) or None, "alignment": "left", "fontsize": 8, "title_fontsize": 9}
+    text = {
+        "title": literal(title) or None,
+        "alignment": "left",
+        "fontsize": "small",
+        "title_fontsize": "small",
+    }
     return text | {"frameon": False, "ncols": legend_columns(len(handles)), "labelspacing": 0.35}
 
 
@@ -158,8 +186,9 @@ def save_picture(drawn: Axes | Panels, path: PathLike) -> Path:
     """Save the figure of what a plot returned, in the format that ``path`` ends in, and close it."""
     figure = next(panel for panel in np.asarray(drawn, dtype=object).ravel() if panel is not None).figure
     try:
-        with replacing(path) as partial:
-            figure.savefig(partial, format=picture_format(path), dpi=_DOTS_PER_INCH)
+        dots = _PRINTED_DOTS_PER_INCH if paper_inches() else _DOTS_PER_INCH
+        with replacing(path) as partial, rc_context(TRUETYPE):  # type: ignore[arg-type]
+            figure.savefig(partial, format=picture_format(path), dpi=dots)
     finally:
         pyplot.close(figure)
     return Path(path)

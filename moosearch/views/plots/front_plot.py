@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
+from moosearch.arrays import Floats
 from moosearch.inputs.text import PathLike
 from moosearch.runs.run import Run, as_run
 from moosearch.views.front_data import Groups, PairView, groups_of, near_baselines, pair_view
@@ -21,11 +22,13 @@ from moosearch.views.plots.drawing import (
     one_axes,
 )
 from moosearch.views.plots.footnote import note_prior
+from moosearch.views.plots.paper import paper_inches
 from moosearch.views.plots.point_labels import label_points
 from moosearch.views.style import GREY, axis_title, colour, marker
 
 _MOST_OUTLINED_POINTS = 60
 _MOST_DOTTED_LINES = 8
+_MOST_STARS, _STAR_SHARE_OF_THE_AXES = 60, 0.02
 _OUTLINE = "#222222"
 
 
@@ -43,7 +46,7 @@ def plot_front(
         run: A run, or its folder.
         x: The number across. Default: size.
         y: The number up. Default: accuracy.
-        color: The column of the front to colour by. Default: the hardware.
+        color: The column of the front to colour by. Default: the first that varies, such as the hardware.
         ax: The axes to draw on. Default: a new figure.
 
     Example::
@@ -70,7 +73,7 @@ def plot_front(
             ax.scatter(
                 view.dominated[:, 0],
                 view.dominated[:, 1],
-                s=7,
+                s=7 * _area(),
                 color=GREY,
                 linewidths=0,
                 zorder=1,
@@ -80,11 +83,18 @@ def plot_front(
     baselines = view.baselines[
         view.baselines["x"].between(*ax.get_xlim()) & view.baselines["y"].between(*ax.get_ylim())
     ]
-    handles += _draw_baselines(ax, baselines)
-    ax.set_title(_title(run, view), loc="left", fontsize=10)
+    count, baselines = baselines["baseline"].nunique(), _uncrowded(ax, baselines)
+    left_out = count - baselines["baseline"].nunique()
+    handles += _draw_baselines(ax, baselines, f" ({count - left_out} of {count})" * bool(left_out))
+    ax.set_title(_title(run, view), loc="left", fontsize="medium", wrap=True)
     legend_beside(ax, handles, groups.column)
     _name_baselines(ax, baselines, view)
     return ax
+
+
+def _area() -> float:
+    """The factor on markers' areas, which are smaller in print."""
+    return 0.4 if paper_inches() else 1.0
 
 
 def _draw_designs(ax: Axes, view: PairView, groups: Groups) -> list[Artist]:
@@ -96,9 +106,15 @@ def _draw_designs(ax: Axes, view: PairView, groups: Groups) -> list[Artist]:
         own = groups.of_design == index
         others, best = view.points[own & ~is_best], view.points[own & is_best]
         look: dict[str, Any] = {"color": colour(index), "marker": marker(index)}
-        ax.scatter(others[:, 0], others[:, 1], s=11, alpha=0.45, linewidths=0, zorder=2, **look)
+        ax.scatter(others[:, 0], others[:, 1], s=11 * _area(), alpha=0.45, linewidths=0, zorder=2, **look)
         ax.scatter(
-            best[:, 0], best[:, 1], size, edgecolors=_OUTLINE, linewidths=outline, zorder=layer, **look
+            best[:, 0],
+            best[:, 1],
+            size * _area(),
+            edgecolors=_OUTLINE,
+            linewidths=outline,
+            zorder=layer,
+            **look,
         )
     label = "best in these two"
     return list(
@@ -106,7 +122,25 @@ def _draw_designs(ax: Axes, view: PairView, groups: Groups) -> list[Artist]:
     )
 
 
-def _draw_baselines(ax: Axes, baselines: pd.DataFrame) -> list[Artist]:
+def _places(ax: Axes, table: pd.DataFrame) -> Floats:
+    """Where the rows fall in the axes, from 0 to 1."""
+    return np.asarray((ax.transScale + ax.transLimits).transform(table[["x", "y"]].to_numpy(float)))
+
+
+def _uncrowded(ax: Axes, baselines: pd.DataFrame) -> pd.DataFrame:
+    """Where stars would merge into blots: the baselines whose stars mostly stand apart from those before."""
+    if len(baselines) <= _MOST_STARS:
+        return baselines
+    kept, taken = [], np.full((1, 2), np.inf)
+    for _, table in baselines.groupby("baseline", sort=False):
+        places = _places(ax, table)
+        if np.median(np.linalg.norm(places[:, None] - taken, axis=2).min(axis=1)) > _STAR_SHARE_OF_THE_AXES:
+            kept.append(table)
+            taken = np.vstack([taken, places])
+    return pd.concat(kept)
+
+
+def _draw_baselines(ax: Axes, baselines: pd.DataFrame, remark: str) -> list[Artist]:
     """Stars, with a dotted line through those of one baseline unless that would be a thicket."""
     chains = [
         table[["x", "y"]].to_numpy(float) for _, table in baselines.groupby("baseline") if len(table) > 1
@@ -118,9 +152,18 @@ def _draw_baselines(ax: Axes, baselines: pd.DataFrame) -> list[Artist]:
         )
         handles.append(ax.add_collection(lines, autolim=False))
     for meets_limits, table in baselines.groupby("meets_limits"):
-        label, face = ("baseline", "black") if meets_limits else ("baseline, misses a limit", "white")
+        label, face = (
+            (f"baseline{remark}", "black") if meets_limits else ("baseline, misses a limit", "white")
+        )
         ax.scatter(
-            table["x"], table["y"], s=52, marker="*", c=face, edgecolors="black", linewidths=0.5, zorder=5
+            table["x"],
+            table["y"],
+            s=52 * _area(),
+            marker="*",
+            c=face,
+            edgecolors="black",
+            linewidths=0.5,
+            zorder=5,
         )
         handles.insert(
             0, Line2D([], [], c="black", mfc=face, mew=0.5, marker="*", ms=9, ls="none", label=label)
@@ -129,12 +172,17 @@ def _draw_baselines(ax: Axes, baselines: pd.DataFrame) -> list[Artist]:
 
 
 def _name_baselines(ax: Axes, baselines: pd.DataFrame, view: PairView) -> None:
-    """Name the middle point of each baseline."""
-    middles = [table.iloc[len(table) // 2] for _, table in baselines.groupby("baseline", sort=False)]
+    """Name each baseline once, at whichever of its stars is farthest from the names before it."""
+    stars, named = [], np.zeros((0, 2))
+    for _, table in baselines.groupby("baseline", sort=False):
+        places = _places(ax, table)
+        room = np.linalg.norm(places[:, None] - named, axis=2).min(axis=1, initial=np.inf)
+        stars.append(table.iloc[room.argmax()])
+        named = np.vstack([named, places[room.argmax()]])
     label_points(
         ax,
-        [row["baseline"] for row in middles],
-        np.array([(row["x"], row["y"]) for row in middles], dtype=float),
+        [row["baseline"] for row in stars],
+        np.array([(row["x"], row["y"]) for row in stars], dtype=float),
         view.points[np.isfinite(view.points[:, 0])],
         baselines[["x", "y"]].to_numpy(float),
     )

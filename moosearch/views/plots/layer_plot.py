@@ -66,7 +66,7 @@ def plot_layers(
     layout, bands = layer_bands(design)
     rows = sum(len(band.rows) + _GAP_ROWS for band in bands)
     entries = sum(1 + min(len(band.colours), _MOST_CHOICES_IN_A_LEGEND) for band in bands)
-    ax = one_axes(ax, 12.0, max(1.8 + 0.32 * rows, 1.4 + 0.17 * entries))
+    ax = one_axes(ax, 12.0, max(1.8 + 0.32 * rows, 1.4 + 0.17 * entries), keeps_height=True)
     top, ticks, handles = 0.0, [], []
     for band in bands:
         _draw_band(ax, band, top)
@@ -77,12 +77,12 @@ def plot_layers(
             handles.append(
                 Patch(facecolor=shade, edgecolor="#888888", linewidth=0.5, label=literal(choice, 24))
             )
-    ax.set_yticks(ticks, [literal(row, 30) for band in bands for row in band.rows], fontsize=8)
+    ax.set_yticks(ticks, [literal(row, 30) for band in bands for row in band.rows], fontsize="small")
     ax.set(xlim=(0, len(layout.columns)), ylim=(top - _GAP_ROWS, 0))
     _name_columns(ax, layout)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    ax.set_title(literal(design.name, 100), loc="left", fontsize=10)
+    ax.set_title(literal(design.name, 100), loc="left", fontsize="medium")
     legend_beside(ax, handles)
     return ax
 
@@ -154,7 +154,9 @@ def _name_columns(ax: Axes, layout: Layout) -> None:
     else:
         shown = list(range(0, count, -(-count // _MOST_COLUMNS_NAMED)))
     ax.set_xticks(
-        [place + 0.5 for place in shown], [literal(layout.columns[place], 22) for place in shown], fontsize=8
+        [place + 0.5 for place in shown],
+        [literal(layout.columns[place], 22) for place in shown],
+        fontsize="small",
     )
     for label in ax.get_xticklabels():
         label.set_rotation(0 if label.get_text().isdigit() and len(label.get_text()) <= 2 else 90)

@@ -27,6 +27,7 @@ from moosearch.views.plots.drawing import (
     tick_text,
 )
 from moosearch.views.plots.footnote import note_prior
+from moosearch.views.plots.paper import paper_inches
 from moosearch.views.style import axis_title, colour, is_wide, marker
 
 MOST_NUMBERS_IN_A_MATRIX = 12
@@ -87,11 +88,13 @@ def plot_parallel(
     for place, (column, metric) in enumerate(zip(values.T, metrics, strict=True)):
         _draw_scale(ax, place, column, metric)
     titles = ["\n".join(literal(line, 20) for line in axis_title(m, "\n").splitlines()) for m in metrics]
-    ax.set_xticks(places, titles, fontsize=9)
+    ax.set_xticks(places, titles, fontsize="small")
     ax.set(xlim=(-0.5, len(metrics) - 0.85), ylim=(-0.04, 1.04), yticks=[])
     ax.spines[:].set_visible(False)
     shown = f"{len(rows):,} of {len(values):,}" if len(rows) < len(values) else f"{len(values):,}"
-    ax.set_title(f"{shown} designs; up is better; markers follow each group's knee", loc="left", fontsize=10)
+    ax.set_title(
+        f"{shown} designs; up is better; markers follow each group's knee", loc="left", fontsize="medium"
+    )
     legend_beside(ax, group_handles(groups.names, linestyle="-"), groups.column)
     return ax
 
@@ -121,7 +124,14 @@ def _draw_scale(ax: Axes, place: int, column: Floats, metric: Metric) -> None:
     for tick, height in zip(ticks, heights_of(ticks, column, metric), strict=True):
         ax.hlines(height, place - 0.03, place, color="#222222", linewidth=0.9, zorder=3)
         ax.text(
-            place - 0.07, height, tick_text(tick), ha="right", va="center", fontsize=8, bbox=box, zorder=5
+            place - 0.07,
+            height,
+            tick_text(tick),
+            ha="right",
+            va="center",
+            fontsize="small",
+            bbox=box,
+            zorder=5,
         )
 
 
@@ -168,7 +178,7 @@ def plot_matrix(
         panel.locator_params(nbins=4)
         finish_axis(panel, "x", axis_title(x, "\n") * (row == side - 1), points[:, 0], most_ticks=4)
         finish_axis(panel, "y", axis_title(y, "\n") * (column == 0), points[:, 1], most_ticks=4)
-        panel.tick_params(labelsize=8, labelbottom=row == side - 1, labelleft=column == 0)
+        panel.tick_params(labelsize="small", labelbottom=row == side - 1, labelleft=column == 0)
     handles = group_handles(groups.names)
     if side < 3:
         legend_beside(cells[0, 0], handles, groups.column)
@@ -181,7 +191,7 @@ def plot_matrix(
             bbox_to_anchor=(side * 1.05, 1.0),
             ncols=-(-len(handles) // (4 * side - 6)),
             frameon=False,
-            fontsize=8,
+            fontsize="small",
         )
         legend.set_in_layout(False)
     return np.array(list(cells.values()), dtype=object)
@@ -193,7 +203,7 @@ def _lower_triangle(ax: Any, side: int) -> dict[tuple[int, int], Axes]:
         return {(0, 0): one_axes(ax, 8.0, 5.0)}
     if ax is None:
         # Fixed margins, since fitting a layout to so many panels takes longer than drawing them.
-        inches = 1.2 + max(1.6 * side, 5.5)
+        inches = paper_inches() or 1.2 + max(1.6 * side, 5.5)
         figure = pyplot.figure(figsize=(inches, inches))
         margins = {"left": 1.1 / inches, "bottom": 1.25 / inches, "right": 0.98, "top": 0.98}
         grid = figure.add_gridspec(side, side, wspace=0.1, hspace=0.1, **margins)

@@ -1,5 +1,6 @@
 """Drawing any kind of picture of a folder into a file."""
 
+import contextlib
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -11,13 +12,20 @@ from moosearch.inputs.text import PathLike
 from moosearch.runs.comparing.comparison import Comparison
 from moosearch.runs.comparing.folder import PICTURES
 from moosearch.runs.run import Run
-from moosearch.views.plots.comparison_plots import plot_convergence, plot_heatmap, plot_overlay
+from moosearch.views.plots.comparison_plots import (
+    plot_attainment,
+    plot_convergence,
+    plot_heatmap,
+    plot_overlay,
+)
 from moosearch.views.plots.drawing import picture_format, save_picture
 from moosearch.views.plots.front_plot import plot_front
 from moosearch.views.plots.layer_plot import plot_layers
 from moosearch.views.plots.load_plot import plot_load
 from moosearch.views.plots.objective_plots import plot_matrix, plot_parallel
+from moosearch.views.plots.paper import paper_style
 from moosearch.views.plots.progress_plot import plot_progress
+from moosearch.views.plots.rank_plot import plot_ranks
 
 _RUN_PLOTS: dict[str, Callable[..., Any]] = {
     "front": plot_front,
@@ -31,10 +39,18 @@ _COMPARISON_PLOTS: dict[str, Callable[..., Any]] = {
     "convergence": plot_convergence,
     "heatmap": plot_heatmap,
     "overlay": plot_overlay,
+    "attainment": plot_attainment,
+    "ranks": plot_ranks,
 }
 
 
-def write_picture(subject: Run | Comparison, kind: str | None, out: PathLike | None, **options: Any) -> Path:
+def write_picture(
+    subject: Run | Comparison,
+    kind: str | None,
+    out: PathLike | None,
+    width: str | None = None,
+    **options: Any,
+) -> Path:
     """Draw one picture, by default into the subject's folder. ``options`` go to the plot's function."""
     plots = _RUN_PLOTS if isinstance(subject, Run) else _COMPARISON_PLOTS
     if kind is None:
@@ -47,12 +63,13 @@ def write_picture(subject: Run | Comparison, kind: str | None, out: PathLike | N
         subject.refuse_if_replaced()
     path = subject.folder / f"{kind}.png" if out is None else Path(out)
     picture_format(path)
-    return save_picture(plots[kind](subject, **options), path)
+    with contextlib.nullcontext() if width is None else paper_style(width):
+        return save_picture(plots[kind](subject, **options), path)
 
 
 def write_comparison_pictures(comparison: Comparison) -> list[Path]:
-    has_fronts = len(comparison.objectives) > 1
-    return [write_picture(comparison, kind, None) for kind in PICTURES if has_fronts or kind != "overlay"]
+    can_draw = {"overlay": len(comparison.objectives) > 1, "ranks": not comparison.friedman.empty}
+    return [write_picture(comparison, kind, None) for kind in PICTURES if can_draw.get(kind, True)]
 
 
 def _takes(plot: Callable[..., Any], options: Any) -> bool:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from moosearch.arrays import Floats, Mask
 from moosearch.views.plots.drawing import literal
+from moosearch.views.plots.paper import paper_inches
 
 # Lengths are in typographic points.
 _FONT_SIZE = 7.5
@@ -91,7 +92,7 @@ def _write(ax: Axes, label: str, point: Floats, offset: Floats, side: Floats) ->
         textcoords="offset points",
         ha=("right", "center", "left")[int(side[0]) + 1],
         va=("top", "center", "bottom")[int(side[1]) + 1],
-        fontsize=_FONT_SIZE,
+        fontsize=_FONT_SIZE - bool(paper_inches()),
         bbox={"boxstyle": "round,pad=0.1", "facecolor": "white", "edgecolor": "none", "alpha": 0.8},
         arrowprops=line | {"relpos": tuple((1 - side) / 2)},
         zorder=7,

@@ -57,7 +57,7 @@ def plot_progress(run: Run | PathLike, x: str = "seconds", *, ax: Any = None) ->
         axes[0].figure.legend(handles=handles, loc="outside upper left", ncols=2, frameon=False)
         note_prior(axes[0], run, series)
     else:
-        axes[0].legend(handles=handles, fontsize=8)
+        axes[0].legend(handles=handles, fontsize="small")
     return axes
 
 

@@ -54,6 +54,16 @@ def test_spreading_brings_in_no_new_option(space):
     )
 
 
+def test_a_batch_gene_takes_small_steps_and_leaves_most_mutations_to_the_layers():
+    options, genes = np.array([256, *[13] * 200]), np.full((20_000, 201), 7)
+    genes[:, 0] = 100
+    mutate(genes, np.arange(len(genes)), options, np.random.default_rng(0))
+    steps = np.abs(genes[:, 0] - 100)
+    assert (steps > 0).mean() == pytest.approx(0.15, abs=0.02)
+    assert (steps[steps > 0] <= 3).mean() > 0.2
+    assert steps.max() > 100
+
+
 def test_crossover_takes_each_gene_from_either_parent_evenly():
     child = uniform_crossover(
         np.full((100, 99), 7, np.int16), np.full((100, 99), 2, np.int16), np.random.default_rng(0)

@@ -1,0 +1,111 @@
+"""What `refine` gains over the tables' optimum on held-out text, beside random search at the same cost."""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+from common import print_table
+from real_models import MODELS, remembered, write_texts
+
+import moosearch as ms
+from moosearch.deploy.refine.refine import prepare
+from moosearch.search.evolution.operators import vary
+from moosearch.search.workers import Workers
+
+#: The model, its keys, and the most bits that each of its weights may take on average.
+NEEDS = {
+    "gpt2-pruned": ("gpt2", {"engine": "generic", "precisions": ["FP16"]}, 12.8),
+    "smollm2-pruned": ("smollm2-135m", {"engine": "generic", "precisions": ["FP16"]}, 12.8),
+    "gpt2-3-bits": ("gpt2", {"engine": "llama.cpp"}, 3.4),
+    "smollm2-3-bits": ("smollm2-135m", {"engine": "generic"}, 3.6),
+}
+
+
+def optimum(work, name):
+    """A run, and the tables' best design for the need."""
+    model, keys, bits = NEEDS[name]
+    profile = work / f"{model}.refine-profile.json"
+    if not profile.exists():
+        ms.profile(model, text=work / "profile.txt", engine=["generic", "llama.cpp"], out=profile)
+    if not (work / name / "run.json").exists():
+        keys = keys | {"hardware": "rtx-4090", "batch": 1, "objectives": ["accuracy", "size"]}
+        goals = {"constraints": "accuracy >= 0", "budget": "3000evals"}
+        ms.optimize(model=model, sensitivity=profile, **keys, **goals, out=work / name)
+    run = ms.load(work / name)
+    gigabytes = ms.inspect(model)["parameters"] * bits / 8e9
+    return run, run.pick(maximize="accuracy", where=f"size <= {gigabytes:.5f}")
+
+
+def random_search(bench, measurements):
+    """The gain of the best of random neighbours that meet the limits, by successive halving."""
+    space, random = bench.space, np.random.default_rng(1)
+    plans = {space.identities(space.start[None])[0]: space.start}
+    while len(plans) < (wanted := int(0.7 * measurements)):
+        tried = np.tile(space.start, (2000, 1))
+        for _ in range(3):
+            vary(tried, np.flatnonzero(random.random(len(tried)) < 0.7), space.options, random)
+        tried = tried[space.evaluated(tried).violation <= 0]
+        plans |= zip(space.identities(tried), tried, strict=True)
+    alive, left, window = np.array(list(plans.values()))[:wanted], measurements, 0
+    totals = np.zeros(len(alive))
+    while left >= len(alive) > 1:
+        totals += np.log(bench.measure(alive, window % len(bench.windows)))
+        left, window = left - len(alive), window + 1
+        best = np.argsort(totals)[: max(2, min(len(alive) // 2, left // 2))]
+        alive, totals = alive[best], totals[best]
+    before, after = np.mean(bench.judge(np.array([space.start, alive[0]])), axis=0)
+    return 1 - after / before
+
+
+def measured(work, name, arguments):
+    run, design = optimum(work, name)
+    started = time.process_time()
+    refined = ms.refine(
+        run, design, text=work / "test.txt", budget=f"{arguments.measurements}evals", tokens=arguments.tokens
+    )
+    return refined.refinement | {
+        "mix": design.mix,
+        "tables": design.kl,
+        "seconds": time.process_time() - started,
+    }
+
+
+def randomly(work, name, arguments):
+    bench = prepare(*optimum(work, name), work / "test.txt", arguments.tokens, Workers())[0]
+    return random_search(bench, arguments.measurements)
+
+
+def main(arguments):
+    work, rows = arguments.work, []
+    write_texts(work)
+    for name in arguments.need or NEEDS:
+        stem = f"{name}-{arguments.measurements}x{arguments.tokens}"
+        found = remembered(work / f"{stem}.refined.json", lambda name=name: measured(work, name, arguments))
+        print(json.dumps(found), flush=True)
+        chance = "not run"
+        if not arguments.no_random:
+            gain = remembered(work / f"{stem}.random.json", lambda name=name: randomly(work, name, arguments))
+            chance = f"{gain:.1%}"
+        kls = [f"{found[key]:.3f}" for key in ("tables", "kl_before", "kl_after")]
+        gain = f"{found['gain']:.1%} +/- {found['gain_standard_error']:.1%}"
+        rows.append([MODELS[NEEDS[name][0]], name, *kls, gain, chance, f"{found['seconds']:.0f}"])
+    header = ["model", "need", "tables' KL", "held-out KL", "refined", "gain", "random search", "processor s"]
+    print_table(header, rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--work", type=Path, default=Path("runs/real-models"), help="kept between calls")
+    parser.add_argument("--need", choices=list(NEEDS), action="append")
+    parser.add_argument("--measurements", type=int, default=200)
+    parser.add_argument("--tokens", type=int, default=128, help="in each measurement")
+    parser.add_argument("--no-random", action="store_true", help="leave out random search")
+    parser.add_argument(
+        "--quick", action="store_true", help="one need and 8 short measurements, after a profile"
+    )
+    arguments = parser.parse_args()
+    if arguments.quick:
+        arguments.need, arguments.measurements, arguments.tokens = ["gpt2-pruned"], 8, 32
+    main(arguments)

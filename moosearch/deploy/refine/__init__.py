@@ -1,0 +1,1 @@
+"""`refine`: evolution on the KL that the real model gives."""
