@@ -49,6 +49,8 @@ class Traits:
     small_pass_architectures: tuple[str, ...] = ()
     #: The bytes of each logit while it is sampled, with the sampler's copies.
     logit_bytes: int = 4
+    #: Whether routed experts work in two buffers of their own, which nothing else reuses.
+    keeps_expert_buffers: bool = False
     #: What all-reduces take on each device, by the kind of link. ``other`` stands for the kinds not named.
     collective_mib: tuple[tuple[str, float], ...] = ()
     #: Each request's cache is a multiple of this many tokens.

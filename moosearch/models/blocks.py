@@ -206,10 +206,14 @@ class FeedForward:
             ([shape for shape in self.tensors if shape.purpose.feeds == down.role], down) for down in downs
         ]
 
-    @property
-    def live_values_per_token(self) -> int:
-        """The activations that are alive at once while it runs."""
-        return sum(s.active_experts * (s.columns if s.is_split_by_input else s.rows) for s in self.tensors)
+    def buffered_values_per_token(self, tensor_parallel: int) -> float:
+        """What fused experts need in two buffers, each as wide as its stage or as the experts' output."""
+        return sum(
+            down.active_experts * max(width / tensor_parallel, down.rows)
+            for widening, down in self.mlps
+            if down.experts > 1
+            for width in (sum(shape.rows for shape in widening), down.columns)
+        )
 
 
 @dataclass(frozen=True)
@@ -221,11 +225,16 @@ class Block:
     #: Norms, biases and the router.
     unquantized_parameters: int = 0
 
-    @property
-    def live_values_per_token(self) -> int:
+    def live_values_per_token(self, *, with_experts: bool) -> int:
         """The activations that are alive at once in its wider part."""
-        mixing = sum(shape.columns if shape.is_split_by_input else shape.rows for shape in self.mixer.tensors)
-        return max(mixing, self.feed_forward.live_values_per_token)
+        return max(
+            sum(
+                shape.active_experts * (shape.columns if shape.is_split_by_input else shape.rows)
+                for shape in part
+                if with_experts or shape.experts == 1
+            )
+            for part in (self.mixer.tensors, self.feed_forward.tensors)
+        )
 
 
 def by_part(shapes: Sequence[TensorShape]) -> tuple[tuple[TensorShape, ...], tuple[TensorShape, ...]]:

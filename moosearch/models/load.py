@@ -89,12 +89,7 @@ def _from_path(path: Path) -> LanguageModel:
     if is_checkpoint and folder.parent.name == "snapshots":
         # The Hub's cache keeps a model in models--owner--name/snapshots/commit.
         name = folder.parent.parent.name.split("--")[-1]
-    try:
-        return _from_config(config, name=name or "model", source=str(path.absolute()), place=str(config))
-    except UnlistedArchitectureError:
-        if is_checkpoint and any(folder.glob("*.safetensors")):
-            return language_model_from_safetensors(folder)
-        raise
+    return _from_config(config, name=name or "model", source=str(path.absolute()), place=str(config))
 
 
 def _from_gguf(path: Path, header: GgufHeader) -> LanguageModel:
@@ -102,9 +97,18 @@ def _from_gguf(path: Path, header: GgufHeader) -> LanguageModel:
 
 
 def _from_config(config: Path, *, name: str, source: str, place: str) -> LanguageModel:
+    """From the config alone if its architecture is listed, else through transformers or the weights."""
     keys = read_document(config, allow_infinity=True).mapping()
+    folder = config.parent if config.name == "config.json" else None
     try:
         model = language_model_from_config(keys, name=name, source=source, place=place)
     except UnlistedArchitectureError:
-        model = language_model_from_transformers(keys, name=name, source=source, place=place)
-    return with_config_formats(model, keys, place, config.parent if config.name == "config.json" else None)
+        try:
+            model = language_model_from_transformers(keys, name=name, source=source, place=place)
+        except UnlistedArchitectureError:
+            if folder is None or not any(folder.glob("*.safetensors")):
+                raise
+            model = replace(
+                language_model_from_safetensors(folder), name=name, display_name=name, source=source
+            )
+    return with_config_formats(model, keys, place, folder)

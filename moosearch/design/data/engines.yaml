@@ -78,7 +78,7 @@ vllm: &vllm
   traits: &vllm_traits {pass_tokens: 2048, pass_tokens_from_gib: [[70, 8192], [160, 16384]],
                         small_pass_architectures: [sm80, sm121], runtime_mib: 1024, logit_bytes: 15,
                         collective_mib: [[pcie, 256], [other, 1900]], window_holds_pass: once, index_bits: 8.25,
-                        pages_match_state: true}
+                        pages_match_state: true, keeps_expert_buffers: true}
 
 sglang:
   <<: *vllm

@@ -118,13 +118,18 @@ def read_layout(keys: Keys, *, has_towers: bool, blocks: int | None = None) -> L
 
     experts = keys.of_block(0, "num_experts", "num_experts_per_tok")
     count = experts.count("num_experts", 0, least=0) * keys.flag("enable_moe_block", default=True)
+    # Configs keep their defaults for experts even where every block is dense.
+    names_parts = Kind.MLP in kinds or Kind.EXPERTS in kinds
+    routes = (
+        Kind.EXPERTS in kinds if names_parts else keys.count("first_k_dense_replace", 0, least=0) < blocks
+    )
     return Layout(
         architecture=keys.model_type,
         max_context=context,
         is_stretched=context > stated,
         blocks=[block(index, kind) for index, kind in enumerate(kinds)],
         active_experts=experts.count("num_experts_per_tok", 0, least=0),
-        has_experts=count > 1,
+        has_experts=count > 1 and routes,
         has_towers=has_towers,
     )
 

@@ -459,3 +459,52 @@ smollm3-3b:
   config: {model_type: smollm3, num_hidden_layers: 36, hidden_size: 2048, num_attention_heads: 16,
     intermediate_size: 11008, vocab_size: 128256, max_position_embeddings: 65536}
   source: "github:BrendanJamesLynskey/llm-architectures-explained@203a8742:data/hf/HuggingFaceTB__SmolLM3-3B-Base.json key config"
+deepseek-v4-flash:
+  display: DeepSeek-V4-Flash
+  hub: [deepseek-ai/DeepSeek-V4-Flash]
+  config: {model_type: deepseek_v4, num_hidden_layers: 43, hidden_size: 4096, num_attention_heads: 64, head_dim: 512,
+    vocab_size: 129280, max_position_embeddings: 1048576, index_head_dim: 128, index_n_heads: 64, index_topk: 512,
+    moe_intermediate_size: 2048, n_routed_experts: 256, num_experts_per_tok: 6, o_groups: 8, o_lora_rank: 1024,
+    compress_ratios: [0, 0, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4,
+    128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 0]}
+  quantization_config: {quant_method: fp8, weight_block_size: [128, 128]}
+  expert_dtype: fp4
+  source: "github:ai-dynamo/aiconfigurator@095f58a5:aic-core/src/aiconfigurator_core/model_configs/deepseek-ai--DeepSeek-V4-Flash_config.json"
+glm-5.3:
+  display: GLM-5.3
+  hub: [zai-org/GLM-5.3]
+  config: {model_type: glm_moe_dsa, num_hidden_layers: 78, hidden_size: 6144, num_attention_heads: 64,
+    intermediate_size: 12288, vocab_size: 154880, max_position_embeddings: 1048576, q_lora_rank: 2048,
+    index_head_dim: 128, index_n_heads: 32, index_skip_topk_offset: 3, index_topk: 2048, index_topk_freq: 4,
+    kv_lora_rank: 512, moe_intermediate_size: 2048, n_routed_experts: 256, num_experts_per_tok: 8, qk_nope_head_dim: 192,
+    qk_rope_head_dim: 64, v_head_dim: 256}
+  source: "PyPI aisimulate 0.13.0.dev202610270000000085:aisimulate_core/model_configs/zai-org--GLM-5.3_config.json"
+glm-5.3-flash:
+  display: GLM-5.3-Flash
+  hub: [zai-org/GLM-5.3-Flash]
+  config: {model_type: glm5_next_text, num_hidden_layers: 45, hidden_size: 4096, num_attention_heads: 64,
+    intermediate_size: 12288, vocab_size: 154880, max_position_embeddings: 1048576, hc_mult: 4, index_head_dim: 128,
+    index_kpool: 4, index_n_heads: 32, index_topk: 2048, kv_lora_rank: 512, linear_attn_config: {num_heads: 64,
+    head_dim: 128, short_conv_kernel_size: 4, kda_layers: [0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 16, 17, 18, 20, 21, 22,
+    24, 25, 26, 28, 29, 30, 32, 33, 34, 36, 37, 38, 40, 41, 42, 44]}, moe_intermediate_size: 2048, n_routed_experts: 288,
+    num_experts_per_tok: 8, qk_nope_head_dim: 256, qk_rope_head_dim: 0, v_head_dim: 256, vision_config: {}}
+  quantization_config: {quant_method: fp8, weight_block_size: [128, 128], modules_to_not_convert: ['re:.*self_attn.([qkvb]_proj|[fg]_[ab]_proj|kv_b_proj|indexer.*)',
+    're:.*layers.(?!(3|7|11|15|19|23|27|31|35|39|43)[.])[0-9]+.self_attn.o_proj']}
+  source: "PyPI aisimulate 0.13.0.dev202610270000000085:aisimulate_core/model_configs/zai-org--GLM-5.3-Flash_config.json"
+kimi-k2:
+  display: Kimi K2 Instruct
+  hub: [moonshotai/Kimi-K2-Instruct]
+  config: {model_type: kimi_k2, num_hidden_layers: 61, hidden_size: 7168, num_attention_heads: 64,
+    intermediate_size: 18432, vocab_size: 163840, max_position_embeddings: 131072, first_k_dense_replace: 1,
+    kv_lora_rank: 512, moe_intermediate_size: 2048, n_routed_experts: 384, num_experts_per_tok: 8, qk_nope_head_dim: 128,
+    qk_rope_head_dim: 64, v_head_dim: 128}
+  quantization_config: {quant_method: fp8, weight_block_size: [128, 128]}
+  source: "github:sgl-project/ome@17b77eda:pkg/hfutil/modelconfig/testdata/kimi_k2_instruct.json"
+minimax-m2:
+  display: MiniMax-M2
+  hub: [MiniMaxAI/MiniMax-M2]
+  config: {model_type: minimax_m2, num_hidden_layers: 62, hidden_size: 3072, num_attention_heads: 48,
+    intermediate_size: 1536, vocab_size: 200064, max_position_embeddings: 196608, num_experts_per_tok: 8,
+    num_local_experts: 256}
+  quantization_config: {quant_method: fp8, weight_block_size: [128, 128]}
+  source: "github:Ascend/msmodeling@84fec853:tests/assets/model_config/minimax_m2/config.json"

@@ -1,6 +1,7 @@
 """A language model from a Hugging Face ``config.json``, without transformers."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from moosearch.errors import InputError
@@ -26,4 +27,6 @@ def language_model_from_config(
         raise UnlistedArchitectureError(f"{place}: the architecture {quoted(keys.model_type)} is not listed.")
     layout = read_layout(keys, has_towers=has_towers(config))
     stored = listed_weights(keys, architectures()[keys.model_type], layout)
+    # Here it is known which blocks have experts, even if none has.
+    layout = replace(layout, has_experts=False)
     return assemble_model(stored, layout, name=name, source=source, place=place)

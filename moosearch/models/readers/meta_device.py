@@ -47,7 +47,7 @@ def language_model_from_transformers(
             f"a model is never run. Upgrade transformers, or {_WEIGHTS_ADVICE}"
         )
     with _quietly(), torch.device("meta"):
-        module, keys = _built(transformers, given)
+        module, keys = _built(transformers, given, str(config.get("model_type")))
     shapes = {
         key: tuple(values.shape)[:: -1 if type(module.get_submodule(owner)).__name__ == "Conv1D" else 1]
         for key, values in module.named_parameters()
@@ -63,35 +63,45 @@ def language_model_from_transformers(
     return assemble_model(stored, layout, name=name, source=source, place=place)
 
 
-def _built(transformers: Any, given: Keys) -> tuple[Any, Keys]:
+def _built(transformers: Any, given: Keys, whole_type: str) -> tuple[Any, Keys]:
     """The module, and its config with every default filled in."""
     kind = transformers.CONFIG_MAPPING[given.model_type]
     if kind in transformers.MODEL_FOR_MASKED_LM_MAPPING and not given.flag("is_decoder"):
         raise encoder_error(given.place, given.model_type)
+    wholes = [
+        kind,
+        *([transformers.CONFIG_MAPPING[whole_type]] if whole_type in transformers.CONFIG_MAPPING else []),
+    ]
+    generators = (transformers.MODEL_FOR_CAUSAL_LM_MAPPING, transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING)
+    generates = any(whole in mapping for whole in wholes for mapping in generators)
     try:
-        config = kind(**_without_code(given.values))
-        generates = kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-        if config.get_text_config() is not config:
-            config, generates = config.get_text_config(), True
-        is_part = generates or given.model_type.endswith(("_text", "_text_model"))
+        config = kind(**_passed(given.values))
+        is_decoder, config = generates and not config.is_encoder_decoder, config.get_text_config()
         has_head = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
         builder = transformers.AutoModelForCausalLM if has_head else transformers.AutoModel
-        is_decoder = is_part and not config.is_encoder_decoder
         module = builder.from_config(config, trust_remote_code=False) if is_decoder else None
         values = config.to_dict()
         for key in (*config.attribute_map, "layer_types", "layers_block_type"):
             values[key] = values.get(config.attribute_map.get(key, key)) or getattr(config, key, None)
     except Exception as error:
         # A config that makes no sense fails wherever transformers first uses it.
-        raise given.error(f"transformers cannot build {quoted(given.model_type)}: {quoted(error)}.") from None
+        cause = f"transformers cannot build {quoted(given.model_type)}: {quoted(error)}."
+        raise UnlistedArchitectureError(f"{given.place}: {cause}") from None
     if module is None:
         raise given.error(f"{quoted(given.model_type)} is not a decoder-only language model.")
     return module, given.overridden({key: value for key, value in values.items() if value is not None})
 
 
-def _without_code(values: Mapping[str, Any]) -> dict[str, Any]:
+def _passed(values: Any) -> Any:
+    """Config values with infinities as numbers, and with nothing that names code."""
+    if isinstance(values, list):
+        return [_passed(value) for value in values]
+    if not isinstance(values, Mapping):
+        return values
+    if values.keys() == {"__float__"}:
+        return float(values["__float__"])
     return {
-        key: _without_code(value) if isinstance(value, Mapping) else value
+        key: _passed(value)
         for key, value in values.items()
         if not any(word in str(key) for word in _NEVER_PASSED)
     }

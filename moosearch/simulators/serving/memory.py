@@ -29,7 +29,8 @@ class ServingMemory:
         blocks = work.model.distinct_blocks
         small = [[kept_small_parameters(block, level) for level in levels] for block in blocks]
         self._small_bytes = np.array(small, dtype=float) * work.engine.unquantized_bytes
-        self._widest_block = max(block.live_values_per_token for block in blocks)
+        with_experts = not work.traits.keeps_expert_buffers
+        self._widest_block = max(block.live_values_per_token(with_experts=with_experts) for block in blocks)
         value_bytes = work.traits.activation_bytes
         self._state_bytes = sum(block.mixer.state.stored_bytes(value_bytes) for block in work.model.blocks)
         self._windowed = Counter(block.mixer for block in work.model.blocks if block.mixer.window)
@@ -102,7 +103,10 @@ class ServingMemory:
         beyond = np.maximum(
             at_head - in_blocks, streams * self._largest_in_a_block * _STREAMED_BYTES_PER_WEIGHT
         )
-        return np.asarray(deployment.ranks * (in_blocks + beyond / deployment.stages))
+        parts, blocks = deployment.tensor_parallel, self._model.distinct_blocks
+        buffered = max(block.feed_forward.buffered_values_per_token(parts) for block in blocks)
+        buffers = tokens * buffered * traits.activation_bytes * traits.keeps_expert_buffers
+        return np.asarray(deployment.ranks * (in_blocks + buffers + beyond / deployment.stages))
 
     def _pass_tokens(self, deployment: Deployment, batches: Floats, workload: Workload) -> Floats:
         most = self._work.engine.pass_tokens(deployment)

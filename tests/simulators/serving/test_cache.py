@@ -84,7 +84,14 @@ def test_a_tensor_split_divides_the_state():
 
 @pytest.mark.parametrize(
     ("model", "devices", "logged_gib"),
-    [("llama-3.1-8b", 1, 1.89), ("llama-3.1-8b", 4, 1.89), ("qwen2.5-72b", 2, 2.29), ("gemma-2-9b", 1, 3.65)],
+    [
+        ("llama-3.1-8b", 1, 1.89),
+        ("llama-3.1-8b", 4, 1.89),
+        ("qwen2.5-72b", 2, 2.29),
+        ("gemma-2-9b", 1, 3.65),
+        ("qwen3-30b-a3b", 1, 2.68),
+        ("mixtral-8x7b", 2, 1.21),
+    ],
 )
 def test_vllms_peak_activations_are_as_it_logs_them(model, devices, logged_gib):
     """vLLM 0.19 on an H100 with 1,024 sequences: llm-d-planner, accuracy/accuracy_report.md."""

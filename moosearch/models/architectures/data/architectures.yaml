@@ -157,7 +157,8 @@ gpt_oss:
   bias_keys: *attention_bias
   biases: [ffn_gate_inp, ffn_gate_exps, ffn_up_exps, ffn_down_exps]
   experts: *stacked_experts
-  defaults: {num_key_value_heads: 8, head_dim: 64, attention_bias: true, sliding_window: 128, sliding_window_pattern: 2}
+  defaults: {num_key_value_heads: 8, head_dim: 64, attention_bias: true, sliding_window: 128, sliding_window_pattern: 2,
+    rope_parameters: {rope_type: yarn, factor: 32, original_max_position_embeddings: 4096}}
 deepseek_v2: &deepseek
   <<: *llama
   attention: &latent
