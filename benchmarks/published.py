@@ -2,12 +2,15 @@
 
 import re
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import published_load
+from published_load import CHAT_PROMPT_TOKENS
 from scipy.optimize import least_squares
 
 from moosearch.design.deployment import Deployment, Workload
@@ -17,8 +20,9 @@ from moosearch.hardware.cluster.cluster import Cluster
 from moosearch.hardware.cluster.collectives import allreduce_seconds
 from moosearch.hardware.cluster.links import LinkBehaviour
 from moosearch.inputs.tables import parse_table
-from moosearch.simulators.calibration.fit import fit_releases, vendor_freedom
-from moosearch.simulators.calibration.measurements import Measurement, ratios
+from moosearch.models.language import LanguageModel
+from moosearch.simulators.calibration.fit import Fit
+from moosearch.simulators.calibration.measurements import Measurement
 from moosearch.simulators.calibration.readers.speed_table import read_speed_table
 from moosearch.simulators.calibration.setups import Setups
 from moosearch.simulators.serving.fitted import Calibration
@@ -36,14 +40,17 @@ CURRENT = (
     "jetson_vllm",
     "qualcomm",
     "mlenergy_v3",
+    *("ggml_batched", "ggml_depth", "kyuz0_depth", "llama_server", "cuda_microbatch"),
+    *("ghost91", "elvatis", "sweep_offload", "ikawrakow_cpu"),
+    *("aic_moe", "aic_inferencex", "inferencemax", "cloudrift"),
 )
 #: Releases of 2024 and before. They add models, formats and devices, and each is allowed its own speed.
 OLD = ("scoreboard_apple_2023", "xiongjie", "argonne", "qwen", "modelopt", "nim", "trtllm_0.5")
+#: vLLM with its defaults of 2025, at an unstated version and with prompts of unstated length. It is allowed
+#: its own speed too, but its rows count towards the errors that are stored.
+OWN_SPEED = ("mlenergy_v3",)
 
 AIC_UNFITTED = "aic_silicon (vLLM 0.12)"
-
-#: ML.ENERGY does not state the prompts' lengths. This is an assumption, and the same for all its rows.
-CHAT_PROMPT_TOKENS = 512
 
 
 def table(name: str) -> pd.DataFrame:
@@ -81,7 +88,8 @@ def speeds(*, infer_kv_format: bool = True) -> list[Measurement]:
 
 
 def powers() -> list[Measurement]:
-    rows = table("energy")
+    """Those of older sources. `published_load` reads the rest, with their times."""
+    rows = table("energy").query("dataset != 'mlenergy_v3'")
     return read(
         rows.assign(
             metric="power_w",
@@ -93,10 +101,15 @@ def powers() -> list[Measurement]:
     )
 
 
-def fit_built_in(measurements: Sequence[Measurement]) -> tuple[Calibration, dict[str, Calibration]]:
-    """The fit that ships, on whichever of its rows are given, and that of each old release."""
-    used = [entry for entry in measurements if entry.dataset in CURRENT + OLD]
-    return fit_releases(used, Calibration.unfitted(), vendor_freedom, OLD)
+def everything() -> list[Measurement]:
+    """Every published row of speed and power. Those that are neither current nor old are not fitted."""
+    rows = speeds() + powers() + published_load.measurements(MEASUREMENTS, table)
+    return [entry if entry.dataset in CURRENT + OLD else replace(entry, is_fitted=False) for entry in rows]
+
+
+def fit_built_in(measurements: Sequence[Measurement]) -> Fit:
+    """The fit that ships, on whichever of its rows are given."""
+    return Fit(measurements, Calibration.unfitted(), old_datasets=OLD + OWN_SPEED)
 
 
 def memory_ratios() -> np.ndarray:
@@ -117,25 +130,16 @@ def median_error(found: Sequence[float] | np.ndarray) -> float:
 
 def model_series(entry: Measurement) -> object:
     """Models of the same shapes, such as Llama 3 8B and 3.1 8B, are left out together."""
-    return entry.subject.model.tensor_shapes
+    return _series(entry.subject.model)
+
+
+@cache
+def _series(model: LanguageModel) -> str:
+    return str(model.tensor_shapes)
 
 
 def device_of(entry: Measurement) -> str:
     return entry.deployment.device.id
-
-
-def held_out(
-    scored: Sequence[Measurement],
-    everything: Sequence[Measurement],
-    fold_of: Callable[[Measurement], Hashable],
-) -> dict[Measurement, float]:
-    """Each of ``scored`` over its measurement, from the built-in fit without any row of its fold."""
-    found = {}
-    for fold in dict.fromkeys(map(fold_of, scored)):
-        calibration, _ = fit_built_in([entry for entry in everything if fold_of(entry) != fold])
-        unseen = [entry for entry in scored if fold_of(entry) == fold]
-        found |= dict(zip(unseen, ratios(unseen, calibration), strict=True))
-    return found
 
 
 def predict_allreduce_us(rows: pd.DataFrame, behaviours: tuple[LinkBehaviour, ...]) -> np.ndarray:

@@ -4,26 +4,50 @@ With ``--plots`` it also draws docs/images/validation-*.png.
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import cycle
+from operator import attrgetter
 
 import numpy as np
 import published
+import published_load
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from published import AIC_UNFITTED, CURRENT, OLD, ROOT, device_of, held_out, model_series
+from published import AIC_UNFITTED, CURRENT, OLD, ROOT, device_of, model_series
+from stored_errors import Ratios, fitted_errors
 
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import load_engine
 from moosearch.hardware.catalogue import resolve_device
 from moosearch.hardware.cluster.links import LinkBehaviour, fitted_behaviours
-from moosearch.simulators.calibration.fit import cross_validate, fit
 from moosearch.simulators.calibration.measurements import Measurement, plain_roofline_ratios, ratios
 from moosearch.simulators.calibration.setups import Setups
-from moosearch.simulators.serving.fitted import Calibration
+from moosearch.simulators.serving.fitted import Calibration, ErrorKey
 
 #: Okabe and Ito's palette, with a marker for each colour.
-STYLES = [("#0072B2", "o"), ("#E69F00", "s"), ("#009E73", "^"), ("#CC79A7", "D"), ("#56B4E9", "v")]
+STYLES = [
+    ("#0072B2", "o"),
+    ("#E69F00", "s"),
+    ("#009E73", "^"),
+    ("#CC79A7", "D"),
+    ("#56B4E9", "v"),
+    ("#D55E00", "P"),
+    ("#000000", "X"),
+]
+TRAITS = {
+    "engine": lambda entry: entry.scope[0],
+    "vendor": lambda entry: entry.scope[1],
+    "batch": lambda entry: entry.deployment.batch,
+    "is_deep": lambda entry: entry.workload.cached_tokens >= 4096,
+    "has_experts": lambda entry: any(shape.experts > 1 for shape in entry.subject.model.tensor_shapes),
+    "has_experts_on_host": lambda entry: (
+        entry.case == "offloaded" and entry.deployment.offload.cpu_expert_blocks > 0
+    ),
+} | {name: attrgetter(name) for name in ("dataset", "quantity", "case")}
+SERVERS = ("vllm", "sglang", "tensorrt-llm")
+SCOREBOARDS = ("scoreboard_cuda", "scoreboard_rocm", "scoreboard_apple_2026")
 
 
 @dataclass(frozen=True)
@@ -38,20 +62,15 @@ class Result:
     plain: np.ndarray
 
 
-def result_of(title: str, unit: str, target: str, found: dict[Measurement, float]) -> Result:
-    rows = list(found)
-    return Result(
-        title,
-        unit,
-        target,
-        [
-            entry.scope[0] + " " + entry.dataset if entry.scope[0] != "llama.cpp" else entry.dataset
-            for entry in rows
-        ],
-        np.array([entry.value for entry in rows]),
-        np.array(list(found.values())),
-        plain_roofline_ratios(rows),
-    )
+def result_of(title: str, unit: str, target: str, found: Ratios, **wanted: object) -> Result:
+    """The rows of ``found`` that have one of the ``wanted`` values of each trait."""
+    rows = [entry for entry in found if all(TRAITS[name](entry) in among for name, among in wanted.items())]
+    groups = [
+        entry.dataset if entry.scope[0] == "llama.cpp" else f"{entry.scope[0]} {entry.dataset}"
+        for entry in rows
+    ]
+    measured, ours = np.array([(entry.value, found[entry]) for entry in rows]).T
+    return Result(title, unit, target, groups, measured, ours, plain_roofline_ratios(rows))
 
 
 def errors(predicted_over_measured: Iterable[float]) -> list[str]:
@@ -66,50 +85,58 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
         print("| " + " | ".join(map(str, cells)) + " |")
 
 
-def llama_cpp(speeds: list[Measurement]) -> list[Result]:
-    """Each dataset has its own fit from the starting values, with one device left out at a time."""
-    found: dict[Measurement, float] = {}
-    for dataset in dict.fromkeys(entry.dataset for entry in speeds if entry.scope[0] == "llama.cpp"):
-        rows = [entry for entry in speeds if entry.dataset == dataset]
-        predicted = cross_validate(rows, device_of, lambda seen: fit(seen, Calibration.unfitted()))
-        found |= dict(zip(rows, predicted, strict=True))
-    return [
-        result_of(
-            f"llama.cpp {quantity}, unseen device",
-            unit,
-            target,
-            {entry: ratio for entry, ratio in found.items() if entry.quantity == quantity},
-        )
-        for quantity, unit, target in (
-            ("decode", "ms a token", "8, and 25"),
-            ("prefill", "ms a prompt", "20"),
-        )
-    ]
-
-
-def batched(speeds: list[Measurement], powers: list[Measurement]) -> list[Result]:
-    """The built-in fit, with every row of one model left out at a time."""
-    rows = [entry for entry in speeds + powers if entry.scope[0] in ("vllm", "tensorrt-llm")]
-    timed = [entry for entry in rows if entry.dataset in ("aic_silicon", AIC_UNFITTED)]
-    powered = [entry for entry in powers if entry.dataset in ("mlenergy_v3", "argonne")]
-    as_stated = [
-        entry for entry in published.speeds(infer_kv_format=False) if entry.dataset.startswith("aic")
-    ]
-    # Older datasets hold every format, so only a fit without them leaves a format unseen too.
-    alone = cross_validate(
-        timed,
-        model_series,
-        lambda seen: fit([one for one in seen if one.dataset in CURRENT], Calibration.unfitted()),
-    )
-    title = "vLLM and TensorRT-LLM time per token, unseen model"
-    return [
-        result_of(title, "ms a token", "10", held_out(timed, rows, model_series)),
-        result_of("power, unseen model", "W", "12", held_out(powered, rows, model_series)),
-        result_of(
-            f"{title}, fitted to aic_silicon alone", "ms a token", "10", dict(zip(timed, alone, strict=True))
+def headlines(by_model: Ratios, by_device: Ratios) -> dict[str, Result]:
+    token, prompt = {"quantity": ["decode"]}, {"quantity": ["prefill"]}
+    llama = {"engine": ["llama.cpp"], "case": ["dense", "experts", "hybrid"]}
+    table = {
+        "llama.cpp decode, unseen device": (by_device, "8, and 25", token | {"dataset": SCOREBOARDS}),
+        "llama.cpp prefill, unseen device": (by_device, "20", prompt | {"dataset": SCOREBOARDS}),
+        "llama.cpp decode at batch 2 to 32": (by_model, "10", token | llama | {"batch": range(2, 33)}),
+        "llama.cpp decode at depth": (by_model, "", token | llama | {"batch": [1], "is_deep": [True]}),
+        "decode with offloaded experts": (by_model, "20", token | {"has_experts_on_host": [True]}),
+        "prefill with offload": (by_model, "", prompt | {"case": ["offloaded"]}),
+        "decode on a CPU": (by_model, "", token | {"vendor": ["cpu"]}),
+        "prefill on a CPU": (by_model, "", prompt | {"vendor": ["cpu"]}),
+        "servers' time per token, dense": (by_model, "10", {"dataset": ["aic_silicon", AIC_UNFITTED]}),
+        "servers' time per token, experts": (
+            by_model,
+            "10",
+            token | {"engine": SERVERS, "has_experts": [True]},
         ),
-        result_of(f"{title}, all KV at 16 bits", "ms a token", "", held_out(as_stated, rows, model_series)),
-    ]
+        "power": (by_model, "12", {"quantity": ["power"], "dataset": CURRENT + OLD}),
+    }
+    units = {"prefill": "ms a prompt", "power": "W"}
+    return {
+        title: result_of(
+            title,
+            next((units[word] for word in units if word in title), "ms a token"),
+            target,
+            found,
+            **wanted,
+        )
+        for title, (found, target, wanted) in table.items()
+    }
+
+
+def print_intervals(by_model: Ratios, by_device: Ratios) -> None:
+    """Each row is checked against an interval that was drawn without any row of its own model or device."""
+    table, fitted = [], [entry for entry in by_model if entry.is_fitted]
+    for grade, found, fold_of in (("measured", by_model, model_series), ("inferred", by_device, device_of)):
+        inside, folds = defaultdict(list), defaultdict(list)
+        for entry in fitted:
+            folds[fold_of(entry)].append(entry)
+        for fold, rows in folds.items():
+            others = {
+                entry: by_model[entry] for its, of_its in folds.items() if its != fold for entry in of_its
+            }
+            calibration = Calibration({}, fitted_errors(others, by_device))
+            for entry in (entry for entry in rows if entry.dataset in CURRENT):
+                if misses := calibration.misses(
+                    ErrorKey(entry.scope, entry.case, grade, entry.error_quantity)
+                ):
+                    inside[entry.error_quantity].append(misses.low <= 1 / found[entry] <= misses.high)
+        table += [[grade, name, len(hits), f"{100 * np.mean(hits):.0f}"] for name, hits in inside.items()]
+    print_table("Rows inside their 80 % interval", ["grade", "quantity", "rows", "inside (%)"], table)
 
 
 def allreduce() -> Result:
@@ -181,7 +208,7 @@ def draw(results: Sequence[Result], name: str) -> None:
         ends = np.array([result.measured.min() / 1.6, result.measured.max() * 1.6])
         axes.fill_between(ends, 0.8 * ends, 1.2 * ends, color="0.9", label="within 20 %", linewidth=0)
         axes.plot(ends, ends, color="0.4", linewidth=0.8)
-        for (colour, marker), group in zip(STYLES, dict.fromkeys(result.groups), strict=False):
+        for (colour, marker), group in zip(cycle(STYLES), dict.fromkeys(result.groups)):
             chosen = np.array(result.groups) == group
             points = result.measured[chosen], (result.measured * result.ours)[chosen]
             axes.scatter(*points, s=12, color=colour, marker=marker, linewidths=0, label=group)
@@ -200,29 +227,29 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plots", action="store_true", help="also draw the pictures of the docs")
     plots = parser.parse_args().plots
-    speeds, powers = published.speeds(), published.powers()
-    decode, prefill = llama_cpp(speeds)
-    per_token, power, *variants = batched(speeds, powers)
-    results = [decode, prefill, per_token, power, allreduce()]
+    rows = published.everything()
+    fit = published.fit_built_in(rows)
+    by_model, by_device = fit.held_out(rows, model_series), fit.held_out(rows, device_of)
+    by_title = headlines(by_model, by_device)
+    results = [*by_title.values(), allreduce()]
     print_table(
         "Error on data left out of the fit (%)",
         ["what", "rows", "median", "90th percentile", "target", "plain roofline: median", "90th"],
-        [
-            [one.title, len(one.ours), *errors(one.ours), one.target, *errors(one.plain)]
-            for one in results + variants
-        ],
+        [[one.title, len(one.ours), *errors(one.ours), one.target, *errors(one.plain)] for one in results],
     )
     parts = []
     for one in results:
         for group in dict.fromkeys(one.groups):
             chosen = np.array(one.groups) == group
-            parts.append([one.title.partition(",")[0], group, chosen.sum(), *errors(one.ours[chosen])])
+            parts.append([one.title, group, chosen.sum(), *errors(one.ours[chosen])])
     print_table("The same, by source (%)", ["what", "data", "rows", "median", "90th percentile"], parts)
+    print_intervals(by_model, by_device)
     print_fits()
-    print_every_dataset(speeds + powers)
+    print_every_dataset(rows)
+    print_table("Rows left out", ["reason", "rows"], published_load.SKIPPED.items())
     if plots:
-        draw(results[:2], "llama-cpp")
-        draw(results[2:], "batched")
+        draw([*results[:3]], "llama-cpp")
+        draw([results[4], *results[-4:-1]], "batched")
 
 
 if __name__ == "__main__":

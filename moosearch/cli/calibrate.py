@@ -12,7 +12,8 @@ def command(
     tables: Annotated[
         list[Path],
         typer.Argument(
-            metavar="TABLE...", help="Measurements, or the output of llama-bench or vllm bench serve."
+            metavar="TABLE...",
+            help="Measurements, or the output of a benchmark of llama.cpp, vLLM or SGLang.",
         ),
     ],
     out: Annotated[Path, typer.Option(help="The calibration file to write.")],

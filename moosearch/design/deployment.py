@@ -64,6 +64,8 @@ class Deployment:
     offload: Offload | None = None
     #: Copies of all this, among which the requests are shared.
     replicas: int = 1
+    #: Among how many parts of a tensor group whole experts are shared out. With 1, every expert is cut.
+    expert_groups: int = 1
 
     @property
     def ranks(self) -> int:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import get_args
 
 from moosearch.design.deployment import Deployment
-from moosearch.design.engines import load_engine
+from moosearch.design.engines import engines, load_engine
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.serving.fitted import Calibration, Case, ErrorKey, Grade, Misses, Quantity, case_of
 from moosearch.simulators.serving.parameters import ModelKind, kind_of, scope_of
@@ -85,7 +85,7 @@ def _confidence(
     device = deployment.device
     of_engine = [entry for entry in calibration.coverage if entry.engine == engine]
     relatives = [entry for entry in of_engine if entry.vendor == device.vendor]
-    own = [entry for entry in relatives if entry.device == device.id]
+    own = [entry for entry in relatives if entry.device == device.calibration_id]
     largest_batch = max((entry.largest_batch for entry in relatives), default=0)
     parts = {
         "engine": _grade(bool(of_engine), False),
@@ -97,11 +97,13 @@ def _confidence(
         ),
     }
     if any(entry.cases for entry in of_engine):
+        kin = [name for name, other in engines().items() if other.family == load_engine(engine).family]
+        of_kin = [entry for entry in calibration.coverage if entry.engine in kin]
         for one in (kind, case):
             is_measured = any(one in entry.cases for entry in own)
             # A device that was measured on none is already graded for that.
             if one != "dense" or (own and not is_measured):
-                parts[_CASE_NAMES[one]] = _grade(is_measured, any(one in entry.cases for entry in of_engine))
+                parts[_CASE_NAMES[one]] = _grade(is_measured, any(one in entry.cases for entry in of_kin))
     if deployment.ranks > 1:
         split = deployment.simplified().split
         in_one_node = deployment.ranks <= deployment.fabric.devices_per_node

@@ -59,7 +59,7 @@ vllm: &vllm
   kv_bits: {F16: 16, FP8: 8}
   # The two times are fitted by benchmarks/open_loop.py.
   scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 3}
-  splits: [tensor, pipeline]
+  splits: [tensor, pipeline, expert]
   vendors: [nvidia, amd, intel]
   least_compute_capability: 7.5
   # Before 8.9, FP8 loads as weight-only through the Marlin kernel, which is NVIDIA's alone.

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from moosearch.arrays import Floats
-from moosearch.simulators.calibration.fit import VENDOR_FREEDOM, fit, shifted
+from moosearch.simulators.calibration.fit import VENDOR_FREEDOM, Fit, shifted, spread_of
 from moosearch.simulators.calibration.measurements import Measurement, ratios
+from moosearch.simulators.calibration.solver import Group
 from moosearch.simulators.serving.fitted import Calibration
-from moosearch.simulators.serving.parameters import Scope, parameters
+from moosearch.simulators.serving.parameters import Scope, kind_of, parameters
 
 #: Rows change only their own device, until this many devices of one vendor agree on a change.
 DEVICES_OF_A_VENDOR = 3
@@ -18,50 +19,64 @@ DEVICES_OF_A_VENDOR = 3
 _DEVICE_FREEDOM, _CPU_FREEDOM = 0.7, 4.0
 #: How far each row may scale an accelerator's overall speed, as a logarithm. One row at most doubles it.
 _REACH_PER_ROW = 0.35
+_OF_THE_LINK = ("stream_share", "handover_us")
 _ARITHMETIC = {"arithmetic_share": -1, "attention_share": -1, "prefill_block_us": 1}
-_TRAFFIC = {"bandwidth_share": -1, "kv_share": -1, "launch_us": 1, "step_us": 1, "sequence_us": 1}
+_OVERHEADS = ("launch_us", "unfused_us", "step_us", "sequence_us", "quantise_us", "routing_us", "scan_us")
+_TRAFFIC = {"bandwidth_share": -1, "kv_share": -1} | dict.fromkeys(_OVERHEADS, 1)
 
 
 def adjust(measurements: Sequence[Measurement], start: Calibration) -> Calibration:
     """First the overall speed moves to the median row, so that outliers stand out; then each parameter."""
     vendors = vendors_among(measurements)
 
-    def freedom(entry: Measurement) -> dict[Scope, float]:
-        own = {entry.scope: _CPU_FREEDOM if _is_cpu(entry) else _DEVICE_FREEDOM}
-        if entry.scope[:2] not in vendors:
-            return own
-        return {entry.scope[:length]: times for length, times in VENDOR_FREEDOM.items()} | own
+    def freedom(entry: Measurement, scope: Scope) -> dict[Group, Floats]:
+        spread, own = spread_of(power=entry.quantity == "power"), _own_scope(entry, scope)
+        if entry.case == "offloaded" and scope[1] != "cpu":
+            # Such a row is mostly the host's time. It says nothing of a model that the device holds whole.
+            stays = tuple(name for name in parameters().column if name not in _OF_THE_LINK)
+            return {Group((own,)): _CPU_FREEDOM * spread_of(power=False, leaving=stays)}
+        groups = {Group((own,)): (_CPU_FREEDOM if scope[1] == "cpu" else _DEVICE_FREEDOM) * spread}
+        if entry.case == "dense" and scope[:2] in vendors:
+            groups |= {Group((scope[:length],)): times * spread for length, times in VENDOR_FREEDOM.items()}
+        return groups
 
-    groups: dict[Scope, list[Measurement]] = defaultdict(list)
+    by_scope: dict[Scope, list[Measurement]] = defaultdict(list)
     for entry in measurements:
         if entry.quantity != "power":
-            groups[entry.scope[:2] if entry.scope[:2] in vendors else entry.scope].append(entry)
-    scaled = shifted(start, {scope: _overall_shift(rows, scope, start) for scope, rows in groups.items()})
-    return fit(measurements, scaled, freedom)
+            *_, scope = entry.operations
+            is_wide = entry.case == "dense" and scope[:2] in vendors
+            by_scope[scope[:2] if is_wide else _own_scope(entry, scope)].append(entry)
+    # A narrow scope adds to what the wider ones have moved.
+    for scope in sorted(by_scope, key=len):
+        start = shifted(start, {scope: _overall_shift(by_scope[scope], scope, start)})
+    return Fit(measurements, start, freedom).calibration
+
+
+def _own_scope(entry: Measurement, scope: Scope) -> Scope:
+    """Every model has dense parts, so a dense one speaks for all. Another speaks only for its own kind."""
+    return scope[:-1] if kind_of(entry.subject.model) == "dense" else scope
 
 
 def vendors_among(measurements: Sequence[Measurement]) -> set[Scope]:
     """Each engine and vendor with enough devices measured to speak for the others."""
     devices: dict[Scope, set[Scope]] = defaultdict(set)
     for entry in measurements:
-        devices[entry.scope[:2]].add(entry.scope)
+        if entry.case == "dense":
+            devices[entry.scope[:2]].add(entry.scope)
     return {vendor for vendor, members in devices.items() if len(members) >= DEVICES_OF_A_VENDOR}
-
-
-def _is_cpu(entry: Measurement) -> bool:
-    return entry.deployment.device.vendor == "cpu"
 
 
 def _overall_shift(rows: Sequence[Measurement], scope: Scope, start: Calibration) -> Floats:
     """Prefill scales the arithmetic, and the other rows scale the traffic and the overheads."""
     table, slowness = parameters(), -np.log(ratios(rows, start))
     is_prefill = np.array([entry.quantity == "prefill" for entry in rows])
-    values = start.values(scope)
+    # Within a vendor, it is the values of the devices that were measured that have to scale.
+    values = np.mean([start.values(entry.scope if len(scope) == 2 else scope) for entry in rows], 0)
     scaled = values.copy()
     for signs, chosen in ((_ARITHMETIC, is_prefill), (_TRAFFIC, ~is_prefill)):
         # No change has a vote too, which keeps one wild row of two from deciding.
         votes = slowness[chosen] if chosen.any() else slowness
-        reach = np.inf if _is_cpu(rows[0]) else _REACH_PER_ROW * (len(votes) + 1)
+        reach = np.inf if scope[1] == "cpu" else _REACH_PER_ROW * (len(votes) + 1)
         change = np.clip(np.median(np.append(votes, 0.0) if len(votes) % 2 == 0 else votes), -reach, reach)
         for name, sign in signs.items():
             scaled[table.column[name]] *= np.exp(sign * change)

@@ -20,7 +20,7 @@ from moosearch.simulators.calibration.measurements import Measurement, plain_roo
 from moosearch.simulators.calibration.readers.sources import MAX_MEASUREMENT_ROWS, read_measurements
 from moosearch.simulators.calibration.setups import Setups, whole
 from moosearch.simulators.confidence import GRADES
-from moosearch.simulators.serving.fitted import Calibration, ErrorKey, Misses, Quantity
+from moosearch.simulators.serving.fitted import Calibration, ErrorKey, Misses
 from moosearch.simulators.serving.parameters import parameters
 
 _TOO_FAST = (
@@ -34,12 +34,6 @@ _MOST_SUSPECTS = 5
 #: An error from fewer rows than this may be luck, so it can only widen the error bars.
 _ROWS_TO_NARROW_ERRORS = 5
 _ROWS_FOR_PERCENTILES = 20
-_QUANTITY_OF: dict[str, Quantity] = {
-    "prefill": "prefill",
-    "decode": "decode",
-    "request": "decode",
-    "power": "power",
-}
 
 
 @dataclass(frozen=True)
@@ -54,7 +48,7 @@ class CalibrationReport:
     error_after: float | None
     #: The same for each engine, device and quantity.
     groups: list[dict[str, Any]]
-    #: Each parameter that moved, on each engine and device.
+    #: Each parameter that moved, on each engine and device and for each kind of model.
     changes: list[dict[str, Any]]
     #: Why rows were not used, with how many.
     skipped: dict[str, int]
@@ -82,7 +76,8 @@ def calibrate(
     """Fit the serving simulator to your own measurements.
 
     Args:
-        table: One or more tables of measurements, or outputs of ``llama-bench`` or ``vllm bench serve``.
+        table: One or more tables of measurements, or outputs of ``llama-bench``, ``llama-batched-bench``,
+            ``vllm bench serve`` or SGLang's ``bench_serving``.
         out: The file to write. Name it as ``calibration`` in a config.
         model: The model, where a file does not say.
         hardware: The device, likewise. It also adds devices that rows can name.
@@ -186,7 +181,7 @@ def _errors(
     rows_of: dict[ErrorKey, list[int]] = defaultdict(list)
     for at, entry in enumerate(measurements):
         for grade in GRADES:
-            rows_of[ErrorKey(entry.scope, entry.case, grade, _QUANTITY_OF[entry.quantity])].append(at)
+            rows_of[ErrorKey(entry.scope, entry.case, grade, entry.error_quantity)].append(at)
     errors = dict(initial.errors)
     for key, rows in rows_of.items():
         own, known = Misses.around(round(_median_error(held_out[rows]), 3)), initial.misses(key)
@@ -194,7 +189,7 @@ def _errors(
             low, high = np.quantile(1 / held_out[rows], [0.1, 0.9]).round(3).tolist()
             own = Misses(own.typical, min(low, 1.0), max(high, 1.0))
         if known and (key.grade != "measured" or len(rows) < _ROWS_TO_NARROW_ERRORS):
-            own = Misses(max(own.typical, known.typical), min(own.low, known.low), max(own.high, known.high))
+            own = own.widened(known)
         errors[key] = own
     return errors
 
@@ -205,12 +200,13 @@ def _changes(
     return [
         {
             "engine": scope[0],
-            "hardware": scope[-1],
+            "hardware": scope[-2],
+            "models": scope[-1],
             "parameter": name,
             "before": float(old),
             "after": float(new),
         }
-        for scope in dict.fromkeys(entry.scope for entry in measurements)
+        for scope in dict.fromkeys(scope for entry in measurements for scope in entry.operations)
         for name, old, new in zip(parameters().column, before.values(scope), after.values(scope), strict=True)
         if max(old, new) > _NOTABLE_FACTOR * min(old, new)
     ]

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from moosearch.design.deployment import Offload
 from moosearch.design.engines import Engine
-from moosearch.design.presets import match_precision, precision_formats
+from moosearch.design.presets import PURE, match_precision, precision_formats, preset_names
 from moosearch.errors import InputError
 from moosearch.hardware.catalogue import find_by_driver_name, resolve_device, resolve_hardware
 from moosearch.hardware.device import Device
@@ -113,14 +114,41 @@ class Setups:
             self._devices[name] = self._find_device(name) if name else self.given_devices[0]
         return self._devices[name]
 
+    def placed(
+        self, name: str, model: LanguageModel, gpu_layers: float, cpu_expert_layers: float = 0, host: str = ""
+    ) -> tuple[Device, Offload | None]:
+        """The device that ran a row, and what stayed on its host, from llama.cpp's two counts of layers."""
+        # The head counts as a layer, and goes to the GPU first. A negative count means all.
+        blocks = len(model.blocks)
+        cpu_blocks = int(min(max(blocks + 1 - gpu_layers, 0), blocks)) if gpu_layers > 0 else 0
+        cpus = [device for device in self.given_devices if device.vendor == "cpu"]
+        others = [device for device in self.given_devices if device.vendor != "cpu"]
+        device = others[0] if not name and len(others) == 1 and gpu_layers else self.device(name)
+        if not gpu_layers and device.vendor != "cpu":
+            raise UnusableRowError("it ran on the CPU, and --hardware names none")
+        has_experts = any(shape.experts > 1 for shape in model.tensor_shapes)
+        cpu_expert_blocks = int(min(cpu_expert_layers, blocks)) * has_experts
+        if device.vendor == "cpu" or not (cpu_blocks or cpu_expert_blocks):
+            return device, None
+        if not host and not cpus:
+            raise UnusableRowError(
+                "part of the model ran on the CPU, and --hardware names none beside the GPU"
+            )
+        return device, Offload(self.device(host) if host else cpus[0], cpu_blocks, cpu_expert_blocks)
+
     def subject(self, model_name: str, engine: Engine, precision: str) -> Subject:
         """A model in a preset or one format. Without a precision, a GGUF file gives each tensor's own."""
         key = (model_name, engine.name, precision)
         if key not in self._subjects:
             model = self.model(model_name)
-            if precision or not model_name.lower().endswith(".gguf"):
+            if fold(precision) == "mxfp4" and any(shape.experts > 1 for shape in model.tensor_shapes):
+                name, formats = "MXFP4", _only_experts_in("MXFP4", model, engine)
+            elif precision or not model_name.lower().endswith(".gguf"):
                 name = match_precision(engine, engine.uncompressed if precision == "16-bit" else precision)
-                formats = [fmt.name for fmt in precision_formats(model, engine, name)]
+                formats = [
+                    fmt.name
+                    for fmt in precision_formats(model, engine, name, imatrix=needs_imatrix(engine, name))
+                ]
             else:
                 name, formats = Path(model_name).name, self._stored_formats(model_name, model, engine)
             self._subjects[key] = Subject(model, engine, name, tuple(formats))
@@ -141,6 +169,19 @@ class Setups:
             return find_by_driver_name(name) or resolve_device(name)
         except InputError as error:
             raise InputError(f"{error} A device of your own needs --hardware FILE.") from None
+
+
+def needs_imatrix(engine: Engine, precision: str) -> bool:
+    """A file that was measured in such a precision must have been built with an importance matrix."""
+    if precision in preset_names(engine):
+        return precision not in preset_names(engine, imatrix=False)
+    return engine.format(precision.removeprefix(PURE)).needs_imatrix
+
+
+def _only_experts_in(fmt: str, model: LanguageModel, engine: Engine) -> list[str]:
+    """Checkpoints in MXFP4 store only their experts so. llama.cpp's files have the rest in Q8_0."""
+    rest = "Q8_0" if "Q8_0" in engine.formats else engine.uncompressed
+    return [engine.format(fmt).name if tensor.shape.experts > 1 else rest for tensor in model.tensors]
 
 
 def kv_format(name: str, engine: Engine) -> str:

@@ -56,6 +56,10 @@ class Misses(NamedTuple):
         factor = (1 + typical) ** _NINTH_DECILE_IN_MEDIANS
         return cls(typical, round(1 / factor, 3), round(factor, 3))
 
+    def widened(self, other: "Misses") -> "Misses":
+        """The worse of the two in each respect."""
+        return Misses(max(self.typical, other.typical), min(self.low, other.low), max(self.high, other.high))
+
 
 class ErrorKey(NamedTuple):
     scope: Scope

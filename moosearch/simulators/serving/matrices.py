@@ -16,6 +16,9 @@ from moosearch.simulators.serving.parameters import FORMAT_PREFIX, parameters
 from moosearch.simulators.serving.passes import HOLDS_PROMPT_TOKENS, Passes
 from moosearch.simulators.serving.roofline import Kernel, Operations, share_read
 
+#: For the balance between devices. It is about what is fitted as `routing_skew`.
+_USUAL_SKEW = 1.0
+
 MatrixKind = Literal["dense", "routed", "head"]
 
 
@@ -89,15 +92,15 @@ class Matrices:
             kernel=kernel,
             format_column=format_column,
             launches=1.0,
+            unfused=np.minimum(np.maximum(tokens - 1, 0), 1),
+            quantisings=(kernel == Kernel.NARROW) * (1 - is_unpacked),
             prefill_share=self._block_share * HOLDS_PROMPT_TOKENS,
         )
-        return (
-            self._routed(operations, tokens, deployment.data_parallel)
-            if self.kind == "routed"
-            else operations
-        )
+        if self.kind != "routed":
+            return operations
+        return self._routed(operations, tokens, deployment.data_parallel, deployment.expert_groups)
 
-    def _routed(self, operations: Operations, tokens: Floats, devices: int) -> Operations:
+    def _routed(self, operations: Operations, tokens: Floats, peers: int, groups: int) -> Operations:
         """Only the experts that some token chose are read. Spread over devices, the busiest sets the time."""
         idle_share, experts, active = 1 - self.active / self._experts, self._experts, self.active
         if np.ptp(experts) == np.ptp(active) == 0:
@@ -105,13 +108,17 @@ class Matrices:
             idle_share, experts, active = idle_share[:1], experts[:1], active[:1]
         draws = -np.maximum(tokens - 1, 0) * np.log(np.maximum(idle_share, 1e-9))
         operations = replace(operations, idle_share=idle_share, draws=draws, routings=self.is_last)
-        if devices == 1:
+        if peers * groups == 1:
             return operations
         read = share_read(idle_share, draws, 0.0)
-        of_experts = busiest_share(experts * read, 1 - read, devices)
-        of_tokens = busiest_share(tokens * active, idle_share, devices)
+        # The figures so far are those of an even share of a tensor group.
+        of_experts = groups * busiest_share(experts * read, 1 - read, peers * groups)
+        # Popular experts keep their device busier however many tokens there are.
+        spread = idle_share + tokens * active / experts * _USUAL_SKEW**2
+        of_tokens = groups * busiest_share(tokens * active, spread, peers * groups)
         return replace(
             operations,
+            dispatches=self.is_last,
             weights_s=operations.weights_s * of_experts,
             token_s=operations.token_s * of_experts,
             unpack_s=operations.unpack_s * of_experts,

@@ -18,7 +18,7 @@ Scope = tuple[str, ...]
 #: A hybrid has recurrent blocks, with or without experts.
 ModelKind = Literal["dense", "experts", "hybrid"]
 
-POWER_PARAMETERS = ("idle_power", "memory_power", "kv_power", "arithmetic_power")
+POWER_PARAMETERS = ("idle_power", "running_power", "memory_power", "kv_power", "arithmetic_power")
 FORMAT_PREFIX = "cost."
 
 
@@ -77,12 +77,20 @@ def starting_values() -> dict[Scope, dict[str, float]]:
 
 
 def kind_of(model: LanguageModel) -> ModelKind:
+    if any(block.mixer.state.recurrent_values for block in model.distinct_blocks):
+        return "hybrid"
     return "experts" if any(shape.experts > 1 for shape in model.tensor_shapes) else "dense"
 
 
 def scope_of(engine: str, device: Device, model: LanguageModel | None = None) -> Scope:
     """The narrowest scope of an engine on a device, for a model or for any."""
-    scope = (engine, device.vendor, device.memory_kind, device.architecture or "unknown", device.id)
+    scope = (
+        engine,
+        device.vendor,
+        device.memory_kind,
+        device.architecture or "unknown",
+        device.calibration_id,
+    )
     return (*scope, kind_of(model)) if model else scope
 
 

@@ -3,7 +3,7 @@
 The search and the fit of the parameters both go through `run`, so the fit is of the very model in use.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any
@@ -44,7 +44,7 @@ class Operations:
     #: How often it runs before a request's first token, and for each later token.
     runs_in_ttft: Figures
     runs_in_tpot: Figures
-    #: Joules a request for each second of one run at TDP: on the devices that wait, and on those that work.
+    #: Joules a request for each second of one run at TDP: on all the devices, and on those that work.
     waiting_w: Figures = 0.0
     working_w: Figures = 0.0
     #: At peak bandwidth: the traffic of its weights (of every expert), of activations, and of the KV cache.
@@ -59,16 +59,20 @@ class Operations:
     unpack_s: Figures = 0.0
     kernel: Figures = Kernel.FLOAT
     #: The column of its format's cost among the parameters, or 0 if it has no quantised format.
-    format_column: Figures = 0
+    format_column: Figures = 0.0
     #: The share of its experts that one token leaves unread, and how often the other tokens draw each.
     idle_share: Figures = 0.0
     draws: Figures = 0.0
-    #: Counts of what has a fixed cost: kernels, passes, choices of experts, updates of a recurrent state,
-    #: and hand-overs between the host and a device.
+    #: Counts of what has a fixed cost: kernels, passes, roundings of activations, choices of experts,
+    #: dispatches to other devices' experts, updates of a recurrent state, and hand-overs to or from the host.
     launches: Figures = 0.0
     passes: Figures = 0.0
     sampled_tokens: Figures = 0.0
+    #: Those of its launches that a pass of one token fuses with their neighbours, and this one cannot.
+    unfused: Figures = 0.0
+    quantisings: Figures = 0.0
     routings: Figures = 0.0
+    dispatches: Figures = 0.0
     scans: Figures = 0.0
     handovers: Figures = 0.0
     #: Its share of a block, in a pass with prompt tokens. Those are not replayed from a captured graph, so
@@ -109,88 +113,109 @@ def _is_absent(figures: Figures) -> bool:
     return isinstance(figures, float) and not figures
 
 
-def _kernel_cost(operations: Operations, values: Floats, row: Indices | int) -> Figures:
-    """How many times longer the arithmetic takes than at the peak."""
-    column = parameters().column
-    product, attention = (1 / values[:, column[name]] for name in ("arithmetic_share", "attention_share"))
-    decode_attention = attention * values[:, column["decode_attention_cost"]]
-    costs = np.array(
-        [
-            product,
-            product * values[:, column["narrow_cost"]],
-            product * values[:, column["weight_only_cost"]],
-            attention,
-            decode_attention,
-            decode_attention * values[:, column["latent_cost"]],
-            values[:, column["scan_cost"]],
-        ]
-    )
-    kernel, format_column = (np.asarray(at, np.intp) for at in (operations.kernel, operations.format_column))
-    cost = costs[kernel, row] * np.where(format_column > 0, values[row, format_column], 1.0)
-    # Whatever a fit prefers, nothing beats its peak, and unpacked weights multiply no faster than plain ones.
-    return np.maximum(cost, np.where(kernel == Kernel.WEIGHT_ONLY, product[row] * _LEAST_UNPACKING, 1.0))
+class Values(dict[str, Figures]):
+    """Each parameter by its name, for each operation.
 
-
-def _overhead_s(operations: Operations, value: Callable[[str], Figures]) -> Figures:
-    """What no other work hides."""
-    counts = {
-        "step_us": operations.passes,
-        "sequence_us": operations.sampled_tokens,
-        "routing_us": operations.routings,
-        "scan_us": operations.scans,
-        "handover_us": operations.handovers,
-    }
-    microseconds = sum(count * value(name) for name, count in counts.items() if not _is_absent(count))
-    return 1e-6 * microseconds + operations.transfer_s * value("communication_cost")
-
-
-def run(operations: Operations, values: Floats, row: Indices | int = 0) -> tuple[Figures, Figures]:
-    """The seconds of one run of each operation, and the joules that it adds to a request.
-
-    ``values`` is [row, parameter], and ``row`` says which of them holds for each operation.
+    ``table`` is [row, parameter], and ``row`` says which of them holds for each operation, or for all.
     """
-    column = parameters().column
 
-    def value(name: str) -> Figures:
-        return values[:, column[name]][row]
+    def __init__(self, table: Floats, row: Indices | int = 0) -> None:
+        self._table, self._row, column = table, row, parameters().column
+        product, attention = (1 / table[:, column[name]] for name in ("arithmetic_share", "attention_share"))
+        decode_attention = attention * table[:, column["decode_attention_cost"]]
+        self._kernel_costs = np.array(
+            [
+                product,
+                product * table[:, column["narrow_cost"]],
+                product * table[:, column["weight_only_cost"]],
+                attention,
+                decode_attention,
+                decode_attention * table[:, column["latent_cost"]],
+                table[:, column["scan_cost"]],
+            ]
+        )
+        # Whatever a fit prefers, nothing beats its peak, and unpacked weights are no faster than plain ones.
+        self._least_costs = np.ones_like(self._kernel_costs)
+        self._least_costs[Kernel.WEIGHT_ONLY] = product * _LEAST_UNPACKING
 
-    cost, tile_tokens = _kernel_cost(operations, values, row), value("tile_tokens")
-    read = read_cost = 1.0
+    def __missing__(self, name: str) -> Figures:
+        found = self._table[:, parameters().column[name]][self._row]
+        return self.setdefault(name, found if found.ndim else float(found))
+
+    def arithmetic_cost(self, operations: Operations) -> Figures:
+        """How many times longer the arithmetic takes than at the peak."""
+        kernel = np.asarray(operations.kernel, np.intp)
+        cost = self._kernel_costs[kernel, self._row]
+        if not _is_absent(operations.format_column):
+            column = np.asarray(operations.format_column, np.intp)
+            cost = cost * np.where(column, self._table[self._row, column], 1.0)
+        return np.maximum(cost, self._least_costs[kernel, self._row])
+
+
+def _sum(*terms: tuple[Figures, Figures]) -> Figures:
+    """The sum of each pair's product. Most operations lack most figures, and those cost nothing here."""
+    products = [figures * factor for figures, factor in terms if not _is_absent(figures)]
+    return sum(products[1:], products[0]) if products else 0.0
+
+
+def run(operations: Operations, values: Values) -> tuple[Figures, Figures]:
+    """The seconds of one run of each, and the seconds at TDP that its work adds to a waiting device."""
+    cost, tile_tokens = values.arithmetic_cost(operations), values["tile_tokens"]
+    read, read_cost, kv_cost = 1.0, 1 / values["bandwidth_share"], 1 / values["kv_share"]
     if not _is_absent(operations.idle_share):
         is_routed = operations.idle_share > 0
-        read = share_read(operations.idle_share, operations.draws, value("routing_skew"))
-        cost = cost * np.where(is_routed, value("expert_cost"), 1.0)
-        read_cost = np.where(is_routed, value("expert_read_cost"), 1.0)
-        tile_tokens = np.where(is_routed, value("expert_tile_tokens"), tile_tokens)
+        read = share_read(operations.idle_share, operations.draws, values["routing_skew"])
+        cost = cost * np.where(is_routed, values["expert_cost"], 1.0)
+        read_cost = np.maximum(read_cost * np.where(is_routed, values["expert_read_cost"], 1.0), 1.0)
+        tile_tokens = np.where(is_routed, values["expert_tile_tokens"], tile_tokens)
+    if not _is_absent(operations.scans):
+        kv_cost = np.maximum(kv_cost * np.where(operations.scans, values["state_cost"], 1.0), 1.0)
 
-    work_s = operations.arithmetic_s + read * (operations.unpack_s * value("unpack_tokens"))
+    arithmetic_s = _sum(
+        (operations.arithmetic_s, cost), (operations.unpack_s, read * cost * values["unpack_tokens"])
+    )
     if not _is_absent(operations.token_s):
-        # A few tokens go through vector kernels, which are slow, and more fill part of a tile.
-        token_s = read * operations.token_s
-        vector_s = value("vector_cost") * np.maximum(operations.arithmetic_s - token_s, 0.0)
-        work_s = work_s + np.minimum(vector_s, tile_tokens * token_s)
-    arithmetic_s = cost * work_s
-    weights_s = read * operations.weights_s
-    memory_s = (weights_s * np.maximum(read_cost, value("bandwidth_share")) + operations.memory_s) / value(
-        "bandwidth_share"
-    ) + operations.kv_s / value("kv_share")
+        # A few tokens go through vector kernels, which are slow. More take at least the time of one tile.
+        token_s, useful_s = read * operations.token_s, operations.arithmetic_s
+        vector_s = np.maximum(useful_s - token_s, 0.0) * values["vector_cost"]
+        padding_s = np.sqrt(useful_s**2 + (token_s * tile_tokens) ** 2) - useful_s
+        arithmetic_s = arithmetic_s + cost * np.minimum(vector_s, padding_s)
+    weights_s = _sum((operations.weights_s, read))
+    memory_s = _sum(
+        (weights_s, read_cost),
+        (operations.memory_s, 1 / values["bandwidth_share"]),
+        (operations.kv_s, kv_cost),
+    )
 
-    busy_s = np.maximum(memory_s, arithmetic_s) + value("exposed_share") * np.minimum(memory_s, arithmetic_s)
-    seconds = np.maximum(
-        busy_s + operations.launches * (1e-6 * value("launch_us")),
-        operations.prefill_share * (1e-6 * value("prefill_block_us")),
+    seconds = np.maximum(memory_s, arithmetic_s) + values["exposed_share"] * np.minimum(
+        memory_s, arithmetic_s
     )
-    seconds = seconds + (
-        _overhead_s(operations, value) + read * (operations.stream_s / value("stream_share"))
+    seconds = seconds + 1e-6 * _sum(
+        (operations.launches, values["launch_us"]),
+        (operations.unfused, values["unfused_us"]),
+        (operations.quantisings, values["quantise_us"]),
     )
+    if not _is_absent(operations.prefill_share):
+        seconds = np.maximum(seconds, operations.prefill_share * (1e-6 * values["prefill_block_us"]))
+    running_s = seconds + _sum(
+        (operations.passes, 1e-6 * values["step_us"]),
+        (operations.sampled_tokens, 1e-6 * values["sequence_us"]),
+        (operations.routings, 1e-6 * values["routing_us"]),
+        (operations.dispatches, 1e-6 * values["dispatch_us"]),
+        (operations.scans, 1e-6 * values["scan_us"]),
+        (operations.handovers, 1e-6 * values["handover_us"]),
+        (operations.transfer_s, values["communication_cost"]),
+    )
+    seconds = running_s + _sum((operations.stream_s, read / values["stream_share"]))
 
     # Switching follows the time that the units work, unpacking included, not only the useful arithmetic.
-    idle = value("idle_power")
-    dynamic_s = (
-        value("memory_power") * (weights_s + operations.memory_s) + value("kv_power") * operations.kv_s
+    working_s = _sum(
+        (running_s, values["running_power"]),
+        (weights_s + operations.memory_s, values["memory_power"]),
+        (operations.kv_s, values["kv_power"]),
+        (arithmetic_s, values["arithmetic_power"]),
     )
-    capped_s = np.minimum(dynamic_s + value("arithmetic_power") * arithmetic_s, (1 - idle) * seconds)
-    return seconds, seconds * (idle * operations.waiting_w) + capped_s * operations.working_w
+    return seconds, np.minimum(working_s, (1 - values["idle_power"]) * seconds)
 
 
 def plain_seconds(operations: Operations) -> Figures:

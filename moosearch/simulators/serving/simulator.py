@@ -15,7 +15,7 @@ from moosearch.simulators.serving.cells import Parts
 from moosearch.simulators.serving.fitted import Calibration
 from moosearch.simulators.serving.memory import MEMORY_PARTS, ServingMemory
 from moosearch.simulators.serving.offload import host_operations
-from moosearch.simulators.serving.parameters import scope_of
+from moosearch.simulators.serving.parameters import Scope, scope_of
 from moosearch.simulators.serving.roofline import Operations
 from moosearch.simulators.serving.work import ServingWork
 
@@ -59,6 +59,7 @@ class ServingSimulator:
         self.work = ServingWork(model, engine, [engine.format(name) for name in formats], levels)
         self.memory = ServingMemory(self.work, levels)
         self._calibration = calibration
+        self._values: dict[Scope, roofline.Values] = {}
 
     def costs(self, deployment: Deployment, workload: Workload) -> ServingCosts:
         return self.costs_by_batch(deployment, [deployment.batch], workload).at(0)
@@ -80,13 +81,22 @@ class ServingSimulator:
 
     def _timed(self, groups: Sequence[Operations], device: Device, batches: int) -> Floats:
         """[total, batch, cell]."""
-        values = self._calibration.values(scope_of(self.work.engine.name, device, self.work.model))[None]
-        table = np.zeros((len(_TIMED), batches, self.work.fixed + 1))
+        scope = scope_of(self.work.engine.name, device, self.work.model)
+        if scope not in self._values:
+            self._values[scope] = roofline.Values(self._calibration.values(scope)[None])
+        values, table = self._values[scope], np.zeros((batches, len(_TIMED), self.work.fixed + 1))
         for group in groups:
-            seconds, joules = roofline.run(group, values)
-            figures = seconds * (1e3 * group.runs_in_ttft), seconds * (1e3 * group.runs_in_tpot), joules
-            table[:, :, group.cell] += np.array(figures).sum(axis=2)
-        return table
+            seconds, working_s = roofline.run(group, values)
+            factors = (
+                1e3 * group.runs_in_ttft,
+                1e3 * group.runs_in_tpot,
+                values["idle_power"] * group.waiting_w,
+            )
+            # Each product sums over the kinds of pass.
+            figures = np.concatenate(factors, axis=2).swapaxes(1, 2) @ seconds
+            figures[:, 2:] += group.working_w.swapaxes(1, 2) @ working_s
+            table[:, :, group.cell] += figures
+        return table.swapaxes(0, 1)
 
     def _tables(self, timed: Floats) -> dict[str, Parts]:
         return dict(zip(_TIMED, map(self.work.split, timed), strict=True))

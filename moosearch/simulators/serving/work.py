@@ -20,7 +20,6 @@ from moosearch.simulators.serving.roofline import Kernel, Operations
 #: Beside its matrices a block has two norms, rotation, attention and an activation, and they pass over
 #: the hidden state about ten times.
 _OTHER_LAUNCHES, _HIDDEN_STATE_PASSES = 5, 10
-_ALLREDUCES_PER_BLOCK = 2
 
 
 class ServingWork(Cells):
@@ -38,6 +37,14 @@ class ServingWork(Cells):
         #: The cells of the blocks that are there, and which distinct block each is.
         self._block_cell = self.first_block + np.flatnonzero(self.kept)
         self._block = np.nonzero(self.kept)[0]
+        blocks = [model.distinct_blocks[at] for at in self._block]
+        #: How many of a mixer and a feed-forward part each has. Each of them ends in an all-reduce.
+        self._halves = np.array([bool(b.mixer.tensors) + bool(b.feed_forward.tensors) for b in blocks], float)
+        width = self.traits.activation_bytes
+        self._state_bytes = np.array([block.mixer.state.stored_bytes(width) for block in blocks], float)
+        self._state_flops = np.array([block.mixer.state.flops_per_token for block in blocks], float)
+        trims = self.traits.trims_windows(model)
+        self._attending = [b.mixer if trims else replace(b.mixer, window=None) for b in model.distinct_blocks]
         self._active_experts = [
             max(
                 (shape.active_experts for shape in block.feed_forward.tensors if shape.experts > 1), default=0
@@ -88,7 +95,7 @@ class ServingWork(Cells):
         start, end = workload.cached_tokens, workload.cached_tokens + workload.prompt_tokens
         prompt_tokens = float(passes.tokens[0, 0, 0]) * passes.prompt_passes
         flops, values_read, kernel = np.zeros((3, 3, len(self.model.distinct_blocks)))
-        for at, mixer in enumerate(block.mixer for block in self.model.distinct_blocks):
+        for at, mixer in enumerate(self._attending):
             if self.traits.fixed_shapes:
                 prompt_context = decode_context = float(workload.reserved_tokens)
             else:
@@ -97,7 +104,11 @@ class ServingWork(Cells):
             flops[0, at] = prompt_tokens * prompt_context * mixer.flops_per_pair(decoding=False) / parts
             flops[1, at] = decode_context * mixer.flops_per_pair(decoding=True) / parts
             values_read[:2, at] = passes.prompt_passes * prompt_context, decode_context
-            values_read[:, at] *= mixer.kv_values_per_device(parts)
+            values_read[:, at] *= mixer.read_values_per_device(parts)
+            # A sparse attention's index scans the whole context, on every device.
+            scanned = np.array([(start + end) / 2, end + (steps + 1) / 2])
+            flops[:2, at] += scanned * [prompt_tokens, 1] * mixer.index.flops_per_pair
+            values_read[:2, at] += scanned * [passes.prompt_passes, 1] * mixer.index.scanned_values_per_token
             decoding = (
                 Kernel.LATENT_ATTENTION if isinstance(mixer, LatentAttention) else Kernel.DECODE_ATTENTION
             )
@@ -118,10 +129,11 @@ class ServingWork(Cells):
         )
 
     def _rest_of_blocks(self, deployment: Deployment, passes: Passes) -> Operations:
-        """Norms and residuals, which every device of a tensor group repeats, and the block's transfers."""
+        """Norms and residuals, which a tensor group repeats; any recurrent update; and the transfers."""
+        device, parts = deployment.device.die, deployment.tensor_parallel
         token_bytes = self.model.hidden_size * self.traits.activation_bytes
         hidden_bytes = passes.own_tokens * token_bytes
-        transfer_s = _ALLREDUCES_PER_BLOCK * deployment.allreduce_seconds(hidden_bytes)
+        transfer_s = self._halves * deployment.allreduce_seconds(hidden_bytes)
         if deployment.data_parallel > 1:
             sent_bytes = np.maximum(passes.tokens / deployment.data_parallel, 1.0) * token_bytes
             exchange_s = {
@@ -129,12 +141,18 @@ class ServingWork(Cells):
                 for active in set(self._active_experts)
             }
             transfer_s = np.concatenate([exchange_s[self._active_experts[at]] for at in self._block], axis=2)
+        # Each request in a pass reads its state and writes it back.
+        state_bytes = 2 * np.maximum(passes.own_sampled_tokens, 1) * (self._state_bytes / parts)
         return Operations(
             cell=self._block_cell,
             runs_in_ttft=passes.in_ttft,
             runs_in_tpot=passes.in_tpot,
-            memory_s=hidden_bytes * (_HIDDEN_STATE_PASSES / (deployment.device.die.bandwidth_gb_s * 1e9)),
-            launches=float(_OTHER_LAUNCHES),
+            memory_s=hidden_bytes * (_HIDDEN_STATE_PASSES / (device.bandwidth_gb_s * 1e9)) * self._halves / 2,
+            kv_s=state_bytes / (device.bandwidth_gb_s * 1e9),
+            arithmetic_s=passes.own_tokens * (self._state_flops / parts / device.peak_ops_per_s("fp16")),
+            kernel=Kernel.SCAN,
+            scans=np.sign(self._state_flops),
+            launches=_OTHER_LAUNCHES * self._halves / 2,
             transfer_s=transfer_s,
         )
 

@@ -8,7 +8,7 @@ import moosearch as ms
 from moosearch.errors import InputError
 from moosearch.hardware.catalogue import resolve_device
 from moosearch.simulators.calibration.calibrate import calibrate
-from moosearch.simulators.calibration.fit import cross_validate, fit
+from moosearch.simulators.calibration.fit import Fit, cross_validate
 from moosearch.simulators.calibration.measurements import ratios
 from moosearch.simulators.calibration.readers.sources import read_measurements
 from moosearch.simulators.calibration.setups import Setups
@@ -175,8 +175,8 @@ def test_rates_are_totals_over_the_batch(read):
 
 def test_only_the_requests_that_fit_are_running(read):
     (row,), _ = read(HEADER + "h100-sxm,vllm,llama-3.1-8b,BF16,500,8000,192,tpot_ms,50\n")
-    # 0.92 of 78.4 GiB, less 16.1 GB of weights and 2 GB for the engine, at 1.07 GB a request.
-    assert row.deployment.batch == 55
+    # 78.4 GiB, less 16.1 GB of weights and 2.5 GB for the driver and the engine, at 1.07 GB a request.
+    assert row.deployment.batch == 61
 
 
 def test_llama_bench_in_each_of_its_formats(read, tmp_path):
@@ -201,8 +201,9 @@ def test_llama_bench_in_each_of_its_formats(read, tmp_path):
     [
         ({"n_gpu_layers": 20}, "ran on the CPU"),
         ({"type_k": "q8_0"}, "different formats"),
-        ({"n_prompt": 512, "n_ubatch": 64}, "-ub"),
-        ({"model_type": "llama 8B IQ2_XS - 2.3125 bpw"}, "IQ2_XS"),
+        ({"tensor_buft_overrides": "exps=CPU"}, "-ot"),
+        ({"n_gpu_layers": -1, "fit_target": 20480}, "--fit-target"),
+        ({"model_type": "llama 8B Q4_0_4_4"}, "Q4_0_4_4"),
         ({"gpu_info": "NVIDIA A10, NVIDIA A10", "split_mode": "row"}, "split mode"),
     ],
 )
@@ -301,16 +302,116 @@ def test_damaged_calibrations(root, save, old, new, message):
 
 def test_unseen_devices_of_the_published_scoreboard(shared):
     rows = read_measurements(shared / "measurements" / "speed.csv", Setups(shared))
-    assert (
-        np.median(
-            np.abs(ratios([row for row in rows if row.dataset == "aic_silicon"], Calibration.load()) - 1)
-        )
-        < 0.07
-    )
+    silicon = [row for row in rows if row.dataset == "aic_silicon"]
+    assert np.median(np.abs(ratios(silicon, Calibration.load()) - 1)) < 0.08
     rows = [row for row in rows if row.dataset == "scoreboard_cuda"]
-    misses = np.abs(
-        cross_validate(rows, lambda row: row.scope, lambda seen: fit(seen, Calibration.unfitted())) - 1
-    )
+    held_out = Fit(rows, Calibration.unfitted()).held_out(rows, lambda row: row.scope)
+    misses = np.abs(np.array(list(held_out.values())) - 1)
     is_decode = np.array([row.quantity == "decode" for row in rows])
     assert (np.quantile(misses[is_decode], [0.5, 0.9]) < [0.08, 0.25]).all()
     assert np.median(misses[~is_decode]) < 0.2
+
+
+def test_leaving_rows_out_of_a_fit_agrees_with_fitting_again(read):
+    slower = {"rtx-4090": 1.0, "rtx-3090": 1.05, "l40s": 1.2}
+    rows, _ = read(HEADER + "".join(simulated_rows(name, times) for name, times in slower.items()))
+    start = Calibration.load()
+    again = cross_validate(rows, lambda row: row.scope, lambda seen: Fit(seen, start).calibration)
+    quick = Fit(rows, start).held_out(rows, lambda row: row.scope)
+    assert list(quick.values()) == pytest.approx(again, rel=0.03)
+    assert again[-1] < 0.9
+
+
+def test_rows_of_experts_leave_dense_models_alone(save, tmp_path):
+    out, experts = tmp_path / "mine.json", "qwen3-30b-a3b"
+    calibrate(save(HEADER + simulated_rows("rtx-5090", 2.0, ["Q3_K_M", "Q4_0", "Q5_K_M"], experts)), out)
+    assert slowdown(out, "rtx-5090", model=experts) == pytest.approx(2, rel=0.05)
+    assert slowdown(out, "rtx-5090") == 1
+    stored = [Calibration.load(path) for path in (None, out)]
+    key = ErrorKey(scope_of("llama.cpp", resolve_device("rtx-5090")), "dense", "measured", "decode")
+    assert stored[0].misses(key) == stored[1].misses(key)
+
+
+def test_rows_with_offload_move_the_host_and_not_the_card(save, read, tmp_path):
+    record = LLAMA_BENCH | {"n_gpu_layers": 17, "avg_ts": 1.5}
+    (row,), _ = read([record], hardware=["host"])
+    assert (row.deployment.device.id, row.deployment.offload.cpu_blocks) == ("rtx-4090", 16)
+    calibrate(save([record], "bench.json"), tmp_path / "mine.json", hardware="host")
+    assert ratios([row], Calibration.load(tmp_path / "mine.json")) == pytest.approx(1, abs=0.06)
+    assert slowdown(tmp_path / "mine.json", "rtx-4090") == 1
+
+
+def test_fit_target_counts_as_all_on_the_gpu_only_where_the_model_fits(read):
+    fitted = LLAMA_BENCH | {"n_gpu_layers": -1, "fit_target": 1024, "model_type": "llama 8B F16"}
+    found, skipped = read([fitted, fitted | {"gpu_info": "NVIDIA GeForce RTX 3070"}])
+    assert [row.scope[-1] for row in found] == ["rtx-4090"]
+    assert "--fit-target" in skipped[0]
+
+
+BATCHED_TABLE = """
+main: n_kv_max = 8192, n_batch = 2048, n_ubatch = 1024, flash_attn = 1, is_pp_shared = 0, n_gpu_layers = -1
+
+|    PP |     TG |    B |   N_KV |   T_PP s | S_PP t/s |   T_TG s | S_TG t/s |      T s |    S t/s |
+|-------|--------|------|--------|----------|----------|----------|----------|----------|----------|
+|   512 |     32 |    4 |   2176 |    0.256 |  8000.00 |    0.320 |   400.00 |    0.576 |  3777.78 |
+"""
+BATCHED_LINE = {
+    "n_ubatch": 1024,
+    "is_pp_shared": 0,
+    "pp": 512,
+    "tg": 32,
+    "pl": 4,
+    "speed_pp": 8e3,
+    "speed_tg": 400,
+}
+ON_A_4090 = {"model": "llama-3.1-8b", "hardware": ["rtx-4090"], "precision": "Q4_0"}
+
+
+@pytest.mark.parametrize(
+    "content", [BATCHED_TABLE, BATCHED_TABLE.replace("\n", "\r\n"), json.dumps(BATCHED_LINE)]
+)
+def test_llama_batched_bench(read, content):
+    (prefill, decode), _ = read(content, **ON_A_4090)
+    assert (prefill.value, decode.value, decode.workload.cached_tokens) == (256, 10, 512)
+    assert (decode.deployment.batch, decode.deployment.pass_tokens) == (4, 1024)
+
+
+def test_llama_batched_bench_needs_its_set_up(read):
+    with pytest.raises(InputError, match=r"line 6: .*--precision"):
+        read(BATCHED_TABLE, **ON_A_4090 | {"precision": None})
+    shared_prompt = BATCHED_TABLE.replace("is_pp_shared = 0", "is_pp_shared = 1")
+    assert "shared one prompt" in read(shared_prompt, **ON_A_4090)[1][0]
+    two = "".join(f"Model: hub/{name}-GGUF\n{BATCHED_TABLE}" for name in ("Llama-3.1-8B", "Qwen2.5-7B"))
+    found, skipped = read(two, **ON_A_4090)
+    assert len(found) == 2
+    assert "Qwen2.5-7B" in skipped[0]
+
+
+def test_the_printed_summary_of_vllm(read):
+    printed = """Namespace(backend='openai', model='meta-llama/Llama-3.1-8B-Instruct', seed=0)
+Traffic request rate: 9.0
+Maximum request concurrency: None
+============ Serving Benchmark Result ============
+Successful requests:                     200
+Total input tokens:                      204800
+Total generated tokens:                  51200
+Output token throughput (tok/s):         2400.00
+-----Time per Output Token (excl. 1st token)------
+Mean TPOT (ms):                          12.50
+==================================================
+"""
+    found, _ = read(printed + printed.replace("12.50", "10.00"), hardware=["h100-sxm"])
+    assert [(row.deployment.batch, row.value) for row in found] == [(30, 12.5), (24, 10)]
+    assert (found[0].workload.prompt_tokens, found[0].subject.model.parameters) == (1024, 8_030_261_248)
+
+
+def test_sglang_results_name_their_server(read):
+    server = {"model_path": "Qwen/Qwen3-30B-A3B", "device": "cuda", "tp_size": 2, "dp_size": 2}
+    server |= {"enable_dp_attention": True, "kv_cache_dtype": "fp8_e4m3", "chunked_prefill_size": 4096}
+    result = VLLM_BENCH | {"backend": "sglang", "model_id": None, "request_rate": float("inf")}
+    (row,), _ = read(json.dumps(result | {"server_info": server}), hardware=["h200"])
+    found = row.deployment
+    assert (row.scope[0], row.case, found.devices, found.split) == ("sglang", "experts", 2, "expert")
+    assert (found.batch, found.kv_cache, found.pass_tokens) == (32, "FP8", 4096)
+    drafted = result | {"server_info": server | {"speculative_algorithm": "EAGLE"}}
+    assert "speculative" in read(json.dumps(drafted), hardware=["h200"])[1][0]

@@ -6,15 +6,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moosearch.design.deployment import SPLITS, Deployment, Workload
+from moosearch.design.deployment import SPLITS, Deployment, Offload, Workload
 from moosearch.design.engines import engines, load_engine
 from moosearch.design.presets import precision_formats
 from moosearch.hardware.catalogue import groups, resolve_device
 from moosearch.hardware.cluster.cluster_file import resolve_cluster
+from moosearch.hardware.device import Device
 from moosearch.models.load import load_language_model
 from moosearch.simulators.confidence import confidence
 from moosearch.simulators.serving.fitted import Calibration
+from moosearch.simulators.serving.matrices import busiest_share
 from moosearch.simulators.serving.memory import MEMORY_PARTS
+from moosearch.simulators.serving.offload import held_on_host
+from moosearch.simulators.serving.roofline import share_read
 from moosearch.simulators.serving.simulator import TOTALS, ServingSimulator
 
 LLAMA = "llama-3.1-8b"
@@ -22,7 +26,9 @@ LLAMA = "llama-3.1-8b"
 IDEAL = Calibration(
     {
         (): dict.fromkeys(("bandwidth_share", "kv_share", "arithmetic_share", "attention_share"), 1.0)
+        | dict.fromkeys(("narrow_cost", "state_cost", "stream_share", "communication_cost"), 1.0)
         | dict.fromkeys(("exposed_share", "launch_us", "step_us", "sequence_us", "prefill_block_us"), 0.0)
+        | dict.fromkeys(("scan_us", "handover_us"), 0.0)
     }
 )
 
@@ -246,13 +252,15 @@ def test_published_figures(design, workload, keys, total, published):
     ("engine", "device", "keys", "fmt", "part", "level"),
     [
         ("llama.cpp", "rtx-4090", {}, "Q4_K", "device", "measured"),
-        ("llama.cpp", "rtx-4090", {}, "Q3_K", "format", "inferred"),
+        ("llama.cpp", "rtx-4090", {}, "Q4_1", "format", "inferred"),
         ("llama.cpp", "a10", {}, "Q4_0", "device", "inferred"),
-        ("llama.cpp", "rtx-4090", {"batch": 2}, "Q4_0", "batch", "uncalibrated"),
-        ("llama.cpp", "host", {}, "Q4_0", "device", "uncalibrated"),
+        ("llama.cpp", "rtx-4090", {"batch": 32}, "Q4_0", "batch", "measured"),
+        ("llama.cpp", "rtx-4090", {"batch": 64}, "Q4_0", "batch", "inferred"),
+        ("llama.cpp", "rtx-4090", {"batch": 200}, "Q4_0", "batch", "uncalibrated"),
+        ("llama.cpp", "host", {}, "Q4_0", "device", "inferred"),
+        ("llama.cpp", "arc-b580", {}, "Q4_0", "device", "uncalibrated"),
         ("vllm", "h200", {"batch": 64, "devices": 8}, "FP8", "split", "measured"),
         ("vllm", "h200", {"devices": 4, "split": "tensor+pipeline"}, "FP8", "split", "measured"),
-        ("vllm", "h200", {"batch": 128}, "FP8", "batch", "inferred"),
         ("vllm", "h200", {"devices": 16}, "FP8", "split", "uncalibrated"),
         ("generic", "h200", {}, "FP16", "engine", "uncalibrated"),
     ],
@@ -269,3 +277,88 @@ def test_confidence(engine, device, keys, fmt, part, level):
     least, most = {"measured": (0.02, 0.15), "inferred": (0.05, 0.3), "uncalibrated": (0.3, 0.6)}[level]
     assert least < found.errors["tpot_ms"] < most
     assert part in found.describe()
+
+
+HOST = Device("host", "host", "CPU", "cpu", 64, 80, 50, 150)
+EXPERTS = "qwen3-30b-a3b"
+
+
+@pytest.mark.parametrize(
+    ("engine", "keys"),
+    [
+        ("vllm", {"devices": 4, "split": "pipeline"}),
+        ("vllm", {"devices": 16, "split": "expert"}),
+        ("llama.cpp", {"offload": Offload(HOST), "pass_tokens": 100}),
+    ],
+)
+def test_many_batches_at_once_are_each_batch_alone(engine, keys):
+    sim, batches = simulator(EXPERTS, engine, Calibration.load()), [1, 3, 17, 40, 256]
+    together = sim.costs_by_batch(Deployment(resolve_device("h200"), **keys), batches, Workload())
+    for at, batch in enumerate(batches):
+        alone, one = (
+            sim.costs(Deployment(resolve_device("h200"), batch=batch, **keys), Workload()),
+            together.at(at),
+        )
+        for ours, theirs in ((one.parts, alone.parts), (one.on_host, alone.on_host)):
+            assert ours.keys() == theirs.keys()
+            assert all(np.allclose(ours[total].flat(), theirs[total].flat()) for total in ours)
+
+
+def test_an_expert_split_copies_all_but_the_experts_and_no_cache():
+    one, tensor, expert = (
+        serve("deepseek-v3", "vllm", "BF16", "h200", batch=64, **keys)
+        for keys in ({}, {"devices": 8}, {"devices": 8, "split": "expert"})
+    )
+    routed_bytes = 2 * 58 * 256 * 3 * 2048 * 7168
+    assert expert["weights"] == routed_bytes + 8 * (one["weights"] - routed_bytes)
+    assert (tensor["kv_cache"], expert["kv_cache"]) == (8 * one["kv_cache"], one["kv_cache"])
+
+
+def test_the_busiest_device_against_drawn_routing():
+    counts = np.random.default_rng(0).multinomial(64, [1 / 8] * 8, size=2000)
+    found = busiest_share(np.array([64.0]), np.ones(1), devices=8)
+    assert found == pytest.approx(counts.max(axis=1).mean() / 64, rel=0.05)
+
+
+def test_uneven_routing_against_drawn_popularity():
+    random = np.random.default_rng(0)
+    popularity = random.gamma(1 / 0.8**2, size=(400, 256))
+    read = [np.count_nonzero(random.multinomial(256, row / row.sum())) / 256 for row in popularity]
+    assert share_read(1.0, 1.0, 0.8) == pytest.approx(np.mean(read), rel=0.01)
+
+
+def test_an_all_to_all_across_nodes_is_bound_by_the_network():
+    deployment = Deployment(resolve_device("h200"), 16, split="expert")
+    # Nearly every token visits the other node, so a node's port carries 8 ranks' bytes out, and back again.
+    port_s = 2 * 8 * 1e9 / deployment.fabric.link_between(0, 15).bytes_per_s
+    assert port_s < deployment.all_to_all_seconds(np.array([1e9]), 8)[0] < 1.1 * port_s
+
+
+def test_experts_on_the_host_are_read_at_its_bandwidth_and_streamed_for_a_prompt():
+    sim, gpu = simulator(EXPERTS, "llama.cpp", IDEAL), resolve_device("rtx-4090")
+    model, expert_bytes = sim.work.model, 2 * 768 * 2048
+    cell = [shape.role for shape in model.tensor_shapes].index("ffn_up_exps"), 1, 0
+    costs = sim.costs(Deployment(gpu, offload=Offload(HOST), pass_tokens=512), Workload(1024, 2))
+    added = {name: costs.on_host[name].tensors[cell] for name in ("tpot_ms", "ttft_ms", "host_bytes")}
+    assert added["tpot_ms"] == pytest.approx(8 * expert_bytes / 80e6, rel=0.01)
+    streamed_ms = added["ttft_ms"] - costs.parts["ttft_ms"].tensors[cell]
+    assert streamed_ms == pytest.approx(2 * 128 * expert_bytes / (gpu.pcie_gb_s * 1e6))
+    assert added["host_bytes"] == 128 * expert_bytes
+
+    tensors, blocks = held_on_host(model, Offload(HOST, cpu_blocks=1, cpu_expert_blocks=3))
+    names = [tensor.name for tensor, is_held in zip(model.tensors, tensors, strict=True) if is_held]
+    assert (blocks.sum(), len(names)) == (1, 7 + 2 * 3)
+    assert {"blk.0.attn_q", "blk.2.ffn_down_exps"} <= set(names)
+
+
+def test_confidence_depends_on_the_kind_of_model():
+    calibration, h100 = Calibration.load(), Deployment(resolve_device("h100-sxm"))
+    dense, experts = (
+        confidence(calibration, "vllm", load_language_model(name), h100, ["BF16"])
+        for name in (LLAMA, EXPERTS)
+    )
+    assert experts.errors["tpot_ms"] > dense.errors["tpot_ms"]
+    assert all(low <= 1 <= high and low < high for low, high in experts.ratios.values())
+    offloaded = Deployment(resolve_device("rtx-5090"), offload=Offload(HOST, cpu_expert_blocks=8))
+    found = confidence(calibration, "llama.cpp", load_language_model(EXPERTS), offloaded, ["Q4_K"])
+    assert found.parts["offload"] == "inferred"

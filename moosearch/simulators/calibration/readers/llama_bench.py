@@ -1,10 +1,9 @@
 """The results of llama.cpp's ``llama-bench``, saved with ``-o json``, ``-o jsonl`` or ``-o csv``."""
 
-import math
 import re
 from dataclasses import replace
 
-from moosearch.design.deployment import Deployment
+from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine, load_engine
 from moosearch.design.presets import preset_names
 from moosearch.errors import InputError
@@ -24,7 +23,7 @@ _TEXTS = (
     *("model_filename", "model_type", "cpu_info", "gpu_info", "type_k", "type_v", "split_mode"),
     *("no_kv_offload", "tensor_buft_overrides", "devices", "tensor_split"),
 )
-_NUMBERS = ("n_depth", "n_gpu_layers", "n_cpu_moe", "n_ubatch", "n_threads", "model_n_params")
+_NUMBERS = ("n_depth", "n_gpu_layers", "n_cpu_moe", "n_ubatch", "n_threads", "model_n_params", "fit_target")
 #: Some files store a tied embedding twice, so counts of parameters can differ by that much.
 _PARAMETER_TOLERANCE = 0.02
 _SIZE_LETTERS = {"Small": "_S", "Medium": "_M", "Large": "_L"}
@@ -50,9 +49,22 @@ def _read_row(row: Row, setups: Setups) -> Measurement:
     )
     if not prompt and not generated:
         raise InputError("n_prompt and n_gen are both 0.")
-    _refuse_other_setups(row, subject.model, prompt)
+    _refuse_other_setups(row)
     device, count = _devices(row, setups)
     deployment = Deployment(device, count, 1, kv_format(row.texts["type_k"], engine), "layer")
+    if "n_ubatch" in row.numbers:
+        deployment = replace(deployment, pass_tokens=whole(row.numbers["n_ubatch"], "n_ubatch", 1))
+    if not _is_on_cpu(row):
+        layers = row.numbers.get("n_gpu_layers", -1), row.numbers.get("n_cpu_moe", 0)
+        deployment = replace(deployment, offload=setups.placed(device.id, subject.model, *layers)[1])
+        # With --fit-target it offloads as it sees fit, and still reports every layer as on the GPU.
+        room = Workload(
+            prompt, generated + 1, cached_tokens=depth, reserve_gib=row.numbers.get("fit_target", 0) / 1024
+        )
+        if row.numbers.get("fit_target") and subject.spare_bytes(deployment, room) < 0:
+            raise UnusableRowError(
+                "--fit-target left part of the model on the CPU without saying which; give -ngl and -ncmoe"
+            )
     rate = row.numbers["avg_ts"]
     if prompt and generated:
         # Its rate counts both kinds of token, and every generated one is a step after the prompt's own.
@@ -76,22 +88,16 @@ def _is_on_cpu(row: Row) -> bool:
     )
 
 
-def _refuse_other_setups(row: Row, model: LanguageModel, prompt: int) -> None:
-    texts, numbers = row.texts, row.numbers
+def _refuse_other_setups(row: Row) -> None:
+    texts = row.texts
     if texts["type_k"] != texts["type_v"]:
         raise UnusableRowError("keys and values are cached in different formats")
-    usual = load_engine("llama.cpp").traits.pass_tokens
-    if min(numbers.get("n_ubatch", usual), prompt) != min(usual, prompt):
-        raise UnusableRowError(f"its passes are not of {usual} tokens (-ub)")
-    if _is_on_cpu(row):
-        return
-    if (
-        0 < numbers.get("n_gpu_layers", math.inf) <= len(model.blocks)
-        or numbers.get("n_cpu_moe")
-        or texts["no_kv_offload"].lower() in ("1", "true")
-        or texts["tensor_buft_overrides"] not in ("", "none")
-    ):
-        raise UnusableRowError("part of the model ran on the CPU")
+    is_moved = texts["no_kv_offload"].lower() in ("1", "true") or texts["tensor_buft_overrides"] not in (
+        "",
+        "none",
+    )
+    if is_moved and not _is_on_cpu(row):
+        raise UnusableRowError("part of the model ran on the CPU, by -nkvo or -ot")
 
 
 def _devices(row: Row, setups: Setups) -> tuple[Device, int]:
@@ -117,11 +123,11 @@ def _devices(row: Row, setups: Setups) -> tuple[Device, int]:
         count = len(shares)
     if count > 1 and row.texts["split_mode"] not in ("", "layer"):
         raise UnusableRowError(f"the split mode {quoted(row.texts['split_mode'])} is not simulated")
+    given = [device for device in given if device.vendor != "cpu"] or given
     if len(given) != 1 and len(set(names)) > 1:
         raise UnusableRowError("the machine has unlike GPUs, and --hardware does not say which ran it")
-    device = given[0] if len(given) == 1 else setups.device(names[0])
-    if device.vendor == "cpu" and names[0]:
-        raise UnusableRowError("it ran on a GPU, and --hardware names a CPU")
+    is_named = len(given) == 1 and (given[0].vendor != "cpu" or not names[0])
+    device = given[0] if is_named else setups.device(names[0])
     return device, setups.devices or max(count // device.dies, 1)
 
 

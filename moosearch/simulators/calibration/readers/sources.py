@@ -9,7 +9,7 @@ from moosearch.inputs.names import fold
 from moosearch.inputs.tables import MAX_TABLE_BYTES, Table, parse_table
 from moosearch.inputs.text import PathLike, read_text
 from moosearch.simulators.calibration.measurements import Measurement
-from moosearch.simulators.calibration.readers import llama_bench, speed_table, vllm_bench
+from moosearch.simulators.calibration.readers import batched_bench, llama_bench, speed_table, vllm_bench
 from moosearch.simulators.calibration.setups import Setups
 
 MAX_MEASUREMENT_ROWS = 5000
@@ -18,6 +18,7 @@ MAX_MEASUREMENT_ROWS = 5000
 _READERS: dict[tuple[str, ...], Callable[[Table, Setups], list[Measurement]]] = {
     speed_table.COLUMNS: speed_table.read_speed_table,
     llama_bench.COLUMNS: llama_bench.read_llama_bench,
+    batched_bench.COLUMNS: batched_bench.read_batched_bench,
     vllm_bench.COLUMNS: vllm_bench.read_vllm_bench,
 }
 _HEADER_CHARACTERS = 20_000
@@ -33,16 +34,19 @@ class _Results(Table):
 
 def read_measurements(path: PathLike, setups: Setups) -> list[Measurement]:
     text, source = read_text(path, MAX_TABLE_BYTES), str(path)
-    records = _json_table(text, source) if text.lstrip().startswith(("[", "{")) else None
+    if printed := batched_bench.printed_records(text) or vllm_bench.printed_records(text):
+        records: Table | None = _table_of(Table, source, printed)
+    else:
+        records = _json_table(text, source) if text.lstrip().startswith(("[", "{")) else None
     header = fold(",".join(records.columns) if records else text[:_HEADER_CHARACTERS])
     if "avglatency" in header or "elapsedtime" in header:
         raise InputError(
             f"{source}: vLLM's latency and throughput benchmarks do not save what they ran. "
             "Use `vllm bench serve --save-result`, or write a table of measurements."
         )
-    if "|" in text[:_HEADER_CHARACTERS] and "t/s" in header:
+    if not records and "|" in text[:_HEADER_CHARACTERS] and "t/s" in header:
         raise InputError(f"{source}: llama-bench's own table leaves out too much. Run it with -o json.")
-    columns = max(_READERS, key=lambda names: sum(fold(name) in header for name in names))
+    columns = max(_READERS, key=lambda names: sum(len(name) for name in names if fold(name) in header))
     table = records or parse_table(text, source, columns)
     if len(table) > MAX_MEASUREMENT_ROWS:
         raise _too_many(source)
@@ -54,17 +58,24 @@ def _json_table(text: str, source: str) -> Table:
     lines = [line for line in map(str.strip, text.splitlines()) if line]
     if len(lines) > 1 and all(line.startswith("{") and line.endswith("}") for line in lines):
         text = "[" + ",\n".join(lines) + "]"
-    data = parse_json(text, source).data
+    data = parse_json(text, source, allow_infinity=True).data
     records = data if isinstance(data, list) else [data]
     if not records or not all(isinstance(record, dict) for record in records):
         raise InputError(f"{source}: expected one or more results, each with keys and values.")
+    for record in records:
+        if isinstance(server := record.get(vllm_bench.SERVER_KEY), dict):
+            record |= {key: server[key] for key in vllm_bench.SERVER_ARGUMENTS if key in server}
+    return _table_of(_Results, source, dict(enumerate(records, start=1)))
+
+
+def _table_of(kind: type[Table], source: str, records: dict[int, dict[str, object]]) -> Table:
     if len(records) > MAX_MEASUREMENT_ROWS:
         raise _too_many(source)
-    columns = tuple(dict.fromkeys(key for record in records for key in record))
+    columns = tuple(dict.fromkeys(key for record in records.values() for key in record))
     if len(columns) > _HEADER_CHARACTERS // 20:
         raise InputError(f"{source}: {len(columns):,} different keys are not a benchmark's results.")
-    rows = [[_cell(record.get(key)) for key in columns] for record in records]
-    return _Results(source, columns, rows, list(range(1, len(rows) + 1)), ",")
+    rows = [[_cell(record.get(key)) for key in columns] for record in records.values()]
+    return kind(source, columns, rows, list(records), ",")
 
 
 def _cell(value: object) -> str:

@@ -1,5 +1,6 @@
 """Measurements as a table with one figure in each row."""
 
+import re
 from dataclasses import replace
 
 from moosearch.design.deployment import SPLITS, Deployment, Workload
@@ -14,10 +15,18 @@ COLUMNS = ("engine", "metric", "value")
 METRICS = ("decode_tps", "prefill_tps", "output_tps", "ttft_ms", "tpot_ms", "power_w")
 
 #: Engines and formats that published tables hold and that are not simulated. Any other is taken for a typo.
-_OTHER_ENGINES = ("mlc", "tinychat", "transformers", "sglang", "tgi", "mlx", "exllamav2", "lmdeploy")
-_OTHER_FORMATS = ("w4a8", "nvfp4")
-_TEXTS = ("engine", "metric", "device", "model", "config", "format", "dataset", "parallelism", "kv_format")
-_COUNTS = {"device_count": 1, "batch": 1, "prompt_tokens": 0, "output_tokens": 0}
+_OTHER_ENGINES = ("mlc", "tinychat", "transformers", "tgi", "mlx", "exllamav2", "lmdeploy")
+_OTHER_FORMATS = ("w4a8",)
+_TEXTS = (
+    *("engine", "metric", "device", "model", "config", "format", "dataset", "parallelism", "kv_format"),
+    *("host", "gpu_layers"),
+)
+#: The least value of each.
+_COUNTS = {"device_count": 1, "batch": 1, "prompt_tokens": 0, "output_tokens": 0} | {
+    "depth": 0,
+    "ubatch": 1,
+    "cpu_expert_layers": 0,
+}
 _BATCH_AT_FULL_LOAD = 2048
 
 
@@ -43,18 +52,31 @@ def _read_row(row: Row, usual: dict[str, int], setups: Setups) -> Measurement:
     precision = cells["format"] or setups.precision or ""
     if not precision and not model.lower().endswith(".gguf"):
         raise InputError('no format is named. Add a "format" column, or give --precision.')
+    subject = setups.subject(model, engine, precision)
+    layers = _gpu_layers(cells["gpu_layers"]), counts.get("cpu_expert_layers", 0)
+    device, offload = setups.placed(cells["device"], subject.model, *layers, cells["host"])
     deployment = Deployment(
-        setups.device(cells["device"]),
+        device,
         counts.get("device_count", setups.devices or 1),
         counts.get("batch", _BATCH_AT_FULL_LOAD),
         kv_format(cells["kv_format"], engine),
         _split(cells["parallelism"], engine),
+        pass_tokens=counts.get("ubatch"),
+        offload=offload,
     )
     if "batch" not in counts and metric != "output_tps":
         raise InputError("the batch is blank. Only output_tps can be measured at full load, without one.")
-    lengths = counts.get("prompt_tokens"), counts.get("output_tokens")
-    found = measurement_of(setups.subject(model, engine, precision), deployment, metric, value, *lengths)
+    lengths = counts.get("prompt_tokens"), counts.get("output_tokens"), counts.get("depth", 0)
+    found = measurement_of(subject, deployment, metric, value, *lengths)
     return replace(found, place=row.place, dataset=cells["dataset"])
+
+
+def _gpu_layers(cell: str) -> int:
+    if fold(cell) in ("", "all") or cell == "-1":
+        return -1
+    if not re.fullmatch(r"\d{1,9}(\.0*)?", cell):
+        raise InputError(f'gpu_layers must be a whole number or "all", not {quoted(cell)}.')
+    return int(float(cell))
 
 
 def _split(name: str, engine: Engine) -> str:

@@ -1,4 +1,4 @@
-"""The results of ``vllm bench serve --save-result``, as JSON or gathered into a CSV file."""
+"""The results of ``vllm bench serve`` and of SGLang's ``bench_serving``: saved, printed or in a CSV file."""
 
 import re
 from dataclasses import replace
@@ -13,14 +13,37 @@ from moosearch.simulators.calibration.setups import Row, Setups, UnusableRowErro
 
 COLUMNS = ("completed", "total_input_tokens", "total_output_tokens")
 
-#: The benchmark does not know the server's set-up, so these are there only if ``--metadata`` added them.
+#: vLLM's benchmark does not know the server's set-up, so these are there only if ``--metadata`` added them.
+#: SGLang's stores the server's own arguments, under `SERVER_KEY`.
 _DEVICE_KEYS = ("hardware", "device", "gpu")
-_DEVICE_COUNT_KEYS = ("tensor_parallel_size", "tp", "devices", "device_count")
+_DEVICE_COUNT_KEYS = ("tensor_parallel_size", "tp", "tp_size", "devices", "device_count")
 _PRECISION_KEYS = ("precision", "format", "quantization")
-_TEXTS = ("model_id", "backend", "request_rate", "kv_cache_dtype", *_DEVICE_KEYS, *_PRECISION_KEYS)
-_NUMBERS = ("max_concurrency", "mean_ttft_ms", "mean_tpot_ms", "output_throughput", *_DEVICE_COUNT_KEYS)
+_OF_SGLANG = ("model_path", "enable_dp_attention", "speculative_algorithm", "kv_cache_dtype", "quantization")
+_SIZES_OF_SGLANG = ("tp_size", "pp_size", "dp_size", "chunked_prefill_size")
+SERVER_KEY, SERVER_ARGUMENTS = "server_info", (*_OF_SGLANG, *_SIZES_OF_SGLANG)
+_TEXTS = ("model_id", "backend", "request_rate", *_OF_SGLANG, *_DEVICE_KEYS, *_PRECISION_KEYS)
+_NUMBERS = (
+    *("max_concurrency", "mean_ttft_ms", "mean_tpot_ms", "output_throughput"),
+    *(*_DEVICE_COUNT_KEYS, *_SIZES_OF_SGLANG),
+)
+#: The lines of the printed summary, as the keys of a saved result.
+_PRINTED_KEYS = {
+    "backend": "backend",
+    "traffic request rate": "request_rate",
+    "request rate configured (rps)": "request_rate",
+    "maximum request concurrency": "max_concurrency",
+    "max request concurrency": "max_concurrency",
+    "successful requests": "completed",
+    "total input tokens": "total_input_tokens",
+    "total generated tokens": "total_output_tokens",
+    "output token throughput (tok/s)": "output_throughput",
+    "mean ttft (ms)": "mean_ttft_ms",
+    "mean tpot (ms)": "mean_tpot_ms",
+}
 #: How checkpoints and flags name each format.
 _FORMAT_WORDS = {
+    "NVFP4": r"nvfp4|modelopt_fp4|-fp4",
+    "MXFP4": r"mxfp4|gpt-oss",
     "W8A16": r"w8a16|gptq.?int8",
     "W4A16": r"w4a16|awq|gptq|int4",
     "W8A8": r"w8a8(?!.?fp8)|int8",
@@ -28,15 +51,36 @@ _FORMAT_WORDS = {
 }
 
 
+def printed_records(text: str) -> dict[int, dict[str, object]]:
+    """Each summary in ``text`` by its first line, with what was printed of its run before it."""
+    records: dict[int, dict[str, object]] = {}
+    before: dict[str, object] = {}
+    current = before
+    for number, line in enumerate(text.splitlines(), start=1):
+        label, _, value = (part.strip() for part in line.partition(":"))
+        if "Serving Benchmark Result" in line:
+            current = records[number] = dict(before)
+        elif set(label) == {"="}:
+            current = before
+        elif "Namespace(" in line and (found := re.search(r"[ (]model='([^']*)'", line)):
+            before["model_id"] = found[1]
+        elif label.lower() in _PRINTED_KEYS:
+            current[_PRINTED_KEYS[label.lower()]] = None if value in ("None", "not set") else value
+    return records
+
+
 def read_vllm_bench(table: Table, setups: Setups) -> list[Measurement]:
     return setups.read_each(
-        rows_of(table, _TEXTS, _NUMBERS, required=COLUMNS), lambda row: _read_row(row, setups)
+        rows_of(table, _TEXTS, _NUMBERS, required=COLUMNS, signed=["chunked_prefill_size"]),
+        lambda row: _read_row(row, setups),
     )
 
 
 def _read_row(row: Row, setups: Setups) -> list[Measurement]:
     texts, numbers = row.texts, row.numbers
-    engine = load_engine("tensorrt-llm" if texts["backend"] == "tensorrt-llm" else "vllm")
+    engine = load_engine(_engine_name(row))
+    if texts["speculative_algorithm"]:
+        raise UnusableRowError("speculative decoding is not simulated")
     if not numbers["completed"]:
         raise UnusableRowError("no request was completed")
     prompt, output = (
@@ -44,14 +88,23 @@ def _read_row(row: Row, setups: Setups) -> list[Measurement]:
         for name in COLUMNS[1:]
     )
     stated = next(filter(None, map(texts.get, _PRECISION_KEYS)), "")
-    precision = setups.precision or _format_in(stated) or stated or _format_in(texts["model_id"]) or "BF16"
-    subject = setups.subject(setups.model_name or texts["model_id"], engine, precision)
+    checkpoint = texts["model_id"] or texts["model_path"]
+    precision = (
+        setups.precision or _format_in(stated) or stated or _format_in(checkpoint or setups.model_name or "")
+    )
+    subject = setups.subject(setups.model_name or checkpoint, engine, precision or "BF16")
     count = next(filter(None, map(numbers.get, _DEVICE_COUNT_KEYS)), setups.devices or 1)
+    stages, has_own_requests = numbers.get("pp_size", 1), texts["enable_dp_attention"].lower() == "true"
+    if numbers.get("dp_size", 1) != (count if has_own_requests else 1) or min(count, stages) > 1:
+        raise UnusableRowError("its server had replicas, or two kinds of split at once")
+    most_tokens = numbers.get("chunked_prefill_size", 0)
     deployment = Deployment(
         setups.device(next(filter(None, map(texts.get, _DEVICE_KEYS)), "")),
-        whole(count, "the number of devices", 1),
+        whole(count * stages, "the number of devices", 1),
         _batch(row),
         kv_format(texts["kv_cache_dtype"], engine),
+        "expert" if has_own_requests else "pipeline" if stages > 1 else "tensor",
+        pass_tokens=whole(most_tokens, "chunked_prefill_size", 1) if most_tokens > 0 else None,
     )
     figures = {"tpot_ms": numbers.get("mean_tpot_ms") if output > 1 else None}
     if numbers.get("max_concurrency") == 1:
@@ -66,6 +119,14 @@ def _read_row(row: Row, setups: Setups) -> list[Measurement]:
         for metric, value in figures.items()
         if value
     ]
+
+
+def _engine_name(row: Row) -> str:
+    """A back end such as ``openai`` names only the protocol, and is taken for vLLM."""
+    backend = row.texts["backend"].lower()
+    if backend.startswith("sglang") or row.texts["model_path"]:
+        return "sglang"
+    return "tensorrt-llm" if backend in ("tensorrt-llm", "trt") else "vllm"
 
 
 def _batch(row: Row) -> int:
