@@ -8,7 +8,7 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.hardware.cluster.cluster import DEVICES_PER_SERVER, MAX_CLUSTER_DEVICES, Cluster
-from moosearch.hardware.cluster.collectives import allreduce_curve, allreduce_seconds
+from moosearch.hardware.cluster.collectives import allreduce_curve
 from moosearch.hardware.cluster.links import Link
 from moosearch.hardware.device import Device
 
@@ -76,7 +76,8 @@ class Deployment:
     def fabric(self) -> Cluster:
         """The links between the ranks."""
         cluster = self.cluster or Cluster(nodes=math.ceil(self.devices / DEVICES_PER_SERVER))
-        return cluster.built_of(self.device, self.devices)
+        # Without the device's own figures, all that are linked alike share their collectives' schedules.
+        return replace(cluster.built_of(self.device, self.devices), device=None)
 
     @property
     def tensor_parallel(self) -> int:
@@ -167,5 +168,6 @@ class Deployment:
     def _is_joined(self) -> bool:
         if self.ranks == 1 or self.devices > MAX_CLUSTER_DEVICES:
             return self.ranks == 1
-        linked = all(link.bytes_per_s for link in self._stage_links)
-        return linked and math.isfinite(allreduce_seconds(self.fabric, self._stage_ranks, 1.0))
+        pairs = {(0, 1), (0, self.ranks - 1)}
+        links = [*self._stage_links, *(self.fabric.link_between(*pair) for pair in pairs)]
+        return all(link.bytes_per_s for link in links)

@@ -18,7 +18,7 @@ from .settings import ServingSettings, is_auto
 
 #: The most combinations of model, engine, hardware, devices, KV format and split in one search.
 MAX_DEPLOYMENTS = 20_000
-_MOST_DOUBLINGS = 3
+_MOST_DOUBLINGS = 2
 #: Two bytes, and a quarter more for the cache.
 _ROOM_PER_PARAMETER = 2.5
 

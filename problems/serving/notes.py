@@ -46,6 +46,8 @@ def range_text(values: Iterable[Any], noun: str) -> str:
         distinct.sort()
         if 2 < len(distinct) == distinct[-1] - distinct[0] + 1:
             return f"{noun} {distinct[0]} to {distinct[-1]:,}"
+        if len(distinct) > 2 * _MOST_NAMED:
+            return f"{len(distinct)} values of {noun} from {distinct[0]} to {distinct[-1]:,}"
     elif len(distinct) > _MOST_NAMED:
         return f"{len(distinct)} {noun}"
     *others, last = map(str, distinct)

@@ -35,8 +35,9 @@ from .metrics import Finish, drivers_of, hourly_usd, serving_metrics
 from .notes import range_text, score_notes, serving_notes
 from .settings import AUTO, ServingSettings, is_auto
 
-#: The batches at which plain formats stand beside the front, where any batch is searched.
+#: The batches at which plain formats stand beside the front, where any is searched; fewer, on many deployments.
 _BASELINE_BATCHES = (1, 4, 16, 64, 256)
+_MANY_DEPLOYMENTS = 100
 #: What opens up each key whose default narrows the search.
 _WIDEST = {"devices": AUTO, "kv_cache": AUTO, "split": AUTO, "engine": AUTO, "hardware": "all"}
 
@@ -132,7 +133,9 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
 
     def baselines(self) -> Iterator[tuple[str, Genes]]:
         additive = self.additive
-        shown = np.isin(additive.loads, _BASELINE_BATCHES) | (not is_auto(self.settings.batch))
+        shown = np.isin(
+            additive.loads, _BASELINE_BATCHES[:: 1 + len(self.deployments) // _MANY_DEPLOYMENTS]
+        ) | (not is_auto(self.settings.batch))
 
         def everywhere(which: int, options: Genes, levels: Genes) -> Genes:
             loads = np.flatnonzero(shown[: additive.load_counts[which]])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import Floats, Indices
@@ -122,14 +123,17 @@ def _simulate(
         simulator.costs_by_batch(replace(own, offload=offload), batches.tolist(), workload)
         for own in draft.deployments
     ]
-    uses = cell_uses(choices)
+    uses = csr_array(cell_uses(choices))
 
     def by_kind(cells: Sequence[Parts]) -> Floats:
-        rows = [
-            np.concatenate([own.tensors.reshape(len(batches), -1, len(choices.levels)), own.blocks], axis=1)
-            for own in cells
-        ]
-        table = uses @ np.array(rows)
+        levels = len(choices.levels)
+        tensors = np.array([own.tensors for own in cells]).reshape(len(cells), len(batches), -1, levels)
+        by_cell = np.concatenate([tensors, np.array([own.blocks for own in cells])], axis=2).transpose(
+            2, 0, 1, 3
+        )
+        table = (
+            (uses @ by_cell.reshape(len(by_cell), -1)).reshape(-1, *by_cell.shape[1:]).transpose(1, 2, 0, 3)
+        )
         if weights is not None:
             table = np.einsum("kb,dbcl->dkcl", weights, table)
         return np.asarray(table.reshape(-1, *choices.stored_bytes.shape))

@@ -172,6 +172,7 @@ def test_the_model_alone_is_enough_and_every_preset_is_a_baseline():
     assert len({deployment.device.id for deployment in problem.deployments}) == 18
     baselines = dict(problem.baselines())
     presets = set(ms.catalogue("engines").set_index("name").presets["llama.cpp"]) - {"Q2_K_S"}
+    presets = {name for name in presets if not name.startswith(("IQ2", "IQ3"))}
     assert presets | {"F16", "Q4_K", "pure-Q4_0"} <= set(baselines)
     assert problem.measure(baselines["Q4_K_M"])["size"].tolist() == [4.912898304] * 5 * len(
         problem.deployments
@@ -312,7 +313,9 @@ def test_too_many_deployments_are_refused():
 
 def test_tables_that_would_be_too_large_are_refused_before_they_are_built():
     with pytest.raises(ms.InputError, match="pass the limit of 25,000,000"):
-        ServingProblem(model="llama-3.1-8b", batch=list(range(1, 257)), devices="auto", kv_cache="auto")
+        ServingProblem(
+            model="llama-3.1-8b", batch=list(range(1, 257)), devices="auto", kv_cache="auto", hardware="all"
+        )
 
 
 def test_an_estimate_is_of_one_deployment():

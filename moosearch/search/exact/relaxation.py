@@ -11,8 +11,9 @@ import numpy as np
 
 from moosearch.arrays import Floats, Genes
 from moosearch.search.exact.additive import Additive, Within
+from moosearch.search.exact.allowances import Allowances
 from moosearch.search.exact.fixed_plan import best_points
-from moosearch.search.exact.knapsack import Allowances, Knapsack, Region
+from moosearch.search.exact.knapsack import Knapsack, Region
 from moosearch.search.exact.programs import Duals, Program
 from moosearch.search.need import Need
 from moosearch.search.problem import VIOLATION, Bound
@@ -36,7 +37,7 @@ class _Step(IntEnum):
 
 # Effort is limited by counts, not by the clock, so that the same need always gets the same answer. Points and
 # wider regions each have these many uses.
-_MOST_USES = {_Step.LINEAR: 40, _Step.SMALL_CORE: 4, _Step.LARGE_CORE: 2}
+_MOST_USES = {_Step.LINEAR: 40, _Step.SMALL_CORE: 16, _Step.LARGE_CORE: 3}
 _MOST_SPLITS = 1500
 _CORE_ALTERNATIVES = {_Step.SMALL_CORE: 24, _Step.LARGE_CORE: 300}
 _CORE_NODES = 50
@@ -146,12 +147,14 @@ class _BranchAndBound:
             self.plans.append(self.best)
 
     def _nodes(self, regions: list[Region], inherited: float = -np.inf) -> Iterator[_Node]:
+        allowances, total = self.allowances, self.total
         bounds = [
-            max(
-                inherited, min(self.signs[own.deployment] * np.array(self.allowances.extent(self.total, own)))
-            )
+            allowances.least_allowed(total, own)
+            if self.signs[own.deployment] > 0
+            else -allowances.extent(total, own)[1]
             for own in regions
         ]
+        bounds = np.maximum(bounds, inherited).tolist()
         for region, bound, rank in zip(regions, bounds, self._ranks(regions, bounds).tolist(), strict=True):
             yield _Node(rank, region.size, region, bound, inherited)
 

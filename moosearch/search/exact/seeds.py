@@ -6,7 +6,8 @@ import numpy as np
 
 from moosearch.arrays import Floats, Genes
 from moosearch.search.exact.additive import Additive
-from moosearch.search.exact.knapsack import Allowances, Knapsack, Region
+from moosearch.search.exact.allowances import Allowances
+from moosearch.search.exact.knapsack import Knapsack, Region
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.arrays import Floats, Genes, Indices, NamedArrays, Values
+from moosearch.arrays import Floats, Genes, Indices, Mask, NamedArrays, Values
 
 _VECTORS = ("options", "levels", "group", "kind")
 # Large populations are measured in slices that stay in the processor's cache.
@@ -70,6 +70,14 @@ class Tables:
         """The lengths of the layer, option and level axes."""
         option_count, level_count = next(iter((self.by_kind | self.by_layer).values())).shape[-2:]
         return len(self.options), option_count, level_count
+
+    @cached_property
+    def existing(self) -> Mask:
+        """[layer, option, level]: which entries are real choices."""
+        _, option_count, level_count = self.shape
+        levels = np.append(self.levels, 1)[self.group]
+        has_option = np.arange(option_count) < self.options[:, None]
+        return np.asarray(has_option[:, :, None] & (np.arange(level_count) < levels[:, None])[:, None, :])
 
     def to_arrays(self, prefix: str = "") -> NamedArrays:
         """The tables as flat named arrays, for `Inputs`."""
