@@ -10,8 +10,9 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 .PHONY: demo test test-real lint
 
 demo: $(VENV)/core.installed
-	"$(BIN)/moosearch" run experiments/llama-3.1-8b.yaml --out "$(DEMO_OUT)" --overwrite
-	"$(BIN)/moosearch" pick "$(DEMO_OUT)" --minimize cost --where "accuracy >= 97" --where "latency <= 3s"
+	"$(BIN)/moosearch" pick experiments/llama-3.1-8b.yaml --minimize cost --where "accuracy >= 97" --where "latency <= 3s" \
+		--out "$(DEMO_OUT)" --overwrite
+	"$(BIN)/moosearch" resume "$(DEMO_OUT)" --budget 20s
 	"$(BIN)/moosearch" plot "$(DEMO_OUT)" --x size --y accuracy --out "$(DEMO_OUT)/size-accuracy.png"
 	"$(BIN)/moosearch" plot "$(DEMO_OUT)" --x cost --y latency --out "$(DEMO_OUT)/cost-latency.png"
 	"$(BIN)/moosearch" plot "$(DEMO_OUT)" --kind progress

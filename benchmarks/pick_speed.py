@@ -1,7 +1,7 @@
 """The processor time and memory of `moosearch pick` from a cold start, beside NVIDIA's aiconfigurator.
 
-``pip install aiconfigurator`` in an environment of its own, and put its command on PATH. ``--quick`` runs only
-our first question.
+``pip install aiconfigurator`` in an environment of its own, and put its command on PATH. ``--quick`` runs
+only our first question.
 """
 
 import os
@@ -15,17 +15,17 @@ from common import ONE_CORE, print_table
 
 NEED = '--minimize cost --where "accuracy >= 97" --where "ttft_ms <= 2000" --where "tpot_ms <= 30"'
 OURS = {
-    "Qwen3 32B on 1 to 8 H100s": "--model qwen3-32b --engine tensorrt-llm --hardware h100-sxm "
+    "Qwen2.5 32B on 1 to 8 H100s": "--model qwen2.5-32b --engine tensorrt-llm --hardware h100-sxm "
     "--set devices=auto --set prompt_tokens=4000 --set output_tokens=1000",
     "DeepSeek-V3, all hardware, three engines": "--model deepseek-v3 --hardware all "
     "--set engine=[llama.cpp,vllm,tensorrt-llm] --set devices=[1,2,4,8,16]",
 }
-# Its defaults are the same lengths and limits.
+# Its defaults are the same lengths and limits, and this is its model of that size.
 THEIRS = "aiconfigurator cli default --model-path Qwen/Qwen3-32B --total-gpus 8 --system h100_sxm"
 
 
 def spent(command):
-    """Processor seconds and peak megabytes, the less of two runs' seconds, so that caches are warm for both."""
+    """Processor seconds and peak megabytes of the faster of two runs, so that files are cached."""
     results = []
     for _ in range(2):
         with tempfile.TemporaryDirectory() as folder:

@@ -5,7 +5,7 @@ model: llama-3.1-8b
 engine: llama.cpp
 hardware: targets
 devices: [1, 2]
-batch: [1, 4, 16, 64]
+batch: auto
 prompt_tokens: 512
 output_tokens: 256
 pricing: own

@@ -5,7 +5,6 @@ model: llama-3.1-8b
 engine: vllm
 hardware: [NVIDIA Datacenter, mi300x]
 devices: [1, 2, 4, 8]
-batch: [8, 16, 32, 64, 128, 256]
 prompt_tokens: 1024
 output_tokens: 256
 kv_cache: [F16, FP8]

@@ -35,7 +35,7 @@ from .metrics import Finish, drivers_of, hourly_usd, serving_metrics
 from .notes import range_text, score_notes, serving_notes
 from .settings import AUTO, ServingSettings, is_auto
 
-#: The batches at which plain formats stand beside the front, where any is searched; fewer, on many deployments.
+#: The batches at which plain formats stand beside the front, where any is searched. Large runs have fewer.
 _BASELINE_BATCHES = (1, 4, 16, 64, 256)
 _MANY_DEPLOYMENTS = 100
 #: What opens up each key whose default narrows the search.
