@@ -35,7 +35,7 @@ def test_the_plain_design_and_the_bound_hold_against_every_batch(run):
 
 def test_no_neighbouring_batch_has_a_better_plan(run):
     design = run.pick(**NEED)
-    for batch in (design.batch - 3, design.batch + 1):
+    for batch in (design.batch - 3, design.batch - 1):
         fixed = run.pick(minimize="cost", where=[*NEED["where"], f"batch == {batch}"])
         assert fixed.batch == batch
         assert fixed.cost >= design.cost * (1 - design.gap) - 1e-9
