@@ -59,6 +59,10 @@ def write_small_network():
 
 def check_yaml(text):
     Path("example.yaml").write_text(text)
+    if named := re.match(r"# (\S+\.yaml)\n", text):
+        # The page goes on to run it.
+        Path(named[1]).write_text(text)
+        return
     keys = yaml.safe_load(text)
     if "vendor" in keys:
         assert resolve_hardware(["example.yaml"])
