@@ -5,9 +5,10 @@ BIN := $(abspath $(VENV))/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := "$(BIN)/python" -m pip install --quiet
 DEMO_OUT ?= runs/demo
 LLAMA := $(abspath .tools/llama.cpp)
+ENGINES ?= .venv-engines
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
-.PHONY: demo test test-real lint
+.PHONY: demo test test-real test-engines lint
 
 demo: $(VENV)/core.installed
 	"$(BIN)/moosearch" pick experiments/llama-3.1-8b.yaml --minimize cost --where "accuracy >= 97" --where "latency <= 3s" \
@@ -24,6 +25,9 @@ test: $(VENV)/dev.installed
 
 test-real: $(VENV)/real.installed $(if $(shell command -v llama-quantize),,$(LLAMA)/bin/llama-quantize)
 	PATH="$$PATH:$(LLAMA)/bin" "$(BIN)/python" -m pytest -q -n 2 --dist loadfile -m real
+
+test-engines: $(ENGINES)/installed
+	"$(ENGINES)/bin/python" -m pytest -q tests/engines
 
 lint: $(VENV)/dev.installed
 	"$(BIN)/ruff" check .
@@ -45,6 +49,14 @@ $(VENV)/dev.installed: $(VENV)/core.installed
 # The tested release of PyTorch. To save the CUDA download, install its CPU build in .venv first.
 $(VENV)/real.installed: $(VENV)/dev.installed
 	$(INSTALL) --no-compile --editable ".[profile]" torch==2.13.0 compressed-tensors
+	touch $@
+
+# These need other releases of transformers, and Linux. Their own requirements would bring gigabytes of CUDA.
+$(ENGINES)/installed: setup.cfg tests/engines/requirements.txt
+	$(PYTHON) -m venv "$(ENGINES)"
+	"$(ENGINES)/bin/python" -m pip install --quiet --no-compile --editable . --requirement tests/engines/requirements.txt
+	"$(ENGINES)/bin/python" -m pip install --quiet --no-compile --no-deps llmcompressor==0.15.0 vllm==0.35.0 \
+		sglang==1.0.1 xgrammar==0.2.9 apache-tvm-ffi==0.1.11
 	touch $@
 
 $(LLAMA)/bin/llama-quantize:

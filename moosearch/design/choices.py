@@ -228,7 +228,7 @@ def searched_choices(
 
     def options(index: int) -> tuple[Format, ...]:
         tensor = model.tensors[index]
-        own = kept if offered and tensor.shape.role in engine.kept_roles else offered
+        own = kept if offered and engine.keeps(model, tensor.shape) else offered
         worthwhile = own if precisions else worthwhile_formats(model, engine, tensor, own)
         return in_order(frozenset([*worthwhile, *as_stored[index : index + 1]]), tensor.shape)
 

@@ -114,6 +114,8 @@ class Engine:
     stores_buffers: bool = False
     #: The roles that recipes leave at 16 bits. Only a plan can quantise them.
     kept_roles: Sequence[str] = ()
+    #: By architecture, the roles that it cannot find in a recipe, and so loads only at 16 bits.
+    unmatched_roles: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: The roles that become one matrix within a block, and so share a format.
     fused: Sequence[Sequence[str]] = ()
     #: Whether each device's part of a row must hold whole quantisation groups.
@@ -183,6 +185,13 @@ class Engine:
         steps = () if die.architecture in traits.small_pass_architectures else traits.pass_tokens_from_gib
         reached = [tokens for least_gib, tokens in steps if die.visible_bytes >= least_gib * GIB]
         return deployment.pass_tokens or max(reached, default=traits.pass_tokens)
+
+    def keeps(self, model: LanguageModel, shape: TensorShape) -> bool:
+        """Whether a recipe leaves such a tensor at 16 bits."""
+        return shape.role in self.kept_roles or self.cannot_match(model, shape)
+
+    def cannot_match(self, model: LanguageModel, shape: TensorShape) -> bool:
+        return shape.role in self.unmatched_roles.get(model.architecture, ())
 
     def units(self, model: LanguageModel) -> list[list[Tensor]]:
         """The tensors of ``model``, in groups that must share a format."""
@@ -344,6 +353,10 @@ class Engine:
     def pruning_refusal(self, model: LanguageModel, block: int, level: str) -> str | None:
         if level not in self.pruning:
             return f"{self.name} cannot load the pruning level {level}; it has: {', '.join(self.pruning)}."
+        if level == DROP and self.container and sum(shape.looked_up for shape in model.tensor_shapes) > 1:
+            return (
+                f"{self.name} cannot drop a block of this model, since one table holds a part of every block."
+            )
         if level != DROP or not self.drop_renumbers_blocks:
             return None
         if len(model.blocks) in self.variant_block_counts.get(model.architecture, ()):

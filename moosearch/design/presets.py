@@ -83,7 +83,7 @@ def precision_formats(
         if means_release(model, engine, fmt):
             return published_formats(model, engine)
         kept = fmt if fmt.is_lossless else engine.format(engine.uncompressed)
-        return [kept if t.shape.role in engine.kept_roles else fmt.stored_as(t.shape) for t in model.tensors]
+        return [kept if engine.keeps(model, t.shape) else fmt.stored_as(t.shape) for t in model.tensors]
     if name not in preset_names(engine, imatrix=imatrix):
         raise _lacks_imatrix(name)
     family = _family(engine)

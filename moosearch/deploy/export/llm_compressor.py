@@ -84,6 +84,8 @@ def _refuse_what_cannot_load(spec: Specification) -> None:
             'that it writes. Serve it as it is, with "precision: published".'
         )
     for tensor, fmt in rounded:
+        if spec.engine.cannot_match(spec.model, tensor.shape):
+            raise InputError(f"{spec.engine.name} loads this family's {tensor.shape.role} only at 16 bits.")
         if fmt.published_only:
             raise InputError(f"{fmt.name} is known only from checkpoints that come in it, and has no recipe.")
         if refusal := spec.engine.tensor_refusal(tensor.shape, fmt):

@@ -13,6 +13,8 @@ from moosearch.runs.specification import Specification
 # The checkpoint, transformers and each engine put the text model under these names in their own order, and
 # vLLM does not rename inside every pattern. A vision tower or a speculative head is under none of them.
 _WRAPPERS = ("model", "language_model")
+# vLLM looks these parts of a block up under another name.
+_ALSO_CALLED = {"mamba": "mixer", "conv": "short_conv"}
 _MODIFIERS = {"rtn": "QuantizationModifier", "gptq": "GPTQModifier", "awq": "QuantizationModifier"}
 
 
@@ -33,8 +35,9 @@ def recipe(spec: Specification) -> dict[str, Any]:
             fmt.name: {"targets": _targets(plan, tensors), **_scheme(fmt)} for fmt, tensors in groups.items()
         },
     }
-    # AWQ only rescales channels, and leaves the rounding to the modifier after it.
-    first: dict[str, Any] = {"AWQModifier": {"duo_scaling": "both"}} if spec.quantizer == "awq" else {}
+    # AWQ only rescales channels, and leaves the rounding to the modifier after it. Its scaling by the weights
+    # too fails on a layer whose neighbours stay at 16 bits.
+    first: dict[str, Any] = {"AWQModifier": {"duo_scaling": False}} if spec.quantizer == "awq" else {}
     return {"quant_stage": {"quant_modifiers": first | {_MODIFIERS[spec.quantizer]: modifier}}}
 
 
@@ -69,12 +72,13 @@ def _scales_in(dtype: str) -> dict[str, Any]:
 def _targets(plan: Plan, tensors: Iterable[Tensor]) -> list[str]:
     """Anchored patterns, one for each module of a block, that list the blocks by their new numbers."""
     ends, blocks = [], defaultdict(list)
+    has_gates = any(shape.experts > 1 and shape.purpose.is_gate for shape in plan.model.tensor_shapes)
     for tensor in tensors:
         if tensor.block is None:
             ends.append(f"re:^{_under_any_wrapper(tensor.module)}$")
             continue
         before, _, after = tensor.module.partition(f".{tensor.block}.")
-        blocks[before, _module_pattern(tensor, after)].append(str(plan.new_numbers[tensor.block]))
+        blocks[before, _module_pattern(tensor, after, has_gates)].append(str(plan.new_numbers[tensor.block]))
     return ends + [
         rf"re:^{_under_any_wrapper(before)}\.({'|'.join(numbers)})\.{after}$"
         for (before, after), numbers in blocks.items()
@@ -90,11 +94,18 @@ def _under_any_wrapper(path: str) -> str:
     return rf"(({'|'.join(dict.fromkeys((*_WRAPPERS, *wrappers)))})\.)*{name}"
 
 
-def _module_pattern(tensor: Tensor, path: str) -> str:
+def _module_pattern(tensor: Tensor, path: str, has_gates: bool) -> str:
     if tensor.shape.experts == 1:
-        return re.escape(path)
+        part, dot, rest = path.partition(".")
+        return (
+            f"({part}|{_ALSO_CALLED[part]}){re.escape(dot + rest)}"
+            if part in _ALSO_CALLED
+            else re.escape(path)
+        )
     # llm-compressor and vLLM may give an expert's layers the usual names, whatever the checkpoint has.
     layer = "down" if tensor.shape.is_split_by_input else "gate" if tensor.shape.purpose.is_gate else "up"
     stored = path.rpartition(".*.")[2] if ".*." in path else f"{layer}_proj"
-    names = "|".join(dict.fromkeys((f"{layer}_proj", re.escape(stored))))
+    # An engine looks up three matrices of each expert, and vLLM calls an absent one "None".
+    absent = ("gate_proj", "None") if layer == "up" and not has_gates else ()
+    names = "|".join(dict.fromkeys((f"{layer}_proj", re.escape(stored), *absent)))
     return rf"(\w+\.)?experts\.\d+\.({names})"

@@ -7,14 +7,25 @@ that installs.
 
 import argparse
 import importlib
+import json
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-_PER_BLOCK_KEYS = ("layer_types", "mlp_layer_types", "no_rope_layers", "layers_block_type")
+_PER_BLOCK_KEYS = (
+    "layer_types",
+    "mlp_layer_types",
+    "no_rope_layers",
+    "layers_block_type",
+    "hybrid_override_pattern",
+)
+_BLOCK_NUMBER_KEYS = ("moe_layers", "full_attn_idxs")
+_BLOCK_COUNT_KEYS = ("num_hidden_layers", "n_layer")
+_SPECULATIVE_KEYS = ("num_nextn_predict_layers", "num_mtp_layers", "mtp_num_hidden_layers")
 # An engine asks for these even when it is told to serve text alone.
 _PROCESSOR_FILES = (
     "preprocessor_config.json",
@@ -39,6 +50,13 @@ def drop_blocks(model: Any, blocks: Any, dropped: Collection[int]) -> None:
         is_dense = [not hasattr(blocks[index].mlp, "experts") for index in kept]
         config.decoder_sparse_step = 1
         config.mlp_only_layers = [place for place, dense in enumerate(is_dense) if dense]
+    for key in _BLOCK_NUMBER_KEYS:
+        if isinstance(numbers := vars(config).get(key), list):
+            setattr(config, key, [kept.index(number) for number in numbers if number in kept])
+    # A speculative head was trained on the whole model, and is stored as the block after its last.
+    for key in _SPECULATIVE_KEYS:
+        if getattr(config, key, 0):
+            setattr(config, key, 0)
     # Some configs count their blocks from a list, and cannot be told the number.
     if config.num_hidden_layers != len(kept):
         config.num_hidden_layers = len(kept)
@@ -51,6 +69,46 @@ def drop_blocks(model: Any, blocks: Any, dropped: Collection[int]) -> None:
                 part.layer_idx = place
 
 
+def shorten(model: Any, source: str, dropped: Collection[int]) -> dict[str, Any]:
+    """Drop blocks, and give the text model's part of the checkpoint's own config as it must then read."""
+    from transformers.utils import cached_file
+
+    stored = json.loads(Path(str(cached_file(source, "config.json"))).read_text("utf-8"))
+    text, blocks = stored.get("text_config", stored), blocks_of(model)
+    count, before = len(blocks), model.config.get_text_config().to_dict()
+    kept = [index for index in range(count) if index not in dropped]
+    drop_blocks(model, blocks, dropped)
+    after = model.config.get_text_config().to_dict()
+    changes = {key: value for key, value in after.items() if value != before.get(key)}
+    # The file's own spellings come first, since an engine may know no others.
+    for key, value in text.items():
+        if key in _PER_BLOCK_KEYS and value and len(value) == count:
+            left = [value[index] for index in kept]
+            changes[key] = "".join(left) if isinstance(value, str) else left
+        elif key in _BLOCK_COUNT_KEYS:
+            changes[key] = len(kept)
+        elif key == "per_layer_config" and value:
+            changes[key] = {str(kept.index(int(at))): own for at, own in value.items() if int(at) in kept}
+    text.update(changes)
+    require_described(model, stored)
+    return changes
+
+
+def require_described(model: Any, stored: dict[str, Any]) -> None:
+    """An engine builds the model from the config alone, so that must give the shapes that are left."""
+    import torch
+    from transformers import AutoConfig
+
+    with tempfile.TemporaryDirectory() as folder, torch.device("meta"):
+        Path(folder, "config.json").write_text(json.dumps(stored), "utf-8")
+        described = type(model)(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+    theirs, ours = (
+        {name: held.shape for name, held in one.state_dict().items()} for one in (described, model)
+    )
+    if theirs != ours:
+        sys.exit("No config of this family describes it with those blocks dropped. Search without pruning.")
+
+
 def blocks_of(model: Any) -> Any:
     """The text model's list of blocks, which families name as they please."""
     from torch.nn import ModuleList
@@ -61,7 +119,7 @@ def blocks_of(model: Any) -> Any:
 
 
 def load_model(source: str) -> Any:
-    """The whole model, with any vision tower, and with a Linear layer for each matrix of each expert."""
+    """The whole model, with any vision tower."""
     import transformers
 
     config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -71,10 +129,7 @@ def load_model(source: str) -> Any:
     loader: Any = transformers.AutoModelForCausalLM
     if has_tower and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         loader = transformers.AutoModelForImageTextToText
-    model = loader.from_pretrained(source, dtype="auto", use_safetensors=True, trust_remote_code=False)
-    # Its loader for experts would save a copy of each block, but fails where torchvision is not installed.
-    importlib.import_module("llmcompressor.modeling.moe.linearize").linearize_moe(model)
-    return model
+    return loader.from_pretrained(source, dtype="auto", use_safetensors=True, trust_remote_code=False)
 
 
 def require_targets(model: Any, recipe: Path) -> None:
@@ -118,18 +173,29 @@ def main() -> None:
     if arguments.text and not arguments.text.is_file():
         parser.error(f"{arguments.text}: no such file. Put text there that is like what the model will see.")
 
+    import torch
     from transformers import AutoTokenizer
 
     recipe, out = Path(__file__).with_name("recipe.yaml"), Path(__file__).with_name("model")
     tokenizer = AutoTokenizer.from_pretrained(arguments.model, trust_remote_code=False)
     data = samples(arguments.text, tokenizer) if arguments.text else {}
     model = load_model(arguments.model)
-    if arguments.blocks:
-        drop_blocks(model, blocks_of(model), set(arguments.blocks))
+    changes = shorten(model, arguments.model, set(arguments.blocks)) if arguments.blocks else {}
+    # llm-compressor's loader would do this with less copying, but fails where torchvision is not installed.
+    importlib.import_module("llmcompressor.modeling.moe.linearize").linearize_moe(model)
     require_targets(model, recipe)
+    if data and not torch.accelerator.is_available():
+        # AWQ pins memory for a GPU even where there is none.
+        importlib.import_module("llmcompressor.pipelines.cache").IntermediatesCache.pin_memory = lambda *_: (
+            None
+        )
     oneshot = importlib.import_module("llmcompressor").oneshot
     oneshot(model=model, processor=tokenizer, recipe=str(recipe), **data)
     model.save_pretrained(out, save_compressed=True)
+    # llm-compressor writes the checkpoint's own config back, which still has every block.
+    config = json.loads((out / "config.json").read_text("utf-8"))
+    config.get("text_config", config).update(changes)
+    (out / "config.json").write_text(json.dumps(config, indent=2), "utf-8")
     tokenizer.save_pretrained(out)
     copy_processor(arguments.model, out)
 
