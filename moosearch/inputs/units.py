@@ -35,6 +35,7 @@ _DIMENSIONS: tuple[dict[str, float], ...] = (
     {"tokens/s": 1.0, "tok/s": 1.0, "t/s": 1.0, "tps": 1.0, "/s": 1.0},
     {"USD": 1.0, "$": 1.0},
 )
+_PER = {"h": ["h", "hr", "hour"], "request": ["request", "req"]}
 _AMOUNT = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"
 
 
@@ -48,19 +49,35 @@ def parse_quantity(text: str, unit: str) -> float:
     if not found:
         raise InputError(f"{quoted(text)} is not a number.")
     number = parse_numeral(found[2], None if "," in found[2] else ".")
-    typed = found[3] or found[1]
-    dimension = next((dimension for dimension in _DIMENSIONS if unit in dimension), {unit: 1.0})
+    # In "$2/h" the number parts the unit.
+    typed = re.sub(r"(?i)\s*(/|per )\s*", "/", found[3])
+    typed = found[1] + typed if typed[:1] in ("", "/") else typed
+    dimension = spellings(unit)
     if not typed:
         return number
     if typed == "Gb" and "GB" in dimension:
         raise InputError('"Gb" means gigabits. Write GB or GiB for bytes.')
-    for name, factor in dimension.items():
+    for name, size in dimension.items():
         # Case is free, except that a capital M never means milli.
-        if name.lower() == typed.lower() and not (typed[0] == "M" and name in ("mJ", "mW")):
-            return number if factor == dimension[unit] else float(f"{number * factor / dimension[unit]:.15g}")
-    allowed = ["ms", "s", "min", "h"] if dimension is _SECONDS else list(dimension)
+        if name.lower() == typed.lower() and not (typed[0] == "M" and name.startswith(("mJ", "mW"))):
+            return number if size == 1 else float(f"{number * size:.15g}")
+    allowed = ["ms", "s", "min", "h"] if unit in _SECONDS else list(dimension)[:9]
     advice = f"Use {', '.join(allowed)}." if unit else "This number has no unit."
     raise InputError(f"the unit {quoted(typed)} does not fit here. {advice}")
+
+
+def spellings(unit: str) -> dict[str, float]:
+    """Each way to write ``unit`` or a multiple of it, with its size in ``unit``.
+
+    >>> spellings("USD/h")["$/h"], spellings("ms")["s"]
+    (1.0, 1000.0)
+    """
+    counted, _, per = unit.partition("/")
+    if per and per != "s":
+        tails = ["", *(f"/{word}" for word in _PER.get(per, [per]))]
+        return {name + tail: size for name, size in spellings(counted).items() for tail in tails}
+    dimension = next((dimension for dimension in _DIMENSIONS if unit in dimension), {unit: 1.0})
+    return {name: size / dimension[unit] for name, size in dimension.items()}
 
 
 def parse_duration_seconds(text: str) -> float:

@@ -71,12 +71,24 @@ class Advice:
 
     @cached_property
     def alternatives(self) -> pd.DataFrame:
-        return self._best_of_each(None)
+        return design_table(self._focus.problem, self._best_of_each(None))
 
     @cached_property
     def runners_up(self) -> pd.DataFrame:
         """The next few after the pick's own model, engine and hardware."""
-        return self._best_of_each(1 + _RUNNERS_UP).iloc[1 : 1 + _RUNNERS_UP]
+        return design_table(self._focus.problem, self._leaders).iloc[1:]
+
+    @cached_property
+    def runner_up_designs(self) -> list[Design]:
+        """Those, saved in the run so that they can be exported by name."""
+        each = (self._leaders[row : row + 1] for row in range(1, len(self._leaders)))
+        return [
+            self._keep(own, describe_design(self._focus.problem, own.genes[0], own.values[0])) for own in each
+        ]
+
+    @cached_property
+    def _leaders(self) -> Batch:
+        return self._best_of_each(1 + _RUNNERS_UP)
 
     @cached_property
     def relaxations(self) -> list[Relaxation]:
@@ -113,7 +125,7 @@ class Advice:
             others = tuple(own for own in need.conditions if own is not condition)
             yield str(condition), f"any {condition.label}", replace(need, conditions=others)
 
-    def _best_of_each(self, most: int | None) -> pd.DataFrame:
+    def _best_of_each(self, most: int | None) -> Batch:
         """The pick, and then the best of each other group, from the best down."""
         problem, need = self._focus.problem, self._on_loss
         found = [self._evaluator(problem.runners_up(need, most)), self._evaluator.judge(self._focus.known)]
@@ -123,7 +135,7 @@ class Advice:
         pool = pool[np.lexsort([*own_scores.T[::-1], pool.scores[:, 0]])]
         pool = Batch.concatenate([self._evaluator.judge(self._picked), pool])
         first = np.flatnonzero(~pd.DataFrame(problem.runner_up_groups(pool.genes)).duplicated())
-        return design_table(problem, pool[first[:most]])
+        return pool[first[:most]]
 
     def _value(self, design: Batch) -> float:
         return float(self._focus.value(design, self._on_loss.metric)[0])

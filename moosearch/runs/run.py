@@ -102,12 +102,13 @@ class Run(Shown):
         return self._problem
 
     def design(self, name: str) -> Design:
-        """A design on the front, or one that `pick` returned."""
-        picks = self._saved()
-        name = lookup(str(name), {known: known for known in [*picks, *self._names]}, "design")
+        """A design on the front, a baseline, or one that `pick` returned."""
+        picks, stored = self._saved(), self._stored_rows
+        name = lookup(str(name), {known: known for known in [*picks, *stored]}, "design")
         with self._folder.reading():
             if name not in picks:
-                found = self._results.designs[np.array([self._names.index(name)])]
+                designs, row = stored[name]
+                found = designs[row : row + 1]
                 return describe_design(self.problem, found.genes[0], found.values[0], name)
             pick = picks[name]
             genes, values = np.array(pick["genes"], self.problem.gene_type), np.array(pick["values"], float)
@@ -153,6 +154,13 @@ class Run(Shown):
     def outlines(self) -> Iterable[Description]:
         """The layers' choices and the errors of each design on the front, in its order."""
         return self.problem.outlines(self._results.designs.genes[: len(self._names)])
+
+    def baseline_outlines(self, rows: Iterable[int]) -> Iterable[Description] | None:
+        """As `outlines`, for these rows of `baselines`. None if the run has not stored their choices."""
+        designs, chosen = self._results.baseline_designs, list(rows)
+        if designs is None:
+            return None
+        return self.problem.outlines(designs.genes[chosen]) if chosen else []
 
     def attach(self, kind: str, name: str, document: Mapping[str, Any]) -> None:
         """Keep a document about a design in the run, as ``<kind>/<name>.json``."""
@@ -210,12 +218,22 @@ class Run(Shown):
         ]
 
     @cached_property
+    def _stored_rows(self) -> dict[str, tuple[Batch, int]]:
+        """Where each design of the front, and each baseline, is kept."""
+        results = self._results
+        rows = {name: (results.designs, row) for row, name in enumerate(self._names)}
+        if (baselines := results.baseline_designs) is not None:
+            for row, name in enumerate(results.baselines["name"]):
+                rows.setdefault(name, (baselines, row))
+        return rows
+
+    @cached_property
     def _focus(self) -> Focus:
         memory = Memory(self._folder.read_checkpoint()) if self.problem.expensive else None
         return Focus(self.problem, self._results.designs, memory)
 
     def _saved(self) -> dict[str, dict[str, Any]]:
-        """The picks, and the plain designs that were set beside them."""
+        """The picks, and the plain designs and runners-up that were set beside them."""
         return self.attachments("plain") | self.attachments("picks")
 
     def _keep(self, kind: str, keys: Sequence[str], found: Batch, design: Design) -> Design:
@@ -223,7 +241,11 @@ class Run(Shown):
         design = replace(design, labels=design.labels | {"name": self._name_for(found)})
         saved = {"genes": found.genes[0], "values": found.values[0], "warnings": design.warnings}
         try:
-            self.attach(kind, design.name, saved | {"details": {key: design.details[key] for key in keys}})
+            self.attach(
+                kind,
+                design.name,
+                saved | {"details": {key: design.details[key] for key in keys if key in design.details}},
+            )
         except StorageError as error:
             return replace(design, warnings=[*design.warnings, f"Warning: this pick is not saved. {error}"])
         return design

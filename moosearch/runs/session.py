@@ -6,14 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from moosearch.errors import NoDesignError
 from moosearch.inputs.signals import interrupts_held_back, termination_as_interrupt
 from moosearch.runs.config import RunKeys
 from moosearch.runs.describing import describe_design, nearest_miss_sentences
 from moosearch.runs.stored.folder import RunFolder
-from moosearch.runs.stored.results import baseline_table, results_of
+from moosearch.runs.stored.results import Baselines, baselines_of, results_of
 from moosearch.search.algorithms import algorithm_keys
 from moosearch.search.driver import Search, Stop
 from moosearch.search.evaluator import RememberingEvaluator
@@ -56,7 +54,7 @@ class Session:
         if self._info["format_version"] == 1 and folder.has_results:
             stored = folder.read_results()
             self._named = dict(zip(stored.front["name"], stored.designs.genes.tolist(), strict=False))
-        self._baselines: pd.DataFrame | None = None
+        self._baselines: Baselines | None = None
         if isinstance(search.evaluator, RememberingEvaluator):
             search.evaluator.after_wave = self._save_if_due
 
@@ -114,7 +112,7 @@ class Session:
         search = self._search
         self._folder.write_checkpoint(search.checkpoint() | self._log.to_arrays())
         if self._baselines is None or search.problem.expensive:
-            self._baselines = baseline_table(search)
+            self._baselines = baselines_of(search)
         with self._folder.reading():
             picks = {name: pick["genes"] for name, pick in self._folder.read_documents("picks").items()}
         self._folder.write_results(results_of(search, self._log, self._baselines, self._named | picks))

@@ -17,7 +17,6 @@ from moosearch.search.metrics import Metric
 _COMPARISONS = {"==": eq, "!=": ne, "<=": le, ">=": ge, "<": lt, ">": gt}
 _SPELLINGS = {"\u2264": "<=", "\u2265": ">=", "=<": "<=", "=>": ">="}
 _ALIASES = dict.fromkeys(("tokens/s", "tok/s", "t/s", "tps"), "tokens_per_second") | {"$/h": "usd_per_hour"}
-_PER = {"h": "h|hr|hour", "request": "req|request"}
 # Sums taken in another order differ in their last bits, which must not decide whether a limit is met.
 _RELATIVE_TOLERANCE = 1e-12
 
@@ -94,13 +93,7 @@ def parse_limit(text: str, metrics: Mapping[str, Metric]) -> Limit:
     aliases = {alias: metrics[name] for alias, name in _ALIASES.items() if name in metrics}
     metric = aliases.get(found[1].strip().lower()) or lookup(found[1].strip(), metrics, "metric")
     try:
-        # "J/request" and "USD/h" are also typed as "J" and "$".
-        counted, _, per = metric.unit.partition("/")
-        if per and per != "s":
-            amount = re.sub(rf"(?i)\s*(/|per )\s*({_PER.get(per, re.escape(per))})$", "", found[3].strip())
-            value = parse_quantity(amount, counted)
-        else:
-            value = parse_quantity(found[3], metric.unit)
+        value = parse_quantity(found[3], metric.unit)
     except InputError as error:
         raise InputError(f"limit {quoted(text)}: {error}") from None
     if metric.ideal is not None and metric.maximize and not 0 <= value <= metric.ideal:

@@ -18,6 +18,7 @@ ALL_ROWS = -1
 DROPPED = "dropped"
 
 _CHOICES = ("precision", "pruning", "device")
+_MOST_SHADES_OF_VIRIDIS = 6
 _IN_A_BLOCK = re.compile(r"blk\.(\d+)\.(.+)")
 
 
@@ -77,6 +78,15 @@ def _bits_order(name: str) -> tuple[list[float], str]:
     return list(map(float, re.findall(r"\d+", name))), name
 
 
+def _ordered_shades(count: int) -> list[str]:
+    """Along one ramp. Of many, every second is paler, since neighbours on it would look alike."""
+    ramp = colormaps["viridis" if count <= _MOST_SHADES_OF_VIRIDIS else "turbo"]
+    shades = ramp(np.linspace(0.05, 0.98, count))[:, :3]
+    if count > _MOST_SHADES_OF_VIRIDIS:
+        shades[1::2] = (shades[1::2] + 1) / 2
+    return [colors.to_hex(shade) for shade in shades]
+
+
 def choice_colours(column: str, choices: Iterable[str]) -> dict[str, str]:
     """Each choice in order, with its colour: dark for few bits, light for many, and greys for pruning."""
     present = set(choices)
@@ -89,9 +99,7 @@ def choice_colours(column: str, choices: Iterable[str]) -> dict[str, str]:
         }
     ordered = sorted(present - {DROPPED}, key=_bits_order)
     if column == "precision":
-        shades = [
-            colors.to_hex(colormaps["viridis"](share)) for share in np.linspace(0.05, 0.98, len(ordered))
-        ]
+        shades = _ordered_shades(len(ordered))
     else:
         shades = [colour(index) for index in range(len(ordered))]
     return dict(zip(ordered, shades, strict=True)) | ({DROPPED: "#ffffff"} if DROPPED in present else {})

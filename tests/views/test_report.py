@@ -1,12 +1,20 @@
 """The report, in a real browser that has no network."""
 
+import itertools
+import shlex
 import shutil
+from urllib.parse import quote
 
+import numpy as np
 import pytest
+from matplotlib import colors
 
 import moosearch as ms
-from moosearch.views.layer_map import choice_columns
+from moosearch.design.formats import family_formats
+from moosearch.search.need import parse_limit
+from moosearch.views.layer_map import choice_colours, choice_columns
 from moosearch.views.report import page_data as report_data
+from moosearch.views.report.answers import answers_of
 
 VERIFICATION = {
     "measured_by": "llama.cpp",
@@ -44,8 +52,9 @@ def open_report(browser, tmp_path):
     context.set_default_timeout(90_000)
     faults = []
 
-    def opened(run):
+    def opened(run, width=1440):
         page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 1000})
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on(
@@ -72,6 +81,7 @@ def assert_points(found, table):
 
 
 def hover(page, x, y):
+    page.locator("#front").scroll_into_view_if_needed()
     script = """([x, y]) => { const plot = document.getElementById('front');
         const box = plot.getBoundingClientRect();
         const {xaxis, yaxis} = plot._fullLayout;
@@ -95,7 +105,6 @@ def test_exploring_a_front(open_report, runs, tmp_path):
     device = ms.pareto_front(run.front, minimize="latency")["hardware"].iloc[0]
     page.get_by_role("checkbox", name=device, exact=True).uncheck()
     page.get_by_label("accuracy (%)").fill("95")
-    page.keyboard.press("Enter")
     passing = run.front[(run.front["hardware"] != device) & (run.front["accuracy"] >= 95)]
     best = ms.pareto_front(passing, minimize=["cost", "latency"])
     assert 0 < len(drawn(page, "front", "best")) == len(passing) < len(run.front)
@@ -120,7 +129,7 @@ def test_exploring_a_front(open_report, runs, tmp_path):
     page.check("#error-bars")
     assert page.locator("#front .errorbar").count() >= len(drawn(page, "best"))
 
-    page.click("#picks button")
+    page.click("#picks button[data-design]")
     assert pick.need in page.inner_text("#design")
     assert "Memory parts" in page.inner_text("#design")
     assert page.locator("#discovered button").all_inner_texts() == run.discovered()["name"].tolist()
@@ -130,6 +139,138 @@ def test_exploring_a_front(open_report, runs, tmp_path):
     assert page.locator("#progress .js-plotly-plot").count() == 8
     page.click("#no-groups")
     assert page.inner_text("#count").startswith("0 of")
+    assert (drawn(page, "kept"), page.inner_text("#design")) == ([], "No design is chosen.")
+    page.click("#clear")
+    assert page.inner_text("#count").startswith(f"{len(run.front):,} of")
+    assert page.text_content("#design h2") == pick.name
+
+
+@pytest.fixture(scope="module")
+def picked(tmp_path_factory):
+    keys = {"model": "smollm2-135m", "hardware": ["a10", "l40s", "t4"], "requests_per_second": 300}
+    run = ms.optimize(**keys, batch=[1, 16], budget="700evals", out=tmp_path_factory.mktemp("picked"))
+    return run, run.pick(minimize="usd_per_month", where="accuracy >= 90")
+
+
+def axis_ranges(page):
+    return page.evaluate("['xaxis', 'yaxis'].map(a => document.getElementById('front')._fullLayout[a].range)")
+
+
+def listed(page):
+    return page.locator("#list button[data-design]").all_inner_texts()
+
+
+def test_the_page_that_one_sends(open_report, picked, cli, monkeypatch):
+    run, pick = picked
+    monkeypatch.chdir(run.folder.parent)
+    page = open_report(run)
+    assert "300 requests a second" in page.inner_text("header")
+    assert "throughput, one replica" in page.inner_text(".answer")
+    names = page.locator("#picks table button").all_inner_texts()
+    assert names == list(dict.fromkeys([pick.name, pick.plain.name, *pick.alternatives["name"]]))
+
+    # A baseline's star opens like any design, and every command that the page gives runs.
+    page.check("#only-best")
+    star = page.evaluate("document.getElementById('front').data.find(trace => trace.name == 'baselines')")
+    page.click("#picks table tr:last-child button")
+    commands = [page.text_content("#design code"), page.text_content(".answer code")]
+    page.click("#design [data-compare]")
+    page.goto(page.url.replace("design=", f"design={quote(baseline_key(run))}&before="))
+    page.wait_for_selector("#pair table")
+    assert "baseline: " in page.inner_text("#design")
+    assert page.locator("#pair .map").count() >= 2
+    assert any(text.count("baseline: ") > 1 for text in star["text"])
+    for command in [*commands, page.text_content("#design code")]:
+        assert cli(*shlex.split(command)[1:]).status == 0, command
+    page.click("#stop-comparing")
+
+    # The selection follows the filters, and the panel goes back to the ring.
+    page.click(".answer > button")
+    page.get_by_role("checkbox", name=pick.hardware, exact=True).uncheck()
+    kept = page.text_content("#design h2")
+    assert run.design(kept).hardware != pick.hardware
+    hover(page, *next(point for point in drawn(page, "best") if point not in drawn(page, "kept")))
+    page.mouse.move(0, 0, steps=3)
+    page.wait_for_function("name => document.querySelector('#design h2').textContent == name", arg=kept)
+
+    page.uncheck("#show-baselines")
+    page.get_by_role("button", name="latency (ms)").press("Enter")
+    latencies = [run.design(name).latency for name in listed(page)]
+    assert latencies == sorted(latencies)
+    assert latencies[0] <= run.front.query("hardware != @pick.hardware")["latency"].min()
+    before = listed(page), page.inner_text("#count"), kept
+    page.reload()
+    page.wait_for_selector("body[data-ready]")
+    assert (listed(page), page.inner_text("#count"), page.text_content("#design h2")) == before
+
+    page.select_option("#x", "cost")
+    page.check("#x-log")
+    ticks = page.locator("#front .xtick").all_text_contents()
+    assert (numbers := [float(tick.replace(",", "")) for tick in ticks]) == sorted(set(numbers))
+    whole = axis_ranges(page)
+    for reset in ('[data-title="Reset axes"]', None):
+        page.locator("#front").scroll_into_view_if_needed()
+        box = page.locator("#front").bounding_box()
+        page.mouse.move(box["x"] + 200, box["y"] + 150)
+        page.mouse.down()
+        page.mouse.move(box["x"] + 400, box["y"] + 300, steps=3)
+        page.mouse.up()
+        page.wait_for_function(
+            "low => document.getElementById('front').layout.xaxis.range[0] > low", arg=whole[0][0]
+        )
+        page.click(reset) if reset else page.evaluate(
+            "document.getElementById('front').emit('plotly_doubleclick')"
+        )
+        page.wait_for_function(
+            "low => document.getElementById('front').layout.xaxis.range[0] == low", arg=whole[0][0]
+        )
+        assert axis_ranges(page) == whole
+
+
+def baseline_key(run):
+    row = run.baselines.query("meets_limits").iloc[0]
+    return f"{row['baseline']}: {row['name']}"
+
+
+def test_on_a_phone_limits_read_as_on_the_command_line(open_report, picked):
+    run = picked[0]
+    page = open_report(run, 390)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.locator("#discovered button").last.click()
+    assert abs(page.locator("#design").bounding_box()["y"]) < 5
+    for figure in page.locator("#discovered tbody tr:first-child td").all():
+        box = figure.bounding_box()
+        assert 0 <= box["x"] < box["x"] + box["width"] <= 390
+
+    typed = {
+        "latency": ["0.3s", "0,3 Seconds", "1,200.5", "3 parsecs", "1,200", "-1"],
+        "accuracy": ["97,5", "97.5%", "0.97"],
+        "usd_per_month": ["$900/month", "900 USD per month"],
+    }
+    for name, texts in typed.items():
+        box, operator = page.locator(f"[name=limit-{name}]"), ">=" if name == "accuracy" else "<="
+        for text in texts:
+            box.fill(text)
+            try:
+                limit = parse_limit(f"{name} {operator} {text}", run.metrics)
+                expected = (limit.excess(run.front[name].to_numpy()) <= 0).sum(), "false"
+            except ms.InputError:
+                expected = len(run.front), "true"
+            count = int(page.inner_text("#count").split()[0].replace(",", ""))
+            assert (count, box.get_attribute("aria-invalid")) == expected, text
+        box.fill("")
+
+
+def test_neighbouring_formats_differ_in_colour():
+    shades = map(colors.to_rgb, choice_colours("precision", family_formats("ggml")).values())
+    assert min(np.linalg.norm(np.subtract(*pair)) for pair in itertools.pairwise(shades)) > 0.2
+
+
+def test_a_placed_design_names_its_machine_and_its_unknown_errors(open_report, root, tmp_path):
+    page = open_report(shutil.copytree(root / "tests/fixtures/runs-v1/placement-language", tmp_path / "run"))
+    assert "machine" in page.inner_text("#design")
+    assert "not known" in page.inner_text("#design")
+    assert " MB" in page.inner_text("#design")
 
 
 @pytest.mark.parametrize(
@@ -181,7 +322,7 @@ def test_outlines_agree_with_the_full_descriptions(runs, kind):
 
 def test_past_the_limit_only_featured_designs_keep_their_layers(runs, monkeypatch):
     monkeypatch.setattr(report_data, "MOST_LAYERS_IN_A_REPORT", 0)
-    data = report_data.report_data(runs("htp"), [])
+    data = report_data.report_data(runs("htp"), answers_of(runs("htp")))
     kept = {name for name, plan in zip(data["labels"]["name"], data["plans"], strict=True) if plan}
     assert kept == set(runs("htp").discovered()["name"])
 

@@ -46,6 +46,8 @@ class Results:
     baselines: pd.DataFrame
     dominated: pd.DataFrame
     progress: pd.DataFrame
+    #: The rows of ``baselines``. Runs of format 1 stored none.
+    baseline_designs: Batch | None
 
 
 def unused_path(stem: str) -> Path:
@@ -166,6 +168,8 @@ class RunFolder:
 
     def write_results(self, results: Results) -> None:
         arrays = results.designs.to_arrays("designs")
+        if results.baseline_designs is not None:
+            arrays |= results.baseline_designs.to_arrays("baselines")
         for name in _TABLES:
             arrays |= table_to_arrays(getattr(results, name), name)
         storage.write_arrays(self.path / "plans.npz", arrays)
@@ -181,9 +185,9 @@ class RunFolder:
         if not self.has_results:
             raise InputError(f"{self.path}: this run has no results yet. Go on with `moosearch resume`.")
         arrays = storage.read_arrays(path)
-        return Results(
-            Batch.from_arrays(arrays, "designs"), *(table_from_arrays(arrays, name) for name in _TABLES)
-        )
+        front, baselines, dominated, progress = (table_from_arrays(arrays, name) for name in _TABLES)
+        plain = Batch.from_arrays(arrays, "baselines") if "baselines.genes" in arrays else None
+        return Results(Batch.from_arrays(arrays, "designs"), front, baselines, dominated, progress, plain)
 
     def write_document(self, kind: str, name: str, document: Mapping[str, Any]) -> None:
         self.refuse_if_replaced()
@@ -194,8 +198,9 @@ class RunFolder:
 
     def read_documents(self, kind: str) -> dict[str, dict[str, Any]]:
         self.refuse_if_replaced()
-        paths = filter(ownership.is_stamped, sorted((self.path / slug(kind)).glob("*.json")))
-        return {path.stem: read_document(path).mapping() for path in paths}
+        paths = filter(ownership.is_stamped, (self.path / slug(kind)).glob("*.json"))
+        oldest_first = sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path))
+        return {path.stem: read_document(path).mapping() for path in oldest_first}
 
     def reading(self) -> contextlib.AbstractContextManager[None]:
         return reading(self.path, "run")

@@ -11,7 +11,7 @@ from moosearch.inputs.names import slug
 SEARCH_FILES = ("checkpoint.npz", "plans.npz")
 READABLE_FILES = ("front.csv", "progress.csv", "config.yaml")
 #: The folders of documents about designs.
-ATTACHED = ("picks", "verifications", "refinements")
+ATTACHED = ("picks", "plain", "verifications", "refinements")
 PICTURES = ("front", "progress", "layers", "parallel", "matrix", "load")
 
 _HEAD_BYTES = 2048

@@ -1,6 +1,7 @@
 """The tables of a search as it stands."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,13 @@ from moosearch.search.progress import ProgressLog
 _MOST_DESIGNS_PER_BASELINE = 200
 
 
+class Baselines(NamedTuple):
+    table: pd.DataFrame
+    designs: Batch
+
+
 def results_of(
-    search: Search, log: ProgressLog, baselines: pd.DataFrame, named: Mapping[str, list[int]]
+    search: Search, log: ProgressLog, baselines: Baselines, named: Mapping[str, list[int]]
 ) -> Results:
     """``named`` has the genes of designs that keep the names that an earlier release gave them."""
     problem, archive = search.problem, search.state.archive
@@ -35,10 +41,12 @@ def results_of(
         is_beaten & np.array([bytes(row) not in on_front for row in sample.scores], dtype=bool)
     ]
     progress = pd.DataFrame(log.rows, columns=log.columns).astype({"evaluations": int, "front_size": int})
-    return Results(designs, table, baselines, design_table(problem, dominated), progress)
+    return Results(
+        designs, table, baselines.table, design_table(problem, dominated), progress, baselines.designs
+    )
 
 
-def baseline_table(search: Search) -> pd.DataFrame:
+def baselines_of(search: Search) -> Baselines:
     """The baselines that can run, with their label and whether they meet the limits.
 
     Those of an expensive problem are listed only if the search has evaluated them.
@@ -55,4 +63,5 @@ def baseline_table(search: Search) -> pd.DataFrame:
         labels += [label] * len(batch)
         batches.append(batch)
     designs = Batch.concatenate(batches)
-    return design_table(search.problem, designs).assign(baseline=labels, meets_limits=designs.violation <= 0)
+    table = design_table(search.problem, designs).assign(baseline=labels, meets_limits=designs.violation <= 0)
+    return Baselines(table, designs)

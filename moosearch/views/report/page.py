@@ -9,27 +9,27 @@ import gzip
 import html
 import json
 import string
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import yaml
 from plotly.offline import get_plotlyjs
 
 from moosearch.errors import InputError
-from moosearch.inputs.storage import write_text
+from moosearch.inputs.storage import named_path, write_text
 from moosearch.inputs.text import PathLike
-from moosearch.runs.design import Design
 from moosearch.runs.run import Run, as_run
 from moosearch.runs.stored.folder import reading
 from moosearch.views.front_data import front_of
+from moosearch.views.report.answers import answer_sections, answers_of
+from moosearch.views.report.markup import cell, paragraphs, table
 from moosearch.views.report.page_data import report_data
-from moosearch.views.style import axis_title
-from moosearch.views.terminal.console import cell_text
-from moosearch.views.terminal.details import confidence_text, discovered_title, makeup_text
+from moosearch.views.report.wording import MEANINGS, demand_sentences, folder_word
 
 _VERIFICATION_COLUMNS = ("subject", "quantity", "unit", "predicted", "measured", "standard_error")
+_ALWAYS_EXPLAINED = ("front", "knee", "baseline", "hypervolume")
+_SCRIPTS = (*(f"report_{part}.js" for part in ("data", "design", "limits", "list", "plots")), "report.js")
 
 
 def report(run: Run | PathLike, out: PathLike | None = None) -> Path:
@@ -44,19 +44,24 @@ def report(run: Run | PathLike, out: PathLike | None = None) -> Path:
         ms.report("runs/demo")
     """
     run = as_run(run)
-    path = run.folder / "report.html" if out is None else Path(out)
+    path = run.folder / "report.html" if out is None else named_path(out)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: the report is an HTML file, so its name must end in .html.")
     front = front_of(run)
-    picks = [run.design(name) for name in run.attachments("picks")]
     models = front["model"].dropna().unique() if "model" in front else []
     with reading(run.folder, "run"):
-        sections = "\n".join([*_discovered(run), *_picks(run, picks), *_verifications(run)])
-        data = report_data(run, picks)
+        answers = answers_of(run)
+        top, verifications = "\n".join(answer_sections(run, answers)), "".join(_verifications(run))
+        data = report_data(run, answers)
+    searched, *limits = (line.replace(str(run.folder), folder_word(run)) for line in run.headline())
+    words = [word for word in MEANINGS if word in front or word in _ALWAYS_EXPLAINED]
     page = string.Template(_asset("report.html")).substitute(
         title=html.escape(str(models[0]) if len(models) == 1 else run.folder.resolve().name),
-        headline=_paragraphs(line.removeprefix(f"{run.folder}: ") for line in run.headline()),
-        sections=sections,
+        demand=paragraphs([*demand_sentences(run), *limits]),
+        headline=paragraphs([searched]),
+        answers=top,
+        verifications=verifications,
+        words="".join(f"<dt>{word}</dt><dd>{html.escape(MEANINGS[word])}</dd>" for word in words),
         assumptions="".join(
             f"<li>{html.escape(note)}</li>" for note in run.notes or ["The problem states none."]
         ),
@@ -69,7 +74,7 @@ def report(run: Run | PathLike, out: PathLike | None = None) -> Path:
         data=_packed(json.dumps(data, separators=(",", ":"))),
         plotly=_packed(get_plotlyjs()),
         style=_asset("report.css"),
-        script=_asset("report_design.js") + _asset("report.js"),
+        script="".join(map(_asset, _SCRIPTS)),
     )
     write_text(path, page)
     return path
@@ -83,46 +88,6 @@ def _packed(text: str) -> str:
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
 
 
-def _paragraphs(lines: Iterable[str]) -> str:
-    return "".join(f"<p>{html.escape(str(line))}</p>" for line in lines)
-
-
-def _cell(value: Any) -> str:
-    kind = ' class="number"' if isinstance(value, int | float) else ""
-    return f"<td{kind}>{html.escape(cell_text(value))}</td>"
-
-
-def _table(header: Iterable[str], rows: Iterable[str]) -> str:
-    heads = "".join(f"<th>{html.escape(name)}</th>" for name in header)
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f'<div class="scroll"><table><thead><tr>{heads}</tr></thead><tbody>{body}</tbody></table></div>'
-
-
-def _design_table(run: Run, purpose: str, designs: Sequence[tuple[Design, str, list[str]]]) -> str:
-    """A row for each design, from the design, what it is for, and remarks on it."""
-    rows = []
-    for design, reason, remarks in designs:
-        name = html.escape(design.name)
-        facts = filter(None, [makeup_text(design), confidence_text(design), *remarks])
-        first = f'<td><button data-design="{name}">{name}</button>{_paragraphs(facts)}</td>'
-        rows.append(first + "".join(map(_cell, [reason, *(design.values[m.name] for m in run.objectives)])))
-    return _table(["design", purpose, *map(axis_title, run.objectives)], rows)
-
-
-def _discovered(run: Run) -> Iterator[str]:
-    designs = [
-        (run.design(row["name"]), row["best_for"], list[str]()) for row in run.discovered().to_dict("records")
-    ]
-    table = _design_table(run, "best for", designs)
-    yield f'<section id="discovered"><h2>{discovered_title(run)}</h2>{table}</section>'
-
-
-def _picks(run: Run, picks: Sequence[Design]) -> Iterator[str]:
-    if picks:
-        designs = [(pick, pick.details["need"], [pick.details["gap_note"], *pick.warnings]) for pick in picks]
-        yield f'<section id="picks"><h2>Saved picks</h2>{_design_table(run, "need", designs)}</section>'
-
-
 def _verifications(run: Run) -> Iterator[str]:
     parts = []
     for record in run.attachments("verifications").values():
@@ -132,12 +97,12 @@ def _verifications(run: Run) -> Iterator[str]:
                 "Measured by {measured_by} on {requests:,} requests, at {requests_per_second:.3g} a second."
             )
         method = method.format(**record)
-        rows = ("".join(_cell(row[column]) for column in _VERIFICATION_COLUMNS) for row in record["rows"])
+        rows = ("".join(cell(row[column]) for column in _VERIFICATION_COLUMNS) for row in record["rows"])
         parts += [
             f"<h3>{html.escape(record['design'])}</h3>",
-            _paragraphs([method]),
-            _table((column.replace("_", " ") for column in _VERIFICATION_COLUMNS), rows),
-            _paragraphs([*record["warnings"], *record["notes"]]),
+            paragraphs([method]),
+            table((column.replace("_", " ") for column in _VERIFICATION_COLUMNS), rows),
+            paragraphs([*record["warnings"], *record["notes"]]),
         ]
     if parts:
         yield f'<section id="verifications"><h2>Predicted beside measured</h2>{"".join(parts)}</section>'

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from moosearch.inputs.units import spellings
 from moosearch.runs.design import Design
 from moosearch.runs.run import Run
-from moosearch.search.metrics import Metric
 from moosearch.search.problem import Description
-from moosearch.views.front_data import choose_pair, groups_of, knee_name, numbers_of
+from moosearch.views.front_data import choose_pair, groups_of, numbers_of
 from moosearch.views.layer_map import choice_colours, choice_columns, choices_in, layer_names, layout_of
-from moosearch.views.style import COLOURS, GREY, MARKERS, axis_title, is_wide
+from moosearch.views.report.answers import Answer
+from moosearch.views.report.wording import Number, folder_word, leading_names, shown_numbers
+from moosearch.views.style import COLOURS, GREY, MARKERS, is_wide
 from moosearch.views.terminal.console import cell_text
 from moosearch.views.terminal.details import detail_sections
 
@@ -21,50 +23,91 @@ from moosearch.views.terminal.details import detail_sections
 MOST_LAYERS_IN_A_REPORT = 8_000_000
 # Enough to tell apart accuracies that are all but 100 %.
 _DIGITS = 10
+_LISTED_LABELS = ("model", "engine", "hardware", "placed", "devices", "batch")
 
 
-def report_data(run: Run, picks: Sequence[Design]) -> dict[str, Any]:
-    """The designs are the rows of the front, and then those ``picks`` that are not on it."""
+def report_data(run: Run, answers: Sequence[Answer]) -> dict[str, Any]:
+    """The rows are the front, then the answers and rivals beyond it, then the baselines within the limits."""
+    named = {design.name: (kind, design) for answer in answers for kind, design in answer.rivals}
+    picks = [answer for answer in answers if "need" in answer.design.details]
+    named |= {answer.design.name: ("saved pick", answer.design) for answer in picks}
     on_front = set(run.front["name"])
-    beyond = [pick for pick in picks if pick.name not in on_front]
-    table = pd.DataFrame([*run.front.to_dict("records"), *(pick.labels | pick.values for pick in beyond)])
-    row_of = {name: row for row, name in enumerate(table["name"])}
-    numbers = numbers_of(run)
-    x, y = choose_pair(numbers, run.objectives, None, None) if len(numbers) > 1 else [*numbers.values()] * 2
-    groups = groups_of(table, None)
-    featured = {
-        row_of[design.name]: design for design in [*map(run.design, run.discovered()["name"]), *picks]
+    beyond = [design for name, (_, design) in named.items() if name not in on_front]
+    baselines = run.baselines[run.baselines["meets_limits"]]
+    records = [*run.front.to_dict("records"), *(design.labels | design.values for design in beyond)]
+    row_of = {record["name"]: row for row, record in enumerate(records)}
+    table = pd.DataFrame([*records, *baselines.to_dict("records")], columns=run.front.columns)
+    featured = {row_of[name]: run.design(name) for name in run.discovered()["name"]}
+    featured |= {row_of[name]: design for name, (_, design) in named.items()}
+    outlines = run.baseline_outlines(baselines.index)
+    descriptions = itertools.chain(
+        run.outlines(), [Description()] * len(beyond), outlines or [Description()] * len(baselines)
+    )
+    numbers = shown_numbers(run)
+    # A placed design need not use all of its machine.
+    renamed = {"hardware": "machine"} if "placed" in table else {}
+    labels = {
+        renamed.get(name, name): list(map(cell_text, table[name])) for name in table if name not in numbers
     }
+    groups = groups_of(table, None)
+    varying = [name for name in _LISTED_LABELS if name in table and table[name].nunique() > 1]
     return {
-        "numbers": [_number(metric, table, run) for metric in numbers.values()],
+        "numbers": [_number(number, table, run) for number in numbers.values()],
         "objectives": [metric.name for metric in run.objectives],
-        "start": {"x": x.name, "y": y.name, "design": row_of[knee_name(run)]},
-        "labels": {name: list(map(cell_text, table[name])) for name in table if name not in numbers},
+        "leading": leading_names(run),
+        "listed": list(dict.fromkeys(["name", *varying, *leading_names(run)])),
+        "chosenBy": [name for name in ("model", "engine") if name in varying and name != groups.column],
+        "start": _start(run, answers[0].sought) | {"design": row_of[answers[0].design.name]},
+        "folder": folder_word(run),
+        "labels": labels,
         "frontSize": len(run.front),
-        "picks": [[row_of[pick.name], _pick_remarks(pick)] for pick in picks],
-        "groups": {"column": groups.column, "names": groups.names, "ofDesign": groups.of_design.tolist()},
-        "baselines": {
-            "names": list(map(str, run.baselines["baseline"])),
-            "meetsLimits": run.baselines["meets_limits"].tolist(),
-            "groups": _groups_in(run.baselines, groups.column, groups.names),
+        "firstBaseline": len(records),
+        "firstWithoutChoices": len(records) if outlines is None else len(table),
+        "kinds": {row_of[name]: kind for name, (kind, _) in named.items()}
+        | dict(enumerate(map(str, baselines["baseline"]), len(records))),
+        "picks": [row_of[answer.design.name] for answer in picks],
+        "remarks": {row_of[answer.design.name]: [f"{answer.title}.", *answer.remarks] for answer in picks},
+        "groups": {
+            "column": renamed.get(groups.column, groups.column),
+            "names": groups.names,
+            "ofDesign": groups.of_design.tolist(),
         },
         "dominatedGroups": _groups_in(run.dominated, groups.column, groups.names),
-        "progress": {name: _rounded(column) for name, column in run.progress.items()},
+        "progress": {
+            name: _rounded(
+                column * number.scale if (number := numbers.get(name.removeprefix("knee_"))) else column
+            )
+            for name, column in run.progress.to_dict("series").items()
+        },
         "style": {"colours": COLOURS, "symbols": [name for _, name in MARKERS], "grey": GREY},
-        **_described(itertools.chain(run.outlines(), [Description()] * len(beyond)), featured),
+        **_described(descriptions, featured),
     }
 
 
-def _number(metric: Metric, table: pd.DataFrame, run: Run) -> dict[str, Any]:
+def _start(run: Run, sought: str) -> dict[str, str]:
+    """The first axes and order. They show what the answer was picked for."""
+    numbers = numbers_of(run)
+    sort = sought if sought in leading_names(run) else run.objectives[0].name
+    if len(numbers) == 1:
+        return {"x": sort, "y": sort, "sort": sort}
+    x, y = choose_pair(
+        numbers, run.objectives, sought if sought in numbers.keys() - {"accuracy"} else None, None
+    )
+    return {"x": x.name, "y": y.name, "sort": sort}
+
+
+def _number(number: Number, table: pd.DataFrame, run: Run) -> dict[str, Any]:
     return {
-        "name": metric.name,
-        "unit": metric.unit,
-        "title": axis_title(metric),
-        "maximize": metric.maximize,
-        "isWide": is_wide(table[metric.name].to_numpy(float)),
-        "values": _rounded(table[metric.name]),
-        "baselines": _rounded(run.baselines[metric.name]),
-        "dominated": _rounded(run.dominated[metric.name]),
+        "name": number.name,
+        "label": number.label,
+        "title": number.title,
+        "unit": number.unit,
+        "units": list(spellings(number.unit).items()),
+        "maximize": number.metric.maximize,
+        "isEstimated": number.is_estimated,
+        "isWide": is_wide(run.front[number.name].to_numpy(float)),
+        "values": _rounded(table[number.name] * number.scale),
+        "dominated": _rounded(run.dominated[number.name] * number.scale),
     }
 
 
@@ -84,10 +127,6 @@ def _groups_in(table: pd.DataFrame, column: str, names: list[str]) -> list[int]:
     return [position.get(str(name), -1) for name in table[column]]
 
 
-def _pick_remarks(pick: Design) -> list[str]:
-    return [f"Picked to {pick.details['need']}.", pick.details["gap_note"], *pick.warnings]
-
-
 def _described(descriptions: Iterable[Description], featured: Mapping[int, Design]) -> dict[str, Any]:
     plans, errors, sections = _Plans(), [], []
     for row, description in enumerate(descriptions):
@@ -96,7 +135,7 @@ def _described(descriptions: Iterable[Description], featured: Mapping[int, Desig
         has_room = row in featured or plans.layers < MOST_LAYERS_IN_A_REPORT
         plans.add(description.layers if has_room else [])
         errors.append(
-            {name: round(float(error), 4) for name, error in description.errors.items() if error > 0}
+            {name: round(float(error), 4) for name, error in description.errors.items() if error >= 0}
         )
         sections.append(
             [

@@ -1,53 +1,37 @@
-// The controls and the plots. It runs after report_design.js, in the same module.
+// The controls and the view that they give, which the address keeps. This is the module's last part.
 
 const GLYPHS = ["\u25cf", "\u25a0", "\u25b2", "\u25c6", "\u25bc", "\u271a", "\u2716", "\u25c0", "\u25b6"];
-const MOST_OUTLINED_POINTS = 60;
-const INK = "#222222";
-const PLOT_CONFIG = {
-  responsive: true,
-  displaylogo: false,
-  modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
-};
-
-async function unpacked(id) {
-  const binary = atob(byId(id).textContent);
-  const bytes = new Uint8Array(binary.length);
-  for (let index = 0; index < binary.length; index++) bytes[index] = binary.charCodeAt(index);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
-}
-
-const [dataText, plotlyText] = await Promise.all([unpacked("packed-data"), unpacked("packed-plotly")]);
-document.head.append(element("script", { textContent: plotlyText }));
-const data = JSON.parse(dataText);
-const numberNamed = new Map(data.numbers.map((number) => [number.name, number]));
-const range = (length) => Array.from({ length }, (_, index) => index);
+const LIST_STEP = 20;
 const limits = [];
+const choosers = [];
 const groupBoxes = [];
-let kept = data.start.design;
-let isPinned = false;
-
-// Plotly reads a subset of HTML in every text.
-const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const colourOf = (group) => data.style.colours[group % data.style.colours.length];
-const symbolOf = (group) => data.style.symbols[group % data.style.symbols.length];
+const view = { listLength: LIST_STEP, zoomResets: 0 };
+let shown;
 
 function buildControls() {
   for (const axis of ["x", "y"]) {
-    byId(axis).append(...data.numbers.map((number) => new Option(number.name, number.name)));
-    const chooseScale = () => (byId(`${axis}-log`).checked = numberNamed.get(byId(axis).value).isWide);
+    byId(axis).append(...data.numbers.map(({ name }) => new Option(name, name, name === data.start[axis])));
     byId(axis).value = data.start[axis];
-    byId(axis).addEventListener("change", chooseScale);
-    chooseScale();
+    byId(`${axis}-log`).defaultChecked = numberNamed.get(data.start[axis]).isWide;
+    byId(axis).addEventListener("change", () => (byId(`${axis}-log`).checked = numberNamed.get(byId(axis).value).isWide));
   }
-  for (const [index, name] of data.objectives.entries()) {
+  for (const [index, name] of data.leading.entries()) {
     const number = numberNamed.get(name);
-    const input = element("input", { type: "number", step: "any", id: `limit-${index}` });
-    const text = `${number.title} ${number.maximize ? "\u2265" : "\u2264"}`;
-    byId("limits").append(element("label", { htmlFor: input.id, textContent: text }), input);
-    limits.push({ number, input });
+    const input = element("input", { type: "text", id: `limit-${index}`, name: `limit-${name}`, autocomplete: "off" });
+    const fault = element("span", { className: "fault", id: `fault-${index}` });
+    input.setAttribute("aria-describedby", fault.id);
+    const textContent = `${number.title} ${number.maximize ? "\u2265" : "\u2264"}`;
+    byId("limits").append(element("label", { htmlFor: input.id, textContent }), input, fault);
+    limits.push({ number, input, fault });
+  }
+  for (const column of data.chosenBy) {
+    const names = [...new Set(data.labels[column])].sort();
+    const select = element("select", { name: `only-${column}` }, [new Option("any", ""), ...names.map((name) => new Option(name, name))]);
+    byId("choosers").append(element("label", {}, [`${column} `, select]));
+    choosers.push({ column, select });
   }
   for (const [group, name] of data.groups.names.entries()) {
-    const box = element("input", { type: "checkbox", checked: true, value: name });
+    const box = element("input", { type: "checkbox", defaultChecked: true, value: name, name: `show-${name}` });
     const glyph = element("span", { className: "symbol", style: `color: ${colourOf(group)}`, ariaHidden: "true" });
     glyph.append(GLYPHS[group % GLYPHS.length]);
     byId("groups").append(element("label", {}, [box, glyph, name]));
@@ -55,189 +39,178 @@ function buildControls() {
   }
   byId("group-title").textContent = data.groups.column.replace(/^./, (letter) => letter.toUpperCase());
   byId("group-filter").hidden = !data.groups.column;
-  for (const [id, checked] of [["all-groups", true], ["no-groups", false]]) {
-    byId(id).addEventListener("click", () => {
-      for (const box of groupBoxes) box.checked = checked;
-      drawFront();
-    });
-  }
-  byId("controls").addEventListener("change", drawFront);
-  byId("controls").addEventListener("submit", (event) => event.preventDefault());
-  for (const button of document.querySelectorAll("button[data-design]")) {
-    button.addEventListener("click", () => {
-      keep(data.labels.name.indexOf(button.dataset.design), true);
-      byId("explorer").scrollIntoView();
-    });
-  }
 }
 
-// The rows of one table (values, baselines or dominated) that pass the filters and have both numbers.
-function passing(source, groups, x, y) {
-  const set = limits.filter(({ input }) => !Number.isNaN(input.valueAsNumber));
-  const isAnyGroup = groupBoxes.every((box) => box.checked);
-  const meets = (row, { number, input }) => {
-    const value = number[source][row];
-    return value !== null && (number.maximize ? value >= input.valueAsNumber : value <= input.valueAsNumber);
-  };
-  return range(groups.length).filter((row) =>
-    (isAnyGroup || groupBoxes[groups[row]]?.checked) &&
-    x[source][row] !== null && y[source][row] !== null && set.every((limit) => meets(row, limit)));
+function readLimits() {
+  return limits.flatMap(({ number, input, fault }) => {
+    let value = null;
+    fault.textContent = "";
+    try {
+      value = parseLimit(input.value, number);
+    } catch (error) {
+      fault.textContent = `${error.message} It is not applied.`;
+    }
+    input.setAttribute("aria-invalid", Boolean(fault.textContent));
+    return value === null ? [] : [{ number, value }];
+  });
 }
 
-// The rows that none beats in both numbers, from the best in x to the best in y.
-function bestOf(rows, source, x, y) {
-  const score = (number, row) => (number.maximize ? -1 : 1) * number[source][row];
-  const best = [];
-  for (const row of [...rows].sort((a, b) => score(x, a) - score(x, b) || score(y, a) - score(y, b))) {
-    if (!best.length || score(y, row) < score(y, best.at(-1))) best.push(row);
-  }
-  return best;
-}
-
-function points(name, rows, source, x, y, rest) {
-  const [across, up] = [x, y].map((number) => rows.map((row) => number[source][row]));
-  return { name, type: "scatter", mode: "markers", x: across, y: up, hoverinfo: "skip", ...rest };
-}
-
-function hoverText(title, source, row, x, y) {
-  const amounts = [x, y].map((number) => `${number.name}: ${amountText(number, number[source][row])}`);
-  return [title, ...amounts].map(literal).join("<br>");
-}
-
-function designs(name, rows, x, y, marker, rest = {}) {
-  const text = rows.map((row) => hoverText(data.labels.name[row], "values", row, x, y));
-  return points(name, rows, "values", x, y, { marker, customdata: rows, text, hoverinfo: "text", ...rest });
-}
-
-function errorBars(rows, x, y, color) {
-  const bars = (number) => {
-    const array = rows.map((row) => errorOf(data, row, number) * Math.abs(number.values[row]));
-    return { array, color, thickness: 1, width: 2, visible: array.some(Boolean) };
-  };
-  return { error_x: bars(x), error_y: bars(y) };
-}
-
-function baselineRows(x, y) {
-  const { names, groups, meetsLimits } = data.baselines;
-  const rows = passing("baselines", groups, x, y).filter((row) => meetsLimits[row]);
-  return [...new Set(names)].flatMap((name) => bestOf(rows.filter((row) => names[row] === name), "baselines", x, y));
-}
-
-function axisLayout(title, isLog, ends) {
-  const look = { gridcolor: "#ececec", zeroline: false, showline: true, linecolor: INK, automargin: true };
-  return { title: { text: literal(title) }, type: isLog ? "log" : "linear", range: ends, ...look };
-}
-
-// Poor designs and long error bars would stretch an axis until the front is a speck.
-function endsOf(values, isLog) {
-  const placed = isLog ? values.filter((value) => value > 0).map(Math.log10) : values;
-  if (!placed.length) return undefined;
-  const [low, high] = [Math.min, Math.max].map((pick) => placed.reduce((a, b) => pick(a, b)));
-  const margin = 0.05 * (high - low || Math.abs(high) || 1);
-  return [low - margin, high + margin];
-}
-
-function drawFront() {
+// The rows that pass the filters, and those of them that each part of the plot has.
+function filtered() {
   const [x, y] = ["x", "y"].map((axis) => numberNamed.get(byId(axis).value));
-  const isOn = (id) => byId(id).checked;
-  const all = passing("values", data.groups.ofDesign, x, y);
-  const rows = all.filter((row) => row < data.frontSize);
-  const best = bestOf(rows, "values", x, y);
-  const isBest = new Set(best);
-  const others = isOn("only-best") ? [] : rows.filter((row) => !isBest.has(row));
-  const picks = data.picks.map(([row]) => row).filter((row) => all.includes(row));
-  const baselines = isOn("show-baselines") ? baselineRows(x, y) : [];
-  const dominated = isOn("show-dominated") ? passing("dominated", data.dominatedGroups, x, y) : [];
-  // One trace for each group, which plotly draws much faster than a style for each point.
-  const byGroup = (name, own, look, hasErrors) => {
-    const members = data.groups.names.map(() => []);
-    for (const row of own) members[data.groups.ofDesign[row]].push(row);
-    return members.map((part, group) => {
-      const marker = { color: colourOf(group), symbol: symbolOf(group), ...look };
-      return designs(name, part, x, y, marker, hasErrors ? errorBars(part, x, y, "#8a8a8a") : {});
-    }).filter((trace) => trace.x.length);
+  const set = readLimits();
+  const chosen = choosers.filter(({ select }) => select.value);
+  const isAnyGroup = groupBoxes.every((box) => box.checked);
+  const passes = (source, groups) => (row) =>
+    (isAnyGroup || groupBoxes[groups[row]]?.checked) &&
+    set.every(({ number: { maximize, [source]: values }, value }) =>
+      values[row] !== null && (maximize ? values[row] >= value : values[row] <= value));
+  const isPlaced = (source) => (row) => x[source][row] !== null && y[source][row] !== null;
+  const passing = allRows.filter(passes("values", data.groups.ofDesign))
+    .filter((row) => chosen.every(({ column, select }) => data.labels[column][row] === select.value));
+  const rows = passing.filter((row) => isOn("show-baselines") || !isBaseline(row));
+  const placed = rows.filter(isPlaced("values"));
+  const front = placed.filter((row) => row < data.frontSize);
+  const sample = isOn("show-dominated") && !chosen.length ? range(data.dominatedGroups.length) : [];
+  return {
+    x, y, rows, front,
+    best: bestOf(front, x, y),
+    picks: placed.filter((row) => data.picks.includes(row)),
+    stars: starsOf(placed.filter(isBaseline), x, y),
+    dominated: sample.filter(passes("dominated", data.dominatedGroups)).filter(isPlaced("dominated")),
   };
-  const outline = best.length <= MOST_OUTLINED_POINTS ? { size: 9, line: { color: INK, width: 1 } } : { size: 6 };
-  const traces = [
-    points("dominated", dominated, "dominated", x, y, { marker: { color: data.style.grey, size: 4 } }),
-    ...byGroup("front", others, { size: 5, opacity: 0.5 }, false),
-    points("line", best, "values", x, y, { mode: "lines", line: { color: INK, width: 1, shape: "hv" } }),
-    ...byGroup("best", best, outline, isOn("error-bars")),
-    points("baselines", baselines, "baselines", x, y, {
-      marker: { symbol: "star", color: "black", size: 10 },
-      text: baselines.map((row) => hoverText(`baseline: ${data.baselines.names[row]}`, "baselines", row, x, y)),
-      hoverinfo: "text",
-    }),
-    designs("picks", picks, x, y, { symbol: "square-open", color: INK, size: 15, line: { width: 2 } }),
-    points("kept", [kept], "values", x, y, {
-      marker: { symbol: "circle-open", color: "#d55e00", size: 18, line: { width: 2 } },
-      ...errorBars([kept], x, y, "#d55e00"),
-    }),
-  ];
-  const axis = (name, number) => {
-    const shown = traces.slice(1, -1).flatMap((trace) => trace[name]);
-    return axisLayout(number.title, isOn(`${name}-log`), endsOf(shown, isOn(`${name}-log`)));
-  };
+}
+
+const controls = () => [...byId("controls").elements].filter((control) => control.type !== "button");
+const keyOfControl = (control) => control.name || control.id;
+const textOfControl = (control) => (control.type === "checkbox" ? String(Number(control.checked)) : control.value);
+const controlTexts = () => controls().map((control) => [keyOfControl(control), textOfControl(control)]);
+const showKept = () => showDesign(view.kept, shown.stars.get(view.kept));
+
+// `chosen` is the design that the reader asked for. While a filter hides it, the best that passes stands in.
+function draw() {
+  shown = filtered();
+  const { rows, best } = shown;
+  view.kept = rows.includes(view.chosen) ? view.chosen : best[best.length >> 1] ?? rows[0] ?? null;
+  const onFront = rows.filter((row) => row < data.frontSize).length;
   byId("count").textContent =
-    `${numberText(rows.length)} of the front's ${numberText(data.frontSize)} designs pass the filters; ` +
+    `${numberText(onFront)} of the front's ${numberText(data.frontSize)} designs pass the filters; ` +
     `${numberText(best.length)} of them are best in these two. Stars are baselines` +
     (data.picks.length ? ", and frames are saved picks." : ".");
-  const layout = {
-    xaxis: axis("x", x),
-    yaxis: axis("y", y),
-    margin: { l: 60, r: 10, t: 28, b: 44 },
-    showlegend: false,
-    hovermode: "closest",
-    hoverlabel: { bgcolor: "white", bordercolor: "#8a8a8a", font: { color: INK } },
-    // A zoom lasts until a control changes.
-    uirevision: [...byId("controls").elements].map((control) => `${control.value} ${control.checked}`).join(),
-  };
-  return Plotly.react("front", traces, layout, PLOT_CONFIG);
+  byId("empty").hidden = rows.length > 0;
+  showKept();
+  showComparison(view.compared, view.kept);
+  drawList(rows, view);
+  writeAddress();
+  return drawFront(shown, view, `${controlTexts()} ${view.zoomResets}`, resetZoom);
 }
 
-function keep(row, pinned) {
-  [kept, isPinned] = [row, pinned];
-  showDesign(data, row);
-  drawFront();
+function resetZoom() {
+  view.zoomResets++;
+  draw();
 }
 
-function followPointer() {
-  const onDesign = (act) => (event) => event.points[0].customdata === undefined || act(event.points[0].customdata);
-  byId("front").on("plotly_hover", onDesign((row) => showDesign(data, row)));
-  byId("front").on("plotly_unhover", () => isPinned && showDesign(data, kept));
-  byId("front").on("plotly_click", onDesign((row) => keep(row, !(isPinned && row === kept))));
-}
+const viewTexts = () => [
+  ...controlTexts(),
+  ["design", keyOf(view.chosen)],
+  ["compare", view.compared === null ? "" : keyOf(view.compared)],
+  ["sort", `${view.isDescending ? "-" : "+"}${view.sort}`],
+];
 
-function drawProgress() {
-  const series = [...data.objectives.map((name) => numberNamed.get(name)), { name: "hypervolume", title: "hypervolume" }];
-  for (const [index, number] of series.entries()) {
-    const lines = [["best", number.name], ["knee design", `knee_${number.name}`]]
-      .filter(([, column]) => Object.hasOwn(data.progress, column))
-      .map(([name, column], style) => ({
-        name,
-        x: data.progress.seconds,
-        y: data.progress[column],
-        mode: "lines+markers",
-        marker: { size: 3 },
-        line: { color: colourOf(style), shape: "hv", dash: style ? "dot" : "solid", width: 1.5 },
-      }));
-    const layout = {
-      xaxis: axisLayout("time (s)", false),
-      yaxis: axisLayout(number.title, false),
-      margin: { l: 56, r: 16, t: 28, b: 40 },
-      font: { size: 11 },
-      showlegend: index === 0,
-      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-    };
-    const panel = byId("progress").appendChild(element("div"));
-    Plotly.newPlot(panel, lines, layout, { responsive: true, displayModeBar: false });
+function writeAddress() {
+  const changed = String(new URLSearchParams(viewTexts().filter(([key, text]) => text !== usualView.get(key))));
+  try {
+    history.replaceState(null, "", `#${changed}`);
+  } catch {
+    // A preview in a mail or chat program may not change its address.
   }
+}
+
+function readAddress(address) {
+  const given = new URLSearchParams(address);
+  byId("controls").reset();
+  for (const control of controls().filter((control) => given.has(keyOfControl(control)))) {
+    const text = given.get(keyOfControl(control));
+    if (control.type === "checkbox") control.checked = text === "1";
+    else if (!control.options || [...control.options].some(({ value }) => value === text)) control.value = text;
+  }
+  view.chosen = rowOf.get(given.get("design")) ?? data.start.design;
+  view.compared = rowOf.get(given.get("compare")) ?? null;
+  const sort = given.get("sort") ?? "";
+  if (data.listed.includes(sort.slice(1))) [view.sort, view.isDescending] = [sort.slice(1), sort[0] === "-"];
+  else [view.sort, view.isDescending] = [data.start.sort, numberNamed.get(data.start.sort).maximize];
+}
+
+function sortBy(column) {
+  view.isDescending = column === view.sort ? !view.isDescending : Boolean(numberNamed.get(column)?.maximize);
+  view.sort = column;
+  drawList(shown.rows, view);
+  writeAddress();
+}
+
+function clearFilters() {
+  for (const control of [...limits.map(({ input }) => input), ...choosers.map(({ select }) => select)]) control.value = "";
+  for (const box of groupBoxes) box.checked = true;
+}
+
+function moveTo(id) {
+  byId(id).scrollIntoView();
+  byId(id).focus({ preventScroll: true });
+}
+
+function openDesign(row) {
+  if (!shown.rows.includes(row)) clearFilters();
+  view.chosen = row;
+  draw();
+  moveTo(view.compared === null ? "design" : "comparison");
+}
+
+function compareDesign(row) {
+  view.compared = row;
+  draw();
+  moveTo("comparison");
+}
+
+async function copyCommand(button) {
+  getSelection().selectAllChildren(button.previousElementSibling);
+  const copied = navigator.clipboard?.writeText(button.previousElementSibling.textContent) ?? Promise.reject();
+  button.textContent = await copied.then(() => "Copied", () => "Selected");
+}
+
+function listen() {
+  const tickGroups = (checked) => groupBoxes.forEach((box) => (box.checked = checked));
+  const actions = {
+    "all-groups": () => tickGroups(true),
+    "no-groups": () => tickGroups(false),
+    clear: clearFilters,
+    more: () => (view.listLength *= 3),
+    "stop-comparing": () => (view.compared = null),
+  };
+  for (const [id, act] of Object.entries(actions)) byId(id).addEventListener("click", () => (act(), draw()));
+  byId("controls").addEventListener("input", ({ target }) => target.type === "text" && draw());
+  byId("controls").addEventListener("change", ({ target }) => target.type === "text" || draw());
+  byId("controls").addEventListener("submit", (event) => event.preventDefault());
+  document.addEventListener("click", ({ target }) => {
+    const { design, compare, copy } = target.dataset ?? {};
+    if (design) openDesign(rowOf.get(design));
+    if (compare) compareDesign(rowOf.get(compare));
+    if (copy !== undefined) copyCommand(target);
+  });
+  addEventListener("hashchange", () => (readAddress(location.hash.slice(1)), draw()));
+  const onDesign = (act) => ({ points: [{ customdata }] }) => customdata === undefined || act(customdata);
+  byId("front").on("plotly_hover", onDesign((row) => showDesign(row, shown.stars.get(row))));
+  byId("front").on("plotly_unhover", showKept);
+  byId("front").on("plotly_click", onDesign((row) => ((view.chosen = row), draw())));
+  byId("front").on("plotly_doubleclick", () => setTimeout(resetZoom));
 }
 
 byId("loading").remove();
 buildControls();
-showDesign(data, kept);
-await drawFront();
-followPointer();
+buildList(sortBy);
+readAddress("");
+const usualView = new Map(viewTexts());
+readAddress(location.hash.slice(1));
+await draw();
+listen();
 drawProgress();
 document.body.dataset.ready = "true";

@@ -5,13 +5,7 @@ const MOST_COLUMNS_NAMED = 24;
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const FOUR_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 4 });
 
-const byId = (id) => document.getElementById(id);
-
-function element(tag, properties = {}, children = []) {
-  const made = Object.assign(document.createElement(tag), properties);
-  for (const child of children) made.append(child);
-  return made;
-}
+const isOn = (id) => byId(id).checked;
 
 function table(header, rows) {
   const line = (tag, cells) => element("tr", {}, cells.map((cell) => element(tag, { textContent: cell })));
@@ -25,35 +19,87 @@ function numberText(value) {
 
 const amountText = (number, value) => numberText(value) + (value !== null && number.unit ? ` ${number.unit}` : "");
 
-function errorOf(data, row, number) {
-  const errors = data.errors[row];
-  return Object.hasOwn(errors, number.name) ? errors[number.name] : 0;
+const errorOf = (row, number) => (Object.hasOwn(data.errors[row], number.name) ? data.errors[row][number.name] : 0);
+
+function errorText(row, number) {
+  if (number.values[row] === null) return "";
+  const error = errorOf(row, number);
+  if (error) return error >= 0.005 ? `\u00b1${Math.round(100 * error)}%` : "under 1%";
+  return number.isEstimated && !Object.hasOwn(data.errors[row], number.name) ? "not known" : "";
 }
 
-function showDesign(data, row) {
-  const labels = Object.entries(data.labels)
-    .filter(([name, texts]) => name !== "name" && texts[row])
-    .map(([name, texts]) => [name, texts[row]]);
-  const numbers = data.numbers.map((number) => {
-    const error = errorOf(data, row, number);
-    const margin = error >= 0.005 ? `\u00b1${Math.round(100 * error)}%` : "";
-    return [number.name, amountText(number, number.values[row]), margin];
-  });
-  const remarks = data.picks.filter(([pick]) => pick === row).flatMap(([, sentences]) => sentences);
+function rowButton(action, row, textContent) {
+  const button = element("button", { type: "button", textContent });
+  button.dataset[action] = keyOf(row);
+  return button;
+}
+
+function commandView(row) {
+  if (row >= data.firstWithoutChoices) {
+    return element("p", { className: "hint", textContent: "An earlier release stored this baseline without its layers. Resume the run to export it." });
+  }
+  const name = data.labels.name[row];
+  const copy = element("button", { type: "button", textContent: "Copy" });
+  copy.dataset.copy = "";
+  return element("div", { className: "command" }, [element("code", { textContent: `moosearch export ${data.folder} ${name} --out ${name}` }), copy]);
+}
+
+const labelNames = Object.keys(data.labels).filter((name) => name !== "name");
+
+// `twins` are the baselines that lie on the same point of the plot.
+function showDesign(row, twins = []) {
+  if (row === null) {
+    byId("design").replaceChildren(element("p", { className: "hint", textContent: "No design is chosen." }));
+    byId("layers").replaceChildren();
+    return;
+  }
+  const numbers = data.numbers.map((number) => [number.label, amountText(number, number.values[row]), errorText(row, number)]);
+  const remarks = [kindText(row), ...(data.remarks[row] ?? [])].filter(Boolean);
   byId("design").replaceChildren(
     element("h2", { textContent: data.labels.name[row] }),
     ...remarks.map((sentence) => element("p", { textContent: sentence })),
-    table(null, labels),
+    ...twins.filter((twin) => twin !== row).map((twin) => element("p", {}, ["On the same point: ", rowButton("design", twin, data.kinds[twin])])),
+    commandView(row),
+    element("p", {}, [rowButton("compare", row, "Compare it with another design")]),
+    table(null, labelNames.filter((name) => data.labels[name][row]).map((name) => [name, data.labels[name][row]])),
     table(["", "value", numbers.some((cells) => cells[2]) ? "typical error" : ""], numbers),
     ...data.sections[row].flatMap(([title, header, rows]) => [element("h3", { textContent: title }), table(header, rows)]),
   );
-  byId("layers").replaceChildren(...layerViews(data, row));
+  byId("layers").replaceChildren(...layerViews(row));
 }
 
-function layerViews(data, row) {
+function changeText(number, before, after) {
+  if (!before || after === null || Math.abs(after / before - 1) < 5e-4) return "";
+  const verdict = data.objectives.includes(number.name) ? (after > before === number.maximize ? ", better" : ", worse") : "";
+  return `${after > before ? "+" : "\u2212"}${Math.abs(100 * (after / before - 1)).toFixed(1)}%${verdict}`;
+}
+
+function showComparison(first, second) {
+  byId("comparison").hidden = first === null;
+  if (first === null) return;
+  if (second === null || second === first) {
+    const textContent = `${data.labels.name[first]} is set aside. Choose another design in the plot or in any table.`;
+    byId("pair").replaceChildren(element("p", { textContent }));
+    return;
+  }
+  const both = [first, second];
+  const labels = labelNames.map((name) => [name, ...both.map((row) => data.labels[name][row]), ""]);
+  const numbers = data.numbers.map((number) => {
+    const values = both.map((row) => number.values[row]);
+    return [number.label, ...values.map((value) => amountText(number, value)), changeText(number, ...values)];
+  });
+  const rows = [["", ...both.map(kindText), ""], ...labels, ...numbers].filter((cells) => cells[1] || cells[2]);
+  const figures = table(["", ...both.map((row) => data.labels.name[row]), "change"], rows);
+  for (const [index, cells] of rows.entries()) figures.rows[index + 1].classList.toggle("same", cells[1] === cells[2]);
+  const sides = both.map((row) =>
+    element("div", { className: "layers" }, [element("h3", { textContent: data.labels.name[row] }), commandView(row), ...layerViews(row)]));
+  byId("pair").replaceChildren(figures, element("div", {}, sides));
+}
+
+function layerViews(row) {
   if (!data.plans[row]) {
     const cause = data.layouts.length
-      ? "This report has no room for this design's layers. `moosearch show DIR NAME --json` prints them."
+      ? "This report does not hold this design's layers."
       : "This problem describes no layers.";
     return [element("p", { className: "hint", textContent: cause })];
   }
