@@ -27,7 +27,7 @@ class Hostile(ms.Problem):
         return {"name": [HOSTILE] * len(genes), "model": [HOSTILE] * len(genes), "hardware": hardware}
 
     def baselines(self):
-        return [(HOSTILE, np.ones((1, 4), dtype=int))]
+        return [(name, np.ones((1, 4), dtype=int)) for name in (HOSTILE, "twin")]
 
     def describe(self, genes):
         layers = [{"layer": f"{HOSTILE}{i}", "precision": f"{HOSTILE}{gene}"} for i, gene in enumerate(genes)]

@@ -169,9 +169,8 @@ def test_the_page_that_one_sends(open_report, picked, cli, monkeypatch):
     names = page.locator("#picks table button").all_inner_texts()
     assert names == list(dict.fromkeys([pick.name, pick.plain.name, *pick.alternatives["name"]]))
 
-    # A baseline's star opens like any design, and every command that the page gives runs.
+    # A baseline opens like any design, and every command that the page gives runs.
     page.check("#only-best")
-    star = page.evaluate("document.getElementById('front').data.find(trace => trace.name == 'baselines')")
     page.click("#picks table tr:last-child button")
     commands = [page.text_content("#design code"), page.text_content(".answer code")]
     page.click("#design [data-compare]")
@@ -179,7 +178,6 @@ def test_the_page_that_one_sends(open_report, picked, cli, monkeypatch):
     page.wait_for_selector("#pair table")
     assert "baseline: " in page.inner_text("#design")
     assert page.locator("#pair .map").count() >= 2
-    assert any(text.count("baseline: ") > 1 for text in star["text"])
     for command in [*commands, page.text_content("#design code")]:
         assert cli(*shlex.split(command)[1:]).status == 0, command
     page.click("#stop-comparing")
@@ -302,6 +300,9 @@ def test_text_stays_text(open_report, runs, hostile_text):
         "#front .xtitle",
     ):
         assert hostile_text in page.text_content(place), place
+    hover(page, *run.baselines[[metric.name for metric in run.objectives]].iloc[0].tolist())
+    assert page.text_content("#front .hovertext").count("baseline: ") == 2
+    assert "On the same point" in page.inner_text("#design")
     assert page.locator("img").count() == 0
     assert page.evaluate("window.ran") is None
 

@@ -71,12 +71,14 @@ function filtered() {
   const rows = passing.filter((row) => isOn("show-baselines") || !isBaseline(row));
   const placed = rows.filter(isPlaced("values"));
   const front = placed.filter((row) => row < data.frontSize);
+  const stars = starsOf(placed.filter(isBaseline), x, y);
   const sample = isOn("show-dominated") && !chosen.length ? range(data.dominatedGroups.length) : [];
   return {
     x, y, rows, front,
     best: bestOf(front, x, y),
     picks: placed.filter((row) => data.picks.includes(row)),
-    stars: starsOf(placed.filter(isBaseline), x, y),
+    stars,
+    twinsOf: twinFinder(stars, x, y),
     dominated: sample.filter(passes("dominated", data.dominatedGroups)).filter(isPlaced("dominated")),
   };
 }
@@ -85,7 +87,7 @@ const controls = () => [...byId("controls").elements].filter((control) => contro
 const keyOfControl = (control) => control.name || control.id;
 const textOfControl = (control) => (control.type === "checkbox" ? String(Number(control.checked)) : control.value);
 const controlTexts = () => controls().map((control) => [keyOfControl(control), textOfControl(control)]);
-const showKept = () => showDesign(view.kept, shown.stars.get(view.kept));
+const showKept = () => showDesign(view.kept, shown.twinsOf(view.kept));
 
 // `chosen` is the design that the reader asked for. While a filter hides it, the best that passes stands in.
 function draw() {
@@ -198,7 +200,7 @@ function listen() {
   });
   addEventListener("hashchange", () => (readAddress(location.hash.slice(1)), draw()));
   const onDesign = (act) => ({ points: [{ customdata }] }) => customdata === undefined || act(customdata);
-  byId("front").on("plotly_hover", onDesign((row) => showDesign(row, shown.stars.get(row))));
+  byId("front").on("plotly_hover", onDesign((row) => showDesign(row, shown.twinsOf(row))));
   byId("front").on("plotly_unhover", showKept);
   byId("front").on("plotly_click", onDesign((row) => ((view.chosen = row), draw())));
   byId("front").on("plotly_doubleclick", () => setTimeout(resetZoom));

@@ -47,7 +47,7 @@ function commandView(row) {
 const labelNames = Object.keys(data.labels).filter((name) => name !== "name");
 
 // `twins` are the baselines that lie on the same point of the plot.
-function showDesign(row, twins = []) {
+function showDesign(row, twins) {
   if (row === null) {
     byId("design").replaceChildren(element("p", { className: "hint", textContent: "No design is chosen." }));
     byId("layers").replaceChildren();
@@ -58,7 +58,7 @@ function showDesign(row, twins = []) {
   byId("design").replaceChildren(
     element("h2", { textContent: data.labels.name[row] }),
     ...remarks.map((sentence) => element("p", { textContent: sentence })),
-    ...twins.filter((twin) => twin !== row).map((twin) => element("p", {}, ["On the same point: ", rowButton("design", twin, data.kinds[twin])])),
+    ...twins.map((twin) => element("p", {}, ["On the same point: ", rowButton("design", twin, data.kinds[twin])])),
     commandView(row),
     element("p", {}, [rowButton("compare", row, "Compare it with another design")]),
     table(null, labelNames.filter((name) => data.labels[name][row]).map((name) => [name, data.labels[name][row]])),

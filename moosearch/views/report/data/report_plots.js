@@ -23,10 +23,10 @@ function points(name, rows, source, x, y, rest) {
   return { name, type: "scatter", mode: "markers", x: across, y: up, hoverinfo: "skip", ...rest };
 }
 
-function designs(name, rows, x, y, marker, rest = {}, titles = (row) => [data.labels.name[row]]) {
+function designs(name, rows, { x, y, twinsOf }, marker, rest = {}) {
   const text = rows.map((row) => {
     const amounts = [x, y].map((number) => `${number.name}: ${amountText(number, number.values[row])}`);
-    return [...titles(row), ...amounts].map(literal).join("<br>");
+    return [data.labels.name[row], ...[row, ...twinsOf(row)].filter(isBaseline).map(kindText), ...amounts].map(literal).join("<br>");
   });
   return points(name, rows, "values", x, y, { marker, customdata: rows, text, hoverinfo: "text", ...rest });
 }
@@ -39,12 +39,17 @@ function errorBars(rows, x, y, color) {
   return { error_x: bars(x), error_y: bars(y) };
 }
 
-// Each baseline's best points, and for each of them all the baselines that lie on it.
 function starsOf(rows, x, y) {
   const names = [...new Set(rows.map((row) => data.kinds[row]))];
-  const stars = names.flatMap((name) => bestOf(rows.filter((row) => data.kinds[row] === name), x, y));
-  const isSame = (a, b) => [x, y].every(({ values }) => Math.abs(values[a] - values[b]) <= 1e-4 * Math.abs(values[a]));
-  return new Map(stars.map((row) => [row, stars.filter((other) => isSame(row, other))]));
+  return names.flatMap((name) => bestOf(rows.filter((row) => data.kinds[row] === name), x, y));
+}
+
+// A function that gives the other stars on a design's point, which it would hide.
+function twinFinder(stars, x, y) {
+  const place = (row) => [x, y].map(({ values }) => values[row]?.toPrecision(5)).join();
+  const starsAt = new Map();
+  for (const star of stars) starsAt.set(place(star), [...(starsAt.get(place(star)) ?? []), star]);
+  return (row) => (starsAt.get(place(row)) ?? []).filter((star) => star !== row);
 }
 
 function axisLayout(title, isLog, ends) {
@@ -64,7 +69,8 @@ function endsOf(values, isLog) {
 }
 
 // `zoomKey` changes when a zoom should end. Plotly's own reset would go back to the first axes ever drawn.
-function drawFront({ x, y, front, best, picks, stars, dominated }, view, zoomKey, resetZoom) {
+function drawFront(shown, view, zoomKey, resetZoom) {
+  const { x, y, front, best, picks, stars, dominated } = shown;
   const isBest = new Set(best);
   const others = isOn("only-best") ? [] : front.filter((row) => !isBest.has(row));
   // One trace for each group, which plotly draws much faster than a style for each point.
@@ -73,7 +79,7 @@ function drawFront({ x, y, front, best, picks, stars, dominated }, view, zoomKey
     for (const row of own) members[data.groups.ofDesign[row]].push(row);
     return members.map((part, group) => {
       const marker = { color: colourOf(group), symbol: symbolOf(group), ...look };
-      return designs(name, part, x, y, marker, hasErrors ? errorBars(part, x, y, "#8a8a8a") : {});
+      return designs(name, part, shown, marker, hasErrors ? errorBars(part, x, y, "#8a8a8a") : {});
     }).filter((trace) => trace.x.length);
   };
   const outline = best.length <= MOST_OUTLINED_POINTS ? { size: 9, line: { color: INK, width: 1 } } : { size: 6 };
@@ -82,9 +88,8 @@ function drawFront({ x, y, front, best, picks, stars, dominated }, view, zoomKey
     ...byGroup("front", others, { size: 5, opacity: 0.5 }, false),
     points("line", best, "values", x, y, { mode: "lines", line: { color: INK, width: 1, shape: "hv" } }),
     ...byGroup("best", best, outline, isOn("error-bars")),
-    designs("baselines", [...stars.keys()], x, y, { symbol: "star", color: "black", size: 10 }, {},
-      (row) => stars.get(row).map((star) => `${kindText(star)}, ${data.labels.name[star]}`)),
-    designs("picks", picks, x, y, { symbol: "square-open", color: INK, size: 15, line: { width: 2 } }),
+    designs("baselines", stars, shown, { symbol: "star", color: "black", size: 10 }),
+    designs("picks", picks, shown, { symbol: "square-open", color: INK, size: 15, line: { width: 2 } }),
     ...[["kept", view.kept, "#d55e00"], ["compared", view.compared, "#0060a0"]].map(([name, row, color]) => {
       const rows = row === null ? [] : [row];
       const marker = { symbol: "circle-open", color, size: 18, line: { width: 2 } };
@@ -93,8 +98,8 @@ function drawFront({ x, y, front, best, picks, stars, dominated }, view, zoomKey
   ];
   const axis = (name, number) => {
     const isLog = isOn(`${name}-log`);
-    const shown = traces.slice(1, -1).flatMap((trace) => trace[name]).filter((value) => value !== null);
-    return axisLayout(number.title, isLog, endsOf(shown.length ? shown : number.values, isLog));
+    const values = traces.slice(1, -1).flatMap((trace) => trace[name]).filter((value) => value !== null);
+    return axisLayout(number.title, isLog, endsOf(values.length ? values : number.values, isLog));
   };
   const layout = {
     xaxis: axis("x", x),
