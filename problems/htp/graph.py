@@ -29,12 +29,13 @@ from moosearch.simulators.htp.graph_costs import GraphCosts, GraphSimulator
 from moosearch.simulators.htp.kernels import (
     FITTED_PRECISIONS,
     UNCOMPRESSED,
-    Efficiencies,
     activation_element_bytes,
+    built_in_efficiencies,
     built_in_fit,
     htp_formats,
 )
 from moosearch.simulators.htp.layers import GraphLayer, divide
+from moosearch.simulators.htp.tiles import has_attention
 
 from .settings import HTPSettings
 from .stored import HTPInputs, LayerMembers, Structure
@@ -75,9 +76,9 @@ def graph_inputs(
     arrays |= costs.savings.to_arrays() | (costs.pool.to_arrays() if costs.pool else {})
     if settings.conversions:
         each_ms = None if settings.conversions is True else settings.conversions
-        arrays |= simulator.conversions(types, widths, each_ms).to_arrays()
+        arrays |= simulator.conversions(types, widths, each_ms, built_in_efficiencies()).to_arrays()
     structure = _structure(simulator, base, is_onnx=language_model is None)
-    confidence, errors, notes = _trust(devices, by_factors, is_vision_like=language_model is None)
+    confidence, errors, notes = _trust(devices, by_factors, simulator.graph, is_onnx=language_model is None)
     notes += [*accuracy_notes, *graph.notes, *_optimisation_notes(settings, base, structure)]
     table = _layer_table(graph.name, layers, base, sensitivity)
     study = (options, BASE_PRECISION if by_factors else UNCOMPRESSED, confidence, errors, notes)
@@ -115,8 +116,7 @@ def _simulator(
     layers = divide(graph, groups, matrices_only=matrices_only)
     if len(layers) > MAX_LAYERS:
         raise InputError(f"{len(layers):,} layers are more than the limit of {MAX_LAYERS:,}.", "model")
-    efficiencies = Efficiencies(**built_in_fit()["efficiencies"])
-    return GraphSimulator(graph, groups, layers, devices, efficiencies, settings.memory_pool)
+    return GraphSimulator(graph, groups, layers, devices, built_in_efficiencies(), settings.memory_pool)
 
 
 def onnx_sensitivity(model: str, profile: str | None, layers: Sequence[GraphLayer]) -> GraphSensitivity:
@@ -199,25 +199,27 @@ def _structure(simulator: GraphSimulator, base: GraphCosts, is_onnx: bool) -> St
 
 
 def _trust(
-    devices: list[Device], by_factors: bool, is_vision_like: bool
+    devices: list[Device], by_factors: bool, graph: Graph, is_onnx: bool
 ) -> tuple[list[str], list[dict[str, float]], list[str]]:
     """Each device's confidence and typical errors, and the notes that explain them."""
     fit = built_in_fit()
     notes = [
-        f"Latency is an estimate from a fit to five vision networks. Each left out in turn, it was off by "
-        f"{fit['median_error']:.0%} at the median and {fit['worst_error']:.0%} at worst. Only whole "
-        "networks in one precision were measured, and none with 4-bit weights.",
+        f"Latency is an estimate from a fit to {fit['networks']} networks. With each family left out in "
+        f"turn, it was off by {fit['median_error']:.0%} at the median, by under "
+        f"{fit['error_of_nine_in_ten']:.0%} nine times in ten, and by {fit['worst_error']:.0%} at worst. "
+        "Only whole networks in one precision were measured, and none with 4-bit weights.",
         "Memory is weights and activations, without the runtime's own.",
     ]
     unfitted = [device.name for device in devices if device.id not in fit["devices"]]
-    if unfitted := unfitted + ["a language model"] * (not is_vision_like):
+    if unfitted := unfitted + ["a language model"] * (not is_onnx):
         notes.append(f"The fit has no measurement of {', '.join(unfitted)}.")
     if by_factors:
         notes.append(
             "Costs are the FP16 estimate times the factors, which were not checked against a device."
         )
-    fitted = [device.id in fit["devices"] and is_vision_like and not by_factors for device in devices]
-    errors = dict.fromkeys(("latency", "throughput", "cost", "energy"), fit["median_error"])
+    fitted = [device.id in fit["devices"] and is_onnx and not by_factors for device in devices]
+    error = fit["median_error_with_attention" if has_attention(graph) else "median_error_without_attention"]
+    errors = dict.fromkeys(("latency", "throughput", "cost", "energy"), error)
     confidence = ["inferred" if is_fitted else "uncalibrated" for is_fitted in fitted]
     return confidence, [errors if is_fitted else {} for is_fitted in fitted], notes
 

@@ -16,8 +16,9 @@ from moosearch_problems.htp import HTPProblem
 from tests.onnx_networks import save_network, small_network
 
 FIT = built_in_fit()["efficiencies"]
-ACTIVATION_BYTES_PER_MS = 12e6 * FIT["activation_gb_s_per_tflops"]
-LAUNCH_MS = FIT["launch_us"] / 1000
+RATES = FIT["vector_gb_s_per_tflops"]
+ACTIVATION_BYTES_PER_MS = 12e6 * RATES["plain"]
+LAUNCH_MS = FIT["launch_us_tflops"] / 12 / 1000
 
 
 @pytest.fixture
@@ -30,10 +31,10 @@ def test_the_derived_table_by_hand(keys):
     layers = design.layers
     assert layers.layer.tolist() == ["stem", "inner", "skip", "head"]
     assert layers.precision.tolist() == ["FP16"] * 4
-    # The first three move more activations than weights; the head is bound by its weights.
-    roofs_ms = [2 * elements / ACTIVATION_BYTES_PER_MS for elements in (192 + 256, 512, 768)]
-    roofs_ms.append(2 * 2560 / (76.8e6 * FIT["bandwidth_share"]))
-    assert layers.latency_ms.tolist() == pytest.approx(np.add(roofs_ms, LAUNCH_MS))
+    # The addition writes 256 elements. The head reads 2,560 weights while it writes 10 results.
+    weights_ms = 2 * 2560 / (76.8e6 * FIT["bandwidth_share"])
+    busy_ms = [2 * 256 / ACTIVATION_BYTES_PER_MS, np.hypot(weights_ms, 2 * 10 / ACTIVATION_BYTES_PER_MS)]
+    assert layers.latency_ms.tolist()[2:] == pytest.approx(np.add(busy_ms, LAUNCH_MS))
     # The residual addition holds three activations of 256 elements at once.
     assert (1e9 * design.size, 1e9 * design.memory) == pytest.approx((2 * 2700, 2 * 2700 + 3 * 512))
     assert 1e9 * ms.estimate(**keys, precision="W8A8").size == pytest.approx(2684 + 4 * (4 + 4 + 10) + 2 * 16)

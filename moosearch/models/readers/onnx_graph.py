@@ -35,6 +35,8 @@ _SAME_WEIGHT = frozenset(
         "Unsqueeze",
     )
 )
+# A converter turns these into the encodings of the tensors around them, so they do not run.
+_ENCODINGS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
 _BYTES_BY_SUFFIX = {"INT2": 0.25, "INT4": 0.5, "4E2M1": 0.5}
 _ABSENT = Array("", ())
 
@@ -63,6 +65,11 @@ def graph_of(proto: Any, model: str, dimensions: Mapping[str, int]) -> Graph:
     if unknown := graph.unknown_operations:
         listed = ", ".join(f"{printable(op_type)} ({count})" for op_type, count in unknown.items())
         notes.append(f"Unknown operations: {listed}. Each is costed as {UNKNOWN_RULE}.")
+    if any(node.op_type in _ENCODINGS for node in proto.graph.node):
+        notes.append(
+            "The file is already quantised. Its quantise and dequantise nodes cost nothing, as a converter "
+            "folds them into encodings, and accuracy leaves out the loss that the file already has."
+        )
     if reader.shapes.guessed:
         notes.append(
             f"The output shapes of {printable(', '.join(reader.shapes.guessed))} cannot be inferred. Each is "
@@ -139,6 +146,8 @@ class _Reader:
         attributes = {entry.name: self._onnx.helper.get_attribute_value(entry) for entry in node.attribute}
         kind = kind_of(op_type, operands, weights, attributes)
         if op_type == "Cast" and self.shapes.types[taken[0]] == self.shapes.types[outputs[0].name]:
+            kind = Kind.VIEW
+        if node.op_type in _ENCODINGS:
             kind = Kind.VIEW
         if op_type.startswith("QLinear"):
             weights.sort(key=lambda weight: weight != operands[second_operand(op_type)])

@@ -14,6 +14,7 @@ from moosearch.simulators.htp.fusion import Group, boundary
 from moosearch.simulators.htp.kernels import (
     UNCOMPRESSED,
     Efficiencies,
+    Timing,
     Work,
     activation_bytes,
     group_work,
@@ -59,7 +60,7 @@ class GraphSimulator:
     groups: Sequence[Group]
     layers: Sequence[GraphLayer]
     devices: Sequence[Device]
-    efficiencies: Efficiencies
+    timing: Timing
     pooled: bool
 
     def costs(self, formats: Sequence[Format], penalty: Floats) -> GraphCosts:
@@ -90,7 +91,11 @@ class GraphSimulator:
         )
 
     def conversions(
-        self, types: Sequence[str], element_bytes: Sequence[float], each_ms: float | None
+        self,
+        types: Sequence[str],
+        element_bytes: Sequence[float],
+        each_ms: float | None,
+        efficiencies: Efficiencies,
     ) -> Conversions:
         """For options with these activation types. Without ``each_ms``, one is a launch and its traffic."""
         writer, owner = self._writers(), self._layer_of_step()
@@ -104,8 +109,12 @@ class GraphSimulator:
         _, first_option, type_of_option = np.unique(types, return_index=True, return_inverse=True)
         widths = np.array(element_bytes)[first_option]
         moved_bytes = np.multiply.outer(list(elements.values()), np.add.outer(widths, widths))
-        rates = np.array([self.efficiencies.activation_bytes_per_s(device) for device in self.devices])
-        charge_ms = 1e3 * np.multiply.outer(1 / rates, moved_bytes) + self.efficiencies.launch_us / 1e3
+        charge_ms = np.array(
+            [
+                1e3 * moved_bytes / efficiencies.vector_bytes_per_s(d) + efficiencies.launch_ms(d)
+                for d in self.devices
+            ]
+        )
         return Conversions(
             activation_type=type_of_option,
             writer=np.array([writer[name] for name in readers], dtype=np.intp),
@@ -123,7 +132,7 @@ class GraphSimulator:
         def by_layer(columns: list[Floats]) -> Floats:
             return np.column_stack([np.bincount(owner, column, len(self.layers)) for column in columns])
 
-        times = [by_layer([work.milliseconds(d, self.efficiencies) for work in works]) for d in self.devices]
+        times = [by_layer([self.timing.milliseconds(work, d) for work in works]) for d in self.devices]
         return np.array(times), by_layer([work.activation_bytes / 1e6 for work in works])
 
     def _pool(self, formats: Sequence[Format]) -> tuple[Buffers, Floats]:

@@ -1,11 +1,14 @@
 """A graph's costs on each device, and the activations between its layers."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from moosearch.arrays import Floats
 from moosearch.design.formats import Format
+from moosearch.hardware.device import Device
 from moosearch.models.graph import Graph, Kind, names
 from moosearch.simulators.htp.costs import LayerCosts
 from moosearch.simulators.htp.factors import Factor
@@ -13,9 +16,10 @@ from moosearch.simulators.htp.fusion import Group, boundary
 from moosearch.simulators.htp.graph_costs import GraphSimulator
 from moosearch.simulators.htp.kernels import (
     UNCOMPRESSED,
-    Efficiencies,
+    Timing,
+    Work,
     activation_bytes,
-    built_in_fit,
+    built_in_efficiencies,
     htp_formats,
 )
 from moosearch.simulators.htp.layers import GraphLayer
@@ -40,7 +44,7 @@ def graph_tables(
     """The fields of `Costs` that follow from the shapes and the machine. Only matrices are pruned."""
 
     def costs_on(unit: Unit) -> LayerCosts:
-        simulator = GraphSimulator(graph, groups, layers, [unit.device], _efficiencies(unit), pooled=False)
+        simulator = GraphSimulator(graph, groups, layers, [unit.device], _timing(unit), pooled=False)
         return simulator.costs(formats, np.zeros((len(layers), len(formats)))).layers
 
     by_unit = [costs_on(unit) for unit in machine.units]
@@ -71,11 +75,25 @@ def graph_tables(
     }
 
 
-def _efficiencies(unit: Unit) -> Efficiencies:
-    if unit.kind == "npu":
-        return Efficiencies(**built_in_fit()["efficiencies"])
-    activation_rate = BANDWIDTH_SHARE * unit.device.bandwidth_gb_s / unit.device.fp16_tflops
-    return Efficiencies(ARITHMETIC_SHARE, BANDWIDTH_SHARE, activation_rate, _LAUNCH_US[unit.kind])
+@dataclass(frozen=True)
+class _Roofline:
+    """A launch, and the longest of a group's arithmetic, its weights and its activations."""
+
+    launch_us: float
+
+    def milliseconds(self, work: Work, device: Device) -> Floats:
+        peak = device.peak_ops_per_s("fp16" if work.fmt.number == "float" else "int8")
+        passes = 2 if work.fmt.activations == "int16" else 1
+        moved_bytes = np.maximum(work.weight_bytes, work.activation_bytes)
+        seconds = np.maximum(
+            work.matrix_flops * passes / (peak * ARITHMETIC_SHARE),
+            moved_bytes / (1e9 * device.bandwidth_gb_s * BANDWIDTH_SHARE),
+        )
+        return np.asarray(1e3 * seconds + self.launch_us / 1e3)
+
+
+def _timing(unit: Unit) -> Timing:
+    return built_in_efficiencies() if unit.kind == "npu" else _Roofline(_LAUNCH_US[unit.kind])
 
 
 def _activations(graph: Graph, groups: Sequence[Group], layers: Sequence[GraphLayer]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from moosearch.hardware.catalogue import resolve_device
 from moosearch.models.graph import Array, Graph, Kind, Operation
 from moosearch.simulators.htp.fusion import fuse
 from moosearch.simulators.htp.graph_costs import GraphSimulator
-from moosearch.simulators.htp.kernels import Efficiencies
+from moosearch.simulators.htp.kernels import built_in_efficiencies
 from moosearch.simulators.htp.layers import divide
 from moosearch.simulators.htp.memory_pool import lifetimes, plan_slots
 
@@ -61,7 +61,7 @@ def test_the_peak_at_any_precisions_lies_between_the_live_set_and_the_sum(graph,
     groups = fuse(graph)
     layers = divide(graph, groups)
     simulator = GraphSimulator(
-        graph, groups, layers, [resolve_device("sd-8-gen-3-htp")], Efficiencies(1, 1, 1, 0), True
+        graph, groups, layers, [resolve_device("sd-8-gen-3-htp")], built_in_efficiencies(), True
     )
     costs = simulator.costs(
         [family_formats("qnn")[name] for name in ("FP16", "W8A8")], np.zeros((len(layers), 2))
