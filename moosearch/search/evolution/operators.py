@@ -1,8 +1,8 @@
 """Variation on arrays of genes.
 
-How a gene is treated follows from its number of options. A few are unrelated choices, and genes with equally
-few are taken to be *alike*, as layers are. Many options are a scale, on which small steps matter. Very many
-are a real number.
+How a gene is treated follows from its number of options. A few are unrelated choices, and nearby genes with
+equally few are taken to be *alike*, as layers are. Many options are a scale, on which small steps matter. Very
+many are a real number.
 """
 
 from dataclasses import dataclass
@@ -17,14 +17,17 @@ MOST_UNORDERED_OPTIONS = 32
 FEWEST_CONTINUOUS_OPTIONS = 2**16
 
 # Tuned from a random start, on the problems of benchmarks/search_unseeded.py.
-_ARCHIVE_SHARE = 0.7
-_END_SHARE = 0.1
+# For choices, and for real numbers.
+_ARCHIVE_SHARE = (0.7, 0.1)
+_MUTATED_SHARE_OF_CROSSED = (0.4, 0.15)
+# In a full brood, and in the smallest.
+_END_SHARE = (0.1, 0.4)
+_SPREAD_SHARE = (0.05, 0.5)
+_YOUNG_BROOD = 600
 _CROSSOVER_SHARE = 0.85
 _FARTHEST_MATE_SHARE = 0.1
 _FARTHEST_MATE_IN_A_SMALL_BROOD = 12
-_MUTATED_SHARE_OF_CROSSED = 0.4
 _SWAP_SHARE = 0.25
-SPREAD_SHARE = 0.05
 _MEAN_MUTATIONS = 1.2
 _STEP_SHARE = 0.2
 _COPY_SHARE = 0.6
@@ -32,6 +35,7 @@ _SCALE_STEP_SHARE = 0.8
 # Genes without a like, such as the hardware and the batch, are few among hundreds of layers but decide much.
 _LEAST_SHARE_OF_LONE_GENES = 0.15
 _MOST_ALTERNATIVES_WEIGHED = 16
+_WIDEST_GAP_IN_A_FAMILY = 16
 _DISTRIBUTION_INDEX = 15
 _DIFFERENCE_SHARE = 0.2
 _DECADES_OF_A_REAL_STEP = 4
@@ -62,8 +66,11 @@ def _genome(options: Indices) -> _Genome:
 def _genome_of(packed: bytes) -> _Genome:
     options = np.frombuffer(packed, dtype=np.int64)
     labels = np.where(options > MOST_UNORDERED_OPTIONS, -1 - np.arange(len(options)), options)
-    family = np.unique(labels, return_inverse=True)[1]
-    by_family = np.argsort(family, kind="stable")
+    by_family = np.argsort(labels, kind="stable")
+    # Genes far apart, such as layers' devices and blocks' pruning, have equally many options only by chance.
+    is_apart = np.diff(by_family) > max(_WIDEST_GAP_IN_A_FAMILY, len(options) // 8)
+    family = np.zeros(len(options), dtype=np.intp)
+    family[by_family[1:]] = np.cumsum((np.diff(labels[by_family]) != 0) | is_apart)
     start, stop = (np.searchsorted(family[by_family], family, side) for side in ("left", "right"))
     weights = np.minimum(options - 1, _MOST_ALTERNATIVES_WEIGHED).astype(float)
     is_lone = stop - start == 1
@@ -91,11 +98,18 @@ def varied_genes(options: Indices, count: int, random: np.random.Generator) -> G
 def breed(
     population: Batch, archive: Batch, options: Indices, count: int, random: np.random.Generator
 ) -> Genes:
-    """``count`` children. Most parents come from the archive: without that, a search stalls early."""
-    from_archive = int(count * _ARCHIVE_SHARE) if len(archive) > 1 else 0
+    """``count`` children. Many parents come from the archive: without that, a search stalls early."""
+    real_share = len(_genome(options).continuous) / len(options)
+    archive_share, mutated_share = (
+        np.interp(real_share, (0, 1), each) for each in (_ARCHIVE_SHARE, _MUTATED_SHARE_OF_CROSSED)
+    )
+    # Small broods are those of a young search, which is far from the front and gains by long moves.
+    youth = max(0.0, 1 - count / _YOUNG_BROOD) * (1 - real_share)
+    end_share, spread_share = (np.interp(youth, (0, 1), each) for each in (_END_SHARE, _SPREAD_SHARE))
+    from_archive = int(count * archive_share * (1 - youth / 2)) if len(archive) > 1 else 0
     rows = random.integers(len(population), size=count - from_archive)
     # The ends of a front move outward only through their own children.
-    ends = int(len(rows) * _END_SHARE + random.random())
+    ends = int(len(rows) * end_share + random.random())
     rows[:ends] = random.choice(np.argsort(population.scores, axis=0, kind="stable")[:2].ravel(), size=ends)
     archived = random.integers(max(len(archive), 1), size=from_archive)
     first_scores = np.append(population.scores[rows, 0], archive.scores[archived, 0])
@@ -110,9 +124,9 @@ def breed(
         children[part] = crossed = cross(parents, mates, options, random)
         is_copy[part] = _are_equal(crossed, parents) | _are_equal(crossed, mates)
     # Most mutations do harm, so a child that is new already gets one less often.
-    changed = np.flatnonzero(is_copy | (random.random(count) < _MUTATED_SHARE_OF_CROSSED))
+    changed = np.flatnonzero(is_copy | (random.random(count) < mutated_share))
     vary(children, changed, options, random)
-    spread(children, np.flatnonzero(random.random(count) < SPREAD_SHARE), options, random)
+    spread(children, np.flatnonzero(random.random(count) < spread_share), options, random)
     return children
 
 

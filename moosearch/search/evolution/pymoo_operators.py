@@ -14,6 +14,8 @@ from moosearch.search.evolution import operators
 from moosearch.search.evolution.seeding import all_seeds
 from moosearch.search.evolution.variables import Variables
 
+_SPREAD_SHARE = 0.2
+
 
 class VariedSampling(Sampling):  # type: ignore[misc]
     """Random designs in which anything from none to all of the like genes agree.
@@ -118,6 +120,6 @@ class GeneMutation(Mutation):  # type: ignore[misc]
         variables = Variables.of(problem)
         genes, options = variables.genes(x), variables.options
         operators.vary(genes, np.arange(len(genes)), options, random_state)
-        spreading = np.flatnonzero(random_state.random(len(genes)) < operators.SPREAD_SHARE)
+        spreading = np.flatnonzero(random_state.random(len(genes)) < _SPREAD_SHARE)
         operators.spread(genes, spreading, options, random_state)
         return variables.values(genes)

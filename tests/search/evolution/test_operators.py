@@ -64,6 +64,15 @@ def test_a_batch_gene_takes_small_steps_and_leaves_most_mutations_to_the_layers(
     assert steps.max() > 100
 
 
+def test_genes_far_apart_are_not_alike():
+    options = np.array([*[2] * 50, *[7] * 50, *[2] * 10])
+    genes = np.tile(np.arange(110) < 50, (500, 1)).astype(np.int16)
+    spread(genes, np.arange(500), options, np.random.default_rng(0))
+    swap(genes, np.arange(500), options, np.random.default_rng(0))
+    assert genes[:, :50].all()
+    assert not genes[:, 50:].any()
+
+
 def test_crossover_takes_each_gene_from_either_parent_evenly():
     child = uniform_crossover(
         np.full((100, 99), 7, np.int16), np.full((100, 99), 2, np.int16), np.random.default_rng(0)
