@@ -1,8 +1,8 @@
 """Variation on arrays of genes.
 
 How a gene is treated follows from its number of options. A few are unrelated choices, and nearby genes with
-equally few are taken to be *alike*, as layers are. Many options are a scale, on which small steps matter. Very
-many are a real number.
+equally few are taken to be *alike*, as layers are. Many options are a scale, on which small steps matter.
+Very many are a real number.
 """
 
 from dataclasses import dataclass
