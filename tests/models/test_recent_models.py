@@ -5,6 +5,8 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import moosearch as ms
 from moosearch.models.architectures.keys import text_keys
@@ -322,3 +324,23 @@ def test_most_downloads_are_of_a_listed_type(shared):
         name = text_keys({"model_type": wrapped.get(row["model_type"], row["model_type"])}, "").model_type
         share += float(row["share_of_downloads"]) * (name in architectures())
     assert share > 0.92
+
+
+@given(
+    family=st.sampled_from(sorted(FAMILIES)),
+    choice=st.randoms(use_true_random=False),
+    value=st.sampled_from(
+        [None, True, 0, 1, 7, -1, 2.5, math.inf, 10**8, "x", [], [0], [[1]], {}, {"0": [1]}]
+    ),
+)
+def test_any_value_in_a_recent_config_gives_a_model_or_a_message(family, choice, value):
+    config = small(family)
+    key = choice.choice(
+        [*config, "per_layer_config", "compress_rates", "linear_attn_config", "rope_parameters"]
+    )
+    try:
+        model = language_model_from_config(config | {key: value}, **NAMED)
+    except ms.InputError as error:
+        assert str(error).startswith("config.json: ")
+    else:
+        assert 0 < model.active_parameters <= model.parameters

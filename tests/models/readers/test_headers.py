@@ -1,5 +1,6 @@
 import json
 import math
+import re
 
 import gguf
 import numpy as np
@@ -208,3 +209,36 @@ def test_a_git_lfs_pointer_is_recognised(tmp_path):
     (tmp_path / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\n")
     with pytest.raises(InputError, match="git lfs pull"):
         read_safetensors(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "packed",
+    [
+        # AWQ and GPTQ at 4 bits in groups of 32, compressed-tensors' NVFP4, and FP8.
+        {"qweight": ("I32", 64, 16), "scales": ("F16", 2, 128), "qzeros": ("I32", 2, 16)},
+        {
+            "qweight": ("I32", 8, 128),
+            "scales": ("F16", 2, 128),
+            "qzeros": ("I32", 2, 16),
+            "g_idx": ("I32", 64),
+        },
+        {"weight_packed": ("U8", 128, 32), "weight_scale": ("U8", 128, 4), "weight_global_scale": ("F32", 1)},
+        {"weight_packed": ("I32", 128, 8), "weight_scale": ("F16", 128, 2), "weight_shape": ("I64", 2)},
+        {"weight": ("F8_E4M3", 128, 64), "weight_scale_inv": ("F32", 1, 1)},
+    ],
+    ids=["awq", "gptq", "nvfp4", "w4a16", "fp8"],
+)
+def test_a_packed_weight_has_its_logical_shape(tmp_path, packed):
+    shapes = ENDS | blocks(ATTENTION | MLP)
+    plain = language_model_from_safetensors(checkpoint(tmp_path, shapes))
+    del shapes["model.layers.0.mlp.fc_in.weight"]
+    tensors = {name: ("F16", *shape) for name, shape in shapes.items()}
+    tensors |= {f"model.layers.0.mlp.fc_in.{name}": stored for name, stored in packed.items()}
+    header, data = {}, b""
+    for name, (dtype, *shape) in tensors.items():
+        size = math.prod(shape) * int(re.search(r"\d+", dtype)[0]) // 8
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [len(data), len(data) + size]}
+        data += np.array([128, 64], "<i8").tobytes() if name.endswith("shape") else bytes(size)
+    text = json.dumps(header).encode()
+    (tmp_path / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
+    assert language_model_from_safetensors(tmp_path) == plain
