@@ -353,10 +353,8 @@ class Engine:
     def pruning_refusal(self, model: LanguageModel, block: int, level: str) -> str | None:
         if level not in self.pruning:
             return f"{self.name} cannot load the pruning level {level}; it has: {', '.join(self.pruning)}."
-        if level == DROP and self.container and sum(shape.looked_up for shape in model.tensor_shapes) > 1:
-            return (
-                f"{self.name} cannot drop a block of this model, since one table holds a part of every block."
-            )
+        if level == DROP and model.has_linked_blocks:
+            return f"{self.name} cannot drop a block of this model, as they share a cache or one table."
         if level != DROP or not self.drop_renumbers_blocks:
             return None
         if len(model.blocks) in self.variant_block_counts.get(model.architecture, ()):

@@ -105,5 +105,14 @@ class LanguageModel:
         """The attention of each distinct block that has any."""
         return [block.mixer for block in self.distinct_blocks if isinstance(block.mixer, Attention)]
 
+    @cached_property
+    def has_linked_blocks(self) -> bool:
+        """Whether a block uses another's cache or picks, or a look-up table that is laid out by block."""
+        borrows = any(
+            own.shared_values_per_token or (own.index.picked_tokens and not own.index.kept_values_per_token)
+            for own in self.attentions
+        )
+        return borrows or sum(shape.looked_up for shape in self.tensor_shapes) > 1
+
     def __repr__(self) -> str:
         return f"<LanguageModel {self.name}: {self.parameters:,} parameters in {len(self.blocks)} blocks>"

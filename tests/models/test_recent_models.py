@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import moosearch as ms
+from moosearch.design.engines import load_engine
 from moosearch.models.architectures.keys import text_keys
 from moosearch.models.architectures.table import architectures
 from moosearch.models.load import load_language_model
@@ -177,6 +178,7 @@ def test_the_config_transformers_and_the_saved_weights_give_one_model(tmp_path, 
         ({"model_type": "mamba", "hidden_size": HIDDEN, "num_hidden_layers": 2}, 0, 0, 2 * 512 * (16 + 3)),
         (small("jamba", attn_layer_period=4, attn_layer_offset=2), 512, 512, 3 * 512 * (16 + 3)),
         (small("starcoder2", sliding_window=128), 4 * 512, 0, 0),
+        (small("olmo_hybrid", **DELTA_NET), 512, 512, 3 * (8 * STATE * STATE + 3 * CHANNELS)),
         (small("cohere2"), 4 * 512, 512, 0),
     ],
     ids=lambda value: value["model_type"] if isinstance(value, dict) else "",
@@ -344,3 +346,11 @@ def test_any_value_in_a_recent_config_gives_a_model_or_a_message(family, choice,
         assert str(error).startswith("config.json: ")
     else:
         assert 0 < model.active_parameters <= model.parameters
+
+
+@pytest.mark.parametrize(
+    ("model", "is_refused"), [("gemma-4-e2b", True), ("glm-5.3", True), ("deepseek-v3.2", False)]
+)
+def test_no_block_is_dropped_where_others_lean_on_it(model, is_refused):
+    refusal = load_engine("generic").pruning_refusal(load_language_model(model), 5, "drop")
+    assert (refusal is not None) == is_refused

@@ -115,8 +115,9 @@ def _as_llama_cpp_caches(block: Block) -> Block:
     mixer = block.mixer
     if not isinstance(mixer, LatentAttention) or all(shape.role != "attn_kv_b" for shape in mixer.tensors):
         return block
-    whole = vars(mixer) | {"kv_values_per_token": mixer.heads * (mixer.key_dim + mixer.value_dim)}
-    return replace(block, mixer=Attention(**whole | {"kind": "attention"}))
+    cached = mixer.heads * (mixer.key_dim + mixer.value_dim)
+    whole: dict[str, Any] = {**vars(mixer), "kind": "attention", "kv_values_per_token": cached}
+    return replace(block, mixer=Attention(**whole))
 
 
 def language_model_from_safetensors(path: Path) -> LanguageModel:

@@ -47,6 +47,8 @@ groups:
       ffn_down_exps: [down_proj, w2, output_linear]
   - parent: conv
     roles: {shortconv.in_proj: [in_proj], shortconv.out_proj: [out_proj], shortconv.conv: [conv]}
+  - parent: linear_attn
+    roles: {attn_q: [q_proj], attn_k: [k_proj], attn_v: [v_proj], attn_gate: [g_proj], ssm_alpha: [a_proj], ssm_out: [o_proj]}
   - parent: mamba|mixer|linear_attn
     roles:
       ssm_in: [in_proj]
