@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Values
-from moosearch.search.exact.knapsack import Allowances, Knapsack, Region
+from moosearch.search.exact.allowances import Allowances
+from moosearch.search.exact.knapsack import Knapsack, Region
 from moosearch.simulators.queueing.steps import TOTAL_PREFIX
 
 from .traffic_metrics import Fleet

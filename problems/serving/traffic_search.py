@@ -13,7 +13,7 @@ import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices, Values
 from moosearch.search.exact.additive import Within
-from moosearch.search.exact.knapsack import Allowances
+from moosearch.search.exact.allowances import Allowances
 from moosearch.search.need import Limit, Need
 from moosearch.search.problem import VIOLATION
 
