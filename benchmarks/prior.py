@@ -1,137 +1,202 @@
-"""Refit the accuracy prior to llama.cpp's published KL for Llama 3 8B, and test it on Llama 2 7B.
+"""Refit the accuracy prior, and test it with each family of models left out in turn.
 
-It prints the refitted figures, which belong in ``moosearch/accuracy/data/prior.yaml``, and then the errors
-of the figures that are in that file now. It reads ``../shared/measurements/quality.csv``.
+It prints the refitted figures, which belong in ``moosearch/accuracy/data/prior.yaml``. The shares of roles
+and blocks come from the KL of single tensors, and the other figures from that of whole models.
 """
 
-import math
+import argparse
+from collections import Counter, defaultdict
 
 import numpy as np
-import pandas as pd
-from common import print_table, reference_file
-from scipy.optimize import least_squares
+import yaml
+from common import print_table
+from prior_data import SMOLLM2_EXCESSES, SMOLLM2_ROLES, cases, model_of, tensor_tables
+from scipy.optimize import least_squares, nnls
 
-from moosearch.accuracy.prior import prior_figures, prior_sensitivity
-from moosearch.design.engines import load_engine
-from moosearch.design.formats import family_formats
-from moosearch.design.presets import precision_formats, preset_names
-from moosearch.models.load import load_language_model
+from moosearch.accuracy import prior
 
-ENGINE = load_engine("llama.cpp")
-HEADLINE = ("Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q5_0", "Q4_K_M", "Q4_K_S", "Q4_0", "Q3_K_M", "Q2_K")
-# Each fitted figure's starting value, and the factor by which it may move for the price of a 10 % error.
-# The roles' shares and the blocks' excesses start from what a profile of SmolLM2 135M showed.
+MLP = ("ffn_gate", "ffn_up", "ffn_down")
+OWN_ROLES = (*SMOLLM2_ROLES, "attn_gate", "ssm_out", "ssm_alpha", "ssm_beta")
+# Each figure's start, and the factor by which it may move for the price of one model that is 40 % off.
 STARTS = {
-    "kl_per_noise": (7.5, 100.0),
-    "noise_exponent": (1.0, 1.2),
-    "imatrix_factor": (0.8, 2.0),
-    "first_block_excess": (1.5, 3.0),
-    "last_block_excess": (6.0, 2.0),
-    "attn_v": (14.2, 2.0),
-    "attn_output": (3.2, 2.0),
-    "ffn_down": (25.0, 2.0),
-}
-# Presets of two small models, measured with llama-perplexity --kl-divergence on WikiText-2.
-SMALL_MODELS = {
-    "smollm2-135m": {"Q4_0": 0.239, "Q3_K_M": 0.162, "Q4_K_M": 0.047, "Q5_K_M": 0.029},
-    "gpt2": {"Q3_K_M": 0.159, "Q4_K_M": 0.094, "Q5_K_M": 0.063},
+    "kl_per_noise": (6.0, 100.0),
+    "size_exponent": (0.25, 1.5),
+    "imatrix_factor": (0.75, 1.15),
+    "codebook_factor": (0.75, 1.5),
+    "dense": (2e-4, 3.0),
+    "experts": (6e-4, 3.0),
 }
 
 
-def predictions(name, cases, figures):
-    """The prior's KL for each (preset, imatrix)."""
-    model = load_language_model(name)
-    priors = {used: prior_sensitivity(model, ENGINE, imatrix=used, figures=figures) for used in (False, True)}
-    return np.array(
-        [
-            sum(
-                map(
-                    priors[used].tensor_kl,
-                    model.tensors,
-                    precision_formats(model, ENGINE, preset, imatrix=used),
-                )
-            )
-            for preset, used in cases
-        ]
+def table_figures(table, figures):
+    """What one model's tensors say. A role's weight is beside the mean of its block's dense MLP."""
+    blocks = table.pivot_table(index="block", columns="role", values="kl")
+    found = {}
+    if "ffn_up" in blocks:
+        beside = blocks.div(blocks[list(MLP)].mean(axis=1), axis=0).median()
+        found |= {role: beside[role] for role in OWN_ROLES if role in beside}
+    elif (table.group_size > 1).mean() < 0.01:
+        # A token goes through 8 routed experts and 1 shared one of the same size.
+        routed, shared = (
+            blocks[[f"{role}_{kind}" for role in MLP]].sum().sum() for kind in ("exps", "shexp")
+        )
+        found["sharing_exponent"] = np.log(routed / shared) / np.log(8)
+    sums, place = blocks.sum(axis=1).to_numpy(), np.arange(len(blocks))
+    shapes = [
+        place * 0 + 1,
+        np.exp(-place / figures["first_blocks"]),
+        np.exp(-place[::-1] / figures["last_blocks"]),
+    ]
+    level, *excesses = nnls(np.transpose(shapes) / sums[:, None], np.ones(len(sums)))[0]
+    found |= zip(
+        ("first_block_excess", "last_block_excess"), np.maximum(np.divide(excesses, level), 0.1), strict=True
+    )
+    ends = table[table.block.isna()].set_index("role").kl / sums.sum()
+    return found | (
+        {"looked_up": ends["token_embd"], "multiplied": ends["output"]} if "output" in ends else {}
     )
 
 
-def preset_rows(quality, hub_id):
-    rows = quality[(quality.model == hub_id) & quality.format.isin(preset_names(ENGINE))]
-    return rows, list(zip(rows.format, rows.method == "imatrix", strict=True))
+def fit_shares(observed, figures):
+    """The geometric mean over makers of that over their models. What no model shows keeps its figure."""
+    logs = defaultdict(lambda: defaultdict(list))
+    for family, found in observed:
+        # Qwen's hybrids are one architecture.
+        for key, value in found.items():
+            logs[key]["hybrid" if family.startswith("Qwen3.") else family].append(np.log(value))
+    means = {key: float(np.exp(np.mean([np.mean(own) for own in by.values()]))) for key, by in logs.items()}
+    nested = {"role_weight": OWN_ROLES, "end_weight": ("looked_up", "multiplied")}
+    fitted = {
+        name: figures[name] | {key: means[key] for key in keys if key in means}
+        for name, keys in nested.items()
+    }
+    return fitted | {key: value for key, value in means.items() if key in figures}
 
 
-def with_values(figures, values):
-    roles = {role: values.get(role, weight) for role, weight in figures["role_weight"].items()}
-    return figures | {key: value for key, value in values.items() if key in figures} | {"role_weight": roles}
+def predictor(all_cases, figures):
+    """A function from figures to each case's KL, for the shares of ``figures``."""
+    models = {case.model: model_of(case.model) for case in all_cases}
+    shares = {name: prior.tensor_shares(model, figures) for name, model in models.items()}
+    sizes = {name: prior.effective_parameters(model) for name, model in models.items()}
+    kinds = {name: "experts" if prior.has_experts(model) else "dense" for name, model in models.items()}
+    mixes = []
+    for case in all_cases:
+        by_shape, formats = Counter(), {}
+        for tensor, fmt in zip(models[case.model].tensors, case.formats, strict=True):
+            by_shape[key := (fmt.name, tensor.shape.columns)] += shares[case.model][tensor.name]
+            formats[key] = formats.get(key) or fmt.stored_as(tensor.shape)
+        mixes.append(
+            [(formats[key], share) for key, share in by_shape.items() if not formats[key].is_lossless]
+        )
+
+    def predict(trial):
+        return np.array(
+            [
+                prior.model_scale(sizes[case.model], trial)
+                * sum(
+                    share
+                    * (trial["floor_noise"][kinds[case.model]] + prior.format_noise(fmt, case.imatrix, trial))
+                    for fmt, share in mix
+                )
+                for case, mix in zip(all_cases, mixes, strict=True)
+            ]
+        )
+
+    return predict
 
 
-def refit(quality):
-    figures = prior_figures()
-    rows, cases = preset_rows(quality, "meta-llama/Meta-Llama-3-8B")
-    # The published logits were stored at 16 bits, so even the F16 file shows this much.
-    floor = quality[
-        (quality.model == "meta-llama/Meta-Llama-3-8B") & (quality.format == "F16")
-    ].kl_divergence.item()
+def model_weights(all_cases):
+    """Rows of one model share its error, so together they count as one."""
+    rows = Counter(case.model for case in all_cases)
+    return np.array([1 / rows[case.model] for case in all_cases])
+
+
+def refit(all_cases, observed, left_out=lambda family: False):
+    """The fitted figures, and each case's real KL over theirs."""
+    figures = prior.prior_figures()
+    fitted = fit_shares([pair for pair in observed if not left_out(pair[0])], figures)
+    predict, real = predictor(all_cases, figures | fitted), np.array([case.kl for case in all_cases])
+    weights = model_weights(all_cases) * [not left_out(case.family) for case in all_cases]
     start, spread = np.log(list(STARTS.values())).T
 
+    def named(logs):
+        values = dict(zip(STARTS, np.exp(logs).tolist(), strict=True))
+        return {"floor_noise": {kind: values.pop(kind) for kind in ("dense", "experts")}} | values
+
     def residuals(logs):
-        trial = with_values(figures, dict(zip(STARTS, np.exp(logs), strict=True)))
-        errors = np.log((predictions("llama-3-8b", cases, trial) + floor) / rows.kl_divergence)
-        return np.append(errors / 0.1, (logs - start) / spread)
+        errors = np.log(real / predict(figures | named(logs))) / np.log(1.4)
+        robust = np.sign(errors) * np.sqrt(2 * (np.hypot(1, errors) - 1))
+        return np.append(np.sqrt(weights) * robust, (logs - start) / spread)
 
-    fitted = dict(zip(STARTS, np.exp(least_squares(residuals, start, loss="soft_l1").x), strict=True))
-    figures = with_values(figures, fitted) | {"size_exponent": 0.0}
-    fitted["size_exponent"] = size_exponent(quality, figures)
-    smoothed = quality[(quality.dataset == "smoothquant") & (quality.model == "meta-llama/Meta-Llama-3-8B")]
-    kl = math.log(smoothed.perplexity.item() / smoothed.base_perplexity.item())
-    fitted["activation_noise.int8"] = (kl / figures["kl_per_noise"]) ** (
-        1 / figures["noise_exponent"]
-    ) - family_formats("compressed-tensors")["W8A8"].noise
-    return fitted
+    fitted |= named(least_squares(residuals, start, ftol=1e-4).x)
+    return fitted, real / predict(figures | fitted)
 
 
-def size_exponent(quality, figures):
-    """The slope, through Llama 3 8B, of each other model's median ratio to the prior against its size."""
-    rows, cases = preset_rows(quality, "meta-llama/Meta-Llama-3-70B")
-    # Llama 3 70B has the shapes of Llama 3.1 70B, and only perplexities.
-    measured = {
-        "llama-3.1-70b": (
-            [(preset, True) for preset, _ in cases],
-            np.log(rows.perplexity / rows.base_perplexity),
-        )
-    }
-    measured |= {
-        name: ([(p, False) for p in kl], np.array(list(kl.values()))) for name, kl in SMALL_MODELS.items()
-    }
-    sizes = np.log(
-        [load_language_model(name).parameters / figures["reference_parameters"] for name in measured]
-    )
-    ratios = [np.median(np.log(kl / predictions(name, own, figures))) for name, (own, kl) in measured.items()]
-    return -float(sizes @ ratios / (sizes @ sizes))
+def held_out(all_cases, observed, group):
+    groups, ratios = np.array([group(case.family) for case in all_cases]), np.zeros(len(all_cases))
+    for name in np.unique(groups):
+        ratios[groups == name] = refit(all_cases, observed, lambda f, name=name: group(f) == name)[1][
+            groups == name
+        ]
+    scored = np.array([not case.is_proxy for case in all_cases])
+    return groups[scored], ratios[scored], model_weights(all_cases)[scored]
 
 
-def report(quality, name, hub_id, presets):
-    rows, _ = preset_rows(quality, hub_id)
-    rows = rows[rows.method.isna() & rows.format.isin(presets)].sort_values("kl_divergence")
-    predicted = predictions(name, [(preset, False) for preset in rows.format], prior_figures())
-    factors = np.exp(np.abs(np.log(predicted / rows.kl_divergence)))
-    cells = zip(rows.format, rows.kl_divergence, predicted, factors, strict=True)
+def interval(ratios, weights):
+    return np.quantile(ratios, [0.1, 0.9], weights=weights, method="inverted_cdf")
+
+
+def median_factor(ratios):
+    return float(np.exp(np.median(np.abs(np.log(ratios)))))
+
+
+def report(title, groups, ratios, weights):
+    """Each group is held to the interval that the other groups' errors give."""
+    rows, inside = [], np.zeros(len(ratios), bool)
+    for name in np.unique(groups):
+        own = groups == name
+        low, high = interval(ratios[~own], weights[~own])
+        inside[own] = (low <= ratios[own]) & (ratios[own] <= high)
+        rows.append((name, own))
     print()
     print_table(
-        [name, "published KL", "prior", "off by a factor of"],
-        [(preset, f"{kl:.3g}", f"{own:.3g}", f"{factor:.2f}") for preset, kl, own, factor in cells],
+        [title, "rows", "real over predicted", "off by a factor of", "inside the 80 % interval"],
+        [
+            (
+                name,
+                own.sum(),
+                f"{np.median(ratios[own]):.2f}",
+                f"{median_factor(ratios[own]):.2f}",
+                f"{inside[own].mean():.0%}",
+            )
+            for name, own in [*rows, ("all", np.ones(len(ratios), bool))]
+        ],
     )
-    order = "the published order" if (np.diff(predicted) > 0).all() else "ANOTHER ORDER"
-    print(f"\nMedian factor {np.median(factors):.2f}, in {order}.")
+
+
+def plain(value):
+    return (
+        {key: plain(own) for key, own in value.items()} if isinstance(value, dict) else float(f"{value:.3g}")
+    )
 
 
 def main():
-    quality = pd.read_csv(reference_file("measurements/quality.csv"))
-    fitted = refit(quality[~quality.model.str.contains("Llama-2")])
-    print_table(["figure", "refitted"], [(key, f"{value:.3g}") for key, value in fitted.items()])
-    report(quality, "llama-3-8b", "meta-llama/Meta-Llama-3-8B", HEADLINE)
-    report(quality, "llama-2-7b", "meta-llama/Llama-2-7b-hf", HEADLINE)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="only refit")
+    quick = parser.parse_args().quick
+    all_cases, figures = cases(), prior.prior_figures()
+    observed = [(family, table_figures(table, figures)) for family, table in tensor_tables()]
+    mlp = np.mean([SMOLLM2_ROLES[role] for role in MLP])
+    excesses = dict(zip(("first_block_excess", "last_block_excess"), SMOLLM2_EXCESSES, strict=True))
+    observed.append(("SmolLM2", {role: kl / mlp for role, kl in SMOLLM2_ROLES.items()} | excesses))
+    print(yaml.safe_dump(plain(refit(all_cases, observed)[0]), default_flow_style=None))
+    if quick:
+        return
+    groups, ratios, weights = held_out(all_cases, observed, lambda family: family)
+    low, high = interval(ratios, weights)
+    print(f"typical_factor: {median_factor(ratios):.3g}\nratio: {{low: {low:.3g}, high: {high:.3g}}}")
+    report("family left out", groups, ratios, weights)
+    report("maker left out", *held_out(all_cases, observed, lambda family: family[:4]))
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def smallest_weights_costs(work: Path, model: LanguageModel) -> dict[int, dict[s
     )
     middle = np.linspace(3, blocks - 3, MIDDLE_BLOCKS_MEASURED).round().astype(int).tolist()
     network, wanted = TorchModel(load_module(folder), blocks), [0, 1, 2, *middle, blocks - 2, blocks - 1]
-    return dict(pruning_costs(model, network, windows[::2, :256], CHANNEL_LEVELS, {}, wanted))
+    return pruning_costs(model, network, windows[::2, :256], CHANNEL_LEVELS, {}, wanted)
 
 
 def main() -> None:

@@ -1,11 +1,15 @@
 """What the benchmarks on real models share: two texts, and a folder that keeps whatever is slow to make.
 
 The texts are the prose of Python's language reference, which ships with Python: every other topic goes to the
-profile, and the rest to the test, with no paragraph in both.
+profile, and the rest to the test, with no paragraph in both. The larger models also get code: two modules of
+Python's standard library.
 """
 
 import argparse
+import calendar
+import inspect
 import json
+import shlex
 import sys
 import threading
 import time
@@ -25,6 +29,8 @@ from moosearch.models.load import load_language_model
 from moosearch.models.readers.checkpoint import checkpoint_folder
 
 MODELS = {"smollm2-135m": "SmolLM2 135M", "gpt2": "GPT-2"}
+#: Each kind of text, and what it adds to the names profile.txt and test.txt.
+KINDS = {"prose": "", "code": "-code"}
 
 
 def command_line(description: str | None) -> tuple[Path, list[str]]:
@@ -35,6 +41,17 @@ def command_line(description: str | None) -> tuple[Path, list[str]]:
     arguments = parser.parse_args()
     write_texts(arguments.work)
     return arguments.work, arguments.model or list(MODELS)
+
+
+def sized_command_line(description: str | None, test_tokens: int) -> argparse.Namespace:
+    """The arguments of a benchmark of one larger model."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--work", type=Path, default=Path("runs/real-models"), help="kept between calls")
+    parser.add_argument("--test-tokens", type=int, default=test_tokens, help="of each kind of text")
+    parser.add_argument("--quick", action="store_true", help="a small model, to see that it runs")
+    arguments = parser.parse_args()
+    write_texts(arguments.work)
+    return arguments
 
 
 def write_texts(work: Path) -> None:
@@ -51,6 +68,9 @@ def write_texts(work: Path) -> None:
     for name, paragraphs in zip(("profile.txt", "test.txt"), halves, strict=True):
         if not (work / name).exists():
             (work / name).write_text("\n\n".join(paragraphs), encoding="utf-8")
+    for name, module in (("profile-code.txt", calendar), ("test-code.txt", shlex)):
+        if not (work / name).exists():
+            (work / name).write_text(inspect.getsource(module), encoding="utf-8")
 
 
 def remembered(path: Path, measure: Callable[[], Any]) -> Any:
@@ -90,7 +110,7 @@ def _timed(job: Callable[[], Any]) -> dict[str, Any]:
 
 def sixteen_bit(work: Path, name: str) -> Path:
     """The model as a 16-bit GGUF file."""
-    if not (path := work / f"{name}-F16.gguf").exists():
+    if not (path := work / f"{Path(name).name}-F16.gguf").exists():
         model = load_language_model(name)
         convert_checkpoint(model, checkpoint_folder(model.source), path)
     return path

@@ -1,6 +1,7 @@
 """Sensitivities guessed from a model's shapes alone. ``data/prior.yaml`` holds and explains the figures.
 
-A tensor's KL is the model's scale, times the tensor's share, times the rounding noise of its format.
+A tensor's KL is the model's scale, times the tensor's share, times the rounding noise of its format plus a
+floor that even 8 bits keep.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,13 +16,16 @@ from moosearch.design.choices import LayerChoices
 from moosearch.design.engines import Engine
 from moosearch.design.formats import Format
 from moosearch.design.pruning import NONE
+from moosearch.design.published import is_served_as_published
 from moosearch.errors import InputError
 from moosearch.inputs.documents import read_package_data
 from moosearch.inputs.text import PathLike
 from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import Tensor
+from moosearch.uncertainty import Ratio
 
 Figures = Mapping[str, Any]
+PLAIN_ROUNDING = "rtn"
 _GATE, _PLAIN_PROJECTION = "ffn_gate", "ffn_up"
 
 
@@ -58,13 +62,55 @@ def load_sensitivity(
 
 
 def choices_sensitivity(
-    choices: LayerChoices, profile: str | None, kv_formats: Iterable[str] = (), *, imatrix: bool = False
+    choices: LayerChoices,
+    profile: str | None,
+    kv_formats: Iterable[str] = (),
+    *,
+    imatrix: bool = False,
+    quantizer: str = PLAIN_ROUNDING,
 ) -> Sensitivity:
     """The figures for just these choices, so that a profile is not said to lack what nobody asked for."""
     kv_bits = {name: choices.engine.kv_bits[name] for name in kv_formats}
     engine = replace(choices.engine, pruning=choices.levels, kv_bits=kv_bits)
     sensitivity = load_sensitivity(choices.model, engine, profile, imatrix=imatrix, formats=choices.formats)
-    return counted_from_release(sensitivity, choices.model, engine)
+    return counted_from_release(with_quantizer(sensitivity, engine, quantizer), choices.model, engine)
+
+
+def takes_quantizer(fmt: Format) -> bool:
+    """Whether GPTQ and AWQ make it better. At 8 bits there is little to gain, and floats are unmeasured."""
+    return fmt.scheme == "compressed-tensors" and fmt.number != "float" and fmt.bits < 8
+
+
+def require_quantizer(quantizer: str | None, engines: Sequence[Engine]) -> None:
+    formats = (fmt for engine in engines for fmt in engine.formats.values())
+    if quantizer not in (None, PLAIN_ROUNDING) and not any(map(takes_quantizer, formats)):
+        raise InputError(
+            f"{engines[0].name} loads no {quantizer} checkpoint. Use an engine such as vllm, "
+            'or for llama.cpp set "imatrix: true".'
+        )
+
+
+def quantizer_of(choices: LayerChoices, wanted: str | None) -> str:
+    """The one that the user names, or else that of a checkpoint that is served as it is published."""
+    published = choices.model.published
+    if wanted is None and published and is_served_as_published(choices.model, choices.engine):
+        wanted = published.quantizer
+    is_used = wanted in prior_figures()["quantizer_factor"] and any(map(takes_quantizer, choices.formats))
+    return str(wanted) if is_used else PLAIN_ROUNDING
+
+
+def with_quantizer(sensitivity: Sensitivity, engine: Engine, quantizer: str) -> Sensitivity:
+    """``sensitivity``, which is for plain rounding, with what a calibrated quantiser wins back."""
+    keys = {fmt.key for fmt in engine.formats.values() if takes_quantizer(fmt)}
+    if quantizer == PLAIN_ROUNDING or not keys:
+        return sensitivity
+    factor = prior_figures()["quantizer_factor"][quantizer]
+    tensors = {
+        name: {key: kl * (factor if key in keys else 1.0) for key, kl in costs.items()}
+        for name, costs in sensitivity.tensors.items()
+    }
+    note = f"{quantizer.upper()} is estimated to leave {factor:.0%} of plain rounding's KL in 4-bit integers."
+    return replace(sensitivity, tensors=tensors, notes=[*sensitivity.notes, note])
 
 
 def prior_sensitivity(
@@ -78,11 +124,11 @@ def prior_sensitivity(
     """The prior for every format, pruning level and KV format of ``engine``."""
     figures = figures or prior_figures()
     imatrix = imatrix and engine.family == "ggml"
-    size = (model.parameters / figures["reference_parameters"]) ** -figures["size_exponent"]
-    scale = figures["kl_per_noise"] * size
+    scale, ratio = model_scale(effective_parameters(model), figures), Ratio(**figures["ratio"])
+    floor = figures["floor_noise"]["experts" if has_experts(model) else "dense"]
     lossy = [fmt for fmt in formats or engine.formats.values() if not fmt.is_lossless]
-    noise = {fmt.key: _noise(fmt, imatrix, figures) for fmt in lossy}
-    shares = _tensor_shares(model, figures)
+    noise = {fmt.key: floor + format_noise(fmt, imatrix, figures) for fmt in lossy}
+    shares = tensor_shares(model, figures)
     quantiser = figures["quantisers"]["ggml with imatrix" if imatrix else engine.family]
     return Sensitivity(
         basis="prior",
@@ -96,61 +142,83 @@ def prior_sensitivity(
             for block in range(len(model.blocks))
         ],
         kv_cache={
-            name: scale * figures["kv_share"] * figures["kv_noise"][name] ** figures["noise_exponent"]
+            name: scale * figures["kv_share"] * figures["kv_noise"][name]
             for name, bits in engine.kv_bits.items()
             if bits < 16
         },
         error=figures["typical_factor"] - 1,
+        ratio=ratio,
         notes=[
-            "Accuracy is a prior from the model's shapes, not a measurement: on a model that it was not "
-            f"fitted to, its KL was off by a factor of {figures['typical_factor']:.2g}. "
+            "Accuracy is a prior from the model's shapes, not a measurement: on families that it was not "
+            f"fitted to, the real KL was mostly {ratio.low:.1f} to {ratio.high:.1f} times its own. "
             "`moosearch profile` measures it.",
             f"For {engine.name} the prior assumes {quantiser}.",
         ],
     )
 
 
-def _noise(fmt: Format, imatrix: bool, figures: Figures) -> float:
-    weights = fmt.noise * (figures["imatrix_factor"] if imatrix else 1.0)
+def has_experts(model: LanguageModel) -> bool:
+    return any(shape.experts > 1 for shape in model.tensor_shapes)
+
+
+def effective_parameters(model: LanguageModel) -> float:
+    """A mixture of experts bears rounding as a dense model does of the geometric mean of its two sizes."""
+    idle = sum(tensor.shape.parameters - tensor.shape.active_parameters for tensor in model.tensors)
+    return float(np.sqrt(float(model.parameters) * (model.parameters - idle)))
+
+
+def model_scale(parameters: float, figures: Figures) -> float:
+    size = parameters / figures["reference_parameters"]
+    return float(figures["kl_per_noise"] * size ** -figures["size_exponent"])
+
+
+def format_noise(fmt: Format, imatrix: bool, figures: Figures) -> float:
+    # A codebook cannot follow an importance matrix as freely as scales and offsets can.
+    weighted = figures["codebook_factor" if fmt.needs_imatrix else "imatrix_factor"]
     activations = figures["activation_noise"][fmt.activations] if fmt.activations else 0.0
-    return float((weights + activations) ** figures["noise_exponent"])
+    return float(fmt.noise * (weighted if imatrix or fmt.needs_imatrix else 1.0) + activations)
 
 
-def _tensor_shares(model: LanguageModel, figures: Figures) -> dict[str, float]:
+def tensor_shares(model: LanguageModel, figures: Figures) -> dict[str, float]:
     """Each tensor's part of the KL that one format in every layer would cost. The parts sum to 1."""
-    roles, depth = figures["role_weight"], _depth_weights(len(model.blocks), figures)
+    depth, ends = _depth_weights(len(model.blocks), figures), figures["end_weight"]
     by_block: dict[int | None, list[Tensor]] = {}
     for tensor in model.tensors:
         by_block.setdefault(tensor.block, []).append(tensor)
+    outside = by_block.pop(None, [])
     weights = {
-        tensor.name: tensor.shape.looked_up * roles["token_embd"] + tensor.shape.multiplied * roles["output"]
-        for tensor in by_block.pop(None, [])
+        name: weight * depth[block or 0]
+        for block, tensors in by_block.items()
+        for name, weight in _role_weights(tensors, figures).items()
     }
-    for block, tensors in by_block.items():
-        for name, weight in _role_weights(tensors, roles).items():
-            weights[name] = weight * depth[block or 0]
+    of_blocks = sum(weights.values())
+    weights |= {
+        t.name: of_blocks * (t.shape.looked_up * ends["looked_up"] + t.shape.multiplied * ends["multiplied"])
+        for t in outside
+    }
     total = sum(weights.values())
     return {name: weight / total for name, weight in weights.items()}
 
 
-def _role_weights(tensors: list[Tensor], roles: Mapping[str, float]) -> dict[str, float]:
-    """Within a block. Tensors that share one usual tensor's job divide its weight by what a token reads."""
+def _role_weights(tensors: list[Tensor], figures: Figures) -> dict[str, float]:
+    """Within a block. Tensors that share one usual tensor's job divide its weight, the larger taking more."""
+    roles = figures["role_weight"]
+    sizes = {tensor.name: tensor.shape.active_parameters ** figures["sharing_exponent"] for tensor in tensors}
     jobs: dict[str, list[Tensor]] = {}
     has_gate = any(tensor.shape.purpose.is_gate for tensor in tensors)
     for tensor in tensors:
-        own = tensor.shape.purpose.counts_as or (tensor.shape.role,)
+        role = tensor.shape.role
+        own = (role,) if role in roles else tensor.shape.purpose.counts_as or (role,)
         if tensor.shape.is_mlp and tensor.shape.purpose.feeds and not has_gate:
             own += (_GATE,)
         for job in own:
             jobs.setdefault(job, []).append(tensor)
     weights = {tensor.name: 0.0 for tensor in tensors}
     for job, sharing in jobs.items():
-        read = sum(tensor.shape.active_parameters for tensor in sharing)
+        read = sum(sizes[tensor.name] for tensor in sharing)
         for tensor in sharing:
             # A role that only a checkpoint's header named counts as a plain projection.
-            weights[tensor.name] += (
-                roles.get(job, roles[_PLAIN_PROJECTION]) * tensor.shape.active_parameters / read
-            )
+            weights[tensor.name] += roles.get(job, roles[_PLAIN_PROJECTION]) * sizes[tensor.name] / read
     return weights
 
 

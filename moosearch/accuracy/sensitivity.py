@@ -22,8 +22,9 @@ from moosearch.inputs.text import PathLike
 from moosearch.models.catalogue import model_groups
 from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import Tensor
+from moosearch.uncertainty import Ratio
 
-PROFILE_VERSION = 1
+PROFILE_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,12 @@ class Sensitivity:
     notes: list[str] = field(default_factory=list)
     #: Whatever else a profile records, such as the fingerprint of its text.
     details: dict[str, Any] = field(default_factory=dict)
+    #: The real KL over the predicted one. Older profiles and runs state only ``error``.
+    ratio: Ratio | None = None
+
+    @property
+    def kl_ratio(self) -> Ratio:
+        return self.ratio or Ratio.from_typical_error(self.error)
 
     def tensor_kl(self, tensor: Tensor, fmt: Format, level: str = NONE) -> float:
         """The cost of rounding what pruning leaves of ``tensor``."""
@@ -122,6 +129,7 @@ class _ProfileFile(Schema):
     error: NonNegative
     notes: list[str]
     details: dict[str, Any]
+    ratio: Ratio | None = None
 
 
 def shape_fingerprint(model: LanguageModel) -> str:
@@ -159,7 +167,9 @@ def read_profile(path: PathLike, model: LanguageModel) -> Sensitivity:
     notes = file.notes
     if file.model != model.name:
         notes = [*notes, f"The profile was measured on {file.model}, whose shapes are those of {model.name}."]
-    return Sensitivity("profile", file.tensors, file.blocks, file.kv_cache, file.error, notes, file.details)
+    return Sensitivity(
+        "profile", file.tensors, file.blocks, file.kv_cache, file.error, notes, file.details, file.ratio
+    )
 
 
 def profiles_by_model(paths: Iterable[str], models: Sequence[LanguageModel]) -> dict[str, str]:

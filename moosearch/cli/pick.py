@@ -37,6 +37,9 @@ def command(
     where: Annotated[
         list[str] | None, typer.Option(help='Such as "latency <= 3s" or "hardware == l40s". Can be repeated.')
     ] = None,
+    chance: Annotated[
+        float | None, typer.Option(help="How surely the real design must meet the limits, such as 0.9.")
+    ] = None,
     budget: BudgetText = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -53,7 +56,7 @@ def command(
     from moosearch.runs.answer import run_for
     from moosearch.runs.run import load
 
-    goals: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "where": where}
+    goals: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "where": where, "chance": chance}
     keys = config_keys(assignments, model=model, engine=engine, hardware=hardware, seed=seed, jobs=jobs)
     if (
         folder is not None

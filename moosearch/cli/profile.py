@@ -13,11 +13,14 @@ def command(
         str, typer.Argument(metavar="MODEL", help="A catalogue name, a Hub id, a folder or an .onnx file.")
     ],
     out: Annotated[Path, typer.Option(help="The profile to write, for a config's sensitivity key.")],
-    text: Annotated[Path | None, typer.Option(help="Text like that which the model will see.")] = None,
+    text: Annotated[
+        list[Path] | None,
+        typer.Option(help="Text like that which the model will see. Repeat it for each kind."),
+    ] = None,
     engine: Annotated[
         list[str] | None, typer.Option(help="Only this engine's formats. Can be repeated.")
     ] = None,
-    tokens: Annotated[int | None, typer.Option(help="How many tokens of the text to use.")] = None,
+    tokens: Annotated[int | None, typer.Option(help="How many tokens to use, over all the texts.")] = None,
     imatrix: Annotated[Path | None, typer.Option(help="A file from llama-imatrix to round with.")] = None,
     no_pruning: Annotated[bool, typer.Option("--no-pruning", help="Leave pruning to the prior.")] = False,
     inputs: Annotated[Path | None, typer.Option(help="Sample inputs for an ONNX model.")] = None,
@@ -48,5 +51,9 @@ def command(
     for key, rows in summary.items():
         if isinstance(rows, list) and rows and isinstance(rows[0], dict):
             print_lines([""])
-            print_table(list(rows[0]), [list(row.values()) for row in rows], title=key.capitalize())
+            print_table(
+                list(rows[0]),
+                [list(row.values()) for row in rows],
+                title=key.capitalize().replace("Kv_", "KV "),
+            )
     print_lines(["", *summary.get("notes", [])])

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from moosearch.accuracy.profiling.language import Progress, profile_language_model
+from moosearch.accuracy.profiling.language import profile_language_model
+from moosearch.accuracy.profiling.steps import Progress
 from moosearch.design.engines import engines, load_engine
 from moosearch.errors import InputError
 from moosearch.inputs.schema import as_list
@@ -20,7 +21,7 @@ def profile(
     model: PathLike,
     *,
     out: PathLike,
-    text: PathLike | None = None,
+    text: PathLike | Sequence[PathLike] | None = None,
     engine: str | Sequence[str] | None = None,
     tokens: int = DEFAULT_TOKENS,
     imatrix: PathLike | None = None,
@@ -35,9 +36,10 @@ def profile(
     Args:
         model: A language model whose weights are at hand, or an ONNX file.
         out: The file to write. Name it as ``sensitivity`` in a config.
-        text: A file of text like your traffic, for a language model.
+        text: A file of text like your traffic, for a language model, or one file of each kind. How far they
+            differ enters the interval of the accuracy.
         engine: The engines whose formats and pruning levels to measure. Default: all.
-        tokens: How much of the text to use.
+        tokens: How much text to use, shared equally among the files.
         imatrix: An importance matrix from ``llama-imatrix``.
         pruning: Whether to measure pruning too.
         inputs: Sample inputs, for an ONNX model.
@@ -48,11 +50,12 @@ def profile(
         ms.profile("checkpoint/", text="sample.txt", engine="llama.cpp", out="profile.json")
     """
     path = Path(out).expanduser()
+    texts = list(dict.fromkeys(Path(one).expanduser() for one in as_list(text or [])))
     if path.is_dir():
         raise InputError(f"{out}: this is a folder. Name the file to write, such as profile.json.")
     if any(
         other and path.resolve() == Path(other).expanduser().resolve()
-        for other in (model, text, imatrix, inputs)
+        for other in (model, *texts, imatrix, inputs)
     ):
         raise InputError(f"{out}: the profile would overwrite one of its own inputs.")
     if is_onnx(str(model)):
@@ -63,12 +66,12 @@ def profile(
         from moosearch.accuracy.profiling.graph_profile import profile_graph
 
         return profile_graph(str(model), inputs, path, progress=progress)
-    if text is None or inputs:
+    if not texts or inputs:
         raise InputError("A language model is profiled on text: give --text, and no --inputs.")
     language_model = load_language_model(model)
     sensitivity = profile_language_model(
         language_model,
-        Path(text).expanduser(),
+        texts,
         path,
         engines=[load_engine(name) for name in as_list(engine or list(engines()))],
         tokens=tokens,
@@ -86,6 +89,8 @@ def profile(
         "file": str(path),
         **{key: sensitivity.details[key] for key in ("tokens", "device", "seconds", "resumed_steps")},
         "formats": [{"format": key, "tensors": counts[key], "kl": kl} for key, kl in totals.items()],
+        "kv_cache": [{"format": name, "kl": kl} for name, kl in sensitivity.kv_cache.items()],
+        "texts": sensitivity.details["texts"] if len(texts) > 1 else [],
         "blocks": [{"block": index, **costs} for index, costs in enumerate(sensitivity.blocks)],
         "notes": sensitivity.notes,
     }

@@ -26,6 +26,7 @@ def pick(
     where: str | Sequence[str] | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
+    chance: float | None = None,
     **keys: Any,
 ) -> Design:
     """The best design for one need. It is saved in a new run folder, for `export` and `verify`.
@@ -39,6 +40,7 @@ def pick(
         where: Limits, and conditions such as ``hardware == l40s`` or ``batch <= 8``.
         out: The run folder. Default: a new one under ``runs``.
         overwrite: Whether to replace a run that is already in ``out``.
+        chance: The least probability, such as 0.9, with which the real design must meet all the limits.
         **keys: Config keys, which take precedence over the file's. Only a ``budget`` given here is spent
             on the run's front; without one, the front is a sketch.
 
@@ -47,7 +49,7 @@ def pick(
         design = ms.pick(model="qwen2.5-7b", hardware="rtx-4090", minimize="cost", where="accuracy >= 97")
         design.usd_per_million_tokens, design.plain, design.alternatives
     """
-    goals: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "where": where}
+    goals: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "where": where, "chance": chance}
     return run_for(config, keys, goals, out=out, overwrite=overwrite).pick(**goals)
 
 
@@ -66,7 +68,7 @@ def run_for(
     built: list[Problem] = []
 
     def check(problem: Problem) -> None:
-        read_need(problem, goals["minimize"], goals["maximize"], goals["where"])
+        read_need(problem, goals["minimize"], goals["maximize"], goals["where"], goals.get("chance"))
         built.append(problem)
 
     try:

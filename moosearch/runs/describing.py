@@ -58,7 +58,21 @@ def describe_design(problem: Problem, genes: Genes, values: Floats, name: str | 
         errors=description.errors,
         notes=problem.notes(),
         specification=problem.specification(genes),
+        intervals={
+            name: [float(low[0]), float(high[0])]
+            for name, (low, high) in intervals(problem, genes[None], values[None]).items()
+            if np.isfinite([low, high]).all()
+        },
     )
+
+
+def intervals(problem: Problem, genes: Genes, values: Floats) -> dict[str, tuple[Floats, Floats]]:
+    """The 10th and the 90th percentile of each design's real numbers."""
+    named = dict(zip(problem.metrics, values.T, strict=False))
+    exact = {name: (named[name], named[name]) for name in problem.errorless if name in named}
+    return exact | {
+        name: own.interval(named[name]) for name, own in problem.uncertainties(genes, named).items()
+    }
 
 
 def missed_limits(design: Design, limits: Sequence[Limit]) -> list[str]:

@@ -1,7 +1,7 @@
 """One design, as plain data."""
 
 import html
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import pandas as pd
@@ -39,7 +39,7 @@ class Design:
     metrics: dict[str, Metric]
     #: The rows of `layers`.
     plan: list[dict[str, Any]] = field(default_factory=list)
-    #: What else its problem reports, and for a pick also ``need``, ``gap`` and ``gap_note``.
+    #: What else its problem reports, and for a pick also ``need``, ``gap``, ``gap_note`` and ``chance``.
     details: dict[str, Any] = field(default_factory=dict)
     #: Why it cannot run.
     reasons: list[str] = field(default_factory=list)
@@ -51,6 +51,8 @@ class Design:
     #: What `export` and `verify` build from, if it can be built.
     specification: Specification | GraphSpecification | None = field(default=None, compare=False)
     advice: Advising | None = field(default=None, compare=False)
+    #: The 10th and the 90th percentile of each real number, where they are known.
+    intervals: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def plain(self) -> "Design | None":
@@ -78,7 +80,7 @@ class Design:
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints."""
         verdict = {"feasible": self.feasible, "reasons": self.reasons, "warnings": self.warnings}
-        rest = {"errors": self.errors, "notes": self.notes, "layers": self.plan}
+        rest = {"errors": self.errors, "intervals": self.intervals, "notes": self.notes, "layers": self.plan}
         advice = self.advice.to_dict() if self.advice else {}
         return dict(plain(self.labels | self.values | self.details | advice | verdict | rest))
 
@@ -103,12 +105,14 @@ class Design:
         return rows + [(key, self.number_text(key)) for key in self.values]
 
     def number_text(self, key: str) -> str:
-        error = f" (typical error {self.errors[key]:.0%})" if self.errors.get(key, 0) >= 0.005 else ""
-        return self.metrics[key].format(self.values[key]) + error
+        metric, (low, high) = self.metrics[key], self.intervals.get(key, (0.0, 0.0))
+        ends = [replace(metric, unit="").format(end, 3) for end in (low, high)]
+        return metric.format(self.values[key]) + f" (likely {ends[0]} to {ends[1]})" * (ends[0] != ends[1])
 
     def remarks(self) -> list[str]:
         """The sentences that go under that table."""
-        gap = [self.details[key] for key in ("headroom_note", "gap_note") if key in self.details]
+        keys = ("headroom_note", "gap_note", "chance_note")
+        gap = [self.details[key] for key in keys if self.details.get(key)]
         return [*(f"Cannot run: {reason}" for reason in self.reasons), *gap, *self.warnings, *self.notes]
 
     def __repr__(self) -> str:

@@ -1,25 +1,37 @@
 """The short list of a front: the best for each objective, and the knee."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from moosearch.arrays import Floats
 from moosearch.search.metrics import Metric
 from moosearch.search.scale import knee
 
 LEAST_ACCURACY = 95.0
 
 
-def discovered_models(front: pd.DataFrame, objectives: Sequence[Metric]) -> pd.DataFrame:
+def discovered_models(
+    front: pd.DataFrame,
+    objectives: Sequence[Metric],
+    intervals: Mapping[str, tuple[Floats, Floats]] | None = None,
+) -> pd.DataFrame:
     """A row for each distinct design, with what it is ``best_for``.
 
-    The bests are taken among designs that keep `LEAST_ACCURACY`, or among all if none does.
+    The bests are taken among designs that keep `LEAST_ACCURACY`, or among all if none does. A number
+    with an interval counts at its worse end, so that no design wins by being the least known.
     """
     best_for: dict[int, list[str]] = {}
     if len(front):
+        ends = [
+            (intervals or {}).get(metric.name, [front[metric.name].to_numpy(float)]) for metric in objectives
+        ]
         scores = np.column_stack(
-            [metric.minimized(front[metric.name].to_numpy(float)) for metric in objectives]
+            [
+                np.max([metric.minimized(end) for end in own], axis=0)
+                for metric, own in zip(objectives, ends, strict=True)
+            ]
         )
         good = np.flatnonzero(front["accuracy"] >= LEAST_ACCURACY) if "accuracy" in front else np.arange(0)
         rows = good if len(good) else np.arange(len(front))

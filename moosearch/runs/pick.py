@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from moosearch.design.published import published_notes, published_refusal
 from moosearch.errors import InputError, NoDesignError
+from moosearch.inputs.names import quoted
 from moosearch.inputs.schema import as_list
 from moosearch.runs.describing import describe_design, nearest_miss_sentences
 from moosearch.runs.design import Design
@@ -14,42 +17,66 @@ from moosearch.runs.specification import Specification
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Budget
 from moosearch.search.evaluator import Evaluator
-from moosearch.search.focus import Answer, Focus
+from moosearch.search.focus import Answer, Focus, chances_of
 from moosearch.search.need import Limit, Need, overridden, parse_condition
 from moosearch.search.problem import Problem
 
 THIN_MARGIN = "Warning: the margin on "
+#: What a pick adds to its design's details.
+PICK_DETAILS = ("need", "gap", "gap_note", "chance", "chance_note", "without_chance")
+_WORTH_ASKING_MORE = 0.8
+_WITH_CHANCE = " with chance "
 Texts = str | Sequence[str] | None
 
 
-def read_need(problem: Problem, minimize: Texts, maximize: Texts, where: Texts) -> Need:
+def read_need(problem: Problem, minimize: Texts, maximize: Texts, where: Texts, chance: Any = None) -> Need:
     names = [*as_list(minimize or []), *as_list(maximize or [])]
     if len(names) != 1:
         raise InputError("Give one number to minimize or one to maximize, such as --minimize cost.")
+    if chance is not None and not (isinstance(chance, Real) and 0 < float(chance) < 1):
+        raise InputError(f"chance: must be between 0 and 1, such as 0.9, not {quoted(chance)}.")
     metric = problem.metric(str(names[0]))
     texts, choices = list(map(str, as_list(where or []))), problem.fixable_labels()
     conditions = [parse_condition(text, choices) for text in texts]
     limits = problem.parse_limits([text for text, found in zip(texts, conditions, strict=True) if not found])
-    return Need(metric, bool(maximize), overridden(problem.limits, limits), tuple(filter(None, conditions)))
+    return Need(
+        metric,
+        bool(maximize),
+        overridden(problem.limits, limits),
+        tuple(filter(None, conditions)),
+        chance and float(chance),
+    )
 
 
 def need_text(need: Need) -> str:
     terms = ", ".join(map(str, (*need.limits, *need.conditions)))
     return (
         f"{'maximize' if need.maximize else 'minimize'} {need.metric.name}{f' where {terms}' * bool(terms)}"
+        + f"{_WITH_CHANCE}{need.chance}" * (need.chance is not None)
     )
 
 
 def stated_need(problem: Problem, text: str) -> Need:
     """The inverse of `need_text`."""
+    text, _, chance = text.partition(_WITH_CHANCE)
     goal, _, terms = text.partition(" where ")
     direction, _, name = goal.partition(" ")
     minimize, maximize = (None, name) if direction == "maximize" else (name, None)
-    return read_need(problem, minimize, maximize, terms.split(", ") if terms else None)
+    return read_need(
+        problem, minimize, maximize, terms.split(", ") if terms else None, float(chance) if chance else None
+    )
 
 
 def pick_design(focus: Focus, need: Need, budget: Budget | None) -> tuple[Batch, Design]:
     answer = focus.answer(need, budget)
+    if not answer.is_met and need.chance is not None:
+        bold = pick_design(focus, replace(need, chance=None), budget)[1]
+        raise NoDesignError(
+            f"No design {'meets' if answer.is_impossible else 'was found that meets'} "
+            f"{' and '.join(map(str, need.limits))} with a chance of {100 * need.chance:g} %. "
+            f"The best that meets them on paper has a chance of {_percent(bold['chance'])}. "
+            "Ask for less, or narrow the errors with `moosearch profile` and `moosearch calibrate`."
+        )
     if not answer.is_met:
         raise NoDesignError(_why_none(focus, need, answer))
     design = _described(focus, answer.design)
@@ -60,12 +87,44 @@ def pick_design(focus: Focus, need: Need, budget: Budget | None) -> tuple[Batch,
     gap_note = _gap_note(answer, focus.problem.ranges_over(need))
     gap_note = f"{gap_note} {focus.problem.gap_remark(need, answer.gap)}".rstrip()
     details = {"need": need_text(need), "gap": answer.gap, "gap_note": gap_note}
-    details |= focus.problem.margins(answer.design.genes[0], need.limits)
-    warnings = [_thin_margin(design, limit) for limit in need.limits] + [_skipped(focus, need)]
+    details |= focus.problem.margins(answer.design.genes[0], need.limits) | _odds(focus, need, answer.design)
+    warnings = [_thin_margin(design, limit) for limit in need.limits if need.chance is None]
+    warnings.append(_skipped(focus, need))
     warnings += _other_weights(design)
     return answer.design, replace(
         design, details=design.details | details, warnings=list(filter(None, warnings))
     )
+
+
+def _odds(focus: Focus, need: Need, picked: Batch) -> dict[str, Any]:
+    """The chance that the real design meets the limits, and what asking for one has cost."""
+    problem, metric = focus.problem, need.metric
+    chance = float(chances_of(problem, picked, need.limits)[0])
+    known = problem.uncertainties(picked.genes, dict(zip(problem.metrics, picked.values.T, strict=False)))
+    if not any(limit.metric.name in known for limit in need.limits):
+        return {"chance": chance, "chance_note": "", "without_chance": None}
+    note, without = f"The chance that the real design meets the limits is {_percent(chance)}.", None
+    if unknown := [
+        own.metric.name for own in need.limits if own.metric.name not in (*known, *problem.errorless)
+    ]:
+        note += f" That takes {' and '.join(unknown)} as exact, since no error is known."
+    if need.chance is not None:
+        bold = focus.answer(replace(need, chance=None), roughly=True)
+        value, own = (float(focus.value(design, metric)[0]) for design in (bold.design, picked))
+        without = {metric.name: value, "chance": float(chances_of(problem, bold.design, need.limits)[0])}
+        note += (
+            f" That safety costs {abs(own - value) / (abs(value) or 1):.1%}: at a chance of "
+            f"{_percent(without['chance'])}, {metric.name} would be {metric.format(value)}."
+            if own != value
+            else " That safety costs nothing."
+        )
+    elif chance < _WORTH_ASKING_MORE:
+        note += " --chance 0.9 finds a safer one."
+    return {"chance": chance, "chance_note": note, "without_chance": without}
+
+
+def _percent(chance: float) -> str:
+    return "over 99 %" if chance >= 0.995 else f"{100 * chance:.0f} %"
 
 
 def _described(focus: Focus, found: Batch) -> Design:

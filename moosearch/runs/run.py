@@ -17,10 +17,10 @@ from moosearch.inputs.storage import plain
 from moosearch.inputs.text import PathLike
 from moosearch.runs.advice import Advice
 from moosearch.runs.config import Experiment
-from moosearch.runs.describing import describe_design, design_table
+from moosearch.runs.describing import describe_design, design_table, intervals
 from moosearch.runs.design import Design
 from moosearch.runs.discovered import discovered_models
-from moosearch.runs.pick import pick_design, read_need, stated_need
+from moosearch.runs.pick import PICK_DETAILS, pick_design, read_need, stated_need
 from moosearch.runs.shown import Shown
 from moosearch.runs.stored.folder import RunFolder
 from moosearch.runs.stored.frozen import FrozenFront
@@ -126,6 +126,7 @@ class Run(Shown):
         maximize: str | Sequence[str] | None = None,
         where: str | Sequence[str] | None = None,
         budget: Any = None,
+        chance: float | None = None,
     ) -> Design:
         """Search again for the best design for one need, and save it in the run under its name.
 
@@ -137,19 +138,26 @@ class Run(Shown):
             where: Limits, and conditions such as ``hardware == l40s`` or ``batch <= 8``. The run's own limits
                 still hold, unless one of these bounds the same number.
             budget: For the search that follows where the bound leaves a gap.
+            chance: The least probability, such as 0.9, with which the real design must meet all the limits.
 
         Example::
 
             run.pick(minimize="cost", where=["accuracy >= 97", "latency <= 3s"])
         """
         self._folder.refuse_if_replaced()
-        need = read_need(self.problem, minimize, maximize, where)
+        need = read_need(self.problem, minimize, maximize, where, chance)
         found, design = pick_design(self._focus, need, None if budget is None else parse_budget(budget))
-        return self._advised(self._keep("picks", ("need", "gap", "gap_note"), found, design), need, found)
+        return self._advised(self._keep("picks", PICK_DETAILS, found, design), need, found)
 
     def discovered(self) -> pd.DataFrame:
         """The best design for each objective at 95 % accuracy or more, and the knee, by ``best_for``."""
-        return discovered_models(self._results.front, self.objectives)
+        front, designs = self._results.front, self._results.designs
+        ends = (
+            intervals(self.problem, designs.genes[: len(front)], designs.values[: len(front)])
+            if len(front)
+            else {}
+        )
+        return discovered_models(front, self.objectives, ends)
 
     def outlines(self) -> Iterable[Description]:
         """The layers' choices and the errors of each design on the front, in its order."""

@@ -1,5 +1,6 @@
 """Searching again for one need, from designs that are already known."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from moosearch.arrays import Floats, Genes
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance, Budget
+from moosearch.search.chance import chances
 from moosearch.search.evaluator import Evaluator, Memory, RememberingEvaluator
 from moosearch.search.evolution.generations import Generations
 from moosearch.search.metrics import Metric
@@ -21,6 +23,7 @@ _GAP_NOT_WORTH_SEARCHING = 0.005
 # One round finds the best deployment among those that tie, and the next its best load.
 _ROUNDS_OF_VARIANTS = 2
 _MISSED_CONDITION = 1e9
+_CHANCE_TOLERANCE = 1e-9
 _IDLE_GENERATIONS_BEFORE_GIVING_UP = 50
 
 
@@ -39,11 +42,18 @@ class Answer:
         return bool(self.design.violation[0] <= 0)
 
 
+def chances_of(problem: Problem, designs: Batch, limits: Sequence[Limit]) -> Floats:
+    """The probability that each real design meets all of ``limits``."""
+    values = dict(zip(problem.metrics, designs.values.T, strict=False))
+    return chances(values, problem.uncertainties(designs.genes, values), limits)
+
+
 class NeedEvaluator:
     """Judges designs by one need. One that misses a condition is as far from it as can be."""
 
     def __init__(self, evaluator: Evaluator, need: Need) -> None:
         self.problem, self._evaluator, self._conditions = evaluator.problem, evaluator, need.conditions
+        self._need = need
 
     def __call__(self, genes: Genes, allowance: Allowance | None = None) -> Batch:
         return self._conditioned(self._evaluator(genes, allowance))
@@ -51,11 +61,29 @@ class NeedEvaluator:
     def judge(self, designs: Batch) -> Batch:
         return self._conditioned(self._evaluator.judge(designs.genes, designs.values))
 
+    def _made_sure(self, batch: Batch) -> Batch:
+        """A design that meets the limits on paper still misses by the chance that it lacks."""
+        if self._need.chance is None or not (rows := np.flatnonzero(batch.violation <= 0)).size:
+            return batch
+        violation = batch.violation.copy()
+        lacking = self._need.chance - chances_of(self.problem, batch[rows], self._need.limits)
+        violation[rows] = np.where(lacking > _CHANCE_TOLERANCE, lacking, violation[rows])
+        return replace(batch, violation=violation)
+
     def _conditioned(self, batch: Batch) -> Batch:
+        batch = self._made_sure(batch)
         if not self._conditions or not len(batch):
             return batch
         misses = ~self.problem.meets_conditions(batch.genes, self._conditions)
         return replace(batch, violation=batch.violation + _MISSED_CONDITION * misses)
+
+
+def best_rank(problem: Problem, need: Need, genes: Genes) -> float:
+    """The `Need.rank` of the best of these designs that meets the need, or infinity."""
+    if not len(genes):
+        return np.inf
+    designs = Focus(problem, Evaluator(problem).empty()).evaluator(need)(genes)
+    return float(designs.scores[designs.violation <= 0].min(initial=np.inf))
 
 
 class Focus:

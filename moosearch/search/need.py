@@ -68,6 +68,8 @@ class Need:
     maximize: bool
     limits: tuple[Limit, ...] = ()
     conditions: tuple[Condition, ...] = ()
+    #: The least probability with which the real design must meet all the limits together.
+    chance: float | None = None
 
     def rank(self, values: Floats) -> Floats:
         """``values`` of the metric, turned so that less is better, with blanks last."""

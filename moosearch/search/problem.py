@@ -13,8 +13,10 @@ from moosearch.arrays import Floats, Genes, Indices, Mask, Values
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.inputs.schema import as_list
+from moosearch.search.chance import from_errors
 from moosearch.search.metrics import SEVEN, Metric
 from moosearch.search.need import Condition, Limit, Need, overridden, parse_limit
+from moosearch.uncertainty import Uncertainty
 
 #: The key under which `Problem.measure` may report how far a design is from being able to run at all.
 VIOLATION = "violation"
@@ -63,6 +65,8 @@ class Problem(PymooProblem):  # type: ignore[misc]
     answers_alone = False
     #: Metrics that are the residuals of equality constraints. The search steers real variables to their 0.
     equalities: Sequence[str] = ()
+    #: Metrics that are counted or looked up, and so have no error unless `uncertainties` gives one.
+    errorless: Sequence[str] = ()
 
     def __init__(
         self,
@@ -196,6 +200,12 @@ class Problem(PymooProblem):  # type: ignore[misc]
     def outlines(self, genes: Genes) -> Iterable[Description]:
         """Each design's choices and errors, for the report. Override it to leave out what is slow."""
         return map(self.describe, genes)
+
+    def uncertainties(self, genes: Genes, values: Values) -> Mapping[str, Uncertainty]:
+        """How far the real numbers may lie from ``values``. Unless overridden, a niche shares its errors."""
+        _, first, niche = np.unique(self.niches(genes), return_index=True, return_inverse=True)
+        errors = [description.errors for description in self.outlines(genes[first])]
+        return from_errors(self.metrics, [errors[number] for number in niche.tolist()])
 
     def notes(self) -> list[str]:
         """The assumptions behind the numbers, one sentence each. Every output shows them."""

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.accuracy.prior import choices_sensitivity
+from moosearch.accuracy.prior import choices_sensitivity, quantizer_of, require_quantizer
+from moosearch.accuracy.recovery import RecoveryCurve, fitted_recovery
 from moosearch.accuracy.sensitivity import Sensitivity, profiles_by_model
 from moosearch.arrays import NamedArrays
 from moosearch.design.choices import LayerChoices, precision_spellings, searched_choices
@@ -80,6 +81,7 @@ class ServingInputs:
     unset: list[str] = field(default_factory=list)
     #: Such a run has one gene that numbers the deployments, each with its batch, and reports fewer numbers.
     is_version_1: bool = False
+    recovery: RecoveryCurve = field(default_factory=RecoveryCurve)
 
 
 def load_models_and_engines(settings: ServingSettings) -> tuple[list[LanguageModel], list[Engine]]:
@@ -89,6 +91,8 @@ def load_models_and_engines(settings: ServingSettings) -> tuple[list[LanguageMod
         engines = list(dict.fromkeys(map(load_engine, real if is_auto(settings.engine) else settings.engine)))
         if is_auto(settings.engine):
             engines = [engine for engine in engines if _suits(engine, settings)] or engines
+    with blame("quantizer"):
+        require_quantizer(settings.quantizer, engines)
     with blame("model"):
         return load_language_models(settings.model), engines
 
@@ -205,6 +209,7 @@ def gather(
                 profiles.get(draft.choices.model.name),
                 [own.kv_cache for own in draft.deployments],
                 imatrix=settings.imatrix,
+                quantizer=quantizer_of(draft.choices, settings.quantizer),
             )
             for draft in drafts
         ]
@@ -225,6 +230,7 @@ def gather(
         candidates, site.hardware, site.cluster, calibration, pricing, scores, list(notes), list(refusals)
     )
     unset = [key for key in ServingSettings.model_fields if key not in settings.model_fields_set]
+    stored = replace(stored, recovery=fitted_recovery())
     return Inputs.of(replace(stored, host=site.host, inventory=site.inventory, unset=unset), arrays)
 
 

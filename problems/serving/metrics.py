@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from moosearch.accuracy.recovery import RecoveryCurve
 from moosearch.arrays import Floats, Indices, Values
 from moosearch.design.deployment import Deployment
 from moosearch.hardware.device import Device
@@ -72,6 +73,7 @@ class Finish:
     replicas: Floats
     output_tokens: int
     requests_per_second: float | None
+    recovery: RecoveryCurve
 
     def __call__(self, deployment: Indices, totals: Values) -> Values:
         values = objectives(
@@ -84,7 +86,7 @@ class Finish:
             usd_per_hour=self.usd_per_hour[deployment],
         )
         values |= {name: totals[name] for name in ("kl", "ttft_ms", "tpot_ms")}
-        values["score"] = self.score[deployment] * values["accuracy"] / 100
+        values["score"] = self.score[deployment] * self.recovery.share(totals["kl"])
         values = with_demand(values | {"replicas": self.replicas[deployment]}, self.requests_per_second)
         return values | {
             # A reply of one token has no time between tokens.

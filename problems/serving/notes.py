@@ -69,8 +69,8 @@ def score_notes(all_candidates: Sequence[Candidate], *, is_objective: bool) -> I
         else:
             own.append(name)
     if published:
-        yield f"Score is retention times the published MMLU: {', '.join(published)}."
+        yield f"Score is the estimated task recovery times the published MMLU: {', '.join(published)}."
     if own:
-        yield f"Score is retention times your own figure for {', '.join(own)}."
+        yield f"Score is the estimated task recovery times your own figure for {', '.join(own)}."
     if unknown:
         yield f"Score is blank, and ranks last, for {', '.join(unknown)}: give it under the key scores."

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from moosearch.accuracy.prior import quantizer_of
 from moosearch.arrays import Genes, Indices, Mask, Values
 from moosearch.errors import MoosearchError
 from moosearch.inputs.names import fold
@@ -21,10 +22,12 @@ from moosearch.search.exact.deployment_genes import DeploymentGenes
 from moosearch.search.exact.fixed_plan import best_points
 from moosearch.search.exact.relaxation import best_of_each, relaxation_bound
 from moosearch.search.exact.seeds import weighted_seeds
+from moosearch.search.focus import best_rank
 from moosearch.search.metrics import SEVEN
 from moosearch.search.need import Condition, Need
 from moosearch.search.problem import VIOLATION, Bound, Description
 from moosearch.simulators.confidence import Confidence
+from moosearch.uncertainty import Uncertainty
 
 from ..demand import WITHOUT_DEMAND
 from ..describing import kl_errors, table_rows
@@ -33,6 +36,7 @@ from .estimate import gather_estimate
 from .inputs import ServingInputs, gather_search, restore_candidates
 from .metrics import Finish, drivers_of, hourly_usd, serving_metrics
 from .notes import range_text, score_notes, serving_notes
+from .odds import Odds, ratio_table
 from .settings import AUTO, ServingSettings, is_auto
 
 #: The batches at which plain formats stand beside the front, where any is searched. Large runs have fewer.
@@ -51,6 +55,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
 
     settings_type = ServingSettings
     absent = WITHOUT_DEMAND
+    errorless = ("size", "usd_per_hour", "usd_per_month", "replicas")
     #: The subclass that takes this class's place where a config has traffic. Its module sets this.
     under_traffic: ClassVar[type["ServingProblem"]]
 
@@ -87,6 +92,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
             replicas=np.array([settings.replicas or count or 1 for count in owned], dtype=float),
             output_tokens=settings.output_tokens,
             requests_per_second=settings.requests_per_second,
+            recovery=stored.recovery,
         )
         metrics = serving_metrics(settings, finish.score, is_version_1=stored.is_version_1)
         knots = sorted({knot for candidate in self.candidates for knot in candidate.tables.knots.tolist()})
@@ -98,6 +104,13 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
             grid=None if stored.is_version_1 else DeploymentGenes(rows),
             loads=range(1, knots[-1] + 1) if is_auto(settings.batch) else knots,
             relieved="resident",
+        )
+        self._odds = Odds(
+            self.candidates,
+            self.additive,
+            {own.name: own for own in metrics},
+            stored.recovery,
+            bool(settings.requests_per_second),
         )
         self._best_plain: tuple[Need, list[tuple[str, Genes]]] | None = None
         compares_models = len(set(self._fields["model"])) > 1 and not np.isnan(finish.score).all()
@@ -163,12 +176,25 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
 
     def baselines_for(self, need: Need) -> list[tuple[str, Genes]]:
         if self._best_plain is None or self._best_plain[0] != need:
-            best = partial(best_points, self.additive, need, self._within(need.conditions))
-            self._best_plain = need, list(self._plain_plans(lambda *plan: best(*plan)[0]))
+            within, readings = self._within(need.conditions), self._odds.readings(need)
+
+            def best(which: int, options: Genes, levels: Genes) -> Genes:
+                return np.vstack([best_points(*own, within, which, options, levels)[0] for own in readings])
+
+            self._best_plain = need, list(self._plain_plans(best))
         return self._best_plain[1]
 
     def bound(self, need: Need) -> Bound | None:
-        return relaxation_bound(self.additive, need, self._within(need.conditions), self._plain_designs(need))
+        solver = partial(
+            relaxation_bound, within=self._within(need.conditions), known=self._plain_designs(need)
+        )
+        return self._odds.bound(need, solver, partial(best_rank, self, need))
+
+    def uncertainties(self, genes: Genes, values: Values) -> Mapping[str, Uncertainty]:
+        ratios = np.empty((len(genes), 4, 2))
+        for candidate, rows, designs in self._by_candidate(genes):
+            ratios[rows] = ratio_table(candidate.confidences(designs))
+        return self._odds.uncertainties(self.additive.grid.numbers(self.canonical(genes)), ratios, values)
 
     def runner_up_groups(self, genes: Genes) -> Mapping[str, Any]:
         return {
@@ -180,7 +206,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
         is_open, loads = self._within(need.conditions)
         group = self.additive.tables_of * len(self._hardware) + self._hardware
         parts = (Within(is_open & (group == number), loads) for number in np.unique(group[is_open]))
-        return best_of_each(self.additive, need, parts, self._plain_designs(need), most)
+        return best_of_each(*self._odds.readings(need)[-1], parts, self._plain_designs(need), most)
 
     def ranges_over(self, need: Need) -> str:
         is_open, (low, high) = self._within(need.conditions)
@@ -285,7 +311,12 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
         )
         served = (deployment, settings.workload, own.calibration)
         return Specification(
-            own.choices.plan(options, levels), own.engine, own.sensitivity, settings.imatrix, *served
+            own.choices.plan(options, levels),
+            own.engine,
+            own.sensitivity,
+            settings.imatrix,
+            *served,
+            quantizer=quantizer_of(own.choices, settings.quantizer),
         )
 
     def notes(self) -> list[str]:

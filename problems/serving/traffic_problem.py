@@ -12,6 +12,7 @@ from moosearch.arrays import Floats, Genes, Values
 from moosearch.errors import InputError
 from moosearch.inputs.schema import validate
 from moosearch.runs.specification import Specification
+from moosearch.search.chance import chances, tightened
 from moosearch.search.configurable import Choice, Inputs, Space
 from moosearch.search.exact.additive import Additive, Within
 from moosearch.search.need import Limit, Need
@@ -24,6 +25,7 @@ from .candidate import Candidate
 from .estimate import gather_estimate
 from .inputs import gather_search, load_models_and_engines
 from .notes import request_note
+from .odds import TAIL_FACTOR
 from .problem import ServingProblem
 from .settings import ServingSettings, is_auto
 from .traffic_inputs import allowed_caps, for_one_request, read_traffic, stored_traffic, with_steps
@@ -35,6 +37,7 @@ _OF_THE_PLAN = ("accuracy", "kl", "score", "size", "usd_per_hour")
 #: Nearer capacity than this, the closed form's times are too rough, so a front leaves such designs out.
 FULLEST_ON_A_FRONT = 0.85
 _SEEDS_WANTED = 3000
+_ROUNDS_FOR_A_CHANCE = 4
 
 
 class TrafficProblem(ServingProblem):
@@ -45,6 +48,7 @@ class TrafficProblem(ServingProblem):
     """
 
     variant_of = ServingProblem
+    errorless = (*ServingProblem.errorless, *BILLED)
 
     def gather(self) -> Inputs:
         traffic = read_traffic(self.settings)
@@ -68,7 +72,10 @@ class TrafficProblem(ServingProblem):
         self._services: dict[bytes, Service] = {}
         self._answers: dict[tuple[Need, bool], Genes] = {}
         options = [*self.additive.options, 1 if given else SPARE_OPTIONS]
-        return replace(space, options=options, metrics=traffic_metrics(list(space.metrics)))
+        metrics = traffic_metrics(list(space.metrics))
+        uncertain = {own.name: own for own in metrics if own.name not in self.errorless}
+        self._odds = replace(self._odds, metrics=uncertain)
+        return replace(space, options=options, metrics=metrics)
 
     @classmethod
     def for_estimate(cls, choice: Choice, keys: dict[str, Any]) -> tuple["TrafficProblem", Genes]:
@@ -164,10 +171,10 @@ class TrafficProblem(ServingProblem):
         is_open, loads = self._within(need.conditions)
         group, found = self.additive.tables_of * len(self._hardware) + self._hardware, []
         while is_open.any() and len(found) < (most or np.inf):
-            if (best := self._search.best(need, Within(is_open, loads))) is None:
+            if (best := self._best(need, Within(is_open, loads))) is None:
                 break
-            found.append(best.genes)
-            is_open = is_open & (group != group[self.additive.grid.numbers(best.genes[None])[0]])
+            found.append(best)
+            is_open = is_open & (group != group[self.additive.grid.numbers(best[None])[0]])
         return np.array(found, dtype=np.int16).reshape(-1, self.n_var)
 
     def ranges_over(self, need: Need) -> str:
@@ -252,8 +259,7 @@ class TrafficProblem(ServingProblem):
 
     def _errors(self, candidate: Candidate, confidence: Confidence, kl: float) -> dict[str, float]:
         errors = super()._errors(candidate, confidence, kl)
-        # On published runs, tails were missed by about half as much again as means.
-        tails = {name: 1.5 * errors[MEANS[name.split("_")[0]]] for name in TIMES if "_p" in name}
+        tails = {name: TAIL_FACTOR * errors[MEANS[name.split("_")[0]]] for name in TIMES if "_p" in name}
         errors |= tails | {"utilization": errors["throughput"]}
         # The bill is for whole replicas, whatever their speed.
         return {name: error for name, error in errors.items() if name not in BILLED}
@@ -277,11 +283,26 @@ class TrafficProblem(ServingProblem):
     def _answer(self, need: Need, *, is_plain: bool) -> Genes:
         """The best design as one row, or none."""
         if (need, is_plain) not in self._answers:
-            best = self._search.best(need, self._within(need.conditions), is_plain=is_plain)
+            best = self._best(need, self._within(need.conditions), is_plain=is_plain)
             self._answers[need, is_plain] = (
-                np.zeros((0, self.n_var), np.int16) if best is None else best.genes[None]
+                np.zeros((0, self.n_var), np.int16) if best is None else best[None]
             )
         return self._answers[need, is_plain]
+
+    def _best(self, need: Need, within: Within, *, is_plain: bool = False) -> Genes | None:
+        """For a chance, the limits are tightened by the errors of each winner until one has it."""
+        asked = replace(need, chance=None)
+        for _ in range(_ROUNDS_FOR_A_CHANCE):
+            if (best := self._search.best(asked, within, is_plain=is_plain)) is None:
+                return None
+            if need.chance is None:
+                break
+            values = self.exact.measure(best.genes[None])
+            uncertainties = self.uncertainties(best.genes[None], values)
+            if chances(values, uncertainties, need.limits)[0] >= need.chance:
+                break
+            asked = replace(asked, limits=tightened(need.limits, uncertainties, need.chance))
+        return best.genes if best else None
 
     def _sized(self, genes: Genes) -> Sized:
         deployment, load, _ = self.additive.points(genes)

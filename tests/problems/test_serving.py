@@ -15,6 +15,7 @@ from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.optimize import minimize
 
 import moosearch as ms
+from moosearch.accuracy.recovery import fitted_recovery
 from moosearch.search.configurable import Choice
 from moosearch_problems.serving import ServingProblem
 
@@ -203,7 +204,7 @@ def test_several_models_compare_by_score(tmp_path, tiny):
     run = search(tmp_path, model=models, hardware="a10", batch=1, scores={"Llama 3.2 1B": 90})
     assert [metric.name for metric in run.problem.objectives] == ["score", *SEVEN[1:]]
     base = run.front.model.map({"llama-3.2-1b": 90, "qwen2.5-0.5b": 47.5})
-    np.testing.assert_allclose(run.front.score, base * run.front.accuracy / 100)
+    np.testing.assert_allclose(run.front.score, base * fitted_recovery().share(run.front.kl.to_numpy()))
     assert set(run.front.model) == {"llama-3.2-1b", "qwen2.5-0.5b", "tiny"}
     assert any("blank" in note and "tiny" in note for note in run.notes)
 

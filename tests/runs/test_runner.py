@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -14,6 +15,7 @@ import yaml
 
 import moosearch as ms
 from moosearch.errors import StorageError
+from moosearch.runs.discovered import discovered_models
 from moosearch.runs.stored.folder import locked
 from moosearch.search.metrics import SEVEN
 
@@ -56,15 +58,21 @@ def test_the_folder_holds_the_front_and_the_progress(unbroken):
         best = progress[metric.name].round(9)
         assert best.is_monotonic_increasing if metric.maximize else best.is_monotonic_decreasing
         assert best.iloc[-1] == pytest.approx(front[metric.name].agg("max" if metric.maximize else "min"))
-    knee = unbroken.discovered().query("best_for.str.contains('knee')").iloc[0]
+    knee = discovered_models(front, unbroken.objectives).query("best_for.str.contains('knee')").iloc[0]
     assert [progress[f"knee_{name}"].iloc[-1] for name in SEVEN] == pytest.approx(knee[list(SEVEN)].tolist())
 
 
-def test_the_discovered_models_are_the_best_that_keep_95_percent(unbroken):
+def test_the_discovered_models_are_the_best_at_the_worse_end_that_keep_95_percent(unbroken):
     good = unbroken.front.query("accuracy >= 95")
     for metric in unbroken.objectives:
         row = unbroken.discovered().query(f"best_for.str.contains('{metric.name}')").iloc[0]
-        assert row[metric.name] == good[metric.name].agg("max" if metric.maximize else "min")
+        on_paper = good.sort_values(metric.name, ascending=not metric.maximize)["name"].iloc[0]
+        ours, theirs = (
+            max(metric.minimized(np.array(unbroken.design(name).intervals[metric.name])))
+            for name in (row["name"], on_paper)
+        )
+        assert row["accuracy"] >= 95
+        assert ours <= theirs
 
 
 def test_half_a_budget_and_then_the_rest_in_a_new_process_equals_the_whole(tmp_path, study, unbroken):

@@ -31,7 +31,7 @@ def test_show_one_design(cli, runs):
     design = run.design(run.front["name"][0])
     shown = cli("show", run.folder, design.name).out
     assert re.search(rf"kv_cache +{design.memory_parts['kv_cache']:.4g}", shown)
-    assert re.search(r"latency .* ms \(typical error \d+%\)", shown)
+    assert re.search(r"latency .* ms \(likely [\d,.]+ to [\d,.]+\)", shown)
     assert cli("show", run.folder, design.name, "--json").json == design.to_dict()
     assert cli("show", run.folder, "--json").json["front_size"] == len(run.front)
 

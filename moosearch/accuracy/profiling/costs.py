@@ -1,7 +1,6 @@
 """The measurements that make up a profile: what rounding each tensor and pruning each block costs."""
 
-import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,80 +8,99 @@ import numpy as np
 from numpy.typing import NDArray
 
 from moosearch.accuracy.profiling.channels import channel_tiers, encode_tiers, remove_channels
-from moosearch.accuracy.profiling.fisher import Curvature
-from moosearch.accuracy.profiling.row_sample import sample_rows
+from moosearch.accuracy.profiling.curvature import Curvature
 from moosearch.accuracy.profiling.torch_model import TorchModel, in_pieces
-from moosearch.accuracy.profiling.weights import weights_of
-from moosearch.accuracy.quantisers.rounding import activation_rounding, round_weights
+from moosearch.accuracy.profiling.weights import Weight, weights_of
+from moosearch.accuracy.quantisers.rounding import round_weights
+from moosearch.arrays import Floats
 from moosearch.design.formats import Format
 from moosearch.design.pruning import DROP
 from moosearch.inputs.extras import require
 from moosearch.models.language import LanguageModel
 
-# Rounding makes several copies of what it is given, so it is given this many weights at a time.
-_WEIGHTS_AT_A_TIME = 2**18
+#: A format that searches a codebook rounds ten times more slowly, so it gets one sampled row in this many.
+_CODEBOOK_STRIDE = 8
 
 
 def rounding_costs(
     curvature: Curvature, formats: Sequence[Format], importance: NDArray[np.float32] | None
-) -> dict[str, float]:
-    """The KL of one use of a tensor in each of ``formats``, by `Format.key`."""
-    torch = require("torch", "profile")
-    weights, fisher = curvature.weight.matrices, curvature.fisher
-    # Rounding errors grow with a row's weights, so this is nearly in proportion to each row's cost.
-    stakes = (fisher.sum(-1).cpu().double() * weights.norm(dim=-1).cpu().double().square()).flatten().numpy()
-    rng = np.random.default_rng(zlib.crc32(curvature.weight.tensor.name.encode()))
-    drawn, factors = sample_rows(stakes, rng)
-    experts, rows = np.divmod(drawn, weights.shape[1])
-    costs = np.array([curvature.activation_kl.get(activation_rounding(fmt) or "", 0.0) for fmt in formats])
-    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+) -> Floats:
+    """[format, window]: the KL of one use of a tensor, summed over the window's tokens."""
+    values, fisher = curvature.values, curvature.fisher
+    stakes = fisher.sum((0, 2), dtype=float) * np.square(values).sum(1)
+
+    def cost(fmt: Format) -> Floats:
+        rows = np.arange(0, len(values), _CODEBOOK_STRIDE if _searches_codebook(fmt) else 1)
+        errors = np.zeros_like(values)
+        experts = curvature.experts[rows] * (importance is not None)
         for expert in np.unique(experts).tolist():
-            own = np.flatnonzero(experts == expert)
-            for part in np.array_split(own, -(-len(own) * weights.shape[2] // _WEIGHTS_AT_A_TIME)):
-                values = weights[expert, rows[part]].cpu().numpy()
-                scaled = fisher[expert, rows[part]].cpu().numpy() * factors[part, None]
-                columns = None if importance is None else importance[expert]
-                rounded = threads.map(
-                    round_weights, [values] * len(formats), formats, [columns] * len(formats)
-                )
-                costs += [np.vdot(scaled, np.square(result - values)) / 2 for result in rounded]
-    return {fmt.key: float(cost) for fmt, cost in zip(formats, costs, strict=True)}
+            own = rows[experts == expert]
+            columns = None if importance is None else importance[expert]
+            errors[own] = round_weights(values[own], fmt, columns) - values[own]
+        left_out = stakes.sum() / (stakes[rows].sum() or 1.0)
+        return np.asarray(fisher.reshape(len(fisher), -1) @ np.square(errors).ravel() * left_out / 2, float)
+
+    with ThreadPoolExecutor(require("torch", "profile").get_num_threads()) as threads:
+        return np.reshape(list(threads.map(cost, formats)), (len(formats), len(fisher)))
 
 
-def channel_ranking(down: Curvature) -> str:
-    """The tiers of an MLP's channels, by the predicted KL of zeroing each column of its down projection."""
-    return encode_tiers(channel_tiers((down.fisher * down.weight.matrices.square()).sum(1).cpu().numpy()))
+def _searches_codebook(fmt: Format) -> bool:
+    return fmt.quantiser == "ggml" and fmt.name.startswith("IQ") and fmt.bits < 4
+
+
+def channel_ranking(down: Weight, worth: Any) -> str:
+    """The tiers of an MLP's channels. An expert that no token reached keeps those with most weight."""
+    by_size = down.matrices.norm(dim=1)
+    return encode_tiers(channel_tiers(worth.where(worth.any(1, keepdim=True), by_size).cpu().numpy()))
 
 
 def pruning_costs(
     model: LanguageModel,
-    torch_model: TorchModel,
-    windows: Any,
+    network: TorchModel,
+    windows: Sequence[Any],
     levels: Sequence[str],
     rankings: Mapping[str, str],
-    wanted: Iterable[int],
-) -> Iterator[tuple[int, dict[str, float]]]:
-    """The KL of each of ``levels`` in each ``wanted`` block, in order.
+    wanted: Sequence[int],
+    advance: Callable[[float], None] = lambda _: None,
+) -> dict[int, dict[str, float]]:
+    """The KL of each of ``levels`` in each ``wanted`` block.
 
-    These are measured with forward passes: such large changes are beyond what a curvature predicts.
+    These are measured with forward passes: such large changes are beyond what a curvature predicts. All the
+    variants go through a block together, so that it is read once. ``advance`` is told the tokens that did.
     """
-    expected = [torch_model.logits(part) for hidden in torch_model.run(windows) for part in in_pieces(hidden)]
-    states, reached = [torch_model.embed(window) for window in windows], 0
-    for index in sorted(wanted):
-        states, reached = torch_model.run_blocks(range(reached, index), states), index
-        changed = []
-        for level in levels:
-            if level == DROP:
-                changed += states
-                continue
-            block = torch_model.block(index)
-            remove_channels(weights_of(model, index, block), level, rankings)
-            changed += [torch_model.run_block(index, block, hidden) for hidden in states]
-        final = torch_model.run_blocks(range(index + 1, torch_model.depth), changed)
-        parts = [part for hidden in final for part in in_pieces(hidden)]
-        sums = [
-            float(torch_model.divergences(reference, torch_model.logits(part)).sum())
-            for reference, part in zip(expected * len(levels), parts, strict=True)
-        ]
-        costs = np.maximum(np.reshape(sums, (len(levels), -1)).sum(axis=1) / windows.numel(), 0)
-        yield index, dict(zip(levels, costs.tolist(), strict=True))
+    tokens = sum(map(len, windows))
+    original = [network.embed(window) for window in windows]
+    variants: dict[tuple[int, str], list[Any]] = {}
+
+    def through(index: int) -> list[Any]:
+        block = network.block(index)
+        for key, states in variants.items():
+            variants[key] = [network.run_block(index, block, hidden) for hidden in states]
+            advance(tokens)
+        leaving = [network.run_block(index, block, hidden) for hidden in original]
+        del block
+        for level in levels if index in wanted else ():
+            variants[index, level] = original if level == DROP else pruned(index, level)
+        advance(tokens)
+        return leaving
+
+    def pruned(index: int, level: str) -> list[Any]:
+        block = network.block(index)
+        remove_channels(weights_of(model, index, block), level, rankings)
+        return [network.run_block(index, block, hidden) for hidden in original]
+
+    for index in range(network.depth):
+        original = through(index)
+    expected = [network.logits(part) for hidden in original for part in in_pieces(hidden)]
+    costs: dict[int, dict[str, float]] = {index: {} for index in wanted}
+    for (index, level), states in variants.items():
+        parts = zip(expected, (part for hidden in states for part in in_pieces(hidden)), strict=True)
+        total = sum(float(network.divergences(before, network.logits(part)).sum()) for before, part in parts)
+        costs[index][level] = max(total / tokens, 0.0)
+        advance(tokens)
+    return costs
+
+
+def pruning_work(depth: int, levels: int, wanted: Sequence[int], tokens: int) -> int:
+    """All that `pruning_costs` tells ``advance``."""
+    return tokens * (depth + levels * sum(depth - index for index in wanted))

@@ -1,81 +1,78 @@
 """A language model's profile, measured in steps that are saved as they finish."""
 
-import contextlib
 import hashlib
+import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from moosearch.accuracy.profiling import fisher
-from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS, is_down_projection
-from moosearch.accuracy.profiling.costs import channel_ranking, pruning_costs, rounding_costs
-from moosearch.accuracy.profiling.sample_text import (
-    MAX_TEXT_BYTES,
-    fingerprint,
-    require_token_count,
-    tokenise,
-)
-from moosearch.accuracy.profiling.torch_model import TorchModel, device_memory_explained, load_module
+from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS
+from moosearch.accuracy.profiling.costs import channel_ranking, pruning_costs, pruning_work, rounding_costs
+from moosearch.accuracy.profiling.kv_rounding import can_round_cache
+from moosearch.accuracy.profiling.sample_text import MAX_TEXT_BYTES, Sample, draw_sample, require_token_count
+from moosearch.accuracy.profiling.spread import log_spread, text_levels
+from moosearch.accuracy.profiling.steps import Meter, Progress, Results
+from moosearch.accuracy.profiling.sweep import BACKWARD_WORK, Findings, Sweep, stages
+from moosearch.accuracy.profiling.torch_model import device_memory_explained, open_network
 from moosearch.accuracy.quantisers import ggml
 from moosearch.accuracy.quantisers.imatrix import Importance, read_imatrix
-from moosearch.accuracy.quantisers.rounding import activation_rounding, round_activations
+from moosearch.accuracy.quantisers.rounding import activation_rounding
 from moosearch.accuracy.sensitivity import Sensitivity, shape_fingerprint, write_profile
 from moosearch.design.engines import Engine
 from moosearch.design.formats import Format
 from moosearch.design.pruning import LEVELS, NONE
 from moosearch.errors import InputError, MissingExtraError
 from moosearch.inputs.extras import require
-from moosearch.inputs.storage import read_stamped, stamp, write_json
 from moosearch.inputs.text import read_text
 from moosearch.models.language import LanguageModel
 from moosearch.models.readers.checkpoint import checkpoint_folder, weights_checksum
-from moosearch.models.tensors import TensorShape
+from moosearch.uncertainty import Ratio
 
-#: Called with the steps that are done and the number of all steps.
-Progress = Callable[[int, int], None]
-
-#: A little above the median error that `benchmarks/profile_accuracy.py` finds.
-TYPICAL_ERROR = 0.15
-
-_MOST_PRUNING_WINDOWS = 8
-_STEPS_KIND, _STEPS_VERSION = "unfinished-profile", 1
+#: Longer samples are swept in rounds of this many windows, so memory does not grow with them.
+_WINDOWS_A_ROUND = 4
+#: Pruning takes a forward pass for each block and level, so it gets the openings of a few windows.
+_PRUNING_WINDOW_TOKENS, _MOST_PRUNING_WINDOWS = 128, 16
+_BLOCKS_PRUNED_TOGETHER = 12
 
 
-@dataclass
-class _Steps:
-    """The results so far, kept beside the profile until it is written."""
+@dataclass(frozen=True)
+class _Job:
+    model: LanguageModel
+    sample: Sample
+    formats: list[Format]
+    kv_formats: list[str]
+    levels: list[str]
+    importance: Importance
 
-    path: Path
-    #: Identifies the weights, the text and the options. Steps of another job are not reused.
-    job: str
-    total: int
-    progress: Progress | None
-    done: dict[str, Any] = field(default_factory=dict)
+    @property
+    def rounds(self) -> list[list[Any]]:
+        windows = self.sample.windows
+        return [
+            windows[start : start + _WINDOWS_A_ROUND] for start in range(0, len(windows), _WINDOWS_A_ROUND)
+        ]
 
-    def load(self) -> None:
-        with contextlib.suppress(InputError):
-            saved = read_stamped(self.path, _STEPS_KIND, _STEPS_VERSION)
-            if saved.get("job") == self.job and isinstance(saved.get("done"), dict):
-                self.done = saved["done"]
-        self.add({})
+    @property
+    def pruning_windows(self) -> list[Any]:
+        count = max(min(math.ceil(len(self.sample.windows) / 2), _MOST_PRUNING_WINDOWS), self.sample.texts)
+        return [window[:_PRUNING_WINDOW_TOKENS] for window in self.sample.windows[:count]]
 
-    def add(self, results: dict[str, Any]) -> None:
-        self.done |= results
-        write_json(self.path, stamp(_STEPS_KIND, _STEPS_VERSION) | {"job": self.job, "done": self.done})
-        if self.progress:
-            self.progress(len(self.done), self.total)
+    def digest(self, checksum: int) -> str:
+        options = (self.formats, self.kv_formats, self.levels, [w.tolist() for w in self.sample.windows])
+        digest = hashlib.sha256(repr((shape_fingerprint(self.model), checksum, options)).encode())
+        for values in self.importance.values():
+            digest.update(values.tobytes())
+        return digest.hexdigest()
 
 
 @device_memory_explained()
 def profile_language_model(
     model: LanguageModel,
-    text: Path,
+    texts: Sequence[Path],
     out: Path,
     *,
     engines: Sequence[Engine],
@@ -84,73 +81,37 @@ def profile_language_model(
     pruning: bool,
     progress: Progress | None,
 ) -> Sensitivity:
-    """Measure ``model`` on ``text`` for what ``engines`` can do to it, and write the result to ``out``."""
+    """Measure ``model`` on ``texts`` for what ``engines`` can do to it, and write the result to ``out``."""
     started = time.perf_counter()
-    require_token_count(tokens)
-    content = read_text(text, MAX_TEXT_BYTES)
+    require_token_count(tokens, len(texts))
+    contents = {str(text): read_text(text, MAX_TEXT_BYTES) for text in texts}
     importance = read_imatrix(imatrix, model) if imatrix else {}
     formats, notes = _available_formats(engines, weighted=bool(importance))
+    kv_formats = sorted({name for engine in engines for name in engine.kv_bits if can_round_cache(name)})
     levels = [
         level for level in LEVELS if pruning and level != NONE and any(level in e.pruning for e in engines)
     ]
     require("torch", "profile")
+    (meter := Meter(progress)).advance(0)
     folder = checkpoint_folder(model.source)
-    windows, covered = tokenise(content, str(text), folder, tokens, model.max_context)
-
-    checksum = weights_checksum(folder)
-    job = hashlib.sha256(
-        repr((shape_fingerprint(model), checksum, formats, levels, windows.tolist())).encode()
-    )
-    for values in importance.values():
-        job.update(values.tobytes())
-    stages = fisher.stages(len(model.blocks))
-    total = len(stages) + bool(levels) * len(model.blocks)
-    steps = _Steps(out.with_name(f"{out.name}.unfinished.json"), job.hexdigest(), total, progress)
-    steps.load()
-    resumed = len(steps.done)
-
-    torch_model = TorchModel(load_module(folder), len(model.blocks))
-    _measure_rounding(
-        model, torch_model, windows, formats, importance, bool(set(levels) & set(CHANNEL_LEVELS)), steps
-    )
-    rankings = {name: code for stage in stages for name, code in steps.done[stage]["channels"].items()}
-    # Pruning takes a forward pass for each block and level, so it gets a quarter of the tokens.
-    sample = windows[::2, : windows.shape[1] // 2][:_MOST_PRUNING_WINDOWS]
-    if levels:
-        wanted = [index for index in range(torch_model.depth) if f"prune {index}" not in steps.done]
-        for index, costs in pruning_costs(model, torch_model, sample, levels, rankings, wanted):
-            steps.add({f"prune {index}": _rounded(costs)})
-
-    tensors: dict[str, Counter[str]] = defaultdict(Counter)
-    for stage in stages:
-        for name, costs in steps.done[stage]["tensors"].items():
-            tensors[name].update(costs)
-    quantiser = "an importance matrix for llama.cpp's formats" if importance else "no importance matrix"
-    sensitivity = Sensitivity(
-        basis="profile",
-        tensors={tensor.name: _rounded(tensors[tensor.name]) for tensor in model.tensors},
-        blocks=[steps.done[f"prune {index}"] for index in range(torch_model.depth)] if levels else [],
-        error=TYPICAL_ERROR,
-        notes=[
-            f"Accuracy is predicted from a profile of {model.name} on {windows.numel():,} tokens of "
-            f"{text.name}. It assumes plain rounding, {quantiser}, and no retraining after pruning.",
-            *notes,
-        ],
-        details={
-            "weights": model.source,
-            "weights_checksum": checksum,
-            "tokens": windows.numel(),
-            "pruning_tokens": sample.numel() if levels else 0,
-            "text_fingerprint": fingerprint(covered),
-            "imatrix": bool(importance),
-            "device": str(torch_model.device),
-            "seconds": round(time.perf_counter() - started, 1),
-            "resumed_steps": resumed,
-            "channels": rankings,
-        },
+    sample = draw_sample(contents, folder, tokens, model.max_context)
+    job, checksum = _Job(model, sample, formats, kv_formats, levels, importance), weights_checksum(folder)
+    results = Results(out.with_name(f"{out.name}.unfinished.json"), job.digest(checksum))
+    results.load()
+    resumed = len(results.done)
+    device = _measure(job, folder, results, meter)
+    sensitivity = _gathered(job, results.done, [text.name for text in texts])
+    sensitivity.notes.extend(notes)
+    sensitivity.details.update(
+        weights=model.source,
+        weights_checksum=checksum,
+        device=device,
+        seconds=round(time.perf_counter() - started, 1),
+        resumed_steps=resumed,
     )
     write_profile(out, model, sensitivity)
-    steps.path.unlink(missing_ok=True)
+    results.path.unlink(missing_ok=True)
+    meter.finish()
     return sensitivity
 
 
@@ -168,42 +129,121 @@ def _available_formats(engines: Sequence[Engine], *, weighted: bool) -> tuple[li
     return [fmt for fmt in lossy if fmt not in lacking], notes if lacking else []
 
 
-def _measure_rounding(
-    model: LanguageModel,
-    torch_model: TorchModel,
-    windows: Any,
-    formats: Sequence[Format],
-    importance: Importance,
-    ranks_channels: bool,
-    steps: _Steps,
-) -> None:
-    wanted = [stage for stage in fisher.stages(torch_model.depth) if stage not in steps.done]
-    if not wanted:
-        return
-    roundings = {
-        name: partial(round_activations, name) for name in filter(None, map(activation_rounding, formats))
+def _measure(job: _Job, folder: Path, results: Results, meter: Meter) -> str:
+    """Add all that ``results`` lack, and name the device that did the work."""
+    depth, short = len(job.model.blocks), job.pruning_windows
+    rounds = {n: own for n, own in enumerate(job.rounds) if f"{n} {stages(depth)[-1]}" not in results.done}
+    unpruned = [index for index in range(depth) if job.levels and f"prune {index}" not in results.done]
+    groups = [
+        unpruned[n : n + _BLOCKS_PRUNED_TOGETHER] for n in range(0, len(unpruned), _BLOCKS_PRUNED_TOGETHER)
+    ]
+    swept_tokens = sum(len(window) for windows in rounds.values() for window in windows)
+    meter.total_work = swept_tokens * (depth + BACKWARD_WORK * (depth + 1)) + sum(
+        pruning_work(depth, len(job.levels), group, sum(map(len, short))) for group in groups
+    )
+    network = open_network(folder, depth)
+    roundings = sorted(set(filter(None, map(activation_rounding, job.formats))))
+    sweep = Sweep(job.model, network, roundings, job.kv_formats, results.path.parent, meter.advance)
+    for number, windows in rounds.items():
+        for stage, findings in sweep.run(windows, number):
+            if (key := f"{number} {stage}") not in results.done:
+                results.add({key: _costs(job, findings, ranks_channels=number == 0)})
+            # The next block is loaded before the loop would let go of this one.
+            del findings
+    for group in groups:
+        rankings = _rankings(results.done, depth)
+        costs = pruning_costs(job.model, network, short, job.levels, rankings, group, meter.advance)
+        results.add({f"prune {index}": _rounded(own) for index, own in costs.items()})
+    return str(network.device)
+
+
+def _costs(job: _Job, findings: Findings, *, ranks_channels: bool) -> dict[str, Any]:
+    """One stage of one round, as plain values. Each KL is its part of the mean over the whole sample."""
+    tensors, windows, channels, tokens = {}, {}, {}, job.sample.tokens
+    for weight in findings.weights:
+        name, shape = weight.tensor.name, weight.tensor.shape
+        # The other formats fall back on one of these, or on 16 bits.
+        formats = [fmt for fmt in job.formats if fmt.stored_as(shape) == fmt]
+        if formats and (curvature := findings.curvatures.get(name)) and len(curvature.values):
+            costs, inputs = (
+                rounding_costs(curvature, formats, job.importance.get(name)),
+                findings.activation_kl[name],
+            )
+            tensors[name] = {
+                fmt.key: (float(own.sum()) + inputs.get(activation_rounding(fmt) or "", 0.0)) / tokens
+                for fmt, own in zip(formats, costs, strict=True)
+            }
+            windows[name] = costs.sum(0).tolist()
+        if ranks_channels and name in findings.channel_worth and set(job.levels) & set(CHANNEL_LEVELS):
+            channels[name] = channel_ranking(weight, findings.channel_worth[name])
+    return {
+        "tensors": tensors,
+        "windows": windows,
+        "channels": channels,
+        "kv_cache": {name: kl / tokens for name, kl in findings.kv_kl.items()},
+        "reached": sorted(findings.reached_experts),
     }
 
-    def measured(curvatures: list[fisher.Curvature]) -> dict[str, Any]:
-        tensors, channels = {}, {}
-        for curvature in curvatures:
-            name, shape = curvature.weight.tensor.name, curvature.weight.tensor.shape
-            if not np.isfinite(float(curvature.fisher.sum())):
-                raise InputError(f"{model.source}: the gradients of {name} are not finite. Are its weights?")
-            tensors[name] = rounding_costs(curvature, _stored_formats(formats, shape), importance.get(name))
-            if ranks_channels and is_down_projection(shape):
-                channels[name] = channel_ranking(curvature)
-        return {"tensors": tensors, "channels": channels}
 
-    for stage, curvatures in fisher.sweep(model, torch_model, windows, roundings, wanted):
-        steps.add({stage: measured(curvatures)})
-        # The next stage is computed before the loop would let go of this one.
-        curvatures.clear()
+def _rankings(done: dict[str, Any], depth: int) -> dict[str, str]:
+    return {name: code for stage in stages(depth) for name, code in done[f"0 {stage}"]["channels"].items()}
 
 
-def _stored_formats(formats: Sequence[Format], shape: TensorShape) -> list[Format]:
-    """Those that a tensor keeps. The others fall back on one of these, or on 16 bits."""
-    return [fmt for fmt in formats if fmt.stored_as(shape) == fmt]
+def _gathered(job: _Job, done: dict[str, Any], names: list[str]) -> Sensitivity:
+    model, sample, depth = job.model, job.sample, len(job.model.blocks)
+    tensors: dict[str, Counter[str]] = defaultdict(Counter)
+    by_window = {tensor.name: np.zeros(len(sample.windows)) for tensor in model.tensors}
+    kv_cache: Counter[str] = Counter()
+    reached: set[tuple[str, int]] = set()
+    for number in range(len(job.rounds)):
+        for stage in stages(depth):
+            step = done[f"{number} {stage}"]
+            for name, costs in step["tensors"].items():
+                tensors[name].update(costs)
+                by_window[name][number * _WINDOWS_A_ROUND :][:_WINDOWS_A_ROUND] += step["windows"][name]
+            kv_cache.update(step["kv_cache"])
+            reached |= {(stage, expert) for expert in step["reached"]}
+    # A good plan spreads its KL over the tensors by their size, whatever they would cost in one format.
+    shares = sum(
+        t.shape.parameters * by_window[t.name] / (by_window[t.name].sum() or 1) for t in model.tensors
+    )
+    levels = shares / np.array([len(window) for window in sample.windows])
+    levels = levels / (levels.mean() or 1)
+    ratio = Ratio.lognormal(log_spread(levels, sample.text_of_window))
+    of_texts = text_levels(levels, sample.text_of_window).round(2).tolist()
+    experts = sum({t.block: t.shape.experts for t in model.tensors if t.shape.experts > 1}.values())
+    quantiser = "an importance matrix for llama.cpp's formats" if job.importance else "no importance matrix"
+    notes = [
+        f"Accuracy is predicted from a profile of {model.name} on {sample.tokens:,} tokens of "
+        f"{', '.join(names)}. It assumes plain rounding, {quantiser}, and no retraining after pruning.",
+        f"From text to text, KL runs from {min(of_texts):g} to {max(of_texts):g} times the prediction."
+        if len(names) > 1
+        else "That holds for text of the same kind. On another kind, KL can be several times as large: "
+        "profile on one text of each kind that you serve.",
+    ]
+    if unreached := experts - len(reached):
+        notes.append(
+            f"The sample never reached {unreached:,} of the {experts:,} experts. Each counts as a typical "
+            "expert that is rarely used."
+        )
+    return Sensitivity(
+        basis="profile",
+        tensors={tensor.name: _rounded(tensors[tensor.name]) for tensor in model.tensors},
+        blocks=[done[f"prune {index}"] for index in range(depth)] if job.levels else [],
+        kv_cache=_rounded(kv_cache),
+        error=round(ratio.typical_error, 3),
+        ratio=ratio,
+        notes=notes,
+        details={
+            "tokens": sample.tokens,
+            "pruning_tokens": sum(map(len, job.pruning_windows)) if job.levels else 0,
+            "texts": [{"text": name, "kl_over_mean": own} for name, own in zip(names, of_texts, strict=True)],
+            "unreached_experts": unreached,
+            "text_fingerprint": sample.fingerprint,
+            "imatrix": bool(job.importance),
+            "channels": _rankings(done, depth),
+        },
+    )
 
 
 def _rounded(costs: dict[str, Any]) -> dict[str, float]:

@@ -1,7 +1,8 @@
 """The text that a model is profiled or tested on, and how to tell that two texts overlap."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,37 @@ _PHRASE_WORDS = 12
 _PHRASES_KEPT = 64
 
 
-def require_token_count(tokens: int) -> None:
-    if not FEWEST_TOKENS <= tokens <= MAX_TOKENS:
-        raise InputError(f"tokens: must be from {FEWEST_TOKENS} to {MAX_TOKENS:,}, not {tokens}.")
+@dataclass(frozen=True)
+class Sample:
+    """Windows of tokens, taken from each text in turn."""
+
+    windows: list[Any]
+    text_of_window: list[int]
+    fingerprint: list[int]
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(len, self.windows))
+
+    @property
+    def texts(self) -> int:
+        return len(set(self.text_of_window))
+
+
+def draw_sample(texts: Mapping[str, str], folder: Path, tokens: int, context: int) -> Sample:
+    """An equal share of ``tokens`` from each of ``texts``, which go by their places."""
+    drawn = [tokenise(text, place, folder, tokens // len(texts), context) for place, text in texts.items()]
+    order = sorted((row, number) for number, (windows, _) in enumerate(drawn) for row in range(len(windows)))
+    return Sample(
+        [drawn[number][0][row] for row, number in order],
+        [number for _, number in order],
+        sorted(phrase for _, covered in drawn for phrase in fingerprint(covered)),
+    )
+
+
+def require_token_count(tokens: int, texts: int = 1) -> None:
+    if not FEWEST_TOKENS * texts <= tokens <= MAX_TOKENS:
+        raise InputError(f"tokens: must be from {FEWEST_TOKENS * texts} to {MAX_TOKENS:,}, not {tokens}.")
 
 
 def opening(text: str, tokens: int) -> str:

@@ -1,20 +1,24 @@
 """A checkpoint in PyTorch, run one block at a time.
 
-The weights stay in host memory in the precision that they were saved in. Only the block at work is copied to
-the device, in single precision, so a copy can be rounded or pruned freely and the model need not fit the GPU.
+The weights stay on disk, or else in host memory in the precision that they were saved in. Only the block at
+work is on the device, in single precision, so it can be pruned freely and the model need not fit in memory.
 """
 
 import contextlib
 import copy
+import logging
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from moosearch.accuracy.profiling.streaming import StreamedCheckpoint
 from moosearch.errors import InputError
 from moosearch.inputs.extras import require
 from moosearch.inputs.names import quoted
 
 _LOGIT_ROWS_AT_A_TIME = 128
+_BLOCKS_CHECKED = 2
 
 
 def in_pieces(hidden: Any) -> list[Any]:
@@ -73,7 +77,7 @@ def find_blocks(module: Any, count: int) -> tuple[str, Any]:
 class TorchModel:
     """Three steps that make up a forward pass: `embed`, `run_block` for each block, and `logits`."""
 
-    def __init__(self, module: Any, depth: int) -> None:
+    def __init__(self, module: Any, depth: int, stream: StreamedCheckpoint | None = None) -> None:
         self._torch = torch = require("torch", "profile")
         self.module = module
         self.depth = depth
@@ -82,19 +86,29 @@ class TorchModel:
         # What the model passes each block beside the hidden state, for each length of window.
         self._arguments: dict[int, list[tuple[Any, Any]]] = {}
         self._tuple_length = 0
-        self._check_chaining()
+        self._stream = stream
+        if stream:
+            stream.fill_ends(self._blocks)
         if torch.accelerator.is_available():
             self.device = torch.accelerator.current_accelerator()
         self._move_ends()
+        self._check_chaining()
 
     def block(self, index: int) -> Any:
         """A working copy of one block."""
         original = self._blocks[index]
+        if self._stream:
+            self._stream.fill(index, original)
         copies = {
-            id(p): self._torch.nn.Parameter(p.to(self.device, self._torch.float32, copy=True), False)
+            id(p): self._torch.nn.Parameter(
+                p.to(self.device, self._torch.float32, copy=not self._stream), False
+            )
             for p in original.parameters()
         }
-        return copy.deepcopy(original, copies).to(self.device)
+        block = copy.deepcopy(original, copies).to(self.device)
+        if self._stream:
+            self._stream.empty(original)
+        return block
 
     def embed(self, tokens: Any) -> Any:
         """What enters the first block."""
@@ -114,6 +128,7 @@ class TorchModel:
         for index in indices:
             block = self.block(index)
             states = [self.run_block(index, block, hidden) for hidden in states]
+            del block
         return states
 
     def run(self, windows: Any) -> list[Any]:
@@ -137,17 +152,25 @@ class TorchModel:
         return self._torch.cat(parts)
 
     def _check_chaining(self) -> None:
-        """Refuse a model whose blocks pass each other more than the hidden state."""
-        probe, outputs = self._torch.arange(1, 9), []
-        with self._blocks[0].register_forward_hook(lambda _, __, output: outputs.append(output)):
-            expected = self.module(probe[None], use_cache=False).logits[0].float()
-        self._tuple_length = len(outputs[0]) if isinstance(outputs[0], tuple | list) else 0
+        """Refuse a model whose first blocks pass each other more than the hidden state."""
+        probe = self._torch.arange(1, 9)
+        first = [self.block(index) for index in range(min(_BLOCKS_CHECKED, self.depth))]
+
+        def really(block: Any, *args: Any, **kwargs: Any) -> Any:
+            output = block(*args, **kwargs)
+            self._tuple_length = len(output) if isinstance(output, tuple | list) else 0
+            return output
+
+        with self._bypassed([]):
+            for original, block in zip(self._blocks, first, strict=False):
+                original.forward = partial(really, block)
+            expected = self.module(probe[None].to(self.device), use_cache=False).logits[0]
         # The arguments are noted for other tokens, so that a model whose arguments depend on them fails.
         self.embed(probe.flip(0))
         hidden = self.embed(probe)
-        for index, block in enumerate(self._blocks):
+        for index, block in enumerate(first):
             hidden = self.run_block(index, block, hidden)
-        if not self._torch.allclose(expected, self.logits(hidden).float(), atol=1e-3, equal_nan=True):
+        if not self._torch.allclose(expected, self.logits(hidden), atol=1e-3, equal_nan=True):
             raise InputError(f"{type(self.module).__name__} cannot be run one block at a time.")
         self._arguments.clear()
 
@@ -178,3 +201,20 @@ class TorchModel:
         finally:
             for block in self._blocks:
                 del block.forward
+
+
+def open_network(folder: Path, depth: int) -> TorchModel:
+    """The model in ``folder``, with its blocks left on disk where that can be done."""
+    config, network = load_pretrained(folder, "AutoConfig"), None
+    # Only the whole loader unpacks a quantised checkpoint.
+    if getattr(config, "quantization_config", None) is None:
+        try:
+            stream = StreamedCheckpoint(folder, config)
+            network = TorchModel(stream.module, depth, stream)
+        except (AttributeError, TypeError, ValueError) as error:
+            # Streaming leans on parts of transformers that its releases are free to change.
+            logging.getLogger(__name__).warning("Loading all of %s into memory: %s", folder, error)
+    network = network or TorchModel(load_module(folder), depth)
+    # This way each expert is a product of its own, which a `Tap` can see.
+    network.module.set_experts_implementation("eager")
+    return network

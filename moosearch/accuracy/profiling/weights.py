@@ -19,16 +19,15 @@ class Weight:
         try:
             if tensor.block is None:
                 # A tied embedding shares its parameter with the head, where it has an input to round.
-                self.module = (
+                self.module: Any = (
                     owner.get_output_embeddings() if shape.multiplied else owner.get_input_embeddings()
                 )
                 self.parameter = self.module.weight
             elif shape.experts > 1:
                 # Whatever the checkpoint's layout, transformers stacks the experts and joins gate and up.
-                self.module = owner.mlp.experts
-                self.parameter = (
-                    self.module.down_proj if shape.is_split_by_input else self.module.gate_up_proj
-                )
+                self.module = next((part for part in owner.modules() if _is_stack(part)), None)
+                first = "gate_up_proj" if self._is_joined else "up_proj"
+                self.parameter = getattr(self.module, "down_proj" if shape.is_split_by_input else first)
             else:
                 self.module = owner.get_submodule(path)
                 self.parameter = self.module.weight
@@ -47,7 +46,12 @@ class Weight:
         if shape.experts == 1:
             return (values.T if self._is_input_first else values)[None]
         values = values.transpose(1, 2) if self._is_input_first else values
-        if shape.is_split_by_input:
+        return self.outputs(values)
+
+    def outputs(self, values: Any) -> Any:
+        """The tensor's part of ``values``, whose second axis runs over its parameter's outputs."""
+        shape = self.tensor.shape
+        if shape.is_split_by_input or not self._is_joined:
             return values
         half = int(not shape.purpose.is_gate)
         return values[:, half::2] if self._is_input_first else values.chunk(2, dim=1)[half]
@@ -66,7 +70,7 @@ class Weight:
         kept = torch.as_tensor(kept, device=self.parameter.device)
         if not shape.is_split_by_input and is_stacked and self._is_input_first:
             kept = torch.stack([2 * kept, 2 * kept + 1], dim=2).flatten(1)
-        elif not shape.is_split_by_input and (is_stacked or shape.rows == 2 * channels):
+        elif not shape.is_split_by_input and (self._is_joined or shape.rows == 2 * channels):
             kept = torch.cat([kept, kept + channels], dim=1)
         stack = self.parameter.data if is_stacked else self.parameter.data[None]
         axis = int(shape.is_split_by_input != self._is_input_first)
@@ -79,9 +83,17 @@ class Weight:
             self.module.nx, self.module.nf = self.parameter.shape
 
     @property
+    def _is_joined(self) -> bool:
+        return _is_stack(self.module) and hasattr(self.module, "gate_up_proj")
+
+    @property
     def _is_input_first(self) -> bool:
         """GPT-2's layers are. So are gpt-oss's experts, which also interleave gate and up."""
         return hasattr(self.module, "nf") or hasattr(self.module, "gate_up_proj_bias")
+
+
+def _is_stack(module: Any) -> bool:
+    return getattr(getattr(module, "down_proj", None), "ndim", 0) == 3
 
 
 def weights_of(model: LanguageModel, block: int | None, owner: Any) -> list[Weight]:

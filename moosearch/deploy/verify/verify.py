@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from moosearch.accuracy.prior import prior_sensitivity
-from moosearch.accuracy.profiling.language import Progress
 from moosearch.accuracy.profiling.sample_text import MAX_TEXT_BYTES, opening, require_token_count, share_seen
+from moosearch.accuracy.profiling.steps import Progress
 from moosearch.accuracy.profiling.torch_model import device_memory_explained
 from moosearch.deploy.designs import open_design, specification_of
 from moosearch.deploy.export.llama_cpp import imatrix_notes

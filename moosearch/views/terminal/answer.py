@@ -38,7 +38,7 @@ def print_answer(design: Design, folder: Path, *, verbose: bool) -> None:
         names.remove("total_throughput")
     shown = [name for name in dict.fromkeys(names) if name in design.values]
     print_table(None, [[f"  {_WORDS.get(name, name)}", design.number_text(name)] for name in shown])
-    notes = [design.details[key] for key in ("headroom_note", "gap_note") if key in design.details]
+    notes = [design[key] for key in ("headroom_note", "gap_note", "chance_note") if design.details.get(key)]
     print_lines([*notes, "", plain_text(design, advice)])
     if len(runners_up := advice.runners_up):
         columns = [key for key in ("model", "engine", "hardware", "devices", "batch") if key in runners_up]
@@ -136,7 +136,7 @@ def _caveats(design: Design) -> Iterator[str]:
     limits = [own.removeprefix(THIN_MARGIN).partition(" is ")[0] for own in margins]
     thin = [
         f"The real design may miss {' and '.join(limits)}: the margin is within the typical error."
-    ] * bool(limits)
+    ] * bool(limits and not design.details.get("chance_note"))
     if risks := [*thin, *(own for own in design.warnings if own not in margins)]:
         yield " ".join(risks)
     basis = {

@@ -21,7 +21,7 @@ def test_a_sample_of_rows_is_unbiased_and_takes_the_largest_for_certain():
     rng = np.random.default_rng(0)
     stakes = rng.pareto(1.0, 3000)
     costs = stakes * rng.exponential(size=3000)
-    samples = [sample_rows(stakes, rng) for _ in range(400)]
+    samples = [sample_rows(stakes, rng, 256) for _ in range(400)]
     assert np.mean([costs[rows] @ weights for rows, weights in samples]) == pytest.approx(
         costs.sum(), rel=0.01
     )
@@ -32,8 +32,8 @@ def test_a_sample_of_rows_is_unbiased_and_takes_the_largest_for_certain():
 def test_a_sample_gives_the_sum_of_the_stakes_exactly(rows, spread, seed):
     rng = np.random.default_rng(seed)
     stakes = rng.lognormal(0, spread, rows) * (rng.random(rows) < 0.9)
-    drawn, weights = sample_rows(stakes, rng)
-    assert len(set(drawn)) == len(drawn) <= 376
+    drawn, weights = sample_rows(stakes, rng, 256)
+    assert len(set(drawn)) == len(drawn) <= 257
     assert stakes[drawn] @ weights == pytest.approx(stakes.sum())
 
 
