@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.accuracy.profiling.language import Progress
 from moosearch.accuracy.profiling.sample_text import (
     FEWEST_TOKENS,
     MAX_TEXT_BYTES,
@@ -20,6 +19,7 @@ from moosearch.accuracy.profiling.sample_text import (
     share_seen,
     tokenise,
 )
+from moosearch.accuracy.profiling.steps import Progress
 from moosearch.accuracy.profiling.torch_model import load_pretrained
 from moosearch.arrays import Genes
 from moosearch.deploy.checkpoints import open_checkpoint

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from moosearch.accuracy.profiling.language import Progress
+from moosearch.accuracy.profiling.steps import Progress
 from moosearch.design.traffic import Requests
 from moosearch.errors import InputError
 from moosearch.inputs.extras import require

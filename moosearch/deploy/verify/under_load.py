@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.accuracy.profiling.language import Progress
+from moosearch.accuracy.profiling.steps import Progress
 from moosearch.deploy.export.llama_cpp import MODEL_FILE, build_gguf, imatrix_notes, sixteen_bit_gguf
 from moosearch.deploy.launch.llama_server import llama_server
 from moosearch.deploy.scratch import scratch_folder
