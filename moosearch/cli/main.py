@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from moosearch.cli.process import INTERRUPTED, interrupt_behind
 from moosearch.errors import InputError, MoosearchError
 from moosearch.inputs.names import printable
+from moosearch.inputs.signals import INTERRUPTED, interrupt_behind
 from moosearch.version import __version__
 
 # Each is a module here with a function ``command``. They import the library only once they run, so that

@@ -10,9 +10,9 @@ import os
 import sys
 from typing import Any, TextIO, cast
 
-from moosearch.inputs.signals import termination_as_interrupt
+from moosearch.inputs.signals import INTERRUPTED, interrupt_behind, termination_as_interrupt
 
-FAULT, INTERRUPTED = 2, 130
+FAULT = 2
 
 
 class _Stream:
@@ -69,9 +69,3 @@ def main() -> int:
         print(f"Standard output cannot be written: {out.failure.strerror}.", file=sys.stderr)
         return status or FAULT
     return status
-
-
-def interrupt_behind(error: BaseException | None) -> KeyboardInterrupt | None:
-    while error is not None and not isinstance(error, KeyboardInterrupt):
-        error = error.__cause__ or error.__context__
-    return error

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 
+#: The exit status after any of them.
+INTERRUPTED = 130
 _TERMINATIONS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -28,6 +30,12 @@ def interrupts_held_back() -> Iterator[None]:
         yield
     if received:
         raise KeyboardInterrupt
+
+
+def interrupt_behind(error: BaseException | None) -> KeyboardInterrupt | None:
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error
 
 
 @contextlib.contextmanager

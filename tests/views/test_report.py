@@ -335,3 +335,12 @@ def test_verb(cli, runs, tmp_path):
     assert str(folder) not in (folder / "report.html").read_text(encoding="utf-8")
     assert "must end in .html" in cli("report", folder, "--out", folder / "run.json").err
     assert "not a run" in cli("report", tmp_path).err
+
+
+def test_a_run_with_traffic_states_it_and_shows_the_load(tmp_path):
+    traffic = {"requests_per_second": 2, "prompt_tokens": {"mean": 200, "p99": 600}, "output_tokens": 20}
+    keys = {"model": "smollm2-135m", "hardware": "l40s", "batch": 8, "traffic": traffic}
+    text = ms.report(ms.optimize(**keys, budget="200evals", out=tmp_path)).read_text(encoding="utf-8")
+    assert "Traffic: requests per second 2," in text
+    assert "prompt tokens (mean 200, p99 600)" in text
+    assert '<section id="load">' in text

@@ -9,6 +9,7 @@ import gzip
 import html
 import json
 import string
+import tempfile
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
@@ -19,6 +20,7 @@ from plotly.offline import get_plotlyjs
 from moosearch.errors import InputError
 from moosearch.inputs.storage import named_path, write_text
 from moosearch.inputs.text import PathLike
+from moosearch.runs.design import Design
 from moosearch.runs.run import Run, as_run
 from moosearch.runs.stored.folder import reading
 from moosearch.views.front_data import front_of
@@ -60,6 +62,7 @@ def report(run: Run | PathLike, out: PathLike | None = None) -> Path:
         demand=paragraphs([*demand_sentences(run), *limits]),
         headline=paragraphs([searched]),
         answers=top,
+        load=_load(answers[0].design) if run.config.get("traffic") else "",
         verifications=verifications,
         words="".join(f"<dt>{word}</dt><dd>{html.escape(MEANINGS[word])}</dd>" for word in words),
         assumptions="".join(
@@ -86,6 +89,20 @@ def _asset(name: str) -> str:
 
 def _packed(text: str) -> str:
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
+
+
+def _load(design: Design) -> str:
+    """The answer's percentiles against the request rate, as a picture inside the page."""
+    from moosearch.views.plots.drawing import save_picture
+    from moosearch.views.plots.load_plot import plot_load
+
+    with tempfile.TemporaryDirectory() as folder:
+        content = save_picture(plot_load(design), Path(folder, "load.png")).read_bytes()
+    return (
+        f'<section id="load"><h2>The answer under more or less load</h2><div class="scroll">'
+        f'<img alt="Percentiles of time against the request rate" '
+        f'src="data:image/png;base64,{base64.b64encode(content).decode()}"></div></section>'
+    )
 
 
 def _verifications(run: Run) -> Iterator[str]:
