@@ -22,7 +22,9 @@ def serving_notes(
         stored.pricing.describe(),
     ]
     if any(candidate.model.has_towers for candidate in candidates):
-        notes.append("Text only: the vision tower is not counted, and the launch command leaves it out.")
+        notes.append(
+            "Text only: the vision tower is not counted. vLLM and llama.cpp are launched without it."
+        )
     devices = {own.device.id: own.device for candidate in candidates for own in candidate.deployments}
     unpriced = [name for name, device in devices.items() if math.isnan(stored.pricing.usd_per_hour(device))]
     return [*notes, *unpriced_notes(unpriced), *stored.notes]
