@@ -26,6 +26,8 @@ _KNOTS = {
 }
 #: The sizes at which the slopes are taken.
 _PROBE_RUNNING, _PROBE_TOKENS = 32, 256
+#: Far more than a page, so that rounding up to whole ones does not show in the slope.
+_CACHE_STRETCH = 16384
 TOTAL_PREFIX = "step."
 
 
@@ -139,8 +141,8 @@ def step_parts(
 
     shared = round(traffic.mean_cached_tokens)
     own_tokens = max(workload.prompt_tokens - shared, 1)
-    typical, longer = cache_bytes(context), cache_bytes(context + stretch)
-    token_bytes, reserved = (longer - typical) / stretch, workload.reserved_tokens
+    typical, longer = cache_bytes(context), cache_bytes(context + _CACHE_STRETCH)
+    token_bytes, reserved = (longer - typical) / _CACHE_STRETCH, workload.reserved_tokens
     working = held("activations", RUNNING_KNOTS, reserved)
     costs = StepCosts(
         decode_ms=decoding - context_ms * (context + 1) * RUNNING_KNOTS[:, None],
