@@ -29,7 +29,7 @@ REPLICAS_SEARCHED = "up to five times the replicas that keep up"
 
 def traffic_metrics(others: Sequence[Metric]) -> list[Metric]:
     """``others`` with what traffic adds."""
-    added = [Metric("replicas"), Metric("usd_per_month", "USD/month"), Metric("utilization")]
+    added = [Metric("replicas"), Metric("usd_per_month", "USD/month"), Metric("utilization", is_share=True)]
     added += [Metric(name, "ms") for name in TIMES if name not in MEANS.values()]
     return [*others, *(metric for metric in added if metric not in others)]
 

@@ -36,6 +36,7 @@ from .traffic_search import BILLED, Search, top_caps
 _OF_THE_PLAN = ("accuracy", "kl", "score", "size", "usd_per_hour")
 #: Nearer capacity than this, the closed form's times are too rough, so a front leaves such designs out.
 FULLEST_ON_A_FRONT = 0.85
+_NEAR_CAPACITY = 0.9
 _SEEDS_WANTED = 3000
 _ROUNDS_FOR_A_CHANCE = 4
 
@@ -204,6 +205,8 @@ class TrafficProblem(ServingProblem):
         else:
             share = f"{abs(headroom):.0%} {'more' if headroom >= 0 else 'less'} than the demand"
             note = f"It can take {most:.3g} requests a second, {share}, before it {cause}."
+        if _NEAR_CAPACITY < self.traffic.requests_per_second / service.capacity_per_s < 1:
+            note += ' So near capacity, a small error makes its queue grow without end: limit "utilization".'
         return {
             "headroom": headroom,
             "max_requests_per_second": most,
@@ -229,7 +232,7 @@ class TrafficProblem(ServingProblem):
                 f"It does not fit in memory: {server.cap.item():.0f} {slots} need {missing / 1e9:.2g} GB "
                 "more than there is. Try a smaller batch or context_tokens."
             )
-        if rate >= service.capacity_per_s:
+        if rate >= service.capacity_per_s and server.missing_bytes.item() <= 0:
             enough = int(rate * server.replicas.item() / service.capacity_per_s) + 1
             reasons.append(
                 f"It cannot keep up: {rate:.4g} requests arrive a second, and it serves "

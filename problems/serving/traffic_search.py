@@ -25,7 +25,7 @@ _DOUBT = 0.75
 #: Below this share of its limits and its capacity a design is comfortable, and accuracy breaks ties.
 _COMFORTABLE = 0.8
 #: Effort is limited by counts, so that the same need always gets the same answer.
-_MOST_SIMULATIONS, _TRIES_FOR_A_FLEET, _MOST_MOVES = 60, 3, 8
+_MOST_SIMULATIONS, _MOST_TO_IMPROVE, _TRIES_FOR_A_FLEET, _MOST_MOVES = 60, 6, 3, 8
 #: The numbers that follow from the replicas alone, and so can be bounded by capacity.
 BILLED = ("cost", "usd_per_month", "usd_per_million_tokens", "replicas")
 #: Among the scales: 1 for a fleet that has had all its tries.
@@ -224,6 +224,8 @@ class Search:
                 corrections[at].setdefault(found["replicas"][0], []).append(ratios)
                 miss, rank = _keys(need, found, {})[:2, 0]
                 if miss <= 0 and rank < to_beat:
+                    if best is None:
+                        simulations = max(simulations, _MOST_SIMULATIONS - _MOST_TO_IMPROVE)
                     best, to_beat = Found(rank, genes), rank
             heapq.heappush(queue, entry)
         return best
