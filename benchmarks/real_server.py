@@ -1,6 +1,6 @@
 """A real llama-server under Poisson load, beside what was predicted after `calibrate`.
 
-It serves SmolLM2 135M in Q8_0 on this machine's CPU, and needs llama.cpp on PATH and an otherwise idle machine.
+It serves SmolLM2 135M in Q8_0 on this machine's CPU, and needs llama.cpp on PATH and an idle machine.
 The calibration sees only llama-batched-bench's static batches, and nothing of the server.
 """
 

@@ -23,7 +23,7 @@ from moosearch.design.trace_file import read_trace
 start = time.process_time()
 rows = read_trace(sys.argv[1]).trace.rows
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024)
-print(f"{rows:,} rows in {time.process_time() - start:.1f} s of processor time, and {peak / 1e6:.0f} MB at most")
+print(f"{rows:,} rows in {time.process_time() - start:.1f} processor seconds and {peak / 1e6:.0f} MB")
 """
 
 
@@ -102,9 +102,7 @@ def main():
             narrowed = {"model": "llama-3.1-8b", "hardware": "h100-sxm"} if options.quick else {}
             start = time.process_time()
             ms.pick(CHAT, minimize="usd_per_month", out=folder / "pick", **narrowed)
-            print(
-                f"The chat service's pick, from its config: {time.process_time() - start:.1f} s of processor time."
-            )
+            print(f"The chat service's pick took {time.process_time() - start:.1f} processor seconds.")
             run = ms.optimize(
                 CHAT,
                 jobs=1,
@@ -114,7 +112,7 @@ def main():
             )
             agreement(run, 3 if options.quick else 40)
         if options.only == "presets" or not (options.only or options.quick):
-            against_presets(folder, 1 if options.quick else 8)
+            against_presets(folder, 1 if options.quick else 4)
         if options.only in (None, "traces"):
             long_traces(folder, 20_000 if options.quick else 1_000_000)
 

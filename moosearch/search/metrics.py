@@ -23,6 +23,8 @@ class Metric:
     maximize: bool = False
     ideal: float | None = None
     loss: str | None = None
+    #: Whether it is a share of 1, on which a limit may be typed in percent.
+    is_share: bool = False
 
     def minimized(self, values: Floats) -> Floats:
         """``values`` turned so that less is better, with blanks last."""

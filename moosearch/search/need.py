@@ -95,7 +95,8 @@ def parse_limit(text: str, metrics: Mapping[str, Metric]) -> Limit:
     aliases = {alias: metrics[name] for alias, name in _ALIASES.items() if name in metrics}
     metric = aliases.get(found[1].strip().lower()) or lookup(found[1].strip(), metrics, "metric")
     try:
-        value = parse_quantity(found[3], metric.unit)
+        is_percent = metric.is_share and "%" in found[3]
+        value = parse_quantity(found[3], "%") / 100 if is_percent else parse_quantity(found[3], metric.unit)
     except InputError as error:
         raise InputError(f"limit {quoted(text)}: {error}") from None
     if metric.ideal is not None and metric.maximize and not 0 <= value <= metric.ideal:
@@ -105,6 +106,8 @@ def parse_limit(text: str, metrics: Mapping[str, Metric]) -> Limit:
             f"limit {quoted(text)}: {metric.name} is in percent. "
             f"Write {100 * value:g}, or {value:g}% if you mean it."
         )
+    if metric.is_share and not 0 <= value <= 1:
+        raise InputError(f"limit {quoted(text)}: {metric.name} runs from 0 to 1. Write 0.8, or 80%.")
     if metric.unit and value < 0:
         raise InputError(f"limit {quoted(text)}: {metric.name} cannot be negative.")
     return Limit(metric, found[2], value)

@@ -79,8 +79,8 @@ def test_the_traffic_is_sent_as_it_was_priced_and_kept_in_the_run(sized, server)
 def test_failures_are_counted_and_named(sized, server):
     server.context_tokens = 200
     assert (
-        '5 of 10 requests failed and are left out, which flatters the server. Most often: status 400, "too long"'
-        in ms.verify(*sized, url=server.url, requests=10).warnings
+        "5 of 10 requests failed and are left out, which flatters the server. "
+        'Most often: status 400, "too long"' in ms.verify(*sized, url=server.url, requests=10).warnings
     )
     server.listing_status = 401
     with pytest.raises(ms.InputError, match=r"status 401\. Put its key in MOOSEARCH_API_KEY"):

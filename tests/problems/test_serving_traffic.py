@@ -153,3 +153,9 @@ def test_the_load_picture_marks_the_demand_and_the_limits(run, picked):
     rates, tails = per_token.lines[2].get_data()
     assert np.interp(12, rates, tails) == pytest.approx(picked.tpot_p99_ms)
     pyplot.close(first.figure)
+
+
+def test_utilisation_may_be_limited_in_percent(run):
+    assert run.problem.parse_limits("utilization <= 80%")[0].value == 0.8
+    with pytest.raises(ms.InputError, match="runs from 0 to 1"):
+        run.problem.parse_limits("utilization <= 80")

@@ -22,7 +22,7 @@ _IN_CSV = {
     "tpot": ("Inter Token Latency", "Successful ms", "Mean"),
     "rate": ("Server Throughput", "Successful Requests/Sec", "Mean"),
     "completed": ("Request Counts", "Successful", ""),
-    "strategy": ("Benchmark", "Type", ""),
+    "strategy": ("Benchmark", "Strategy", ""),
     "backend": ("Run Info", "Backend", ""),
 }
 
@@ -66,7 +66,7 @@ def _from_json(benchmark: dict[str, Any]) -> dict[str, object]:
 def _record(
     means: dict[str, float], completed: float, strategy: dict[str, Any], model: Any
 ) -> dict[str, object]:
-    kind = strategy["type_"]
+    kind = strategy["type_"].partition("@")[0]
     return {
         "model_id": model,
         "backend": "llama.cpp" if str(model).lower().endswith(".gguf") else "vllm",

@@ -9,7 +9,13 @@ from moosearch.inputs.names import fold
 from moosearch.inputs.tables import MAX_TABLE_BYTES, Table, parse_table
 from moosearch.inputs.text import PathLike, read_text
 from moosearch.simulators.calibration.measurements import Measurement
-from moosearch.simulators.calibration.readers import batched_bench, llama_bench, speed_table, vllm_bench
+from moosearch.simulators.calibration.readers import (
+    batched_bench,
+    guidellm,
+    llama_bench,
+    speed_table,
+    vllm_bench,
+)
 from moosearch.simulators.calibration.setups import Setups
 
 MAX_MEASUREMENT_ROWS = 5000
@@ -34,7 +40,8 @@ class _Results(Table):
 
 def read_measurements(path: PathLike, setups: Setups) -> list[Measurement]:
     text, source = read_text(path, MAX_TABLE_BYTES), str(path)
-    if printed := batched_bench.printed_records(text) or vllm_bench.printed_records(text):
+    printed = guidellm.csv_records(text, source)
+    if printed := printed or batched_bench.printed_records(text) or vllm_bench.printed_records(text):
         records: Table | None = _table_of(Table, source, printed)
     else:
         records = _json_table(text, source) if text.lstrip().startswith(("[", "{")) else None
@@ -59,6 +66,8 @@ def _json_table(text: str, source: str) -> Table:
     if len(lines) > 1 and all(line.startswith("{") and line.endswith("}") for line in lines):
         text = "[" + ",\n".join(lines) + "]"
     data = parse_json(text, source, allow_infinity=True).data
+    if isinstance(data, dict) and "benchmarks" in data:
+        data = guidellm.json_records(data, source)
     records = data if isinstance(data, list) else [data]
     if not records or not all(isinstance(record, dict) for record in records):
         raise InputError(f"{source}: expected one or more results, each with keys and values.")

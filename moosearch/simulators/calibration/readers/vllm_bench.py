@@ -1,10 +1,11 @@
 """The results of ``vllm bench serve`` and of SGLang's ``bench_serving``: saved, printed or in a CSV file."""
 
+import math
 import re
 from dataclasses import replace
 
 from moosearch.design.deployment import Deployment
-from moosearch.design.engines import load_engine
+from moosearch.design.engines import Engine, load_engine
 from moosearch.errors import InputError
 from moosearch.inputs.tables import Table
 from moosearch.simulators.calibration.measurements import Measurement
@@ -24,6 +25,7 @@ SERVER_KEY, SERVER_ARGUMENTS = "server_info", (*_OF_SGLANG, *_SIZES_OF_SGLANG)
 _TEXTS = ("model_id", "backend", "request_rate", *_OF_SGLANG, *_DEVICE_KEYS, *_PRECISION_KEYS)
 _NUMBERS = (
     *("max_concurrency", "mean_ttft_ms", "mean_tpot_ms", "output_throughput"),
+    *("burstiness", "replicas", "shared_prefix_tokens"),
     *(*_DEVICE_COUNT_KEYS, *_SIZES_OF_SGLANG),
 )
 #: The lines of the printed summary, as the keys of a saved result.
@@ -92,9 +94,15 @@ def _read_row(row: Row, setups: Setups) -> list[Measurement]:
     precision = (
         setups.precision or _format_in(stated) or stated or _format_in(checkpoint or setups.model_name or "")
     )
-    subject = setups.subject(setups.model_name or checkpoint, engine, precision or "BF16")
+    subject = setups.subject(
+        setups.model_name or checkpoint,
+        engine,
+        precision or _usual_format(engine, setups.model_name or checkpoint),
+    )
     count = next(filter(None, map(numbers.get, _DEVICE_COUNT_KEYS)), setups.devices or 1)
     stages, has_own_requests = numbers.get("pp_size", 1), texts["enable_dp_attention"].lower() == "true"
+    if numbers.get("replicas", 1) > 1:
+        raise UnusableRowError("it measured several replicas together")
     if numbers.get("dp_size", 1) != (count if has_own_requests else 1) or min(count, stages) > 1:
         raise UnusableRowError("its server had replicas, or two kinds of split at once")
     most_tokens = numbers.get("chunked_prefill_size", 0)
@@ -103,7 +111,7 @@ def _read_row(row: Row, setups: Setups) -> list[Measurement]:
         whole(count * stages, "the number of devices", 1),
         _batch(row),
         kv_format(texts["kv_cache_dtype"], engine),
-        "expert" if has_own_requests else "pipeline" if stages > 1 else "tensor",
+        "expert" if has_own_requests else "pipeline" if stages > 1 else engine.splits[0],
         pass_tokens=whole(most_tokens, "chunked_prefill_size", 1) if most_tokens > 0 else None,
     )
     figures = {"tpot_ms": numbers.get("mean_tpot_ms") if output > 1 else None}
@@ -114,16 +122,27 @@ def _read_row(row: Row, setups: Setups) -> list[Measurement]:
         figures["output_tps"] = numbers.get("output_throughput")
     if not any(figures.values()):
         raise InputError("it has neither mean_tpot_ms nor output_throughput.")
+    shared = int(min(numbers.get("shared_prefix_tokens", 0), prompt - 1))
+    lengths = prompt - shared, output, shared
     return [
-        replace(measurement_of(subject, deployment, metric, value, prompt, output), place=row.place)
+        replace(measurement_of(subject, deployment, metric, value, *lengths), place=row.place)
         for metric, value in figures.items()
         if value
     ]
 
 
+def _usual_format(engine: Engine, model: str) -> str:
+    """A GGUF file states its own."""
+    if engine.name != "llama.cpp" or model.lower().endswith(".gguf"):
+        return engine.uncompressed * (engine.name != "llama.cpp")
+    raise InputError("no format is named. Give one with --precision, or the GGUF file as --model.")
+
+
 def _engine_name(row: Row) -> str:
     """A back end such as ``openai`` names only the protocol, and is taken for vLLM."""
     backend = row.texts["backend"].lower()
+    if backend == "llama.cpp":
+        return backend
     if backend.startswith("sglang") or row.texts["model_path"]:
         return "sglang"
     return "tensorrt-llm" if backend in ("tensorrt-llm", "trt") else "vllm"
@@ -136,7 +155,9 @@ def _batch(row: Row) -> int:
     is_flat_out = row.texts["request_rate"].lower() in ("", "inf")
     if not (is_flat_out and "max_concurrency" in numbers) and numbers.get("mean_tpot_ms"):
         in_flight = numbers.get("output_throughput", 0) * numbers["mean_tpot_ms"] / 1000
-        limit = min(limit, in_flight or limit)
+        # A request that arrives at random finds that many others, and one of an even stream fewer.
+        is_random = not is_flat_out and numbers.get("burstiness", math.inf) <= 1
+        limit = min(limit, in_flight + is_random if in_flight else limit)
     return whole(max(round(limit), 1), "the number of concurrent requests", 1)
 
 
