@@ -110,7 +110,7 @@ class Fleet:
             if wanted is not None:
                 added = np.clip(wanted[rows] - least, 0, options - 1)
             else:
-                added = (0 if spare is None else spare[rows]) % options
+                added = np.asarray((0 if spare is None else spare[rows]) % options, dtype=float)
             replicas = np.clip(least + added, *self.replica_range[:, own.deployment])
             for name, found in (self._values(own, queue, replicas) | {"spare": added}).items():
                 values.setdefault(name, np.empty(len(kinds)))[rows] = found

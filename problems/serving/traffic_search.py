@@ -7,7 +7,7 @@ every time the benefit of the doubt. A simulation then decides, and what it find
 import heapq
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -116,7 +116,7 @@ class _Options:
             ]
         )
 
-    def _measure(self, grids: Sequence[tuple[object, ...]]) -> None:
+    def _measure(self, grids: Sequence[tuple[Any, ...]]) -> None:
         """Each grid is plans, caps and replicas, which broadcast against each other."""
         points = np.vstack([np.stack(np.broadcast_arrays(*grid), -1).reshape(-1, 3) for grid in grids])
         points = np.maximum(points.astype(np.intp), [0, 1, 1])
@@ -253,7 +253,7 @@ class Search:
             if self._least_rank(need, plans.deployment) >= reached:
                 continue
             designs = Sized(np.array([plans.deployment]), plans.least_totals, np.ones(1))
-            designs = designs.take(np.zeros(len(caps), dtype=np.intp))._replace(cap=caps * 1.0)
+            designs = designs.take(np.zeros(len(caps), dtype=np.intp))._replace(cap=caps.astype(float))
             alone = self.fleet.queue(designs.take([0])).least_times()
             is_too_slow = any(
                 limit.is_upper and limit.excess(alone[limit.metric.name])[0] > 0

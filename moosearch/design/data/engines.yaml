@@ -60,7 +60,7 @@ vllm: &vllm
   pruning: [none, drop]
   kv_bits: {F16: 16, FP8: 8}
   # The two times are fitted by benchmarks/open_loop.py.
-  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 3}
+  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2}
   splits: [tensor, pipeline, expert]
   vendors: [nvidia, amd, intel]
   least_compute_capability: 7.5

@@ -78,7 +78,8 @@ def serve(server: Servers, requests: Requests, shared_prefix_tokens: int = 0) ->
         decoding = len(running)
         if not decoding and filling < 0:
             planned = now = now if preempted else max(now, ready[following])
-        room, pairs, prompted, is_blocked = budget - decoding, 0.0, [], False
+        room, pairs, is_blocked = budget - decoding, 0.0, False
+        prompted: list[int] = []
         while room > 0:
             if filling < 0:
                 head = preempted[-1][0] if preempted else following
