@@ -1,5 +1,6 @@
 """How far the stored front is from the exact optimum, on the HTP problem with memory against penalty."""
 
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 import moosearch as ms
 
-SEEDS = range(1, 6)
 NEEDS = 20
 # The default factors, written out again so that the oracle shares no code with the search.
 MEMORY = np.outer([1, 0.5, 0.25, 0.125], [1, 0.75, 0.5, 0.25]).ravel()
@@ -60,21 +60,17 @@ def stored_front(table, folder, **keys):
     return pd.read_csv(folder / "run" / "front.csv")[["memory", "penalty"]].to_numpy()
 
 
-def main(folder):
+def main(folder, seeds, short, long, algorithms):
     table = reference_file("models/htp_226_layers.csv")
     layers = pd.read_csv(table)
     memory, penalty = choices(layers)
     needs = np.linspace(memory.min(axis=1).sum(), memory.max(axis=1).sum(), NEEDS + 2)[1:-1]
     optima = [least_penalty(memory, penalty, need) for need in needs]
     rows = []
-    for algorithm, budget in [
-        ("nsga3", "2s"),
-        ("nsga2", "2s"),
-        ("nsga3-unseeded", "10s"),
-        ("nsga2-unseeded", "10s"),
-    ]:
+    for algorithm in algorithms:
+        budget = long if "unseeded" in algorithm else short
         regrets = []
-        for seed in SEEDS:
+        for seed in seeds:
             front = stored_front(table, folder, algorithm=algorithm, budget=budget, seed=seed)
             found = [front[front[:, 0] <= need, 1].min(initial=np.inf) for need in needs]
             regrets += list(np.divide(found, optima) - 1)
@@ -83,13 +79,22 @@ def main(folder):
 
     layers[:8].to_csv(folder / "eight.csv", index=False)
     exact = exact_front(*choices(layers[:8]))
-    fronts = [stored_front(folder / "eight.csv", folder, budget="2s", seed=seed) for seed in SEEDS]
+    fronts = [stored_front(folder / "eight.csv", folder, budget=short, seed=seed) for seed in seeds]
     equal = sum(
         front.shape == exact.shape and np.allclose(front, exact, rtol=0, atol=1e-9) for front in fronts
     )
-    print(f"\n8 layers: {equal} of {len(SEEDS)} seeds give the exact front of {len(exact)} points in 2 s.")
+    print(
+        f"\n8 layers: {equal} of {len(seeds)} seeds give the exact front of {len(exact)} points in {short}."
+    )
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "algorithms", nargs="*", default=["nsga3", "nsga2", "nsga3-unseeded", "nsga2-unseeded"]
+    )
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--budgets", nargs=2, default=["2s", "10s"], help="with seeds, and without")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), range(1, 1 + given.seeds), *given.budgets, given.algorithms)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pymoo.algorithms.moo.ctaea import CTAEA
 from pymoo.algorithms.moo.moead import MOEAD
-from pymoo.algorithms.moo.rvea import RVEA
+from pymoo.algorithms.moo.rvea import RVEA, APDSurvival
 from pymoo.core.mixed import MixedVariableMating
 from pymoo.core.problem import Problem as PymooProblem
 from pymoo.core.sampling import Sampling
@@ -129,6 +129,14 @@ class _Horizon(MaximumGenerationTermination):  # type: ignore[misc]
         return 0.0
 
 
+class _SteadyAPDSurvival(APDSurvival):  # type: ignore[misc]
+    """RVEA's survival. pymoo's divides by 0 where the survivors tie in an objective, and never recovers."""
+
+    def adapt(self) -> None:
+        if self.nadir is not None and (self.nadir > self.ideal).all():
+            super().adapt()
+
+
 class PymooLoop(Strategy):
     """One population in pymoo's loop. It is not stored: a resumed search starts one from the archive."""
 
@@ -202,6 +210,8 @@ class PymooLoop(Strategy):
             holder.sampling = sampling = sampling.rest
         if archive is not None and len(archive):
             holder.sampling = _FromArchive(archive, sampling)
+        if type(survival := getattr(algorithm, "survival", None)) is APDSurvival:
+            algorithm.survival = _SteadyAPDSurvival(survival.ref_dirs, survival.alpha)
         termination = _own_termination(algorithm) or (
             _Horizon(100) if isinstance(algorithm, RVEA) else NoTermination()
         )

@@ -46,13 +46,21 @@ def plot_ranks(comparison: Comparison, indicator: str = "hypervolume", *, ax: Ax
     ax = one_axes(ax, 6.4, 1.0 + 0.24 * rows[-1], keeps_height=True)
     styles = list(comparison.results["algorithm"].unique())
     for name, rank, row in zip(table["algorithm"], ranks, rows, strict=True):
-        ax.plot([rank, rank, 0.8], [0, row, row], color=colour(styles.index(name)), linewidth=1.0)
-        ax.annotate(f"{rank:.2f}", (rank, row), (3, 0), textcoords="offset points", va="center", size="small")
+        ax.plot([rank, rank, 0.4], [0, row, row], color=colour(styles.index(name)), linewidth=1.0)
+        ax.annotate(
+            f"{rank:.2f}",
+            (rank, row),
+            (-2, 1),
+            textcoords="offset points",
+            ha="right",
+            va="bottom",
+            size="small",
+        )
     for place, (first, last) in enumerate(bars):
         ends = [ranks[first] - 0.04, ranks[last] + 0.04]
         ax.plot(ends, [0.4 + 0.35 * place] * 2, color="black", linewidth=2.4, solid_capstyle="butt")
     ax.set_yticks(rows, [literal(comparison.titled(name), 34) for name in table["algorithm"]])
-    ax.set(xlim=(0.8, count + 0.1 * count), ylim=(rows[-1] + 0.5, 0))
+    ax.set(xlim=(0.4, count + 0.2), ylim=(rows[-1] + 0.5, 0))
     ax.set_xticks(range(1, count + 1, 1 + count // 16))
     ax.xaxis.tick_top()
     ax.xaxis.set_label_position("top")
