@@ -142,8 +142,8 @@ def block_keys(keys: Keys, index: int, kind: Kind) -> Keys:
             {"compress_ratios": rates.get(own.of_block(index, "layer_types").get("layer_types"))}
         )
     if overrides := keys.section("per_layer_config").values:
-        name = next((name for name in overrides if str(name).lstrip("0") == str(index or "")), None)
-        return own.overridden(Keys({"own": overrides.get(name)}, keys.place).section("own").values)
+        found = (values for name, values in overrides.items() if str(name).lstrip("0") == str(index or ""))
+        return own.overridden(next((values for values in found if isinstance(values, dict)), {}))
     if kind is Kind.FULL and keys.get("global_head_dim") is not None:
         own = own.overridden({"head_dim": keys.get("global_head_dim")})
         if keys.flag("attention_k_eq_v") and (heads := keys.get("num_global_key_value_heads")):
