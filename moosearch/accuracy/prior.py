@@ -6,7 +6,7 @@ floor that even 8 bits keep.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -25,7 +25,8 @@ from moosearch.models.tensors import Tensor
 from moosearch.uncertainty import Ratio
 
 Figures = Mapping[str, Any]
-PLAIN_ROUNDING = "rtn"
+Quantizer = Literal["rtn", "gptq", "awq"]
+PLAIN_ROUNDING: Quantizer = "rtn"
 _GATE, _PLAIN_PROJECTION = "ffn_gate", "ffn_up"
 
 
@@ -90,13 +91,13 @@ def require_quantizer(quantizer: str | None, engines: Sequence[Engine]) -> None:
         )
 
 
-def quantizer_of(choices: LayerChoices, wanted: str | None) -> str:
+def quantizer_of(choices: LayerChoices, wanted: str | None) -> Quantizer:
     """The one that the user names, or else that of a checkpoint that is served as it is published."""
     published = choices.model.published
     if wanted is None and published and is_served_as_published(choices.model, choices.engine):
         wanted = published.quantizer
     is_used = wanted in prior_figures()["quantizer_factor"] and any(map(takes_quantizer, choices.formats))
-    return str(wanted) if is_used else PLAIN_ROUNDING
+    return cast(Quantizer, wanted) if is_used else PLAIN_ROUNDING
 
 
 def with_quantizer(sensitivity: Sensitivity, engine: Engine, quantizer: str) -> Sensitivity:

@@ -44,7 +44,7 @@ def read_need(problem: Problem, minimize: Texts, maximize: Texts, where: Texts, 
         bool(maximize),
         overridden(problem.limits, limits),
         tuple(filter(None, conditions)),
-        chance and float(chance),
+        None if chance is None else float(chance),
     )
 
 

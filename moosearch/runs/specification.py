@@ -1,8 +1,9 @@
 """A design as typed values: all that it takes to build and to serve it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
+from moosearch.accuracy.prior import Quantizer
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine
@@ -42,7 +43,7 @@ class Specification:
     #: With traffic. The workload is then its mean request, and the deployment's batch a cap.
     service: Service | None = None
     #: How a compressed-tensors recipe chooses its codes: ``rtn`` rounds plainly; the others need text.
-    quantizer: Literal["rtn", "gptq", "awq"] = "rtn"
+    quantizer: Quantizer = "rtn"
 
     @property
     def model(self) -> LanguageModel:

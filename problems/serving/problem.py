@@ -55,7 +55,7 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
 
     settings_type = ServingSettings
     absent = WITHOUT_DEMAND
-    errorless = ("size", "usd_per_hour", "usd_per_month", "replicas")
+    errorless: Sequence[str] = ("size", "usd_per_hour", "usd_per_month", "replicas")
     #: The subclass that takes this class's place where a config has traffic. Its module sets this.
     under_traffic: ClassVar[type["ServingProblem"]]
 

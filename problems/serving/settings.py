@@ -1,10 +1,11 @@
 """The config keys of ``problem: serving``."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, ClassVar, Final, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Final, TypeVar
 
 from pydantic import BeforeValidator, Field, PlainSerializer, WrapValidator, model_validator
 
+from moosearch.accuracy.prior import Quantizer
 from moosearch.design.deployment import Workload
 from moosearch.design.traffic_keys import TrafficKeys
 from moosearch.errors import InputError
@@ -119,7 +120,7 @@ class ServingSettings(Schema):
     pruning: Many[Text] | None = Field(None, description="The levels to choose from. Default: the engine's.")
     max_dropped_share: DroppedShare = DEFAULT_DROPPED_SHARE
     imatrix: bool = Field(False, description="Whether llama.cpp will quantise with an importance matrix.")
-    quantizer: Literal["rtn", "gptq", "awq"] | None = Field(
+    quantizer: Quantizer | None = Field(
         None, description="How 4-bit integer weights are made, for the engines that load such checkpoints."
     )
     scores: dict[str, NonNegative] = Field(

@@ -170,7 +170,7 @@ class TrafficProblem(ServingProblem):
 
     def runners_up(self, need: Need, most: int | None) -> Genes:
         is_open, loads = self._within(need.conditions)
-        group, found = self.additive.tables_of * len(self._hardware) + self._hardware, []
+        group, found = self.additive.tables_of * len(self._hardware) + self._hardware, list[Genes]()
         while is_open.any() and len(found) < (most or np.inf):
             if (best := self._best(need, Within(is_open, loads))) is None:
                 break

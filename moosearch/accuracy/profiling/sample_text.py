@@ -72,7 +72,7 @@ def tokenise(text: str, place: str, folder: Path, tokens: int, context: int) -> 
         )
     length = min(WINDOW_TOKENS, context, len(ids))
     windows = torch.tensor(ids[: len(ids) // length * length]).reshape(-1, length)
-    covered = tokenizer.decode(windows.flatten())
+    covered = tokenizer.decode(windows.flatten(), clean_up_tokenization_spaces=False)
     # As llama-perplexity does: a model that was trained with an opening token is lost without it.
     if tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id:
         windows[:, 0] = tokenizer.bos_token_id
