@@ -84,7 +84,7 @@ def test_vllm_finds_each_layer_in_its_format(
     checkpoint, tmp_path, monkeypatch, kind, names, dropped, quantizer
 ):
     spec = mixed(checkpoint(kind), names, dropped, quantizer)
-    compress, serve = export_llm_compressor(spec, tmp_path, None, topics["execmodel"][:600]).commands
+    compress, serve = export_llm_compressor(spec, tmp_path, None, topics["execmodel"][:120]).commands
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", shlex.split(compress)[1:])
     runpy.run_path(str(tmp_path / "compress.py"), run_name="__main__")

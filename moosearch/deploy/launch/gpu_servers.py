@@ -24,7 +24,7 @@ _TOWER_NOTE = "{} cannot be told to leave this model's vision tower out, and its
 
 
 def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
-    attention_groups, nodes = _attention_groups(deployment), _even_node_count(deployment)
+    attention_groups, nodes = deployment.data_parallel, _even_node_count(deployment)
     # vLLM's limits are those of each data-parallel rank.
     batch = math.ceil(deployment.batch / attention_groups)
     options: dict[str, object] = {
@@ -35,8 +35,8 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
         "--gpu-memory-utilization": memory_share(spec, deployment),
         "--dtype": _dtype(spec, deployment),
         "--kv-cache-dtype": deployment.kv_cache != "F16" and deployment.kv_cache.lower(),
-        "--tensor-parallel-size": attention_groups == 1 and _several(deployment.tensor_parallel),
-        "--pipeline-parallel-size": attention_groups == 1 and _several(deployment.stages),
+        "--tensor-parallel-size": _several(deployment.tensor_parallel),
+        "--pipeline-parallel-size": _several(deployment.stages),
         "--data-parallel-size": _several(attention_groups),
         "--enable-expert-parallel": attention_groups > 1,
         "--language-model-only": spec.model.has_towers,
@@ -52,7 +52,7 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
 
 
 def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
-    attention_groups, nodes = _attention_groups(deployment), _even_node_count(deployment)
+    attention_groups, nodes = deployment.data_parallel, _even_node_count(deployment)
     skips_tower = spec.model.architecture.startswith(_SGLANG_SKIPS_TOWER)
     options: dict[str, object] = {
         "--model-path": source,
@@ -64,7 +64,7 @@ def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
         "--dtype": _dtype(spec, deployment),
         "--kv-cache-dtype": deployment.kv_cache == "FP8" and "fp8_e4m3",
         "--tp-size": _several(max(attention_groups, deployment.tensor_parallel)),
-        "--pp-size": attention_groups == 1 and _several(deployment.stages),
+        "--pp-size": _several(deployment.stages),
         "--ep-size": _several(attention_groups),
         "--attn-dp-size": _several(attention_groups),
         "--language-model-only": spec.model.has_towers and skips_tower,
@@ -84,14 +84,14 @@ def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
 
 
 def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Command:
-    attention_groups, nodes = _attention_groups(deployment), _even_node_count(deployment)
+    attention_groups, nodes = deployment.data_parallel, _even_node_count(deployment)
     batch = math.ceil(deployment.batch / attention_groups)
     options: dict[str, object] = {
         "--max_seq_len": spec.workload.context_tokens,
         "--max_batch_size": batch,
         "--max_num_tokens": max(spec.engine.pass_tokens(deployment), batch),
         "--tp_size": _several(max(attention_groups, deployment.tensor_parallel)),
-        "--pp_size": attention_groups == 1 and _several(deployment.stages),
+        "--pp_size": _several(deployment.stages),
         "--ep_size": _several(attention_groups),
         "--extra_llm_api_options": _TENSORRT_OPTIONS,
     }
@@ -143,11 +143,6 @@ def _stretched_context(spec: Specification) -> str | None:
         return None
     stated = {"max_position_embeddings": spec.model.max_context}
     return json.dumps({"text_config": stated} if spec.model.has_towers else stated)
-
-
-def _attention_groups(deployment: Deployment) -> int:
-    """With an expert split, each rank attends for its own share of the requests."""
-    return deployment.ranks if deployment.split == "expert" else 1
 
 
 def _even_node_count(deployment: Deployment) -> int:

@@ -1,3 +1,4 @@
+import json
 import shlex
 
 import pytest
@@ -102,3 +103,28 @@ def test_an_export_replaces_its_own_plan_but_not_the_users(root, tmp_path):
     (tmp_path / "plan.csv").write_text("layer,precision\ntoken_embd,Q8_0\n")
     with pytest.raises(ms.InputError, match="would replace this plan"):
         ms.export(run, name, to="plan", out=tmp_path)
+
+
+def test_a_published_checkpoint_is_just_served(run, tmp_path):
+    design = ms.estimate(model="gpt-oss-120b", engine="vllm", hardware="h100-sxm", precision="published")
+    exported = ms.export(run, design, out=tmp_path)
+    assert [path.name for path in exported.files] == ["serve.sh", "plan.csv"]
+    (command,) = exported.commands
+    assert command.startswith("vllm serve openai/gpt-oss-120b ")
+
+
+def test_a_quantised_checkpoint_is_not_quantised_again(run, llama, tmp_path):
+    config = json.loads((llama / "config.json").read_text())
+    config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [128, 128]}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    design = ms.estimate(model=tmp_path, engine="vllm", hardware="h100-sxm", precision="W4A16")
+    with pytest.raises(ms.InputError, match="already quantised"):
+        ms.export(run, design, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    assert str(llama) in ms.export(run, design, out=tmp_path / "out", weights=llama).commands[0]
+
+
+def test_a_picks_replicas_are_started(tmp_path):
+    keys = {"model": "llama-3.1-8b", "engine": "vllm", "inventory": {"l40s": 4}, "devices": 1, "batch": 8}
+    design = ms.pick(**keys, maximize="total_throughput", out=tmp_path / "run")
+    assert ms.export(tmp_path / "run", design, out=tmp_path).commands[-1].endswith("--data-parallel-size 4")

@@ -156,6 +156,17 @@ def test_a_build_makes_its_importance_matrix_and_llama_server_serves_it(
         assert re.search(setting, log), log[-2000:]
 
 
+@pytest.mark.real
+def test_a_tensor_that_is_quantised_already_is_copied_and_the_rest_are_built(designed, llama, tmp_path):
+    kept = {"blk.0.ffn_up": "MXFP4"}
+    ms.export(*designed(llama, "llama.cpp", kept), out=tmp_path / "a", build=True)
+    files = [tmp_path / name / "model.gguf" for name in "ab"]
+    ms.export(*designed(llama, "llama.cpp", kept, rest="Q8_0"), out=tmp_path / "b", build=True, gguf=files[0])
+    before, after = ({tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors} for path in files)
+    assert np.array_equal(before["blk.0.ffn_up.weight"].data, after["blk.0.ffn_up.weight"].data)
+    assert after["blk.0.ffn_gate.weight"].tensor_type.name == "Q8_0"
+
+
 def test_a_fallback_is_spelled_out(designed, tmp_path):
     # --token-embedding-type skips llama-quantize's own fallback, and these rows are 576 wide.
     run, design = designed("smollm2-135m", "llama.cpp", {}, rest="Q4_K")
