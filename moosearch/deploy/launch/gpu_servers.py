@@ -57,9 +57,9 @@ def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
     options: dict[str, object] = {
         "--model-path": source,
         "--context-length": spec.workload.context_tokens,
-        # SGLang divides this among the attention groups, and rounds down.
+        # SGLang divides these two among the attention groups, and rounds down.
         "--max-running-requests": math.ceil(deployment.batch / attention_groups) * attention_groups,
-        "--chunked-prefill-size": spec.engine.pass_tokens(deployment),
+        "--chunked-prefill-size": spec.engine.pass_tokens(deployment) * attention_groups,
         "--mem-fraction-static": _static_share(spec, deployment),
         "--dtype": _dtype(spec, deployment),
         "--kv-cache-dtype": deployment.kv_cache == "FP8" and "fp8_e4m3",

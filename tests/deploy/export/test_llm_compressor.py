@@ -92,6 +92,13 @@ def test_a_quantizer_that_learns_is_given_the_text(designed, texts, tmp_path, qu
     assert "Put some in calibration.txt" in repr(export_llm_compressor(spec, tmp_path, None, None))
 
 
+def test_gpt_oss_is_refused_before_the_work(tmp_path):
+    design = ms.estimate(model="gpt-oss-20b", engine="vllm", hardware="h100-sxm", precision="FP8")
+    with pytest.raises(InputError, match="precision: published"):
+        export_llm_compressor(design.specification, tmp_path, None, None)
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_export_says_which_checkpoint_it_names(designed, tmp_path):
     exported = ms.export(*designed("qwen2.5-32b", "vllm", {}), out=tmp_path)
     assert exported.notes[0].startswith("The checkpoint is Qwen/Qwen2.5-32B. If that is a base model")

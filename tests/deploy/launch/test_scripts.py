@@ -104,6 +104,8 @@ def test_an_expert_split_shares_the_batch_among_the_ranks():
     assert (given["--data-parallel-size"], given["--max-num-seqs"]) == ("8", "13")
     assert "--enable-expert-parallel" in given
     assert not {"--tensor-parallel-size", "--pipeline-parallel-size"} & set(given)
+    given = options(started("sglang", **keys, pass_tokens=1000).commands[0])
+    assert (given["--max-running-requests"], given["--chunked-prefill-size"]) == ("104", "8000")
     launched = started("tensorrt-llm", **keys)
     given = options(launched.commands[0])
     assert (given["--tp_size"], given["--ep_size"], given["--max_batch_size"]) == ("8", "8", "13")
