@@ -34,7 +34,10 @@ def report_data(run: Run, answers: Sequence[Answer]) -> dict[str, Any]:
     on_front = set(run.front["name"])
     beyond = [design for name, (_, design) in named.items() if name not in on_front]
     baselines = run.baselines[run.baselines["meets_limits"]]
-    records = [*run.front.to_dict("records"), *(design.labels | design.values for design in beyond)]
+    records: list[Any] = [
+        *run.front.to_dict("records"),
+        *(design.labels | design.values for design in beyond),
+    ]
     row_of = {record["name"]: row for row, record in enumerate(records)}
     table = pd.DataFrame([*records, *baselines.to_dict("records")], columns=run.front.columns)
     featured = {row_of[name]: run.design(name) for name in run.discovered()["name"]}
@@ -47,7 +50,9 @@ def report_data(run: Run, answers: Sequence[Answer]) -> dict[str, Any]:
     # A placed design need not use all of its machine.
     renamed = {"hardware": "machine"} if "placed" in table else {}
     labels = {
-        renamed.get(name, name): list(map(cell_text, table[name])) for name in table if name not in numbers
+        renamed.get(name, name): list(map(cell_text, table[name]))
+        for name in table.columns
+        if name not in numbers
     }
     groups = groups_of(table, None)
     varying = [name for name in _LISTED_LABELS if name in table and table[name].nunique() > 1]
@@ -75,7 +80,7 @@ def report_data(run: Run, answers: Sequence[Answer]) -> dict[str, Any]:
         "dominatedGroups": _groups_in(run.dominated, groups.column, groups.names),
         "progress": {
             name: _rounded(
-                column * number.scale if (number := numbers.get(name.removeprefix("knee_"))) else column
+                column * number.scale if (number := numbers.get(str(name).removeprefix("knee_"))) else column
             )
             for name, column in run.progress.to_dict("series").items()
         },
