@@ -16,7 +16,7 @@ from moosearch.design.plan import Plan
 from moosearch.design.presets import preset_names
 from moosearch.errors import InputError
 from moosearch.hardware.cpu import InstructionSet
-from moosearch.hardware.device import GIB
+from moosearch.hardware.device import GIB, Device
 from moosearch.hardware.discovery import cpu_device
 from moosearch.simulators.calibration.measurements import Measurement, Subject
 from moosearch.simulators.calibration.readers.speed_table import measurement_of
@@ -32,22 +32,24 @@ AIC_MOE_UNFITTED = "aic_moe (vLLM 0.12)"
 SKIPPED: Counter[str] = Counter()
 
 
-def _cpu(name, cores, clock_ghz, unit, bandwidth_gb_s):
-    return replace(cpu_device(name, cores, clock_ghz, unit, 512), id=name, bandwidth_gb_s=bandwidth_gb_s)
+def _cpu(name: str, threads: float = np.nan) -> Device:
+    """A run on fewer threads than cores has only their arithmetic."""
+    cores, clock_ghz, unit, bandwidth_gb_s = CPUS[name]
+    device = cpu_device(name, int(np.fmin(cores, threads)), clock_ghz, unit, memory_gib=512)
+    return replace(device, id=name, bandwidth_gb_s=bandwidth_gb_s)
 
 
 #: Zen 4 runs AVX-512 on 256-bit units. Where a source gives no RAM speed, it is the fastest that the
 #: CPU's maker supports: two channels of DDR5-5200. The laptop's CPU is not named, and is taken as eight
 #: such cores. The CPU of an M2 Max is taken to reach a third of the whole chip's 400 GB/s at most.
 _ZEN4 = InstructionSet("avx512", 256, 1, 4)
+#: Cores, GHz, the vector unit, and GB/s.
 CPUS = {
-    "cpu-ryzen-7950x": _cpu("cpu-ryzen-7950x", 16, 4.5, _ZEN4, 83.2),
-    "cpu-epyc-9355": _cpu("cpu-epyc-9355", 24, 3.55, InstructionSet("avx512", 512, 1, 4), 576.0),
-    "cpu-m2-max": _cpu("cpu-m2-max", 8, 3.5, InstructionSet("neon", 256, 2, 4), 133.0),
-    "cpu-threadripper-3960x": _cpu(
-        "cpu-threadripper-3960x", 24, 3.8, InstructionSet("avx2", 256, 1, 2), 102.4
-    ),
-    "cpu-laptop": _cpu("cpu-laptop", 8, 4.0, _ZEN4, 83.2),
+    "cpu-ryzen-7950x": (16, 4.5, _ZEN4, 83.2),
+    "cpu-epyc-9355": (24, 3.55, InstructionSet("avx512", 512, 1, 4), 576.0),
+    "cpu-m2-max": (8, 3.5, InstructionSet("neon", 256, 2, 4), 133.0),
+    "cpu-threadripper-3960x": (24, 3.8, InstructionSet("avx2", 256, 1, 2), 102.4),
+    "cpu-laptop": (8, 4.0, _ZEN4, 83.2),
 }
 HOST_OF = {
     "rtx-3090": "cpu-epyc-9355",
@@ -82,17 +84,19 @@ class Reader:
         return next((path for path in paths if self.setups.path(path)), name)
 
     def llama_cpp(self, row) -> list[Measurement]:
+        if row.metric == "prefill_tps" and "not a clean CPU figure" in str(row.flag):
+            raise UnusableRowError("its source says that a GPU took part in the prefill")
         key = (row.config, row.format, None if pd.isna(row.file_gib) else row.file_gib)
         if key not in self._subjects:
             self._subjects[key] = self._like_file(*key)
         subject, offload = self._subjects[key], None
-        device = CPUS.get(row.device) or self.setups.device(row.device)
+        device = _cpu(row.device, row.threads) if row.device in CPUS else self.setups.device(row.device)
         if getattr(row, "placement", "cpu") != "cpu":
             blocks = len(subject.model.blocks)
             whole = 0 if row.gpu_layers == "all" else max(blocks + 1 - int(row.gpu_layers), 0)
             # The experts of whole blocks on the host are not among those counted.
             experts = min(whole + int(np.nan_to_num(row.cpu_expert_layers)), blocks)
-            offload = Offload(CPUS[HOST_OF[row.device]], whole, experts)
+            offload = Offload(_cpu(HOST_OF[row.device], row.threads), whole, experts)
         kv_cache = "F16" if pd.isna(row.kv_format) else row.kv_format.split()[0]
         pass_tokens = None if pd.isna(row.ubatch) else int(row.ubatch)
         deployment = Deployment(

@@ -8,7 +8,16 @@ from typing import get_args
 from moosearch.design.deployment import Deployment
 from moosearch.design.engines import engines, load_engine
 from moosearch.models.language import LanguageModel
-from moosearch.simulators.serving.fitted import Calibration, Case, ErrorKey, Grade, Misses, Quantity, case_of
+from moosearch.simulators.serving.fitted import (
+    WHOLE_EXPERTS,
+    Calibration,
+    Case,
+    ErrorKey,
+    Grade,
+    Misses,
+    Quantity,
+    case_of,
+)
 from moosearch.simulators.serving.parameters import ModelKind, kind_of, scope_of
 
 GRADES: tuple[Grade, ...] = get_args(Grade)
@@ -96,9 +105,9 @@ def _confidence(
             deployment.batch <= _BATCH_REACH * largest_batch and largest_batch > 1,
         ),
     }
+    kin = [name for name, other in engines().items() if other.family == load_engine(engine).family]
+    of_kin = [entry for entry in calibration.coverage if entry.engine in kin]
     if any(entry.cases for entry in of_engine):
-        kin = [name for name, other in engines().items() if other.family == load_engine(engine).family]
-        of_kin = [entry for entry in calibration.coverage if entry.engine in kin]
         for one in (kind, case):
             is_measured = any(one in entry.cases for entry in own)
             # A device that was measured on none is already graded for that.
@@ -107,9 +116,10 @@ def _confidence(
     if deployment.ranks > 1:
         split = deployment.simplified().split
         in_one_node = deployment.ranks <= deployment.fabric.devices_per_node
+        alike = {split, WHOLE_EXPERTS} if split == "expert" else {split}
         parts["split"] = _grade(
             in_one_node and any(split in entry.splits for entry in own),
-            in_one_node and any(split in entry.splits for entry in of_engine),
+            in_one_node and any(alike.intersection(entry.splits) for entry in of_kin),
         )
     if deployment.kv_cache != "F16":
         measured = any(deployment.kv_cache in entry.kv_caches for entry in relatives)

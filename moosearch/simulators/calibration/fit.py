@@ -15,7 +15,7 @@ from moosearch.arrays import Floats
 from moosearch.design.engines import engines
 from moosearch.simulators.calibration.measurements import Measurement, ratios
 from moosearch.simulators.calibration.solver import Freedom, Group, Solver
-from moosearch.simulators.serving.fitted import Calibration, Coverage
+from moosearch.simulators.serving.fitted import WHOLE_EXPERTS, Calibration, Coverage
 from moosearch.simulators.serving.parameters import (
     FORMAT_PREFIX,
     POWER_PARAMETERS,
@@ -162,6 +162,7 @@ def _covering(known: Sequence[Coverage], measurements: Sequence[Measurement]) ->
     for entry in measurements:
         engine, deployment = entry.subject.engine.name, entry.deployment
         key = (engine, deployment.device.calibration_id)
+        split = WHOLE_EXPERTS if deployment.expert_groups > 1 else deployment.split
         old = coverage.get(key) or Coverage(engine, deployment.device.vendor, key[1], (), (), 1, ())
         coverage[key] = replace(
             old,
@@ -169,6 +170,6 @@ def _covering(known: Sequence[Coverage], measurements: Sequence[Measurement]) ->
             kv_caches=tuple(sorted({*old.kv_caches, deployment.kv_cache})),
             cases=tuple(sorted({*old.cases, entry.case})),
             largest_batch=max(old.largest_batch, deployment.batch),
-            splits=tuple(sorted({*old.splits, *[deployment.split] * (deployment.ranks > 1)})),
+            splits=tuple(sorted({*old.splits, *[split] * (deployment.ranks > 1)})),
         )
     return tuple(coverage[key] for key in sorted(coverage))

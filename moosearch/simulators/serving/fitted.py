@@ -33,6 +33,9 @@ Quantity = Literal["decode", "prefill", "power", "memory"]
 #: What sets designs' errors apart: the kind of model, or that part of it is on the host.
 Case = Literal[ModelKind, "offloaded", "any"]
 
+#: Among the splits that were measured: a tensor split in which each device held whole experts.
+WHOLE_EXPERTS = "whole experts"
+
 #: The 90th percentile of a normal distribution over the median of its size.
 _NINTH_DECILE_IN_MEDIANS = 1.9
 

@@ -262,6 +262,7 @@ def test_published_figures(design, workload, keys, total, published):
         ("vllm", "h200", {"batch": 64, "devices": 8}, "FP8", "split", "measured"),
         ("vllm", "h200", {"devices": 4, "split": "tensor+pipeline"}, "FP8", "split", "measured"),
         ("vllm", "h200", {"devices": 16}, "FP8", "split", "uncalibrated"),
+        ("sglang", "h200", {"devices": 8, "split": "expert"}, "FP8", "split", "inferred"),
         ("generic", "h200", {}, "FP16", "engine", "uncalibrated"),
     ],
 )
