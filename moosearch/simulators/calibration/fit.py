@@ -106,13 +106,13 @@ class Fit:
 
         ``scored`` are among the fitted rows. Power is predicted on the times of the whole fit.
         """
-        wanted, found = set(scored), {}
+        wanted, found = set(scored), dict[Measurement, float]()
         for solver in self._solvers:
             rows, numbers = solver.measurements, dict[Hashable, int]()
             folds = np.array([numbers.setdefault(fold_of(entry), len(numbers)) for entry in rows])
             for fold in {its for its, entry in zip(folds, rows, strict=True) if entry in wanted}:
                 predicted = solver.without(folds == fold)
-                found |= {rows[at]: float(predicted[at]) for at in np.flatnonzero(folds == fold)}
+                found |= {rows[at]: float(predicted[at]) for at in np.flatnonzero(folds == fold).tolist()}
         return {entry: found[entry] for entry in scored}
 
 

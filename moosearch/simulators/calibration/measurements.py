@@ -190,9 +190,9 @@ class Predictor:
         """The same, from one run of each."""
         seconds = seconds * self._runs
         if not self._is_power.any():
-            return 1e3 * seconds
+            return np.asarray(1e3 * seconds)
         watts = joules * self._batch / np.maximum(np.bincount(self.row, seconds)[self.row], 1e-15)
-        return np.where(self._is_power, watts, 1e3 * seconds)
+        return np.asarray(np.where(self._is_power, watts, 1e3 * seconds))
 
 
 def ratios(measurements: Sequence[Measurement], calibration: Calibration) -> Floats:

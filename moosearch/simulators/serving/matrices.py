@@ -55,9 +55,9 @@ class Matrices:
         # Looking up a few rows of an embedding takes no time to speak of.
         self.cell = np.flatnonzero(chosen * cells.by_shape([s.multiplied for s in shapes]) * cells.weights)
         self._shape = np.unravel_index(self.cell, cells.tensor_axes)[0]
-        self._bytes, self._weights, self._widths, self._stored = (
-            table.ravel()[self.cell]
-            for table in (cells.stored_bytes, cells.weights, cells.widths, cells.stored_index)
+        self._stored = cells.stored_index.ravel()[self.cell]
+        self._bytes, self._weights, self._widths = (
+            table.ravel()[self.cell] for table in (cells.stored_bytes, cells.weights, cells.widths)
         )
         self._experts, self.active, self.is_last = np.array(
             [(shape.experts, shape.active_experts, shape.purpose.is_last) for shape in shapes], dtype=float

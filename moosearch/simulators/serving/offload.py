@@ -57,7 +57,7 @@ def host_operations(
         work.block_operations(site, workload, passes) for site in (on_cpu, on_gpu)
     )
     # A new token attends where the cache is. A streamed prompt has the cache copied too.
-    attends_on_gpu = by_pass(is_streamed[:, :1], 0.0, 0.0, batches)
+    attends_on_gpu = by_pass(is_streamed[:, :1].astype(float), 0.0, 0.0, batches)
     gpu_attention = replace(gpu_attention, stream_s=gpu_attention.kv_s * link_ratio)
     computed += [
         only(cpu_attention, 1 - attends_on_gpu, offload.host.tdp_w),

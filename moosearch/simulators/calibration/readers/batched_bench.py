@@ -80,7 +80,8 @@ def _subject(row: Row, setups: Setups) -> Subject:
     stated = row.texts["model"].rpartition("/")[2]
     name = setups.model_name or (stated if stated and find_model(stated) else "")
     is_one_of_several = row.texts["models_in_file"] not in ("", "1")
-    if is_one_of_several and not (name and fold(setups.model(name).name) in fold(stated)):
+    known = fold(setups.model(name).name) if name else None
+    if is_one_of_several and not (known and (known in fold(stated) or fold(stated) in known)):
         raise UnusableRowError(f"it measured {quoted(stated)}; keep one model in a file, and give --model")
     if name and not setups.precision and not name.lower().endswith(".gguf"):
         raise InputError("no format is named. Give one with --precision, or the GGUF file as --model.")
