@@ -20,9 +20,8 @@ from moosearch.hardware.cluster.cluster import Cluster
 from moosearch.hardware.cluster.collectives import allreduce_seconds
 from moosearch.hardware.cluster.links import LinkBehaviour
 from moosearch.inputs.tables import parse_table
-from moosearch.models.language import LanguageModel
 from moosearch.simulators.calibration.fit import Fit
-from moosearch.simulators.calibration.measurements import Measurement
+from moosearch.simulators.calibration.measurements import Measurement, Subject
 from moosearch.simulators.calibration.readers.speed_table import read_speed_table
 from moosearch.simulators.calibration.setups import Setups
 from moosearch.simulators.serving.fitted import Calibration
@@ -130,12 +129,12 @@ def median_error(found: Sequence[float] | np.ndarray) -> float:
 
 def model_series(entry: Measurement) -> object:
     """Models of the same shapes, such as Llama 3 8B and 3.1 8B, are left out together."""
-    return _series(entry.subject.model)
+    return _series(entry.subject)
 
 
 @cache
-def _series(model: LanguageModel) -> str:
-    return str(model.tensor_shapes)
+def _series(subject: Subject) -> str:
+    return str(subject.model.tensor_shapes)
 
 
 def device_of(entry: Measurement) -> str:
