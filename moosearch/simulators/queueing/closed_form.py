@@ -121,7 +121,7 @@ class ClosedForm:
         later, lanes = self.statistics.means[2], replicas[:, None] * self.servers.lanes
         utilization = self.traffic.requests_per_second / 1e3 / lanes / self._full_rate
         load = np.minimum(utilization, _FULLEST)
-        chain = self._chain(load)
+        chain, crowded = self._chains(load)
 
         # A request runs beside those that it finds.
         beside = np.minimum(chain.states + 1, self.seats)
@@ -134,7 +134,7 @@ class ClosedForm:
             running, mean_ms, chain.mean((token_ms - mean_ms) ** 2, (alone_ms - mean_ms) ** 2)
         )
         seated = self._ttft_ms(load * self._full_rate, running, chain.idle, lanes)
-        ttft = _added(seated, self._seat_wait_ms(chain.mean(chain.states == self.seats, 0.0), load))
+        ttft = _added(seated, self._seat_wait_ms(crowded.mean(chain.states == self.seats, 0.0), load))
         replies = np.hstack([[[later]], self.statistics.percentiles[2]]) * mean_ms
         latency = _added(_added(replies, later * (tpot - mean_ms)), ttft, together=_TOGETHER)
 
@@ -158,8 +158,8 @@ class ClosedForm:
     def _closed_stays_ms(self) -> Floats:
         return np.where(self._ladder < self.seats, self._stay_ms(self._ladder), self.seats / self._full_rate)
 
-    def _chain(self, load: Floats) -> _Chain:
-        """What arrivals find."""
+    def _chains(self, load: Floats) -> tuple[_Chain, _Chain]:
+        """What arrivals find: as the company that they run in, and as the chance that no seat is free."""
         (gaps, prompts, _), states = self.statistics.variations, np.minimum(self._ladder, self.seats)
         rate, work_ms = load * self._full_rate, self._prompt_work_ms(self._ladder)
         # In a closed loop prompts take turns. Here they also pile up, as Kingman's formula has it.
@@ -170,8 +170,9 @@ class ClosedForm:
         on_prompts = np.minimum(rate * self._prompt_work_ms(self.seats), load) * (1 - 1 / self.seats)
         # And where the cache sets the number of seats, that number swings with the prompts' lengths.
         is_cache_bound = self.seats < self.servers.cap // self.servers.lanes
-        peakedness = self.statistics.peakedness + prompts * (on_prompts * min(gaps, 1) + is_cache_bound / 2)
-        return _Chain.of(states, states / stays_ms, load, peakedness)
+        peakedness = self.statistics.peakedness + prompts * on_prompts * min(gaps, 1)
+        crowded = _Chain.of(states, states / stays_ms, load, peakedness + prompts * is_cache_bound / 2)
+        return _Chain.of(states, states / stays_ms, load, peakedness), crowded
 
     def _joules(self, load: Floats) -> Floats:
         """The power of a lane, idle time included, over its rate."""
