@@ -44,8 +44,8 @@ vllm: &vllm
   # Published checkpoints leave a delta net's step sizes and an indexer's head weights alone too.
   kept_roles: [token_embd, per_layer_token_embd, output, ssm_beta, ssm_alpha, ssm_ba, ssm_x, ssm_dt, indexer.attn_k,
                indexer.proj, hc_attn_down, hc_attn_up, hc_ffn_down, hc_ffn_up]
-  # It numbers these as if they were blocks after the last.
-  unmatched_roles: {falcon_h1: [ssm_in, ssm_out]}
+  # Its Falcon-H1 looks both mixers up under names that the checkpoint does not have.
+  unmatched_roles: {falcon_h1: [ssm_in, ssm_out, attn_q, attn_k, attn_v, attn_output]}
   fused:
     - [attn_q, attn_k, attn_v]
     - [attn_q_a, attn_kv_a_mqa]
