@@ -49,7 +49,7 @@ class _Features:
         gene, option = np.indices((layers + blocks, width))
         kind, group = (np.append(row, np.zeros(blocks, int))[:, None] for row in (tables.kind, tables.group))
         # For each way of sharing: the labels of a layer's options and of a block's, and their deviations.
-        sharings = [
+        sharings: list[tuple[Indices, Indices | int, float, float]] = [
             (kind, option, _OF_A_ROLE, _OF_A_LEVEL),
             (kind * width + option, gene * width + option, _OF_A_FORMAT, _OF_A_BLOCKS_LEVEL),
             (group + 1, 0, _OF_A_BLOCK, _OF_A_LEVEL),
@@ -107,7 +107,7 @@ class _Features:
         """From 0 to 1: how much of two plans' losses comes from the same choices."""
         roots, other_roots = (np.sqrt(self.shares(each)[1]) for each in (plans, others))
         cosines = [((plan == others) * other_roots) @ own for plan, own in zip(plans, roots, strict=True)]
-        return np.array(cosines).reshape(len(plans), len(others)) ** 2
+        return np.asarray(np.square(cosines).reshape(len(plans), len(others)))
 
 
 class Corrections:

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
@@ -36,6 +35,7 @@ from moosearch.models.readers.checkpoint import weights_checksum
 from moosearch.runs.config import RunKeys
 from moosearch.runs.describing import describe_design, design_table
 from moosearch.runs.design import Design
+from moosearch.runs.pick import stated_need
 from moosearch.runs.run import Run
 from moosearch.runs.specification import Specification
 from moosearch.search.exact.additive import Additive
@@ -191,14 +191,9 @@ def held_limits(run: Run, design: Design) -> list[Limit]:
         return problem.parse_limits(design.details["refinement"]["limits"])
     limits, held = list(problem.limits), list(problem.objectives)
     if "need" in design.details:
-        goal, _, terms = design.details["need"].partition(" where ")
-        direction, name = goal.split(" ", 1)
-        stated = [term for term in terms.split(", ") if re.split(" [<>]", term)[0] in problem.metrics]
-        limits, held = (
-            problem.parse_limits(stated),
-            [replace(problem.metric(name), maximize=direction == "maximize")],
-        )
-        if design.details.get("chance") is not None:
+        need = stated_need(problem, design.details["need"])
+        limits, held = list(need.limits), [replace(need.metric, maximize=need.maximize)]
+        if need.chance is not None:
             # The pick kept a margin from its limits, and the refined plan must not spend that.
             held += [replace(limit.metric, maximize=not limit.is_upper) for limit in limits]
     limits += [

@@ -19,7 +19,7 @@ def projected(children: Batch, known: Batch, problem: Problem) -> Genes:
     """
     real = np.flatnonzero(problem.options >= FEWEST_CONTINUOUS_OPTIONS)
     columns = [list(problem.metrics).index(name) for name in problem.equalities]
-    known = known[np.isfinite(known.values[:, columns]).all(axis=1)]
+    known = known[np.flatnonzero(np.isfinite(known.values[:, columns]).all(axis=1))]
     misses = np.abs(children.values[:, columns]).max(axis=1, initial=0)
     children = children[(misses > TOLERANCE) & np.isfinite(misses) & bool(len(real))]
     widths = np.maximum(problem.options - 1, 1)

@@ -34,7 +34,7 @@ def reference_directions(objectives: int, pop_size: int) -> Floats:
     while objectives > 1 and math.comb(partitions + objectives, objectives - 1) <= pop_size:
         partitions += 1
     cuts = itertools.combinations_with_replacement(range(partitions + 1), objectives - 1)
-    return np.diff([(0, *cut, partitions) for cut in cuts]) / partitions
+    return np.asarray(np.diff([(0, *cut, partitions) for cut in cuts]) / partitions)
 
 
 def sizes_for(problem: Any, pop_size: int | None, n_offsprings: int | None) -> tuple[int, int]:

@@ -48,15 +48,16 @@ class _Metered(PymooProblem):  # type: ignore[misc]
 
     def __init__(self, evaluator: Evaluator, algorithm: Any, *, has_constraint: bool) -> None:
         problem = evaluator.problem
+        shown: Any = getattr(problem, "own", problem)
         #: The user's own pymoo problem, if it is one. Their operators may read its attributes.
-        self.shown = getattr(problem, "own", problem)
+        self.shown = shown
         self.variables = variables = _variables_for(algorithm, problem)
         highest = variables.lowest + (variables.options - 1) * variables.step
         space = {"n_var": problem.n_var, "xl": variables.lowest, "xu": highest, "vtype": variables.vtype}
         super().__init__(
             n_obj=len(evaluator.objectives),
             n_ieq_constr=int(has_constraint),
-            **({"vars": self.shown.vars} if variables.vtype is object else space),
+            **({"vars": shown.vars} if variables.vtype is object else space),
         )
         self.evaluator, self.expensive = evaluator, problem.expensive
         self.allowance: Allowance | None = None
@@ -210,7 +211,7 @@ class PymooLoop(Strategy):
             holder.sampling = sampling = sampling.rest
         if archive is not None and len(archive):
             holder.sampling = _FromArchive(archive, sampling)
-        if type(survival := getattr(algorithm, "survival", None)) is APDSurvival:
+        if isinstance(algorithm, RVEA) and type(survival := algorithm.survival) is APDSurvival:
             algorithm.survival = _SteadyAPDSurvival(survival.ref_dirs, survival.alpha)
         termination = _own_termination(algorithm) or (
             _Horizon(100) if isinstance(algorithm, RVEA) else NoTermination()

@@ -81,7 +81,7 @@ class Variables:
             ]
         numbers = np.asarray(values, dtype=float).reshape(-1, len(self.options))
         steps = np.nan_to_num((numbers - self.lowest) / self.step)
-        return np.clip(np.rint(steps), 0, self.options - 1).astype(np.int64)
+        return np.asarray(np.clip(np.rint(steps), 0, self.options - 1), dtype=np.int64)
 
     def named(self, genes: Genes) -> dict[str, list[Any]]:
         """Each variable's values, by its name."""
@@ -131,8 +131,9 @@ def _between(
     vtype: type,
     choices: tuple[tuple[Any, ...] | None, ...] = (),
 ) -> Variables:
-    low, high = np.array(bounds, dtype=float).T
-    low, high = np.where(is_real, low, np.ceil(low)), np.where(is_real, high, np.floor(high))
+    ends = np.array(bounds, dtype=float)
+    low: Floats = np.where(is_real, ends[:, 0], np.ceil(ends[:, 0]))
+    high: Floats = np.where(is_real, ends[:, 1], np.floor(ends[:, 1]))
     for name, width, real in zip(names, high - low, is_real, strict=True):
         if not (0 <= width < (np.inf if real else 2**53)):
             raise InputError(

@@ -136,7 +136,7 @@ def legend_columns(entries: int) -> int:
 
 def legend_beside(ax: Axes, handles: Sequence[Artist], title: str = "") -> None:
     """A legend to the right of ``ax``, where it hides nothing."""
-    if handles and paper_inches() and ax.figure.get_layout_engine():  # type: ignore[union-attr]
+    if handles and paper_inches() and ax.figure.get_layout_engine():
         _legend_above(ax.figure, handles, title)
     elif handles:
         ax.legend(
