@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from moosearch.arrays import Floats
 
@@ -64,6 +63,9 @@ def friedman(blocks: Floats) -> tuple[float, float, float]:
     >>> [round(value, 4) for value in friedman(np.array([[1.0, 2.0, 3.0]] * 4))]
     [8.0, 0.0183, 1.0]
     """
+    # Every command that prints a table imports this module, and SciPy is slow to import.
+    from scipy import special
+
     count, algorithms = blocks.shape
     centred = _ranks(blocks) - (algorithms + 1) / 2
     statistic = float((algorithms - 1) * (centred.sum(axis=0) ** 2).sum() / ((centred**2).sum() or 1.0))
