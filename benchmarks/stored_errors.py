@@ -1,7 +1,7 @@
 """The errors and the 80 % intervals that designs display, from predictions of rows that a fit did not see."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 from itertools import product
 from typing import get_args
@@ -23,6 +23,18 @@ def misses_of(predicted_over_measured: Iterable[float]) -> Misses:
     found = np.array(list(predicted_over_measured))
     low, high = np.quantile(1 / found, [0.1, 0.9]).round(3).tolist()
     return Misses(round(median_error(found), 3), min(low, 1.0), max(high, 1.0))
+
+
+def _for_one_more(
+    found: Ratios, rows: list[Measurement], fold_of: Callable[[Measurement], Hashable]
+) -> Misses:
+    """Rows of one fold err together, and a few folds understate how far the next one can lie.
+
+    Its variance about their mean is (n + 1) / (n - 1) times theirs, so the interval is widened to match.
+    """
+    misses, folds = misses_of(found[entry] for entry in rows), max(len(set(map(fold_of, rows))), 3)
+    power = ((folds + 1) / (folds - 1)) ** 0.5
+    return misses._replace(low=round(misses.low**power, 3), high=round(misses.high**power, 3))
 
 
 def stored_errors(by_model: Ratios, by_device: Ratios) -> dict[ErrorKey, Misses]:
@@ -50,8 +62,8 @@ def fitted_errors(by_model: Ratios, by_device: Ratios) -> dict[ErrorKey, Misses]
             )
             for scope, case in product(sorted(scopes), get_args(Case)[:-1]):
                 like, is_alike = _most_like(rows, scope[0], case)
-                measured = misses_of(by_model[entry] for entry in like)
-                inferred = measured.widened(misses_of(by_device[entry] for entry in like))
+                measured = _for_one_more(by_model, like, model_series)
+                inferred = measured.widened(_for_one_more(by_device, like, device_of))
                 if not is_alike:
                     # What is borrowed is no surer than the engine's time per token, in this case or in any.
                     own = [

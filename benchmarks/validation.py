@@ -118,20 +118,6 @@ def headlines(by_model: Ratios, by_device: Ratios) -> dict[str, Result]:
     }
 
 
-def print_fitted_again(rows: list[Measurement]) -> None:
-    """A check on `Fit.held_out`, which goes on from the whole fit: here each fit starts afresh."""
-    scored, found = (
-        [entry for entry in rows if TRAITS["has_experts"](entry) and entry.quantity == "decode"],
-        [],
-    )
-    for series in dict.fromkeys(map(model_series, scored)):
-        fit = published.fit_built_in([entry for entry in rows if model_series(entry) != series])
-        found += list(ratios([entry for entry in scored if model_series(entry) == series], fit.calibration))
-    print_table(
-        "Servers' time per token, experts (%)", ["rows", "median", "90th"], [[len(found), *errors(found)]]
-    )
-
-
 def print_intervals(by_model: Ratios, by_device: Ratios) -> None:
     """Each row is checked against an interval that was drawn without any row of its own model or device."""
     table, fitted = [], [entry for entry in by_model if entry.is_fitted]
@@ -240,13 +226,7 @@ def draw(results: Sequence[Result], name: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plots", action="store_true", help="also draw the pictures of the docs")
-    parser.add_argument("--again", action="store_true", help="only refit from the start without each mixture")
     arguments, rows = parser.parse_args(), published.everything()
-    if arguments.again:
-        print_fitted_again(
-            [entry for entry in rows if entry.scope[0] in SERVERS and entry.quantity != "power"]
-        )
-        return
     fit = published.fit_built_in(rows)
     by_model, by_device = fit.held_out(rows, model_series), fit.held_out(rows, device_of)
     by_title = headlines(by_model, by_device)

@@ -6,7 +6,6 @@ in several. Each unknown is one group's shift of one parameter, in standard devi
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -63,63 +62,40 @@ class Solver:
 
     def shifts(self) -> dict[Group, Floats]:
         """Each group's shift, on the unbounded scale."""
-        return dict(zip(self._groups, self._by_group(self._solution), strict=True))
+        return dict(zip(self._groups, self._by_group(self._solve(self._weight)), strict=True))
 
     def without(self, left_out: Mask) -> Floats:
         """Each prediction over its measurement, from a fit in which the rows ``left_out`` have no weight.
 
-        It goes on from the whole fit and keeps that one's slopes, which makes it some fifty times cheaper.
+        That fit starts afresh. Going on from the whole fit stalls near it, and so flatters the fit.
         The predictions are for current releases, whichever release a row was measured on.
         """
-        unknowns, weight, jacobian = self._solution, self._weight * ~left_out, self._solution_jacobian
-        misses = self._misses(unknowns)
-        inverse = np.linalg.inv(self._solution_curvature - self._curvature(jacobian, misses, left_out))
-        for _ in range(_MOST_ROUNDS):
-            step = -inverse @ (jacobian.T @ (weight * _trust(misses) * misses) + unknowns)
-            unknowns, misses, has_gained = self._advance(unknowns, misses, step, weight, _LEAST_GAIN / 30)
-            if not has_gained:
-                break
         is_current = np.array([not group.dataset for group in self._groups])[self._group]
-        return np.asarray(np.exp(self._misses(unknowns * is_current)))
+        return np.asarray(np.exp(self._misses(self._solve(self._weight * ~left_out) * is_current)))
 
-    @cached_property
-    def _solution(self) -> Floats:
+    def _solve(self, weight: Floats) -> Floats:
         """Gauss and Newton's method, with each row weighted by how far it is trusted so far."""
-        unknowns, every = np.zeros(len(self._group)), np.ones(len(self._weight), dtype=bool)
+        unknowns = np.zeros(len(self._group))
         misses = self._misses(unknowns)
         for _ in range(_MOST_ROUNDS if len(unknowns) else 0):
-            jacobian = self._jacobian(unknowns)
-            curvature = self._curvature(jacobian, misses, every) + np.eye(len(unknowns))
-            step = -np.linalg.solve(
-                curvature, jacobian.T @ (self._weight * _trust(misses) * misses) + unknowns
-            )
-            unknowns, misses, has_gained = self._advance(unknowns, misses, step, self._weight, _LEAST_GAIN)
+            root = np.sqrt(weight * _trust(misses))
+            scaled = self._jacobian(unknowns) * root[:, None]
+            curvature = scaled.T @ scaled + np.eye(len(unknowns))
+            step = -np.linalg.solve(curvature, scaled.T @ (root * misses) + unknowns)
+            unknowns, misses, has_gained = self._advance(unknowns, misses, step, weight)
             if not has_gained:
                 break
         return unknowns
 
-    @cached_property
-    def _solution_jacobian(self) -> Floats:
-        return self._jacobian(self._solution)
-
-    @cached_property
-    def _solution_curvature(self) -> Floats:
-        misses, every = self._misses(self._solution), np.ones(len(self._weight), dtype=bool)
-        return self._curvature(self._solution_jacobian, misses, every) + np.eye(len(self._solution))
-
-    def _curvature(self, jacobian: Floats, misses: Floats, rows: Mask) -> Floats:
-        scaled = jacobian[rows] * np.sqrt(self._weight * _trust(misses))[rows, None]
-        return np.asarray(scaled.T @ scaled)
-
     def _advance(
-        self, unknowns: Floats, misses: Floats, step: Floats, weight: Floats, least_gain: float
+        self, unknowns: Floats, misses: Floats, step: Floats, weight: Floats
     ) -> tuple[Floats, Floats, bool]:
-        """The first length of ``step`` that lowers the loss by ``least_gain`` of it, if any does."""
+        """The first length of ``step`` that lowers the loss by enough, if any does."""
         loss = _loss(unknowns, misses, weight)
         for length in _STEP_LENGTHS:
             moved = unknowns + length * step
             moved_misses = self._misses(moved)
-            if _loss(moved, moved_misses, weight) < (1 - least_gain) * loss:
+            if _loss(moved, moved_misses, weight) < (1 - _LEAST_GAIN) * loss:
                 return moved, moved_misses, True
         return unknowns, misses, False
 
