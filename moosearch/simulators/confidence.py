@@ -68,6 +68,22 @@ class Confidence:
         )
 
 
+def confidences(
+    calibration: Calibration,
+    engine: str,
+    model: LanguageModel,
+    deployment: Deployment,
+    format_sets: Iterable[frozenset[str]],
+) -> list[Confidence]:
+    """The confidence in designs on one deployment, each of which uses one of ``format_sets``."""
+    grades = [_format_grade(calibration, engine, deployment.device.vendor, own) for own in format_sets]
+    kind, case = kind_of(model), case_of(model, deployment)
+    by_grade = {
+        grade: _confidence(calibration, engine, kind, case, deployment, grade) for grade in set(grades)
+    }
+    return [by_grade[grade] for grade in grades]
+
+
 def confidence(
     calibration: Calibration,
     engine: str,
@@ -76,10 +92,7 @@ def confidence(
     formats: Iterable[str],
 ) -> Confidence:
     """The confidence in a design that uses ``formats``."""
-    format_grade = _format_grade(calibration, engine, deployment.device.vendor, frozenset(formats))
-    return _confidence(
-        calibration, engine, kind_of(model), case_of(model, deployment), deployment, format_grade
-    )
+    return confidences(calibration, engine, model, deployment, [frozenset(formats)])[0]
 
 
 @lru_cache(maxsize=8192)

@@ -1,5 +1,6 @@
 """One model on one engine, with all its deployments: the names and descriptions of its designs."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from moosearch.design.engines import Engine
 from moosearch.design.pruning import pruned_shape
 from moosearch.models.language import LanguageModel
 from moosearch.search.exact.tables import Tables
-from moosearch.simulators.confidence import Confidence, confidence
+from moosearch.simulators.confidence import Confidence, confidences
 from moosearch.simulators.serving.fitted import Calibration
 
 from ..describing import design_names, plan_rows
@@ -116,22 +117,22 @@ class Candidate:
         names = np.array([fmt.name for fmt in self.choices.formats])
         used = self.choices.used_formats(designs.options, designs.levels)
         load = SIMULATED_BATCHES[np.searchsorted(SIMULATED_BATCHES, designs.load, "right") - 1]
-        formats = used @ 2 ** np.arange(len(names))
-        keys = np.column_stack([designs.deployment, designs.layout > 0, load, formats])
-        _, first, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        points = np.column_stack([designs.deployment, designs.layout, load])[first].tolist()
-        deployments = {point: self.deployment(*point) for point in set(map(tuple, points))}
-        distinct = [
-            confidence(
-                self.calibration,
-                self.engine.name,
-                self.model,
-                deployments[tuple(point)],
-                names[used[row]].tolist(),
-            )
-            for row, point in zip(first, points, strict=True)
-        ]
-        return [distinct[index] for index in inverse.ravel().tolist()]
+        codes = used @ 2 ** np.arange(len(names))
+        _, first, of_design = np.unique(codes, return_index=True, return_inverse=True)
+        format_sets = [frozenset(names[used[row]].tolist()) for row in first]
+        rows_at: defaultdict[tuple[int, int, int], list[int]] = defaultdict(list)
+        # How much is offloaded makes no difference, so one layout stands for all but the first.
+        layout = np.where(designs.layout > 0, designs.layout.max(initial=0), 0)
+        for row, point in enumerate(
+            zip(designs.deployment.tolist(), layout.tolist(), load.tolist(), strict=True)
+        ):
+            rows_at[point].append(row)
+        found: dict[int, Confidence] = {}
+        for point, rows in rows_at.items():
+            own = [format_sets[at] for at in of_design[rows]]
+            each = confidences(self.calibration, self.engine.name, self.model, self.deployment(*point), own)
+            found.update(zip(rows, each, strict=True))
+        return [found[row] for row in range(len(load))]
 
     def layers(self, design: Designs) -> list[dict[str, Any]]:
         """A row for each tensor of one design. Each column of shares sums to 1, or is all 0.

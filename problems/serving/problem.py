@@ -59,9 +59,10 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
     #: The subclass that takes this class's place where a config has traffic. Its module sets this.
     under_traffic: ClassVar[type["ServingProblem"]]
 
-    @wraps(ConfigurableProblem.__init__, assigned=())
+    @wraps(ConfigurableProblem.__init__, assigned=())  # type: ignore[misc]
     def __new__(cls, *_: Any, **keys: Any) -> "ServingProblem":
-        return super().__new__(cls._kind_for(keys))
+        problem: ServingProblem = super().__new__(cls._kind_for(keys))
+        return problem
 
     @classmethod
     def _kind_for(cls, keys: Mapping[str, Any]) -> type["ServingProblem"]:

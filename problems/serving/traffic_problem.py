@@ -309,7 +309,7 @@ class TrafficProblem(ServingProblem):
 
     def _sized(self, genes: Genes) -> Sized:
         deployment, load, _ = self.additive.points(genes)
-        return Sized(deployment, self.additive.totals(genes[:, :-1]), self.additive.loads[load] * 1.0)
+        return Sized(deployment, self.additive.totals(genes[:, :-1]), self.additive.loads[load].astype(float))
 
     def _service(self, genes: Genes) -> Service:
         row = self.canonical(np.asarray(genes, dtype=np.int16).reshape(1, -1))
@@ -328,7 +328,7 @@ class TrafficProblem(ServingProblem):
         genes = additive.join(designs.deployment, *plans, np.searchsorted(additive.loads, top))
         load = (
             self.traffic.requests_per_second
-            / self.fleet.queue(designs._replace(cap=top * 1.0)).capacity_per_s
+            / self.fleet.queue(designs._replace(cap=top.astype(float))).capacity_per_s
         )
         spares = np.ceil(load / np.array([[FULLEST_ON_A_FRONT], [0.65], [0.4]])) - np.floor(load) - 1
         sized = [_with_spare(genes, np.clip(own, 0, self.options[-1] - 1)) for own in spares]

@@ -28,8 +28,8 @@ class Extents:
         spans = {total: self._span(total).reshape(2, -1, len(tables.knots)) for total in tables.fixed}
         spans |= {name: spans[source] / tables.knots for name, source in tables.per_load.items()}
         #: total -> no design has less, and none has more, were each layer free of all others.
-        self.least = {total: both[0] for total, both in spans.items()}
-        self.most = {total: both[1] for total, both in spans.items()}
+        self.least: dict[str, Floats] = {total: both[0] for total, both in spans.items()}
+        self.most: dict[str, Floats] = {total: both[1] for total, both in spans.items()}
 
     def least_within(self, total: str, most_loss: Floats) -> Floats:
         """The least of ``total`` among the designs with no more loss than each deployment's ``most_loss``."""
