@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import math
+import re
 import warnings
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -68,6 +69,10 @@ def read_trace(path: PathLike, columns: TraceColumns | None = None, time_unit: s
         text = read_text(path, MAX_TABLE_BYTES)
         if text.lstrip()[:1] == "{":
             recorded = _read_json_lines(text.split("\n"), str(path), columns)
+        elif re.match(r"\s*\[\s*\{", text):
+            raise InputError(
+                f"{path}: this is a JSON list. Put one request on each line, as `jq -c '.[]'` does."
+            )
         else:
             recorded = _read_table(text, str(path), columns)
     requests = recorded.requests.take(recorded.requests.prompt_tokens > 0)

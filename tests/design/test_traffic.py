@@ -105,6 +105,7 @@ def test_a_long_trace_keeps_its_rate_and_its_longest_request(tmp_path, monkeypat
         ("time,size,output\n1,5,5\n2,6,6\n", "traffic.columns.prompt_tokens"),
         ("time,prompt,output\n1,5,5\n2,-6,6\n", "line 3"),
         (AZURE + "soon,1,1\n", 'line 5, column "TIMESTAMP": "soon" is not a time'),
+        ('[{"time": 0, "prompt": 1, "output": 1}]', "one request on each line"),
         ('{"time": 0, "prompt": 1, "output": 1}\n{"time": 1, "prompt": 1}\n', 'line 2: no field "output"'),
         ('{"time": 0, "prompt": 1, "output": 1}\n{"time": 1,', "line 2: not a JSON object"),
     ],

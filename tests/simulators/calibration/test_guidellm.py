@@ -50,16 +50,20 @@ def test_each_strategy_gives_its_concurrency(tmp_path, is_of_2025):
     ]
 
 
-def test_its_table_reads_like_its_json(tmp_path):
+def test_its_table_reads_like_its_json_but_for_rows_that_are_out_of_line(tmp_path):
     lines = [
         "Run Info,Benchmark,Request Counts,Time to First Token,Inter Token Latency,Server Throughput,"
         "Token Metrics,Token Metrics",
         "Backend,Strategy,Successful,Successful ms,Successful ms,Successful Requests/Sec,"
         "Successful Input Tokens,Successful Output Tokens",
         ",,,Mean,Mean,Mean,Mean,Mean",
-        f'"{{""model"": ""{MODEL}""}}",constant,90,40,10,4,500,200,a cell without a heading',
+        f'"{{""model"": ""{MODEL}""}}",constant,90,40,10,4,500,200',
+        # Unfinished requests add columns among the others, here a time to the first token of 95 ms.
+        f'"{{""model"": ""{MODEL}""}}",constant,90,40,95,10,4,500,200',
     ]
     assert read(tmp_path, "\n".join(lines)) == [("decode", 10, 8, 500)]
+    from_a_spreadsheet = ["A sweep", *(line.replace(",", ";") + ";;" for line in lines), ";;;"]
+    assert read(tmp_path, "\n".join(from_a_spreadsheet).replace(";10;", ";10,0;")) == [("decode", 10, 8, 500)]
 
 
 def test_a_report_without_its_metrics_is_refused(tmp_path):

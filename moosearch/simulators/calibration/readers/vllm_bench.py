@@ -22,7 +22,9 @@ _PRECISION_KEYS = ("precision", "format", "quantization")
 _OF_SGLANG = ("model_path", "enable_dp_attention", "speculative_algorithm", "kv_cache_dtype", "quantization")
 _SIZES_OF_SGLANG = ("tp_size", "pp_size", "dp_size", "chunked_prefill_size")
 SERVER_KEY, SERVER_ARGUMENTS = "server_info", (*_OF_SGLANG, *_SIZES_OF_SGLANG)
-_TEXTS = ("model_id", "backend", "request_rate", *_OF_SGLANG, *_DEVICE_KEYS, *_PRECISION_KEYS)
+#: Why a record cannot be used, where the reader that made it knows.
+UNUSABLE_KEY = "unusable_because"
+_TEXTS = (UNUSABLE_KEY, "model_id", "backend", "request_rate", *_OF_SGLANG, *_DEVICE_KEYS, *_PRECISION_KEYS)
 _NUMBERS = (
     *("max_concurrency", "mean_ttft_ms", "mean_tpot_ms", "output_throughput"),
     *("burstiness", "replicas", "shared_prefix_tokens"),
@@ -80,6 +82,8 @@ def read_vllm_bench(table: Table, setups: Setups) -> list[Measurement]:
 
 def _read_row(row: Row, setups: Setups) -> list[Measurement]:
     texts, numbers = row.texts, row.numbers
+    if texts[UNUSABLE_KEY]:
+        raise UnusableRowError(texts[UNUSABLE_KEY])
     engine = load_engine(_engine_name(row))
     if texts["speculative_algorithm"]:
         raise UnusableRowError("speculative decoding is not simulated")
