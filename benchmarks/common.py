@@ -1,5 +1,6 @@
-"""What the benchmarks of the search share."""
+"""What the benchmarks share."""
 
+import argparse
 import os
 import sys
 from pathlib import Path
@@ -10,12 +11,21 @@ DEMO = ROOT / "experiments" / "llama-3.1-8b.yaml"
 ONE_CORE = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
+def command_line(description, quick):
+    """A parser that has ``--quick``, whose meaning in this benchmark is ``quick``."""
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+    parser.add_argument("--quick", action="store_true", help=f"only see that it runs: {quick}")
+    return parser
+
+
 def reference_file(name):
-    """A file of the reference data, or an exit that says why the benchmark is skipped."""
+    """A file or folder of the reference data. Without it the benchmark fails."""
     path = ROOT.parent / "shared" / name
     if not path.exists():
-        print(f"Skipped: the reference data has no {name}.")
-        sys.exit(0)
+        sys.exit(
+            f"This benchmark needs ../shared/{name}, which is missing. "
+            "docs/validation/benchmarks.md says where those data were published."
+        )
     return path
 
 

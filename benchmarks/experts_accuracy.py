@@ -25,7 +25,7 @@ from moosearch.models.language import LanguageModel
 from moosearch.models.load import load_language_model
 from moosearch.models.readers.checkpoint import checkpoint_folder
 
-MODEL, QUICK_MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct", "smollm2-135m"
+MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct"
 #: These round quickly, and span the range.
 FORMATS = [load_engine("llama.cpp").formats[name] for name in ("Q8_0", "Q5_0", "Q4_0", "Q3_K")]
 PLANS, PROFILE_TOKENS = 12, 1024
@@ -84,7 +84,7 @@ def measure_plans(text: Path, model: LanguageModel, tokens: int) -> list[float]:
 
 def main() -> None:
     arguments = sized_command_line(__doc__, test_tokens=512)
-    name, work, tokens = QUICK_MODEL if arguments.quick else MODEL, arguments.work, arguments.test_tokens
+    name, work, tokens = arguments.tiny or MODEL, arguments.work, arguments.test_tokens
     model, stem = load_language_model(name), Path(name).name
     options = {"engine": "llama.cpp", "pruning": False, "tokens": PROFILE_TOKENS}
     job = partial(ms.profile, name, text=work / "profile.txt", out=work / f"{stem}.mixed.json", **options)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from common import print_table
+from common import command_line, print_table
 
 from moosearch.models.readers.onnx_file import onnx_path
 from moosearch.models.readers.onnx_graph import read_onnx_graph
@@ -52,17 +52,18 @@ def nodes_after_optimising(path):
 
 
 def main():
-    rows = []
-    for name in GRAPHS:
+    quick, rows = command_line(__doc__, quick="SqueezeNet alone").parse_args().quick, []
+    for name in ["squeezenet"] if quick else GRAPHS:
         graph, path = read_onnx_graph(f"onnx:{name}"), onnx_path(f"onnx:{name}")
         parameters, flops = counted_by_running(path)
         counts = f"{graph.parameters:,}", f"{graph.parameters / parameters - 1:+.2%}"
         arithmetic = f"{graph.flops / 1e9:.3f}", f"{graph.flops / flops - 1:+.2%}"
         rows.append([name, *counts, *arithmetic])
     print_table(["graph", "parameters", "difference", "GFLOPs", "difference"], rows)
-    groups = fuse(read_onnx_graph("onnx:resnet50").without_views())
-    theirs = nodes_after_optimising(onnx_path("onnx:resnet50"))
-    print(f"\nResNet-50: {len(groups)} groups; onnxruntime {onnxruntime.__version__} leaves {len(theirs)}.")
+    fused = "onnx:squeezenet" if quick else "onnx:resnet50"
+    groups = fuse(read_onnx_graph(fused).without_views())
+    theirs = nodes_after_optimising(onnx_path(fused))
+    print(f"\n{fused}: {len(groups)} groups; onnxruntime {onnxruntime.__version__} leaves {len(theirs)}.")
 
 
 if __name__ == "__main__":

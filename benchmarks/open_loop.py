@@ -2,6 +2,8 @@
 
 The steps come from the built-in calibration, which has seen none of these runs. The two times that a request
 spends outside the engine are fitted here, and each sweep is scored with a fit to the others.
+
+Needs the published measurements in ../shared.
 """
 
 import argparse

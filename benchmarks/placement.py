@@ -8,17 +8,13 @@ import tempfile
 import time
 from pathlib import Path
 
+from common import ROOT, command_line, print_table
+
 import moosearch as ms
 from moosearch.search.metrics import Metric
 
-EXPERIMENT = Path(__file__).parent.parent / "experiments" / "llama-3.1-70b-offload.yaml"
+EXPERIMENT = ROOT / "experiments" / "llama-3.1-70b-offload.yaml"
 PRESETS = ("Q3_K_M", "Q4_K_M", "Q5_K_M")
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(cells)} |")
-    print()
 
 
 def compare_objectives(run: ms.Run) -> bool:
@@ -42,11 +38,11 @@ def compare_objectives(run: ms.Run) -> bool:
     )
 
 
-def compare_presets(run: ms.Run) -> None:
+def compare_presets(run: ms.Run, keys: dict[str, str], presets: tuple[str, ...]) -> None:
     """The fastest design as accurate as a preset, against that preset with its last N blocks on the GPU."""
     rows = []
-    for preset in PRESETS:
-        usual = ms.estimate(EXPERIMENT, precision=preset, strategy="last-n")
+    for preset in presets:
+        usual = ms.estimate(EXPERIMENT, **keys, precision=preset, strategy="last-n")
         start = time.process_time()
         found = run.pick(minimize="latency", where=f"accuracy >= {usual.accuracy}")
         seconds = time.process_time() - start
@@ -68,10 +64,13 @@ def compare_presets(run: ms.Run) -> None:
 
 
 def main() -> int:
+    quick = command_line(__doc__, quick="a small model, a short search and one preset").parse_args().quick
+    keys, budget = ({"model": "llama-3.2-1b"}, "2000evals") if quick else ({}, "200000evals")
     with tempfile.TemporaryDirectory() as folder:
-        run = ms.optimize(EXPERIMENT, budget="200000evals", jobs=1, out=Path(folder) / "run")
+        run = ms.optimize(EXPERIMENT, **keys, budget=budget, jobs=1, out=Path(folder) / "run")
         is_never_behind = compare_objectives(run)
-        compare_presets(run)
+        print()
+        compare_presets(run, keys, PRESETS[:1] if quick else PRESETS)
     return 0 if is_never_behind else 1
 
 

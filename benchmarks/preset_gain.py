@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from common import print_table
-from real_models import MODELS, command_line, full_profile, remembered, sixteen_bit
+from real_models import command_line, full_profile, remembered, sixteen_bit, stem_of, title_of
 
 import moosearch as ms
 from moosearch.deploy import llama_programs
@@ -26,7 +26,7 @@ WINDOW_TOKENS, TEST_WINDOWS, IMATRIX_WINDOWS = 512, 8, 4
 
 
 def importance_matrix(work: Path, model: str) -> Path:
-    path = work / f"{model}.imatrix.gguf"
+    path = work / f"{stem_of(model)}.imatrix.gguf"
     if not path.exists():
         files = ["--model", sixteen_bit(work, model), "--file", work / "profile.txt", "--output-file", path]
         sizes = ["--ctx-size", WINDOW_TOKENS, "--chunks", IMATRIX_WINDOWS]
@@ -35,7 +35,7 @@ def importance_matrix(work: Path, model: str) -> Path:
 
 
 def measure_file(work: Path, model: str, path: Path) -> dict[str, float]:
-    logits = work / f"{model}.logits"
+    logits = work / f"{stem_of(model)}.logits"
     if not logits.exists():
         llama_programs.save_logits(
             sixteen_bit(work, model), work / "test.txt", WINDOW_TOKENS, TEST_WINDOWS, logits
@@ -55,7 +55,7 @@ def measure_preset(work: Path, model: str, preset: str, imatrix: Path | None, la
 def measure_search(
     work: Path, model: str, most_bytes: int, imatrix: Path | None, label: str
 ) -> dict[str, Any]:
-    profile = work / f"{model}.imatrix-profile.json" if imatrix else full_profile(work, model)[0]
+    profile = work / f"{stem_of(model)}.imatrix-profile.json" if imatrix else full_profile(work, model)[0]
     if not profile.exists():
         ms.profile(
             model, text=work / "profile.txt", out=profile, engine="llama.cpp", imatrix=imatrix, pruning=False
@@ -82,12 +82,13 @@ def measure_search(
 
 
 def main() -> None:
-    work, names = command_line(__doc__)
+    arguments = command_line(__doc__)
+    work = arguments.work
     rows = []
-    for model in names:
-        for preset, weighted in CASES[model]:
+    for model in arguments.models:
+        for preset, weighted in [("Q4_K_M", True)] if arguments.quick else CASES[model]:
             imatrix = importance_matrix(work, model) if weighted else None
-            label = f"{model}-{preset}{'-imatrix' * weighted}"
+            label = f"{stem_of(model)}-{preset}{'-imatrix' * weighted}"
             theirs = remembered(
                 work / f"{label}.preset.json", partial(measure_preset, work, model, preset, imatrix, label)
             )
@@ -100,7 +101,7 @@ def main() -> None:
             error = ratio * math.hypot(ours["error"] / ours["kl"], theirs["error"] / theirs["kl"])
             rows.append(
                 [
-                    MODELS[model],
+                    title_of(model),
                     preset + ", imatrix" * weighted,
                     f"{theirs['bytes']:,}",
                     f"{ours['bytes']:,}",

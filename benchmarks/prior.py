@@ -2,6 +2,8 @@
 
 It prints the refitted figures, which belong in ``moosearch/accuracy/data/prior.yaml``. The shares of roles
 and blocks come from the KL of single tensors, and the other figures from that of whole models.
+
+Needs the published measurements in ../shared.
 """
 
 import argparse

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from common import print_table
-from real_models import MODELS, command_line, cost_of, full_profile, remembered
+from real_models import command_line, cost_of, full_profile, remembered, stem_of, title_of
 from scipy.stats import spearmanr
 
 from moosearch.accuracy.profiling.sample_text import tokenise
@@ -57,7 +57,7 @@ def random_plans(model: LanguageModel, profile: Sensitivity, *, pruned: bool) ->
 
 
 def checksum(plans: list[Specification]) -> int:
-    return zlib.crc32(repr([([fmt.name for fmt in p.formats.values()], p.levels) for p in plans]).encode())
+    return zlib.crc32(repr([([f.name for f in p.plan.formats], p.plan.levels) for p in plans]).encode())
 
 
 def measure_plans(work: Path, model: LanguageModel, plans: list[Specification]) -> list[float]:
@@ -102,33 +102,35 @@ def forward_seconds(work: Path, model: LanguageModel, tokens: int) -> float:
 
 
 def main() -> None:
-    work, names = command_line(__doc__)
+    arguments = command_line(__doc__)
+    work, count = arguments.work, 3 if arguments.quick else PLANS
     accuracy, cost = [], []
-    for name in names:
+    for name in arguments.models:
         model = load_language_model(name)
         path, spent = full_profile(work, name)
         profile = read_profile(path, model)
         for kind in ("mixed", "pruned"):
-            plans = list(islice(random_plans(model, profile, pruned=kind == "pruned"), PLANS))
+            plans = list(islice(random_plans(model, profile, pruned=kind == "pruned"), count))
             predicted = np.array([plan.predicted_kl() for plan in plans])
             measured = np.array(
                 remembered(
-                    work / f"{name}.{kind}-{checksum(plans)}.json", partial(measure_plans, work, model, plans)
+                    work / f"{stem_of(name)}.{kind}-{checksum(plans)}.json",
+                    partial(measure_plans, work, model, plans),
                 )
             )
             errors = np.abs(predicted / measured - 1)
             span = f"{measured.min():.3f} to {measured.max():.2f}"
             order = f"{spearmanr(predicted, measured).statistic:.3f}"
             accuracy.append(
-                [MODELS[name], kind, span, order, f"{np.median(errors):.1%}", f"{errors.max():.0%}"]
+                [title_of(name), kind, span, order, f"{np.median(errors):.1%}", f"{errors.max():.0%}"]
             )
         job = partial(forward_seconds, work, model, profile.details["tokens"])
-        forward = remembered(work / f"{name}.forward-cost.json", partial(cost_of, job))
+        forward = remembered(work / f"{stem_of(name)}.forward-cost.json", partial(cost_of, job))
         pairs = sum(map(len, profile.tensors.values()))
         share = spent["seconds"] / (pairs * forward["result"])
         times = [f"{spent['seconds']:.0f}", f"{pairs:,} x {forward['result']:.1f}", f"{share:.2%}"]
-        cost.append([MODELS[name], *times, f"{spent['gb']:.2f}", f"{forward['gb']:.2f}"])
-    print_table(["model", f"{PLANS} plans", "measured KL", "Spearman", "median error", "worst"], accuracy)
+        cost.append([title_of(name), *times, f"{spent['gb']:.2f}", f"{forward['gb']:.2f}"])
+    print_table(["model", f"{count} plans", "measured KL", "Spearman", "median error", "worst"], accuracy)
     print()
     print_table(
         ["model", "profile, s", "forward passes, s", "share", "profile, GB", "forward pass, GB"], cost

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from common import print_table
-from real_models import MODELS, command_line, full_profile, remembered
+from real_models import command_line, full_profile, remembered, stem_of, title_of
 
 from moosearch.accuracy.prior import prior_sensitivity
 from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS
@@ -41,13 +41,14 @@ def smallest_weights_costs(work: Path, model: LanguageModel) -> dict[int, dict[s
 
 
 def main() -> None:
-    work, names = command_line(__doc__)
+    arguments = command_line(__doc__)
+    work = arguments.work
     rows = []
-    for name in names:
+    for name in arguments.models:
         model = load_language_model(name)
         profiled = dict(enumerate(read_profile(full_profile(work, name)[0], model).blocks))
         plain = remembered(
-            work / f"{name}.smallest-weights.json", partial(smallest_weights_costs, work, model)
+            work / f"{stem_of(name)}.smallest-weights.json", partial(smallest_weights_costs, work, model)
         )
         sources = {
             "profile": profiled,
@@ -59,7 +60,7 @@ def main() -> None:
                 if level in costs[0]:
                     groups = places(len(model.blocks)).values()
                     means = [np.mean([costs[b][level] for b in group if b in costs]) for group in groups]
-                    rows.append([MODELS[name], level, source, *(f"{mean:.2g}" for mean in means)])
+                    rows.append([title_of(name), level, source, *(f"{mean:.2g}" for mean in means)])
     print_table(["model", "level", "KL from", *places(6)], rows)
 
 

@@ -1,15 +1,15 @@
 """The published measurements in ../shared, as the refit and the validation read them."""
 
 import re
-import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import published_load
+from common import reference_file
 from published_load import CHAT_PROMPT_TOKENS
 from scipy.optimize import least_squares
 
@@ -26,8 +26,7 @@ from moosearch.simulators.calibration.readers.speed_table import read_speed_tabl
 from moosearch.simulators.calibration.setups import Setups
 from moosearch.simulators.serving.fitted import Calibration
 
-ROOT = Path(__file__).resolve().parent.parent
-MEASUREMENTS = ROOT.parent / "shared" / "measurements"
+MEASUREMENTS = reference_file("measurements")
 
 #: The built-in calibration stands for these.
 CURRENT = (
@@ -53,10 +52,7 @@ AIC_UNFITTED = "aic_silicon (vLLM 0.12)"
 
 
 def table(name: str) -> pd.DataFrame:
-    if not MEASUREMENTS.is_dir():
-        print("Skipped: the published measurements are not in ../shared.")
-        sys.exit(0)
-    return pd.read_csv(MEASUREMENTS / f"{name}.csv")
+    return pd.read_csv(reference_file(f"measurements/{name}.csv"))
 
 
 def read(rows: pd.DataFrame) -> list[Measurement]:
@@ -104,6 +100,14 @@ def everything() -> list[Measurement]:
     """Every published row of speed and power. Those that are neither current nor old are not fitted."""
     rows = speeds() + powers() + published_load.measurements(MEASUREMENTS, table)
     return [entry if entry.dataset in CURRENT + OLD else replace(entry, is_fitted=False) for entry in rows]
+
+
+def thinned(measurements: Sequence[Measurement]) -> list[Measurement]:
+    """The first and the last row of each kind, for a quick run."""
+    kinds = defaultdict(list)
+    for entry in measurements:
+        kinds[entry.dataset, entry.scope[0], entry.quantity, entry.case].append(entry)
+    return [entry for rows in kinds.values() for entry in dict.fromkeys((rows[0], rows[-1]))]
 
 
 def fit_built_in(measurements: Sequence[Measurement]) -> Fit:

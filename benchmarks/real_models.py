@@ -3,12 +3,15 @@
 The texts are the prose of Python's language reference, which ships with Python: every other topic goes to the
 profile, and the rest to the test, with no paragraph in both. The larger models also get code: two modules of
 Python's standard library.
+
+With ``--quick`` a tiny Llama with random weights stands in for every model, in a work folder of its own.
 """
 
 import argparse
 import calendar
 import inspect
 import json
+import runpy
 import shlex
 import sys
 import threading
@@ -21,6 +24,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
+import common
 import psutil
 
 from moosearch.deploy.export.gguf_conversion import convert_checkpoint
@@ -31,27 +35,56 @@ from moosearch.models.readers.checkpoint import checkpoint_folder
 MODELS = {"smollm2-135m": "SmolLM2 135M", "gpt2": "GPT-2"}
 #: Each kind of text, and what it adds to the names profile.txt and test.txt.
 KINDS = {"prose": "", "code": "-code"}
+TINY = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 6, "num_attention_heads": 2}
 
 
-def command_line(description: str | None) -> tuple[Path, list[str]]:
-    """The folder to work in, which holds both texts, and the models to measure."""
-    parser = argparse.ArgumentParser(description=description)
+def work_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = common.command_line(description, quick="a tiny model with random weights")
     parser.add_argument("--work", type=Path, default=Path("runs/real-models"), help="kept between calls")
-    parser.add_argument("--model", choices=list(MODELS), action="append")
+    return parser
+
+
+def prepared(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """The arguments, once the texts are in ``work``. ``tiny`` is the quick form's model, or else None."""
     arguments = parser.parse_args()
+    arguments.work /= "quick" if arguments.quick else ""
     write_texts(arguments.work)
-    return arguments.work, arguments.model or list(MODELS)
+    arguments.tiny = tiny_model(arguments.work) if arguments.quick else None
+    return arguments
+
+
+def tiny_model(work: Path) -> str:
+    if not (folder := work.resolve() / "tiny").exists():
+        write_llama = runpy.run_path(str(common.ROOT / "tests" / "tiny_llama.py"))["write_llama"]
+        write_llama(folder, speaks_ascii=True, **TINY)
+    return str(folder)
+
+
+def command_line(description: str | None) -> argparse.Namespace:
+    """The arguments of a benchmark of both small models. ``models`` are those to measure."""
+    parser = work_parser(description)
+    parser.add_argument("--model", choices=list(MODELS), action="append")
+    arguments = prepared(parser)
+    arguments.models = [arguments.tiny] if arguments.quick else arguments.model or list(MODELS)
+    return arguments
 
 
 def sized_command_line(description: str | None, test_tokens: int) -> argparse.Namespace:
     """The arguments of a benchmark of one larger model."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--work", type=Path, default=Path("runs/real-models"), help="kept between calls")
-    parser.add_argument("--test-tokens", type=int, default=test_tokens, help="of each kind of text")
-    parser.add_argument("--quick", action="store_true", help="a small model, to see that it runs")
-    arguments = parser.parse_args()
-    write_texts(arguments.work)
+    parser = work_parser(description)
+    parser.add_argument("--test-tokens", type=int, help=f"of each kind of text; default: {test_tokens}")
+    arguments = prepared(parser)
+    arguments.test_tokens = arguments.test_tokens or (512 if arguments.quick else test_tokens)
     return arguments
+
+
+def stem_of(model: str) -> str:
+    """What the names of a model's files in the work folder start with."""
+    return Path(model).name
+
+
+def title_of(model: str) -> str:
+    return MODELS.get(model, stem_of(model))
 
 
 def write_texts(work: Path) -> None:
@@ -83,13 +116,16 @@ def remembered(path: Path, measure: Callable[[], Any]) -> Any:
 
 def full_profile(work: Path, model: str) -> tuple[Path, dict[str, Any]]:
     """The profile with every format and pruning level, and what it cost."""
-    path = work / f"{model}.profile.json"
+    path = work / f"{stem_of(model)}.profile.json"
     job = partial(profile, model, text=work / "profile.txt", out=path)
-    return path, remembered(work / f"{model}.profile-cost.json", partial(cost_of, job))
+    return path, remembered(work / f"{stem_of(model)}.profile-cost.json", partial(cost_of, job))
 
 
 def cost_of(job: Callable[[], Any]) -> dict[str, Any]:
     """The processor seconds and the peak memory of ``job`` in a process of its own, and its result."""
+    if "--quick" in sys.argv:
+        # A new process would spend far longer on importing PyTorch than on the job.
+        return _timed(job)
     with ProcessPoolExecutor(1, get_context("spawn")) as worker:
         return worker.submit(_timed, job).result()
 
@@ -110,7 +146,7 @@ def _timed(job: Callable[[], Any]) -> dict[str, Any]:
 
 def sixteen_bit(work: Path, name: str) -> Path:
     """The model as a 16-bit GGUF file."""
-    if not (path := work / f"{Path(name).name}-F16.gguf").exists():
+    if not (path := work / f"{stem_of(name)}-F16.gguf").exists():
         model = load_language_model(name)
         convert_checkpoint(model, checkpoint_folder(model.source), path)
     return path

@@ -4,7 +4,6 @@ It serves SmolLM2 135M in Q8_0 on this machine's CPU, and needs llama.cpp on PAT
 The calibration sees only llama-batched-bench's static batches, and nothing of the server.
 """
 
-import argparse
 import os
 import shutil
 import subprocess
@@ -12,7 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import print_table
+from common import command_line, print_table
+from real_models import tiny_model
 
 import moosearch as ms
 from moosearch.deploy.llama_programs import thread_count
@@ -22,9 +22,9 @@ LENGTHS = {"prompt_tokens": {"min": 8, "max": 24}, "output_tokens": {"min": 4, "
 SHOWN = ("latency_p50_ms", "latency_p90_ms", "ttft_p50_ms", "tpot_ms")
 
 
-def calibrated(folder, repeats):
+def calibrated(folder, model, repeats):
     """The keys of the model on this machine, and a run to keep its verifications in."""
-    keys = {"model": MODEL, "hardware": "host-cpu", "batch": SLOTS, "precisions": "Q8_0", "pruning": "none"}
+    keys = {"model": model, "hardware": "host-cpu", "batch": SLOTS, "precisions": "Q8_0", "pruning": "none"}
     run = ms.optimize(**keys, budget="10evals", jobs=1, out=folder / "run")
     keys = {key: keys[key] for key in ("model", "hardware", "batch")}
     ms.export(run, ms.estimate(**keys, precision="F16"), out=folder / "f16", build=True)
@@ -41,23 +41,21 @@ def calibrated(folder, repeats):
     )
     print(
         ms.calibrate(
-            folder / "bench.jsonl", folder / "fit.json", model=MODEL, precision="Q8_0", hardware="host-cpu"
+            folder / "bench.jsonl", folder / "fit.json", model=model, precision="Q8_0", hardware="host-cpu"
         )
     )
     return run, keys | {"precision": "Q8_0", "calibration": folder / "fit.json"}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one load, and a dozen requests")
+    parser = command_line(__doc__, quick="a tiny model with random weights, one load, and a dozen requests")
     parser.add_argument("--requests", type=int, default=120, help="at each load")
     options = parser.parse_args()
     if not shutil.which("llama-server"):
-        print("Skipped: llama-server is not on PATH.")
-        sys.exit(0)
+        sys.exit("This benchmark needs llama-server on PATH.")
     with tempfile.TemporaryDirectory() as temporary:
         folder, rows = Path(temporary), []
-        run, keys = calibrated(folder, 1 if options.quick else 2)
+        run, keys = calibrated(folder, *((tiny_model(folder), 1) if options.quick else (MODEL, 2)))
         capacity = ms.estimate(**keys, traffic=LENGTHS | {"requests_per_second": 0.01}).throughput
         for load in [0.6] if options.quick else [0.3, 0.6, 0.8]:
             design = ms.estimate(**keys, traffic=LENGTHS | {"requests_per_second": load * capacity})

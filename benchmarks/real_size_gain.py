@@ -18,7 +18,7 @@ import moosearch as ms
 from moosearch.deploy import llama_programs
 from moosearch.models.readers.gguf_file import read_gguf
 
-MODEL, QUICK_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct", "smollm2-135m"
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 PRESETS = ("Q4_K_M", "IQ4_XS")
 WINDOW_TOKENS, PROFILE_TOKENS = 512, 1024
 
@@ -106,9 +106,9 @@ class Bench:
 
 def main() -> None:
     arguments = sized_command_line(__doc__, test_tokens=2048)
-    bench = Bench(arguments.work, QUICK_MODEL if arguments.quick else MODEL, arguments.test_tokens)
+    bench = Bench(arguments.work, arguments.tiny or MODEL, arguments.test_tokens)
     rows = []
-    for preset in PRESETS:
+    for preset in PRESETS[:1] if arguments.quick else PRESETS:
         theirs = bench.preset(preset)
         rows.append(
             [preset, f"{theirs['bytes']:,}", "", *("{:.4f} ± {:.4f}".format(*theirs[k]) for k in KINDS)]

@@ -2,6 +2,8 @@
 both with each model left out in turn.
 
 The KL is the prior's, since no source gives both. The figures belong in the prior's ``prior.yaml``.
+
+Needs the published measurements in ../shared.
 """
 
 import argparse

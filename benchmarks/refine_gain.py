@@ -1,13 +1,11 @@
 """What `refine` gains over the tables' optimum on held-out text, beside random search at the same cost."""
 
-import argparse
 import json
 import time
-from pathlib import Path
 
 import numpy as np
 from common import print_table
-from real_models import MODELS, remembered, write_texts
+from real_models import prepared, remembered, stem_of, title_of, work_parser
 
 import moosearch as ms
 from moosearch.deploy.refine.refine import prepare
@@ -23,10 +21,11 @@ NEEDS = {
 }
 
 
-def optimum(work, name):
+def optimum(work, name, tiny):
     """A run, and the tables' best design for the need."""
     model, keys, bits = NEEDS[name]
-    profile = work / f"{model}.refine-profile.json"
+    model = tiny or model
+    profile = work / f"{stem_of(model)}.refine-profile.json"
     if not profile.exists():
         ms.profile(model, text=work / "profile.txt", engine=["generic", "llama.cpp"], out=profile)
     if not (work / name / "run.json").exists():
@@ -60,7 +59,7 @@ def random_search(bench, measurements):
 
 
 def measured(work, name, arguments):
-    run, design = optimum(work, name)
+    run, design = optimum(work, name, arguments.tiny)
     started = time.process_time()
     refined = ms.refine(
         run, design, text=work / "test.txt", budget=f"{arguments.measurements}evals", tokens=arguments.tokens
@@ -73,13 +72,12 @@ def measured(work, name, arguments):
 
 
 def randomly(work, name, arguments):
-    bench = prepare(*optimum(work, name), work / "test.txt", arguments.tokens, Workers())[0]
+    bench = prepare(*optimum(work, name, arguments.tiny), work / "test.txt", arguments.tokens, Workers())[0]
     return random_search(bench, arguments.measurements)
 
 
 def main(arguments):
     work, rows = arguments.work, []
-    write_texts(work)
     for name in arguments.need or NEEDS:
         stem = f"{name}-{arguments.measurements}x{arguments.tokens}"
         found = remembered(work / f"{stem}.refined.json", lambda name=name: measured(work, name, arguments))
@@ -90,22 +88,20 @@ def main(arguments):
             chance = f"{gain:.1%}"
         kls = [f"{found[key]:.3f}" for key in ("tables", "kl_before", "kl_after")]
         gain = f"{found['gain']:.1%} +/- {found['gain_standard_error']:.1%}"
-        rows.append([MODELS[NEEDS[name][0]], name, *kls, gain, chance, f"{found['seconds']:.0f}"])
+        rows.append(
+            [title_of(arguments.tiny or NEEDS[name][0]), name, *kls, gain, chance, f"{found['seconds']:.0f}"]
+        )
     header = ["model", "need", "tables' KL", "held-out KL", "refined", "gain", "random search", "processor s"]
     print_table(header, rows)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--work", type=Path, default=Path("runs/real-models"), help="kept between calls")
+    parser = work_parser(__doc__)
     parser.add_argument("--need", choices=list(NEEDS), action="append")
     parser.add_argument("--measurements", type=int, default=200)
     parser.add_argument("--tokens", type=int, default=128, help="in each measurement")
     parser.add_argument("--no-random", action="store_true", help="leave out random search")
-    parser.add_argument(
-        "--quick", action="store_true", help="one need and 8 short measurements, after a profile"
-    )
-    arguments = parser.parse_args()
+    arguments = prepared(parser)
     if arguments.quick:
         arguments.need, arguments.measurements, arguments.tokens = ["gpt2-pruned"], 8, 32
     main(arguments)

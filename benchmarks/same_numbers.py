@@ -11,7 +11,7 @@ import random
 import sys
 import tempfile
 
-from common import ROOT
+from common import ROOT, command_line
 
 import moosearch as ms
 
@@ -58,21 +58,21 @@ def numbers(design):
     return design.values | sums | {"reasons": len(design.reasons)}
 
 
-def estimates():
+def estimates(is_quick):
     draw = random.Random(0)
     for count, options in ESTIMATES:
-        for _ in range(count):
+        for _ in range(1 if is_quick else count):
             keys = {key: draw.choice(values) for key, values in options.items()}
             yield keys, numbers(ms.estimate(**keys))
 
 
-def picks():
+def picks(is_quick):
     """Equally good designs may differ in all else, so only the minimised number is held."""
-    for keys in STUDIES:
+    for keys in STUDIES[2:4] if is_quick else STUDIES:
         with tempfile.TemporaryDirectory() as folder:
             run = ms.optimize(**keys, budget="3000evals", out=folder)
             for metric in ("size", "cost", "latency", "memory"):
-                for floor in (88, 95, 99):
+                for floor in (95,) if is_quick else (88, 95, 99):
                     design = run.pick(minimize=metric, where=f"accuracy >= {floor}")
                     yield keys | {"minimize": metric, "floor": floor}, {metric: design[metric]}
 
@@ -81,8 +81,11 @@ def differs(old, new):
     return not (math.isclose(old, new, rel_tol=1e-9, abs_tol=1e-12) or (math.isnan(old) and math.isnan(new)))
 
 
-def main(action, path):
-    cases = [[json.dumps(keys).replace(str(ROOT), ""), found] for keys, found in (*estimates(), *picks())]
+def main(action, path, is_quick):
+    cases = [
+        [json.dumps(keys).replace(str(ROOT), ""), found]
+        for keys, found in (*estimates(is_quick), *picks(is_quick))
+    ]
     with open(path, "w" if action == "record" else "r") as file:  # noqa: PTH123
         if action == "record":
             return json.dump(cases, file)
@@ -97,4 +100,8 @@ def main(action, path):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    parser = command_line(__doc__, quick="one estimate of each kind, and two searches")
+    parser.add_argument("action", choices=["record", "compare"])
+    parser.add_argument("file")
+    given = parser.parse_args()
+    sys.exit(main(given.action, given.file, given.quick))

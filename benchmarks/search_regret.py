@@ -1,18 +1,19 @@
-"""How far the stored front is from the exact optimum, on the HTP problem with memory against penalty."""
+"""How far the stored front is from the exact optimum, on the HTP problem with memory against penalty.
 
-import argparse
+Needs the table of 226 layers in ../shared.
+"""
+
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import print_table, reference_file
+from common import command_line, print_table, reference_file
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 import moosearch as ms
 
-NEEDS = 20
 # The default factors, written out again so that the oracle shares no code with the search.
 MEMORY = np.outer([1, 0.5, 0.25, 0.125], [1, 0.75, 0.5, 0.25]).ravel()
 PENALTY = np.add.outer([0, 0.3, 2, 7], [0, 0.8, 2.5, 6]).ravel()
@@ -60,11 +61,11 @@ def stored_front(table, folder, **keys):
     return pd.read_csv(folder / "run" / "front.csv")[["memory", "penalty"]].to_numpy()
 
 
-def main(folder, seeds, short, long, algorithms):
+def main(folder, seeds, short, long, algorithms, need_count=20, few=8):
     table = reference_file("models/htp_226_layers.csv")
     layers = pd.read_csv(table)
     memory, penalty = choices(layers)
-    needs = np.linspace(memory.min(axis=1).sum(), memory.max(axis=1).sum(), NEEDS + 2)[1:-1]
+    needs = np.linspace(memory.min(axis=1).sum(), memory.max(axis=1).sum(), need_count + 2)[1:-1]
     optima = [least_penalty(memory, penalty, need) for need in needs]
     rows = []
     for algorithm in algorithms:
@@ -77,19 +78,20 @@ def main(folder, seeds, short, long, algorithms):
         rows.append([algorithm, budget, f"{np.median(regrets):.3%}", f"{max(regrets):.3%}"])
     print_table(["algorithm", "budget", "median regret", "worst regret"], rows)
 
-    layers[:8].to_csv(folder / "eight.csv", index=False)
-    exact = exact_front(*choices(layers[:8]))
-    fronts = [stored_front(folder / "eight.csv", folder, budget=short, seed=seed) for seed in seeds]
+    layers[:few].to_csv(folder / "few.csv", index=False)
+    exact = exact_front(*choices(layers[:few]))
+    fronts = [stored_front(folder / "few.csv", folder, budget=short, seed=seed) for seed in seeds]
     equal = sum(
         front.shape == exact.shape and np.allclose(front, exact, rtol=0, atol=1e-9) for front in fronts
     )
     print(
-        f"\n8 layers: {equal} of {len(seeds)} seeds give the exact front of {len(exact)} points in {short}."
+        f"\n{few} layers: {equal} of {len(seeds)} seeds give the exact front "
+        f"of {len(exact)} points in {short}."
     )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = command_line(__doc__, quick="two needs, one seed and short searches")
     parser.add_argument(
         "algorithms", nargs="*", default=["nsga3", "nsga2", "nsga3-unseeded", "nsga2-unseeded"]
     )
@@ -97,4 +99,7 @@ if __name__ == "__main__":
     parser.add_argument("--budgets", nargs=2, default=["2s", "10s"], help="with seeds, and without")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), range(1, 1 + given.seeds), *given.budgets, given.algorithms)
+        if given.quick:
+            main(Path(scratch), [1], "2000evals", "2000evals", ["nsga3", "nsga3-unseeded"], 2, 2)
+        else:
+            main(Path(scratch), range(1, 1 + given.seeds), *given.budgets, given.algorithms)

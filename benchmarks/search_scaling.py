@@ -1,6 +1,8 @@
-"""Time and memory of whole runs. Name the parts to run; by default all but `long`, a ten-minute run."""
+"""Time and memory of whole runs. Name the parts to run; by default all but `long`, a ten-minute run.
 
-import argparse
+The part `layers` needs the table of 226 layers in ../shared.
+"""
+
 import contextlib
 import subprocess
 import sys
@@ -11,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
-from common import DEMO, ONE_CORE, ROOT, print_table, reference_file
+from common import DEMO, ONE_CORE, ROOT, command_line, print_table, reference_file
 
 import moosearch as ms
 from moosearch.runs.config import read_experiment
@@ -39,17 +41,19 @@ def watched(*arguments):
     return time.perf_counter() - started, np.array(megabytes)
 
 
-def runs(folder):
+def runs(folder, is_quick=False):
     rows = [["`moosearch --help`", "", f"{watched('--help')[0]:.2f}", ""]]
     ten_times = ["--set", f"batch={list(range(1, 41))}"]
-    for name, budget, arguments in [
+    cases = [
         ("the demo", 2, [DEMO]),
         ("the demo", 20, [DEMO]),
         ("the demo, 2 jobs", 20, [DEMO, "--jobs", 2]),
         ("the demo, ten times the deployments", 20, [DEMO, *ten_times]),
         ("ten models for 12 GB", 20, [ROOT / "experiments/best-for-12gb.yaml"]),
         ("DeepSeek-V3 on 4 or 8 devices", 20, ["--model", "deepseek-v3", "--set", "devices=[4,8]"]),
-    ]:
+    ]
+    small = [("a small model", 0.2, ["--model", "smollm2-135m", "--hardware", "a10"])]
+    for name, budget, arguments in small if is_quick else cases:
         seconds, megabytes = watched(
             "run", *arguments, "--budget", f"{budget}s", "--out", folder / str(len(rows))
         )
@@ -77,7 +81,7 @@ def grid(folder):
     print(f"A grid of 12 cells: {one:.1f} s on one job, {two:.1f} s on two: {one / two:.2f}x.")
 
 
-def layers(folder):
+def layers(folder, evaluations=300_000):
     table = pd.read_csv(reference_file("models/htp_226_layers.csv"))
     microseconds = []
     for copies in (1, 10):
@@ -87,7 +91,7 @@ def layers(folder):
         search = Search(
             read_experiment({"problem": "htp", "model": folder / "layers.csv"}, {}).build_problem()
         )
-        search.run(Budget(evaluations=300_000))
+        search.run(Budget(evaluations=evaluations))
         microseconds.append(1e6 * search.seconds / search.state.evaluations)
     few, many = microseconds
     print(f"An evaluation takes {few:.1f} us at 226 layers and {many:.1f} us at 2,260: {many / few:.1f}x.")
@@ -125,8 +129,12 @@ def long(folder):
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (runs, grid, layers, kills, long)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = command_line(__doc__, quick="one short run, and the part `layers` with short searches")
     parser.add_argument("parts", nargs="*", metavar="|".join(parts), default=list(parts)[:-1])
     with tempfile.TemporaryDirectory() as scratch:
-        for part in parser.parse_args().parts:
-            parts[part](Path(scratch))
+        if (given := parser.parse_args()).quick:
+            runs(Path(scratch), is_quick=True)
+            layers(Path(scratch), evaluations=200)
+        else:
+            for part in given.parts:
+                parts[part](Path(scratch))

@@ -1,4 +1,7 @@
-"""Our NSGA-II and NSGA-III without seeds, beside pymoo's, at equal evaluations and with the same archive."""
+"""Our NSGA-II and NSGA-III without seeds, beside pymoo's, at equal evaluations and with the same archive.
+
+The problem `htp` needs the table of 226 layers in ../shared.
+"""
 
 import argparse
 from pathlib import Path

@@ -1,9 +1,10 @@
 """How well the simulator predicts published measurements that its fit did not see, beside a plain roofline.
 
 With ``--plots`` it also draws docs/images/validation-*.png.
+
+Needs the published measurements in ../shared.
 """
 
-import argparse
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ from operator import attrgetter
 import numpy as np
 import published
 import published_load
+from common import ROOT, command_line
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from published import AIC_UNFITTED, CURRENT, OLD, ROOT, device_of, model_series
+from published import AIC_UNFITTED, CURRENT, OLD, device_of, model_series
 from stored_errors import Ratios, fitted_errors
 
 from moosearch.design.deployment import Deployment, Workload
@@ -224,9 +226,10 @@ def draw(results: Sequence[Result], name: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = command_line(__doc__, quick="a few rows of each dataset, and no pictures")
     parser.add_argument("--plots", action="store_true", help="also draw the pictures of the docs")
     arguments, rows = parser.parse_args(), published.everything()
+    rows = published.thinned(rows) if arguments.quick else rows
     fit = published.fit_built_in(rows)
     by_model, by_device = fit.held_out(rows, model_series), fit.held_out(rows, device_of)
     by_title = headlines(by_model, by_device)
@@ -246,7 +249,7 @@ def main() -> None:
     print_fits()
     print_every_dataset(rows)
     print_table("Rows left out", ["reason", "rows"], published_load.SKIPPED.items())
-    if arguments.plots:
+    if arguments.plots and not arguments.quick:
         draw([*results[:3]], "llama-cpp")
         draw([results[4], *results[-4:-1]], "batched")
 
