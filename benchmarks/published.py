@@ -115,6 +115,14 @@ def fit_built_in(measurements: Sequence[Measurement]) -> Fit:
     return Fit(measurements, Calibration.unfitted(), old_datasets=OLD + OWN_SPEED)
 
 
+def left_out(fit: Fit, rows: Sequence[Measurement], is_quick: bool) -> list[dict[Measurement, float]]:
+    """Predicted over measured without the row's model, and without its device. A quick run has two folds."""
+    if is_quick:
+        halves = {device: place % 2 for place, device in enumerate(dict.fromkeys(map(device_of, rows)))}
+        return [fit.held_out(rows, lambda entry: halves[device_of(entry)])] * 2
+    return [fit.held_out(rows, model_series), fit.held_out(rows, device_of)]
+
+
 def memory_ratios() -> np.ndarray:
     """Predicted over allocated memory. Transformers takes a prompt in one pass, and counts no runtime."""
     setups, engine, found = Setups(MEASUREMENTS), load_engine("vllm"), []

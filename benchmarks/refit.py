@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 
 import published
 from common import ROOT, command_line, print_table
-from published import device_of, fit_built_in, model_series
+from published import fit_built_in
 from stored_errors import stored_errors
 
 from moosearch.inputs.storage import write_json
@@ -32,7 +32,7 @@ def main() -> None:
     rows = [entry for entry in published.everything() if entry.is_fitted]
     rows = published.thinned(rows) if arguments.quick else rows
     fit = fit_built_in(rows)
-    errors = stored_errors(fit.held_out(rows, model_series), fit.held_out(rows, device_of))
+    errors = stored_errors(*published.left_out(fit, rows, arguments.quick))
     calibration = replace(fit.calibration, errors=errors, source=SOURCE)
     document = calibration.to_dict()
     if not arguments.quick:

@@ -231,7 +231,7 @@ def main() -> None:
     arguments, rows = parser.parse_args(), published.everything()
     rows = published.thinned(rows) if arguments.quick else rows
     fit = published.fit_built_in(rows)
-    by_model, by_device = fit.held_out(rows, model_series), fit.held_out(rows, device_of)
+    by_model, by_device = published.left_out(fit, rows, arguments.quick)
     by_title = headlines(by_model, by_device)
     results = [*by_title.values(), allreduce()]
     print_table(
