@@ -96,6 +96,7 @@ def powers() -> list[Measurement]:
     )
 
 
+@cache
 def everything() -> list[Measurement]:
     """Every published row of speed and power. Those that are neither current nor old are not fitted."""
     rows = speeds() + powers() + published_load.measurements(MEASUREMENTS, table)

@@ -41,10 +41,16 @@ REAL = {
 NEED_SHARED = ["open_loop", "prior", "recovery", "refit", "search_regret", "search_scaling", "validation"]
 
 
+def forget_their_modules():
+    for path in FOLDER.glob("*.py"):
+        sys.modules.pop(path.stem, None)
+
+
 @pytest.fixture(scope="module")
 def work(tmp_path_factory):
     """One folder for all, since those on a real model share its profile and its GGUF file."""
-    return tmp_path_factory.mktemp("benchmarks")
+    yield tmp_path_factory.mktemp("benchmarks")
+    forget_their_modules()
 
 
 @pytest.fixture
@@ -60,9 +66,7 @@ def run_quickly(work, monkeypatch, capsys):
                 raise
         return capsys.readouterr().out
 
-    yield run
-    for path in FOLDER.glob("*.py"):
-        sys.modules.pop(path.stem, None)
+    return run
 
 
 def test_every_script_is_run_here():
@@ -86,5 +90,7 @@ def test_recorded_numbers_come_out_the_same_again(run_quickly):
 def test_one_that_needs_the_reference_data_says_so_and_fails_without_them(name, run_quickly, tmp_path):
     assert "../shared" in ast.get_docstring(ast.parse(SCRIPTS[name].read_text()))
     alone = shutil.copytree(FOLDER, tmp_path / "clone" / "benchmarks")
+    forget_their_modules()
     with pytest.raises(SystemExit, match=r"needs \.\./shared/.*docs/validation/benchmarks\.md"):
         run_quickly(alone / f"{name}.py")
+    forget_their_modules()
