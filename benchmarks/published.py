@@ -1,8 +1,8 @@
 """The published measurements in ../shared, as the refit and the validation read them."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -47,6 +47,9 @@ OLD = ("scoreboard_apple_2023", "xiongjie", "argonne", "qwen", "modelopt", "nim"
 #: vLLM with its defaults of 2025, at an unstated version and with prompts of unstated length. It is allowed
 #: its own speed too, but its rows count towards the errors that are stored.
 OWN_SPEED = ("mlenergy_v3",)
+
+#: Models, and devices, are left out in this many groups.
+FOLDS = 6
 
 AIC_UNFITTED = "aic_silicon (vLLM 0.12)"
 
@@ -121,7 +124,17 @@ def left_out(fit: Fit, rows: Sequence[Measurement], is_quick: bool) -> list[dict
     if is_quick:
         halves = {device: place % 2 for place, device in enumerate(dict.fromkeys(map(device_of, rows)))}
         return [fit.held_out(rows, lambda entry: halves[device_of(entry)])] * 2
-    return [fit.held_out(rows, model_series), fit.held_out(rows, device_of)]
+    return [fit.held_out(rows, _in_folds(rows, unit_of)) for unit_of in (model_series, device_of)]
+
+
+def _in_folds(rows: Sequence[Measurement], unit_of: Callable[[Measurement], Hashable]) -> Callable:
+    """Each row's fold. A model or a device lies in one fold, and a family's folds are of about one size."""
+    sizes, fold = Counter((entry.subject.engine.family, unit_of(entry)) for entry in rows), {}
+    filled = defaultdict(lambda: [0] * FOLDS)
+    for (family, unit), size in sizes.most_common():
+        fold[family, unit] = at = int(np.argmin(filled[family]))
+        filled[family][at] += size
+    return lambda entry: fold[entry.subject.engine.family, unit_of(entry)]
 
 
 def memory_ratios() -> np.ndarray:

@@ -29,10 +29,11 @@ def main() -> None:
         if not arguments.quick:
             write_json(ROOT / "moosearch/hardware/cluster/data/links.json", by_kind)
     # The links are read once, when the first deployment is made, so that must come after they are written.
-    rows = [entry for entry in published.everything() if entry.is_fitted]
+    rows = published.everything()
     rows = published.thinned(rows) if arguments.quick else rows
     fit = fit_built_in(rows)
-    errors = stored_errors(*published.left_out(fit, rows, arguments.quick))
+    found = published.left_out(fit, rows, arguments.quick)
+    errors = stored_errors(*({entry: its[entry] for entry in its if entry.is_fitted} for its in found))
     calibration = replace(fit.calibration, errors=errors, source=SOURCE)
     document = calibration.to_dict()
     if not arguments.quick:

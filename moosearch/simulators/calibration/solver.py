@@ -19,8 +19,8 @@ from moosearch.simulators.serving.parameters import FORMAT_PREFIX, Scope, parame
 _SCATTER, _OUTLIER = 0.05, 0.15
 #: Rows of one model on one device share their errors, so any number of them count as about this many.
 _MOST_INDEPENDENT_ROWS = 8
-_STEP, _MOST_ROUNDS, _LEAST_GAIN = 1e-4, 40, 3e-4
-_STEP_LENGTHS = (1.5, 0.7, 0.2)
+_STEP, _MOST_ROUNDS, _LEAST_GAIN = 1e-4, 25, 1e-3
+_FIRST_DAMPING, _MOST_TRIES = 5.0, 4
 
 
 class Group(NamedTuple):
@@ -74,30 +74,25 @@ class Solver:
         return np.asarray(np.exp(self._misses(self._solve(self._weight * ~left_out) * is_current)))
 
     def _solve(self, weight: Floats) -> Floats:
-        """Gauss and Newton's method, with each row weighted by how far it is trusted so far."""
-        unknowns = np.zeros(len(self._group))
+        """Levenberg and Marquardt's method, with each row weighted by how far it is trusted so far."""
+        unknowns, damping = np.zeros(len(self._group)), _FIRST_DAMPING
         misses = self._misses(unknowns)
         for _ in range(_MOST_ROUNDS if len(unknowns) else 0):
-            root = np.sqrt(weight * _trust(misses))
+            loss, root = _loss(unknowns, misses, weight), np.sqrt(weight * _trust(misses))
             scaled = self._jacobian(unknowns) * root[:, None]
-            curvature = scaled.T @ scaled + np.eye(len(unknowns))
-            step = -np.linalg.solve(curvature, scaled.T @ (root * misses) + unknowns)
-            unknowns, misses, has_gained = self._advance(unknowns, misses, step, weight)
-            if not has_gained:
+            curvature, slope = scaled.T @ scaled, scaled.T @ (root * misses) + unknowns
+            for _ in range(_MOST_TRIES):
+                step = -np.linalg.solve(curvature + (1 + damping) * np.eye(len(unknowns)), slope)
+                # Weighted steps fall short where many rows are mistrusted, so a longer one is tried too.
+                trials = [(moved, self._misses(moved)) for moved in (unknowns + step, unknowns + 2 * step)]
+                best = min(trials, key=lambda trial: _loss(*trial, weight))
+                if _loss(*best, weight) < loss:
+                    (unknowns, misses), damping = best, damping / 3
+                    break
+                damping = 8 * max(damping, 0.5)
+            if _loss(unknowns, misses, weight) > (1 - _LEAST_GAIN) * loss:
                 break
         return unknowns
-
-    def _advance(
-        self, unknowns: Floats, misses: Floats, step: Floats, weight: Floats
-    ) -> tuple[Floats, Floats, bool]:
-        """The first length of ``step`` that lowers the loss by enough, if any does."""
-        loss = _loss(unknowns, misses, weight)
-        for length in _STEP_LENGTHS:
-            moved = unknowns + length * step
-            moved_misses = self._misses(moved)
-            if _loss(moved, moved_misses, weight) < (1 - _LEAST_GAIN) * loss:
-                return moved, moved_misses, True
-        return unknowns, misses, False
 
     def _by_group(self, unknowns: Floats) -> Floats:
         shifts = np.zeros(self._spread.shape)

@@ -276,6 +276,8 @@ def test_confidence(engine, device, keys, fmt, part, level):
     )
     assert found.parts[part] == found.grade == level
     least, most = {"measured": (0.02, 0.15), "inferred": (0.05, 0.3), "uncalibrated": (0.3, 0.6)}[level]
+    # A CPU is predicted far worse than any GPU, and its error must say so.
+    least, most = (0.5, 2.0) if device == "host" else (least, most)
     assert least < found.errors["tpot_ms"] < most
     assert part in found.describe()
 
