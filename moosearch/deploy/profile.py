@@ -63,7 +63,7 @@ def profile(
             raise InputError(
                 "An ONNX model is profiled on sample inputs: give --inputs, and no text or engine."
             )
-        from moosearch.accuracy.profiling.graph_profile import profile_graph
+        from moosearch.accuracy.graph_profiling.profile import profile_graph
 
         return profile_graph(str(model), inputs, path, progress=progress)
     if not texts or inputs:

@@ -15,12 +15,12 @@ from moosearch.errors import InputError, StorageError
 from moosearch.inputs.names import lookup
 from moosearch.inputs.storage import plain
 from moosearch.inputs.text import PathLike
-from moosearch.runs.advice import Advice
 from moosearch.runs.config import Experiment
 from moosearch.runs.describing import describe_design, design_table, intervals
 from moosearch.runs.design import Design
-from moosearch.runs.discovered import discovered_models
-from moosearch.runs.pick import PICK_DETAILS, pick_design, read_need, stated_need
+from moosearch.runs.picking.advice import Advice
+from moosearch.runs.picking.discovered import discovered_models
+from moosearch.runs.picking.pick import PICK_DETAILS, pick_design, read_need, stated_need
 from moosearch.runs.shown import Shown
 from moosearch.runs.stored.folder import RunFolder
 from moosearch.runs.stored.frozen import FrozenFront

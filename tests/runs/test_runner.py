@@ -15,7 +15,7 @@ import yaml
 
 import moosearch as ms
 from moosearch.errors import StorageError
-from moosearch.runs.discovered import discovered_models
+from moosearch.runs.picking.discovered import discovered_models
 from moosearch.runs.stored.folder import locked
 from moosearch.search.metrics import SEVEN
 

@@ -1,1 +1,1 @@
-"""Measuring a model's sensitivity with PyTorch or ONNX Runtime."""
+"""Measuring a language model's sensitivity with PyTorch."""

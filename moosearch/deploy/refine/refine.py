@@ -35,7 +35,7 @@ from moosearch.models.readers.checkpoint import weights_checksum
 from moosearch.runs.config import RunKeys
 from moosearch.runs.describing import describe_design, design_table
 from moosearch.runs.design import Design
-from moosearch.runs.pick import stated_need
+from moosearch.runs.picking.pick import stated_need
 from moosearch.runs.run import Run
 from moosearch.runs.specification import Specification
 from moosearch.search.exact.additive import Additive

@@ -6,7 +6,7 @@ in several. Each unknown is one group's shift of one parameter, in standard devi
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,7 +82,7 @@ class Solver:
             scaled = self._jacobian(unknowns) * root[:, None]
             curvature, slope = scaled.T @ scaled, scaled.T @ (root * misses) + unknowns
             for _ in range(_MOST_TRIES):
-                step = -np.linalg.solve(curvature + (1 + damping) * np.eye(len(unknowns)), slope)
+                step: Any = -np.linalg.solve(curvature + (1 + damping) * np.eye(len(unknowns)), slope)
                 # Weighted steps fall short where many rows are mistrusted, so a longer one is tried too.
                 trials = [(moved, self._misses(moved)) for moved in (unknowns + step, unknowns + 2 * step)]
                 best = min(trials, key=lambda trial: _loss(*trial, weight))

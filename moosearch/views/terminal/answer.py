@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from moosearch.design.published import PUBLISHED
-from moosearch.runs.advice import Advice
 from moosearch.runs.design import Design
-from moosearch.runs.pick import THIN_MARGIN
+from moosearch.runs.picking.advice import Advice
+from moosearch.runs.picking.pick import THIN_MARGIN
 from moosearch.views.terminal.console import cell_text, print_frame, print_lines, print_table
 from moosearch.views.terminal.tables import print_design
 

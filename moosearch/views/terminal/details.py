@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from moosearch.runs.design import Design
-from moosearch.runs.discovered import LEAST_ACCURACY
+from moosearch.runs.picking.discovered import LEAST_ACCURACY
 from moosearch.runs.run import Run
 from moosearch.views.terminal.console import cell_text
 

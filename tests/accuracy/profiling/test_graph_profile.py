@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import moosearch as ms
-from moosearch.accuracy.profiling.graph_profile import profile_graph
+from moosearch.accuracy.graph_profiling.profile import profile_graph
 from moosearch.errors import InputError
 from tests.onnx_networks import save_network, small_network
 

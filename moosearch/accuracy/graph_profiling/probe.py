@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.accuracy.profiling.graph_samples import Feed
+from moosearch.accuracy.graph_profiling.samples import Feed
 from moosearch.accuracy.quantisers.affine import quantise, round_trip
 from moosearch.arrays import Floats
 from moosearch.errors import InputError

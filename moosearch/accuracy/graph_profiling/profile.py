@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from moosearch.accuracy.graph_profiling.probe import Probe
+from moosearch.accuracy.graph_profiling.samples import Feed, Samples, read_samples
 from moosearch.accuracy.graph_sensitivity import PROFILE_KIND, PROFILE_VERSION, WEIGHT_BITS, profile_header
-from moosearch.accuracy.profiling.graph_probe import Probe
-from moosearch.accuracy.profiling.graph_samples import Feed, Samples, read_samples
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.inputs.storage import read_stamped, write_json

@@ -1,0 +1,1 @@
+"""Measuring an ONNX graph's sensitivity with ONNX Runtime."""
