@@ -172,7 +172,7 @@ class TrafficProblem(ServingProblem):
         is_open, loads = self._within(need.conditions)
         group, found = self.additive.tables_of * len(self._hardware) + self._hardware, list[Genes]()
         while is_open.any() and len(found) < (most or np.inf):
-            if (best := self._best(need, Within(is_open, loads))) is None:
+            if (best := self._best(need, Within(is_open, loads), is_brief=bool(most and found))) is None:
                 break
             found.append(best)
             is_open = is_open & (group != group[self.additive.grid.numbers(best[None])[0]])
@@ -292,11 +292,13 @@ class TrafficProblem(ServingProblem):
             )
         return self._answers[need, is_plain]
 
-    def _best(self, need: Need, within: Within, *, is_plain: bool = False) -> Genes | None:
+    def _best(
+        self, need: Need, within: Within, *, is_plain: bool = False, is_brief: bool = False
+    ) -> Genes | None:
         """For a chance, the limits are tightened by the errors of each winner until one has it."""
         asked = replace(need, chance=None)
         for _ in range(_ROUNDS_FOR_A_CHANCE):
-            if (best := self._search.best(asked, within, is_plain=is_plain)) is None:
+            if (best := self._search.best(asked, within, is_plain=is_plain, is_brief=is_brief)) is None:
                 return None
             if need.chance is None:
                 break

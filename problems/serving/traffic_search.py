@@ -26,6 +26,8 @@ _DOUBT = 0.75
 _COMFORTABLE = 0.8
 #: Effort is limited by counts, so that the same need always gets the same answer.
 _MOST_SIMULATIONS, _MOST_TO_IMPROVE, _TRIES_FOR_A_FLEET, _MOST_MOVES = 60, 6, 3, 8
+#: For a runner-up, which is not worth a long wait.
+_FEW_SIMULATIONS = 4
 #: The numbers that follow from the replicas alone, and so can be bounded by capacity.
 BILLED = ("cost", "usd_per_month", "usd_per_million_tokens", "replicas")
 #: Among the scales: 1 for a fleet that has had all its tries.
@@ -192,7 +194,13 @@ class Search:
                 yield plans, caps
 
     def best(
-        self, need: Need, within: Within, *, is_plain: bool = False, to_beat: float = np.inf
+        self,
+        need: Need,
+        within: Within,
+        *,
+        is_plain: bool = False,
+        to_beat: float = np.inf,
+        is_brief: bool = False,
     ) -> Found | None:
         """The best design that meets ``need`` in a simulation, with a rank below ``to_beat``."""
         asked = {plans.deployment: (plans, caps) for plans, caps in self.plans(need.limits, within)}
@@ -200,7 +208,7 @@ class Search:
         queue = [(self._least_rank(need, at), -2.0, 0.0, at) for at in asked]
         heapq.heapify(queue)
         corrections: dict[int, dict[float, list[Values]]] = {at: {} for at in asked}
-        best, simulations = None, 0
+        best, simulations = None, (_MOST_SIMULATIONS - _FEW_SIMULATIONS) * is_brief
         while queue and queue[0][0] < to_beat and simulations < _MOST_SIMULATIONS:
             rank, strain, _, at = heapq.heappop(queue)
             key = (self._on_plans(need.limits), at, within.loads)

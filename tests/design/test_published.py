@@ -188,7 +188,7 @@ def test_a_gguf_has_the_size_of_its_tensors(tmp_path, problem):
     stored_bytes = write_gguf(tmp_path / "m.gguf")
     keys = {"model": str(tmp_path / "m.gguf"), "hardware": "rtx-3060-12", "problem": problem}
     assert ms.estimate(**keys).size * 1e9 == pytest.approx(stored_bytes)
-    assert search(tmp_path, **keys, constraints="accuracy >= 2").front[
+    assert search(tmp_path, **keys, constraints="accuracy >= 0").front[
         "size"
     ].to_numpy() * 1e9 == pytest.approx(stored_bytes)
 

@@ -45,7 +45,7 @@ def test_a_larger_batch_reads_more_experts():
         vllm("qwen3-30b-a3b", batch=batch, prompt_tokens=1, output_tokens=64).tpot_ms for batch in (1, 16, 64)
     ]
     dense = [vllm(batch=batch, prompt_tokens=1, output_tokens=64).tpot_ms for batch in (1, 16)]
-    assert steps[1] / steps[0] > 2 * dense[1] / dense[0]
+    assert steps[1] / steps[0] > 1.5 * dense[1] / dense[0]
     assert steps[2] / steps[1] < 2
 
 

@@ -35,7 +35,7 @@ def checkpoint(folder, *blocks):
 
 
 def test_a_tensor_split_goes_by_the_blocks_that_attend(tmp_path):
-    model = checkpoint(tmp_path, MIXER | MLP, ATTENTION | MLP)
+    model = checkpoint(tmp_path, MLP, ATTENTION | MLP)
     two, four, eight = (ms.estimate(model=model, engine="vllm", hardware="l4", devices=n) for n in (2, 4, 8))
     assert two.feasible
     assert two.memory_parts["weights"] == pytest.approx(two.size)
@@ -45,16 +45,19 @@ def test_a_tensor_split_goes_by_the_blocks_that_attend(tmp_path):
 
 
 def test_a_block_without_attention_can_be_placed(tmp_path):
-    model = checkpoint(tmp_path, MIXER | MLP, ATTENTION | ODD_MLP)
+    model = checkpoint(tmp_path, MLP, ATTENTION | ODD_MLP)
     placed = ms.estimate(problem="placement", model=model, host=HOST, strategy="gpu-preferred")
     assert placed.feasible
     assert placed.size == ms.estimate(model=model, hardware="rtx-4090").size
     assert placed.layers.latency_share.sum() == pytest.approx(1)
 
 
-@pytest.mark.parametrize(
-    ("block", "cause"), [(MIXER | MLP, "block 1 has no attention"), (ATTENTION | ODD_MLP, "blk.1.ffn_")]
-)
-def test_a_graph_never_leaves_weights_out(tmp_path, block, cause):
-    with pytest.raises(ms.InputError, match=cause):
-        ms.estimate(problem="htp", model=checkpoint(tmp_path, ATTENTION | MLP, block))
+def test_a_mixer_whose_state_cannot_be_told_is_refused(tmp_path):
+    with pytest.raises(ms.InputError, match="the state of block 1 cannot be told"):
+        ms.inspect(checkpoint(tmp_path, ATTENTION | MLP, MIXER | MLP))
+
+
+@pytest.mark.parametrize("block", [MLP, ATTENTION | ODD_MLP])
+def test_a_graph_never_leaves_weights_out(tmp_path, block):
+    model = checkpoint(tmp_path, ATTENTION | MLP, block)
+    assert ms.estimate(problem="htp", model=model).parameters == ms.inspect(model)["parameters"]

@@ -223,11 +223,12 @@ def test_islands_on_dask_survive_a_killed_worker(tmp_path, study, unbroken):
         timers = [threading.Timer(0.05, victim.kill)]
 
         def kill_one(status):
-            if timers and 50_000 < status.evaluations < 200_000:
+            if timers and status.evaluations > 20_000:
                 timers.pop().start()
 
         keys = {"budget": LONG, "backend": "dask", "scheduler": cluster.scheduler_address}
         run = ms.optimize(**study | keys, out=tmp_path, watch=kill_one)
         assert cluster.scheduler.n_tasks > 0
-        assert not victim.is_running()
+        assert not timers
+        assert not psutil.wait_procs([victim], timeout=60)[1]
     pd.testing.assert_frame_equal(run.front, unbroken.front)
