@@ -59,11 +59,11 @@ def means_release(model: LanguageModel, engine: Engine, fmt: Format) -> bool:
     )
 
 
-def loaded_elsewhere_refusal(model: LanguageModel, engine: Engine, rivals: Iterable[Engine]) -> str | None:
-    """Why a search leaves ``engine`` out: it would need another checkpoint, while a rival serves this one."""
+def loaded_elsewhere_refusal(model: LanguageModel, engine: Engine, others: Iterable[Engine]) -> str | None:
+    """Why a search leaves ``engine`` out: it would need another checkpoint, while another serves this one."""
     is_copy = model.published is not None and not model.published.is_original
-    has_rival = is_copy and any(_loads(model, rival) for rival in rivals)
-    return published_refusal(model, engine) if has_rival else None
+    has_other = is_copy and any(_loads(model, other) for other in others)
+    return published_refusal(model, engine) if has_other else None
 
 
 def published_formats(model: LanguageModel, engine: Engine) -> list[Format]:

@@ -11,7 +11,7 @@ from moosearch.search.scale import Scale
 
 CAPACITY = 6000
 _NEARLY_FULL = 0.95 * CAPACITY
-_SHORTLIST, _GRIDDED_OF_A_BROOD = 700, 8000
+_SHORTLIST, _GRIDDED_OF_A_GENERATION = 700, 8000
 _GRID_BISECTIONS = 6
 
 
@@ -28,7 +28,7 @@ def is_nearly_full(archive: Batch) -> bool:
 
 
 class Screen:
-    """Picks from a large brood what may improve an archive, without the cost of testing for dominance.
+    """Picks from a large generation what may improve an archive, without the cost of testing for dominance.
 
     That is: the best of each objective in each niche, what the archive does not beat in the trade-off of some
     pair of objectives, and the best design in each cell of an even grid.
@@ -56,12 +56,12 @@ class Screen:
                 columns[second, rows] < falling[np.searchsorted(rising, columns[first, rows], "right")]
             ]
             kept.append(rows[nondominated(columns[:, rows][[first, second]].T)])
-        # The brood is in random order, so a part of it fills the grid nearly as well.
-        scores = columns.T[:: -(-len(feasible) // _GRIDDED_OF_A_BROOD)]
+        # The generation is in random order, so a part of it fills the grid nearly as well.
+        scores = columns.T[:: -(-len(feasible) // _GRIDDED_OF_A_GENERATION)]
         positions = Scale.of(scores)(scores)
         by_merit = np.argsort(positions.sum(axis=1), kind="stable")
         gridded = by_merit[_first_in_each_cell(positions[by_merit], _SHORTLIST)]
-        kept.append(gridded * -(-len(feasible) // _GRIDDED_OF_A_BROOD))
+        kept.append(gridded * -(-len(feasible) // _GRIDDED_OF_A_GENERATION))
         return found[feasible[np.unique(np.concatenate(kept))]]
 
 

@@ -44,8 +44,8 @@ def latex_table(results: pd.DataFrame, ranks: pd.DataFrame, indicator: str, seed
         for label in labels:
             cells = []
             for target in targets:
-                rivals = pd.Series([medians[other, target] for other in labels])
-                best = rivals.max() if INDICATORS[indicator] else rivals.min()
+                others = pd.Series([medians[other, target] for other in labels])
+                best = others.max() if INDICATORS[indicator] else others.min()
                 cells.append(_cell(values[label, target], is_best=medians[label, target] == best))
             rank = "--" if np.isnan(ordered[label]) else f"{ordered[label]:.2f}"
             lines.append(_row([escaped(label), *cells, rank]))

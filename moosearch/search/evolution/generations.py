@@ -38,7 +38,7 @@ def reference_directions(objectives: int, pop_size: int) -> Floats:
 
 
 def sizes_for(problem: Any, pop_size: int | None, n_offsprings: int | None) -> tuple[int, int]:
-    """The population and the brood. Those not given are small where evaluations are dear."""
+    """The population and the offspring. Those not given are small where evaluations are dear."""
     is_expensive = getattr(problem, "expensive", True)
     pop_size = pop_size or (_POP_SIZE_IF_EXPENSIVE if is_expensive else _POP_SIZE)
     return pop_size, n_offsprings or pop_size * (1 if is_expensive else _OFFSPRING_PER_MEMBER)

@@ -1,7 +1,7 @@
 """NSGA on islands, whose designs migrate through one archive.
 
-The number of islands, their broods and the length of each epoch follow from the evaluations so far alone, and
-each island draws its own random numbers. So the result does not depend on how many workers run them.
+The number of islands, their generations and the length of each epoch follow from the evaluations so far
+alone, and each island draws its own random numbers. So the result does not depend on the number of workers.
 """
 
 from dataclasses import dataclass, replace
@@ -30,8 +30,8 @@ _DESIGNS_PER_SWEEP = 40_000
 _LONGEST_EPOCH = {False: 6, True: 2}
 _SCREENED_GENERATIONS, _SCREENED_OFFSPRING_FACTOR = 2, 40
 # From a random start, many small generations get further than a few large ones. So a generation is this share
-# of the evaluations so far, until the broods are full.
-_YOUNG_GENERATION_SHARE, _SMALLEST_BROOD = 1 / 50, 32
+# of the evaluations so far, until the generations are full.
+_YOUNG_GENERATION_SHARE, _SMALLEST_GENERATION = 1 / 50, 32
 _NEWTON_STEPS = 3
 _MIGRANTS = 2 * CAPACITY
 _ISLANDS_PER_SHARE_OF_THE_ARCHIVE = 4
@@ -63,19 +63,19 @@ class _Pace:
             # One island, so that one memory sees every design. The evaluator uses the workers.
             return _Pace(1, generations, algorithm)
         islands = ISLANDS[max(start for start in ISLANDS if start <= state.evaluations)]
-        brood = max(int(state.evaluations * _YOUNG_GENERATION_SHARE), _SMALLEST_BROOD)
-        if not seeded and brood < islands * algorithm.n_offsprings:
-            islands = 1 if brood < algorithm.n_offsprings else islands
-            brood = min(brood // islands, algorithm.n_offsprings)
-            young = replace(algorithm, pop_size=min(brood, algorithm.pop_size), n_offsprings=brood)
+        count = max(int(state.evaluations * _YOUNG_GENERATION_SHARE), _SMALLEST_GENERATION)
+        if not seeded and count < islands * algorithm.n_offsprings:
+            islands = 1 if count < algorithm.n_offsprings else islands
+            count = min(count // islands, algorithm.n_offsprings)
+            young = replace(algorithm, pop_size=min(count, algorithm.pop_size), n_offsprings=count)
             return _Pace(islands, generations, young, has_territory=has_few_objectives)
         if not has_few_objectives and is_nearly_full(state.archive):
             # Nearly every child is now non-dominated and would be thinned out of the archive again, so it is
             # cheaper to breed many at once and to thin them first.
-            brood = min(
+            count = min(
                 _SCREENED_OFFSPRING_FACTOR * algorithm.n_offsprings, _LARGEST_OFFSPRING_CELLS // problem.n_var
             )
-            return _Pace(islands, _SCREENED_GENERATIONS, replace(algorithm, n_offsprings=brood), True)
+            return _Pace(islands, _SCREENED_GENERATIONS, replace(algorithm, n_offsprings=count), True)
         return _Pace(islands, generations, algorithm, has_territory=has_few_objectives)
 
 
@@ -171,7 +171,7 @@ class Islands(Strategy):
 
     def _evolve(self, state: State, context: Context, allowance: Allowance) -> tuple[State, Batch]:
         pace = _Pace.of(state, self.algorithm, context.evaluator, seeded=self.seeded)
-        brood, left = pace.algorithm.n_offsprings, allowance.left
+        count, left = pace.algorithm.n_offsprings, allowance.left
         shares = -(-pace.islands // _ISLANDS_PER_SHARE_OF_THE_ARCHIVE)
         archives = (
             _territories(state.archive, pace.islands)
@@ -187,8 +187,8 @@ class Islands(Strategy):
                 if len(state.populations) == pace.islands
                 else self._settlers(archive if len(archive) else state.archive, random)
             )
-            first = brood if len(population) else pace.algorithm.pop_size
-            share = min(unassigned, first + (pace.generations - 1) * brood)
+            first = count if len(population) else pace.algorithm.pop_size
+            share = min(unassigned, first + (pace.generations - 1) * count)
             unassigned -= share
             epochs.append(_Epoch(population, archive, screen, pace, random, Budget(left.seconds, share)))
 

@@ -20,13 +20,13 @@ FEWEST_CONTINUOUS_OPTIONS = 2**16
 # For choices, and for real numbers.
 _ARCHIVE_SHARE = (0.7, 0.1)
 _MUTATED_SHARE_OF_CROSSED = (0.4, 0.15)
-# In a full brood, and in the smallest.
+# In a full generation, and in the smallest.
 _END_SHARE = (0.1, 0.4)
 _SPREAD_SHARE = (0.05, 0.5)
-_YOUNG_BROOD = 600
+_YOUNG_GENERATION = 600
 _CROSSOVER_SHARE = 0.85
 _FARTHEST_MATE_SHARE = 0.1
-_FARTHEST_MATE_IN_A_SMALL_BROOD = 12
+_FARTHEST_MATE_IN_A_SMALL_GENERATION = 12
 _SWAP_SHARE = 0.25
 _MEAN_MUTATIONS = 1.2
 _STEP_SHARE = 0.2
@@ -39,7 +39,7 @@ _WIDEST_GAP_IN_A_FAMILY = 16
 _DISTRIBUTION_INDEX = 15
 _DIFFERENCE_SHARE = 0.2
 _DECADES_OF_A_REAL_STEP = 4
-# A large brood is crossed in slices that stay in the processor's cache.
+# A large generation is crossed in slices that stay in the processor's cache.
 _CELLS_PER_SLICE = 80_000
 
 
@@ -103,8 +103,8 @@ def breed(
     archive_share, mutated_share = (
         np.interp(real_share, (0, 1), each) for each in (_ARCHIVE_SHARE, _MUTATED_SHARE_OF_CROSSED)
     )
-    # Small broods are those of a young search, which is far from the front and gains by long moves.
-    youth = max(0.0, 1 - count / _YOUNG_BROOD) * (1 - real_share)
+    # Small generations are those of a young search, which is far from the front and gains by long moves.
+    youth = max(0.0, 1 - count / _YOUNG_GENERATION) * (1 - real_share)
     end_share, spread_share = (np.interp(youth, (0, 1), each) for each in (_END_SHARE, _SPREAD_SHARE))
     from_archive = int(count * archive_share * (1 - youth / 2)) if len(archive) > 1 else 0
     rows = random.integers(len(population), size=count - from_archive)
@@ -140,7 +140,7 @@ def neighbours(scores: Floats, random: np.random.Generator) -> Indices:
     Distances are even in the logarithm: near mates refine a trade-off, and far ones bring in new genes.
     """
     count, order = len(scores), np.argsort(scores, kind="stable")
-    farthest = max(count * _FARTHEST_MATE_SHARE, min(count / 2, _FARTHEST_MATE_IN_A_SMALL_BROOD))
+    farthest = max(count * _FARTHEST_MATE_SHARE, min(count / 2, _FARTHEST_MATE_IN_A_SMALL_GENERATION))
     distance = np.rint(farthest ** random.random(count)).astype(np.intp)
     places = np.abs(np.arange(count) + np.where(random.random(count) < 0.5, distance, -distance))
     mates = np.empty(count, dtype=np.intp)

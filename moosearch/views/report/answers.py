@@ -1,4 +1,4 @@
-"""The top of the report: each saved pick with its rivals, or without one the knee."""
+"""The top of the report: each saved pick with its alternatives, or without one the knee."""
 
 import html
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from moosearch.views.report.wording import Number, folder_word, leading_names, s
 from moosearch.views.terminal.console import cell_text
 from moosearch.views.terminal.details import confidence_text, discovered_title, makeup_text
 
-# Each pick's rivals take a search of their own.
+# Each pick's alternatives take a search of their own.
 _MOST_PICKS_WITH_RIVALS = 3
 
 
@@ -22,7 +22,7 @@ class Answer:
     title: str
     remarks: list[str]
     #: Other designs for the same need, each with what it is.
-    rivals: list[tuple[str, Design]] = field(default_factory=list)
+    alternatives: list[tuple[str, Design]] = field(default_factory=list)
 
     @property
     def sought(self) -> str:
@@ -37,7 +37,7 @@ def answers_of(run: Run) -> list[Answer]:
     """The latest pick comes first."""
     answers = []
     for place, name in enumerate(reversed(run.attachments("picks"))):
-        pick, rivals = run.design(name), list[tuple[str, Design]]()
+        pick, alternatives = run.design(name), list[tuple[str, Design]]()
         remarks = [pick["gap_note"], *pick.warnings]
         if pick.advice and place < _MOST_PICKS_WITH_RIVALS:
             if pick.plain and pick.plain.name == pick.name:
@@ -45,9 +45,9 @@ def answers_of(run: Run) -> list[Answer]:
                     0, f"It needs no mix of its own: it is {pick.plain['baseline']}, off the shelf."
                 )
             elif pick.plain:
-                rivals.append((f"off the shelf: {pick.plain['baseline']}", pick.plain))
-            rivals += [("runner-up", design) for design in pick.advice.runner_up_designs]
-        answers.append(Answer(pick, f"To {pick['need']}", remarks, rivals))
+                alternatives.append((f"off the shelf: {pick.plain['baseline']}", pick.plain))
+            alternatives += [("runner-up", design) for design in pick.advice.runner_up_designs]
+        answers.append(Answer(pick, f"To {pick['need']}", remarks, alternatives))
     if answers:
         return answers
     advice = "This is the knee of the front. No need has been stated yet: `moosearch pick` answers one."
@@ -71,13 +71,15 @@ def _answer(run: Run, answer: Answer, numbers: Sequence[Number]) -> str:
     design = answer.design
     facts = filter(None, [_where(design), makeup_text(design), confidence_text(design)])
     command = html.escape(f"moosearch export {folder_word(run)} {design.name} --out {design.name}")
-    rivals = _designs("", [("the answer", design), *answer.rivals], numbers) if answer.rivals else ""
+    alternatives = (
+        _designs("", [("the answer", design), *answer.alternatives], numbers) if answer.alternatives else ""
+    )
     return (
         f'<article class="answer"><h2>{html.escape(answer.title)}</h2>{_opener(design)}{paragraphs(facts)}'
         f'<dl class="figures">{"".join(_figure(design, number) for number in numbers)}</dl>'
         f'<div class="hint">{paragraphs(answer.remarks)}</div>'
         f'<div class="command"><code>{command}</code><button type="button" data-copy>Copy</button></div>'
-        f"</article>{rivals}"
+        f"</article>{alternatives}"
     )
 
 

@@ -27,8 +27,8 @@ _LISTED_LABELS = ("model", "engine", "hardware", "placed", "devices", "batch")
 
 
 def report_data(run: Run, answers: Sequence[Answer]) -> dict[str, Any]:
-    """The rows are the front, then the answers and rivals beyond it, then the baselines within the limits."""
-    named = {design.name: (kind, design) for answer in answers for kind, design in answer.rivals}
+    """The rows: the front, the answers and alternatives beyond it, then the baselines within the limits."""
+    named = {design.name: (kind, design) for answer in answers for kind, design in answer.alternatives}
     picks = [answer for answer in answers if "need" in answer.design.details]
     named |= {answer.design.name: ("saved pick", answer.design) for answer in picks}
     on_front = set(run.front["name"])
