@@ -1,7 +1,7 @@
 """What the benchmarks on real models share: two texts, and a folder that keeps whatever is slow to make.
 
 The texts are the prose of Python's language reference, which ships with Python: every other topic goes to the
-profile, and the rest to the test, with no paragraph in both. The larger models also get code: two modules of
+profile, and the rest to the test, with no paragraph in both. The larger models also get code: modules of
 Python's standard library.
 
 With ``--quick`` a tiny Llama with random weights stands in for every model, in a work folder of its own.
@@ -14,6 +14,7 @@ import json
 import runpy
 import shlex
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Callable
@@ -101,9 +102,9 @@ def write_texts(work: Path) -> None:
     for name, paragraphs in zip(("profile.txt", "test.txt"), halves, strict=True):
         if not (work / name).exists():
             (work / name).write_text("\n\n".join(paragraphs), encoding="utf-8")
-    for name, module in (("profile-code.txt", calendar), ("test-code.txt", shlex)):
+    for name, modules in (("profile-code.txt", [calendar]), ("test-code.txt", [shlex, textwrap])):
         if not (work / name).exists():
-            (work / name).write_text(inspect.getsource(module), encoding="utf-8")
+            (work / name).write_text("".join(map(inspect.getsource, modules)), encoding="utf-8")
 
 
 def remembered(path: Path, measure: Callable[[], Any]) -> Any:

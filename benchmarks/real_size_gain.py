@@ -59,7 +59,8 @@ class Bench:
     def kl(self, built: Path, kind: str) -> list[float]:
         logits = self.path(f"{kind}-{self.test_tokens}.logits")
         if not logits.exists():
-            text, windows = self.work / f"test{KINDS[kind]}.txt", self.test_tokens // WINDOW_TOKENS
+            # llama-perplexity scores the second half of each window.
+            text, windows = self.work / f"test{KINDS[kind]}.txt", 2 * self.test_tokens // WINDOW_TOKENS
             llama_programs.save_logits(self.source, text, WINDOW_TOKENS, windows, self.path("partial"))
             self.path("partial").replace(logits)
         kl = llama_programs.compare_logits(built, logits, WINDOW_TOKENS)["kl"]

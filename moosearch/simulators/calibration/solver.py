@@ -84,9 +84,11 @@ class Solver:
             for _ in range(_MOST_TRIES):
                 step: Any = -np.linalg.solve(curvature + (1 + damping) * np.eye(len(unknowns)), slope)
                 # Weighted steps fall short where many rows are mistrusted, so a longer one is tried too.
-                trials = [(moved, self._misses(moved)) for moved in (unknowns + step, unknowns + 2 * step)]
-                best = min(trials, key=lambda trial: _loss(*trial, weight))
-                if _loss(*best, weight) < loss:
+                trials: list[tuple[Floats, Floats]] = [
+                    (moved, self._misses(moved)) for moved in (unknowns + step, unknowns + 2 * step)
+                ]
+                best = min(trials, key=lambda trial: _loss(trial[0], trial[1], weight))
+                if _loss(best[0], best[1], weight) < loss:
                     (unknowns, misses), damping = best, damping / 3
                     break
                 damping = 8 * max(damping, 0.5)

@@ -225,8 +225,9 @@ def test_the_built_file_has_the_predicted_types_and_bytes(designed, llama, tmp_p
     for row in design.layers.query("pruning == 'none'").itertuples():
         name = re.sub(r"\d+", lambda number: str(kept.index(int(number[0]))), row.layer)
         assert tensors[f"{name}.weight"].tensor_type.name == row.precision
+    run, other = designed(llama, "llama.cpp", dict.fromkeys(every_format(llama), "Q8_0"), pruning)
     with pytest.raises(InputError, match="already quantised"):
-        ms.export(run, design, to="llama.cpp", out=tmp_path / "again", gguf=tmp_path / "model.gguf")
+        ms.export(run, other, to="llama.cpp", out=tmp_path / "again", gguf=tmp_path / "model.gguf")
 
 
 @pytest.mark.real
