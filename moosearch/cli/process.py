@@ -13,6 +13,8 @@ from typing import Any, TextIO, cast
 from moosearch.inputs.signals import INTERRUPTED, interrupt_behind, termination_as_interrupt
 
 FAULT = 2
+# At Python's 700, a tenth of a short command goes on looking for garbage among what it has just imported.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Stream:
@@ -49,6 +51,7 @@ def main() -> int:
     """Run the command in ``sys.argv``. The status is 1 only for a need that nothing meets."""
     # Collecting the objects of pandas and SciPy would only delay the exit.
     atexit.register(gc.freeze)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     out = _Stream(sys.stdout)
     sys.stdout, sys.stderr = cast(TextIO, out), cast(TextIO, _Stream(sys.stderr))
     try:

@@ -29,10 +29,10 @@ def published_refusal(model: LanguageModel, engine: Engine) -> str | None:
 
 def _loads(model: LanguageModel, engine: Engine) -> bool:
     assert model.published is not None
-    names = set(model.published.format_names.values())
+    names = model.published.used_formats
     if model.published.container == engine.container:
-        return names <= set(engine.formats)
-    return model.published.is_original and names <= set(engine.converted_as_they_are)
+        return names <= engine.formats.keys()
+    return model.published.is_original and names.issubset(engine.converted_as_they_are)
 
 
 def is_served_as_published(model: LanguageModel, engine: Engine) -> bool:
@@ -53,7 +53,7 @@ def means_release(model: LanguageModel, engine: Engine, fmt: Format) -> bool:
     """Whether ``fmt`` names the maker's own release, as MXFP4 of gpt-oss, or FP8 of DeepSeek-V3."""
     if model.published is None or not model.published.is_original or not _loads(model, engine):
         return False
-    stored = (engine.formats[name] for name in set(model.published.format_names.values()))
+    stored = (engine.formats[name] for name in model.published.used_formats)
     return any(
         (own.bits, own.number, own.quantiser) == (fmt.bits, fmt.number, fmt.quantiser) for own in stored
     )

@@ -29,5 +29,9 @@ class Published:
         return dict(self.formats)
 
     @cached_property
+    def used_formats(self) -> frozenset[str]:
+        return frozenset(self.format_names.values())
+
+    @cached_property
     def original_formats(self) -> dict[str, str]:
         return {name: self.format_names[name] for name in self.originals}

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import Floats, Indices
@@ -123,7 +122,7 @@ def _simulate(
         simulator.costs_by_batch(replace(own, offload=offload), batches.tolist(), workload)
         for own in draft.deployments
     ]
-    uses = csr_array(cell_uses(choices))
+    uses = cell_uses(choices)
 
     def by_kind(cells: Sequence[Parts]) -> Floats:
         levels = len(choices.levels)
@@ -131,9 +130,8 @@ def _simulate(
         by_cell = np.concatenate([tensors, np.array([own.blocks for own in cells])], axis=2).transpose(
             2, 0, 1, 3
         )
-        table = (
-            (uses @ by_cell.reshape(len(by_cell), -1)).reshape(-1, *by_cell.shape[1:]).transpose(1, 2, 0, 3)
-        )
+        # A choice uses few of the cells, so these short sums are much quicker than one product.
+        table = np.stack([np.tensordot(own[own > 0], by_cell[own > 0], 1) for own in uses], axis=2)
         if weights is not None:
             table = np.einsum("kb,dbcl->dkcl", weights, table)
         return np.asarray(table.reshape(-1, *choices.stored_bytes.shape))

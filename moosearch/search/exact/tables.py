@@ -1,5 +1,6 @@
 """Totals that are sums over layers, looked up for a whole population at once."""
 
+import itertools
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -144,7 +145,7 @@ class Tables:
         table = self._distinct_cells[1] if self.by_kind else np.zeros((0, 0, 0))
         # Counting first is faster, and gives plans that only swap like layers the very same totals.
         is_counted = share is not None or table.shape[2] <= 4 * options.shape[1]
-        counts = np.empty((len(rows), table.shape[2] * is_counted))
+        counts = np.empty((len(rows), table.shape[2] * is_counted), np.min_scalar_type(options.shape[1]))
         summed = np.empty((len(rows), len(self.by_kind)))
         step = max(16, _CELLS_PER_SLICE // options.shape[1])
         for part in (slice(start, start + step) for start in range(0, len(rows), step)):
@@ -243,29 +244,34 @@ def _between(table: Floats, rows: Indices, share: Floats | None) -> Floats:
     return np.asarray((table[rows].T + share * (table[rows + 1] - table[rows]).T).T)
 
 
-def _weighted(counts: Floats, table: Floats, rows: Indices, share: Floats | None) -> Floats:
-    """[design, total]: each design's ``counts`` times its own row of ``table``, or a blend of two rows."""
+def _weighted(counts: Indices, table: Floats, rows: Indices, share: Floats | None) -> Floats:
+    """[design, total]: each design's ``counts`` times its own row of ``table``, or a blend of two rows.
+
+    BLAS would be quicker than einsum, but then a design's last digits would depend on its neighbours.
+    """
     if share is not None:
-        summed = _weighted(counts, table, rows + (share == 1), None)
-        inner = np.flatnonzero((share > 0) & (share < 1))
-        summed[inner] += share[inner, None] * (
-            _weighted(counts[inner], table, rows[inner] + 1, None) - summed[inner]
-        )
-        return summed
-    order = np.argsort(rows)
-    starts = np.flatnonzero(np.diff(rows[order], prepend=-1)).tolist()
-    summed = np.empty((len(rows), table.shape[1]))
+        rows, share = rows + (share == 1), share % 1
+    order = np.argsort(rows.astype(np.min_scalar_type(len(table))), kind="stable")
+    counts, rows = counts.take(order, axis=0), rows[order]
+    starts = np.flatnonzero(np.diff(rows, prepend=-1)).tolist()
+    # The sums with each design's own row, and with the next if there is a blend.
+    sums = np.empty((1 if share is None else 2, len(rows), table.shape[1]))
     if len(rows) < _DESIGNS_WORTH_GROUPING * len(starts):
         step = max(16, _CELLS_PER_SLICE // table[0].size)
         for part in (slice(start, start + step) for start in range(0, len(rows), step)):
-            summed[part] = np.einsum("nc,ntc->nt", counts[part], table[rows[part]])
-        return summed
-    for alike in np.split(order, starts[1:]) if starts else ():
-        summed[alike] = np.einsum("nc,tc->nt", counts[alike], table[rows[alike[0]]])
+            for ahead, own in enumerate(sums):
+                tables = table.take(rows[part] + ahead, axis=0, mode="clip")
+                own[part] = np.einsum("nc,ntc->nt", counts[part].astype(float), tables)
+    else:
+        for start, stop in itertools.pairwise([*starts, len(rows)]):
+            tables = table[rows[start] :][: len(sums)]
+            sums[:, start:stop] = np.einsum("nc,ktc->knt", counts[start:stop].astype(float), tables)
+    summed = np.empty(sums.shape[1:])
+    summed[order] = sums[0] if share is None else sums[0] + share[order, None] * (sums[1] - sums[0])
     return summed
 
 
-def _counted(column: Indices, width: int) -> Floats:
+def _counted(column: Indices, width: int) -> Indices:
     """[design, column]: how many of each design's layers are in each column. ``column`` is overwritten."""
     column += np.arange(len(column))[:, None] * width
-    return np.bincount(column.ravel(), minlength=len(column) * width).reshape(-1, width).astype(float)
+    return np.bincount(column.ravel(), minlength=len(column) * width).reshape(-1, width)
