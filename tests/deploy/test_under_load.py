@@ -1,5 +1,6 @@
 """Exporting a design's traffic, and sending it to servers that these tests start on loopback."""
 
+import itertools
 import json
 import os
 import socket
@@ -32,6 +33,10 @@ class Completions(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.received.append(body)
+        if next(self.server.turns) in self.server.failing_turns:
+            self.start(500)
+            self.wfile.write(b"broken")
+            return
         if len(body["prompt"]) > self.server.context_tokens:
             self.start(400)
             self.wfile.write(b"too long")
@@ -55,6 +60,7 @@ def server():
     pytest.importorskip("aiohttp")
     with ThreadingHTTPServer(("127.0.0.1", 0), Completions) as own:
         own.received, own.context_tokens, own.listing_status = [], 1000, 200
+        own.turns, own.failing_turns = itertools.count(), ()
         own.url = f"http://127.0.0.1:{own.server_port}"
         threading.Thread(target=own.serve_forever, args=(0.01,), daemon=True).start()
         yield own
@@ -85,6 +91,15 @@ def test_failures_are_counted_and_named(sized, server):
     server.listing_status = 401
     with pytest.raises(ms.InputError, match=r"status 401\. Put its key in MOOSEARCH_API_KEY"):
         ms.verify(*sized, url=server.url)
+
+
+def test_a_server_that_fails_now_and_then_is_measured_and_one_that_always_does_is_refused(sized, server):
+    server.failing_turns = (0, 4)
+    assert ms.verify(*sized, url=server.url, requests=10).to_dict()["failed"] == 1
+    assert len(server.received) == 2 + 10
+    server.failing_turns = range(100)
+    with pytest.raises(ms.InputError, match='the first 5 requests all failed: status 500, "broken"'):
+        ms.verify(*sized, url=server.url, requests=10)
 
 
 def test_what_cannot_be_sent_is_refused(sized, server):

@@ -21,6 +21,7 @@ API_KEY_VARIABLE = "MOOSEARCH_API_KEY"
 #: The first tokens of a vocabulary are often special ones.
 _FIRST_PLAIN_TOKEN, _MOST_TOKENS_USED = 300, 10_000
 _CONNECT_S, _SILENCE_S = 10, 600
+_WARM_UP_TRIES = 5
 
 
 @dataclass(frozen=True)
@@ -90,14 +91,21 @@ class _Sender:
             headers={"Authorization": f"Bearer {key}"} if key else {},
         ) as session:
             model = await self._served_model(session)
-            # A first request warms the server up, and puts the shared prefix in its cache.
-            first = await self._ask(session, model, len(self._prefix) + 8, 2, time.perf_counter())
-            if first.failure:
-                raise InputError(f"{self._root}/completions: {first.failure}")
+            await self._warm_up(session, model)
             due = time.perf_counter() + 0.05 + requests.arrival_s - requests.arrival_s[0]
             self._done, lengths = 0, np.array([requests.prompt_tokens, requests.output_tokens], dtype=int)
             asked = (self._ask(session, model, *own) for own in zip(*lengths.tolist(), due, strict=True))
             return model, await asyncio.gather(*asked)
+
+    async def _warm_up(self, session: Any, model: str) -> None:
+        """Have one request answered before any is timed, which also caches the shared prefix."""
+        for _ in range(_WARM_UP_TRIES):
+            reply = await self._ask(session, model, len(self._prefix) + 8, 2, time.perf_counter())
+            if not reply.failure:
+                return
+        raise InputError(
+            f"{self._root}/completions: the first {_WARM_UP_TRIES} requests all failed: {reply.failure}"
+        )
 
     async def _served_model(self, session: Any) -> str:
         address, timeout = f"{self._root}/models", self._aiohttp.ClientTimeout(total=_CONNECT_S)
