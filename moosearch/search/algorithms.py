@@ -11,7 +11,7 @@ from moosearch.errors import InputError, blame
 from moosearch.inputs.names import match
 from moosearch.inputs.schema import Schema, Text, validate
 from moosearch.search.baselines import OptunaTPE, RandomSearch
-from moosearch.search.evolution.generations import Generations, sizes_for
+from moosearch.search.evolution.generations import Generations
 from moosearch.search.evolution.islands import Islands
 from moosearch.search.evolution.seeding import Seeded, Seeding
 from moosearch.search.evolution.strategy import Strategy
@@ -109,7 +109,7 @@ def strategy_for(algorithm: Any, problem: Problem) -> Strategy:
     if name == "weighted-sum":
         return Seeding()
     if name in _ON_ISLANDS:
-        return Islands(Generations(*sizes_for(problem, *sizes), name.startswith("nsga3")), seeded=seeded)
+        return Islands(Generations.of(problem, *sizes, has_niches=name.startswith("nsga3")), seeded=seeded)
     if own is not None and not getattr(own, "needs_pymoos_loop", True):
         return Islands(copy.deepcopy(own.generations(problem)), seeded=seeded)
     strategy: Strategy

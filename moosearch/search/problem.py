@@ -59,6 +59,8 @@ class Problem(PymooProblem):  # type: ignore[misc]
 
     #: Whether an evaluation costs enough to be remembered, and to be spread over workers.
     expensive = True
+    #: Whether objectives span orders of magnitude, as costs and losses do, so that ratios matter in a front.
+    spans_decades = True
     #: Names that a user may take for metrics, each with the rest of a sentence on why it is none.
     absent: Mapping[str, str] = {}
     #: Whether `bound` gives the answer to a need by itself, so that no search is to follow it.

@@ -44,6 +44,11 @@ class Scale:
         position = np.where(has_one_sign, (linear + _between(logged, logged_ends)) / 2, linear)
         return np.where(scores < BLANK_RANK, position, _BLANK_POSITION)
 
+    def linear(self, scores: Floats) -> Floats:
+        """The position of each score on the linear half alone."""
+        position = _between(scores, np.array([self.best, self.worst]))
+        return np.where(scores < BLANK_RANK, position, _BLANK_POSITION)
+
 
 def _between(values: Floats, ends: Floats) -> Floats:
     width = ends[1] - ends[0]

@@ -78,6 +78,8 @@ def _cell(value: Any) -> Any:
 class _FromPymoo(_Adapter):
     """Its objectives f1, f2 and so on are minimised. The residuals of its equalities are h1 and so on."""
 
+    spans_decades = False
+
     def __init__(self, own: Any, objectives: Names, constraints: Names) -> None:
         self.own, self.variables = own, Variables.of(own)
         self._scored = [f"f{number}" for number in range(1, own.n_obj + 1)]

@@ -37,13 +37,6 @@ def reference_directions(objectives: int, pop_size: int) -> Floats:
     return np.asarray(np.diff([(0, *cut, partitions) for cut in cuts]) / partitions)
 
 
-def sizes_for(problem: Any, pop_size: int | None, n_offsprings: int | None) -> tuple[int, int]:
-    """The population and the offspring. Those not given are small where evaluations are dear."""
-    is_expensive = getattr(problem, "expensive", True)
-    pop_size = pop_size or (_POP_SIZE_IF_EXPENSIVE if is_expensive else _POP_SIZE)
-    return pop_size, n_offsprings or pop_size * (1 if is_expensive else _OFFSPRING_PER_MEMBER)
-
-
 @dataclass(frozen=True)
 class Generations:
     """The two algorithms differ only in how they cut the last front."""
@@ -54,9 +47,29 @@ class Generations:
     has_niches: bool = False
     #: The niches' directions. Default: to suit the objectives and the population.
     directions: Floats | None = None
+    #: Whether designs are spread evenly over the objectives as they are, and not also over their logarithms.
+    is_linear: bool = False
+
+    @staticmethod
+    def of(
+        problem: Any,
+        pop_size: int | None,
+        n_offsprings: int | None,
+        *,
+        has_niches: bool,
+        directions: Floats | None = None,
+    ) -> "Generations":
+        """The algorithm to suit ``problem``, which is ours or any of pymoo's."""
+        # Sizes that are not given are small where evaluations are dear.
+        is_expensive = getattr(problem, "expensive", True)
+        pop_size = pop_size or (_POP_SIZE_IF_EXPENSIVE if is_expensive else _POP_SIZE)
+        n_offsprings = n_offsprings or pop_size * (1 if is_expensive else _OFFSPRING_PER_MEMBER)
+        is_linear = not getattr(problem, "spans_decades", False)
+        return Generations(pop_size, n_offsprings, has_niches, directions, is_linear)
 
     def survivors(self, batch: Batch) -> Indices:
-        return survivors(batch, self.pop_size, self._tie_break(batch.scores.shape[1]))
+        tie_break = self._tie_break(batch.scores.shape[1])
+        return survivors(batch, self.pop_size, tie_break, is_linear=self.is_linear)
 
     def survive(self, batch: Batch) -> Batch:
         return batch[self.survivors(batch)]

@@ -17,7 +17,7 @@ from moosearch.arrays import Floats, Genes, Indices
 from moosearch.errors import InputError
 from moosearch.search import archive as archives
 from moosearch.search.batch import Batch
-from moosearch.search.evolution.generations import Generations, reference_directions, sizes_for
+from moosearch.search.evolution.generations import Generations, reference_directions
 from moosearch.search.evolution.pymoo_operators import (
     GeneCrossover,
     GeneMutation,
@@ -79,8 +79,10 @@ class ArrayNSGA:
                 f"ref_dirs has {self.ref_dirs.shape[1]} columns, and the problem {problem.n_obj} objectives.",
                 "algorithm",
             )
-        sizes = sizes_for(problem, self.pop_size, self.n_offsprings)
-        return Generations(*sizes, isinstance(self, PymooNSGA3), self.ref_dirs)
+        has_niches = isinstance(self, PymooNSGA3)
+        return Generations.of(
+            problem, self.pop_size, self.n_offsprings, has_niches=has_niches, directions=self.ref_dirs
+        )
 
     def _setup(self, problem: Any, **kwargs: Any) -> None:
         self._variables, self._generations = Variables.of(problem), self.generations(problem)

@@ -23,8 +23,11 @@ def ranks(scores: Floats) -> Indices:
     return np.asarray(rank - rank.min())
 
 
-def survivors(batch: Batch, count: int, tie_break: TieBreak) -> Indices:
-    """The ``count`` best rows: feasible ones front by front, then the least violation."""
+def survivors(batch: Batch, count: int, tie_break: TieBreak, *, is_linear: bool = False) -> Indices:
+    """The ``count`` best rows: feasible ones front by front, then the least violation.
+
+    ``tie_break`` sees their positions on a `Scale`, or on its linear half.
+    """
     feasible = np.flatnonzero(batch.violation <= 0)
     if len(feasible) <= count:
         return np.argsort(batch.violation, kind="stable")[:count]
@@ -34,7 +37,8 @@ def survivors(batch: Batch, count: int, tie_break: TieBreak) -> Indices:
     rank = (~is_first).astype(np.intp) if is_first.sum() >= count else ranks(scores)
     last = np.partition(rank, count - 1)[count - 1]
     contenders, is_tied = feasible[rank <= last], rank[rank <= last] == last
-    positions = Scale.of(batch.scores[contenders])(batch.scores[contenders])
+    scale = Scale.of(batch.scores[contenders])
+    positions = (scale.linear if is_linear else scale)(batch.scores[contenders])
     chosen = tie_break(positions[~is_tied], positions[is_tied], count - int((~is_tied).sum()))
     return np.concatenate([contenders[~is_tied], contenders[is_tied][chosen]])
 

@@ -1,11 +1,15 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
+from pymoo.problems import get_problem
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
 from moosearch.search.batch import Batch
+from moosearch.search.evolution.generations import Generations
 from moosearch.search.evolution.operators import breed, mutate, random_genes, spread, swap, uniform_crossover
 from moosearch.search.evolution.survival import emptiest_niches, least_crowded, ranks, survivors
 from moosearch.search.indicators import hypervolume, igd_plus
@@ -113,3 +117,14 @@ def test_indicators_equal_hand_calculations():
     assert hypervolume(front, scale) == pytest.approx((1.1**2 - 0.5**2) / 1.1**2)
     assert igd_plus(np.array([[0.0, 0.0]]), front, scale) == pytest.approx(0.5)
     assert knee(np.array([[-1.0, 1.0], [-0.6, -0.6], [1.0, -1.0]])) == 1
+
+
+@pytest.mark.parametrize(
+    ("problem", "middle"), [(get_problem("zdt1"), 0.5), (SimpleNamespace(spans_decades=True), 0.1)]
+)
+def test_a_direction_is_linear_only_for_a_plain_pymoo_problem(problem, middle):
+    # The direction is that of (0.5, 0.5). Half logarithmically, 0.1 lies at 0.45 and 0.5 at 0.72.
+    scores = np.array([[0.0, 101.0], [1.0, 100.0], [0.5, 100.48], [0.1, 100.52]])
+    designs = Batch(np.zeros((4, 1), int), scores, scores, np.zeros(4))
+    kept = Generations.of(problem, 3, 3, has_niches=True).survive(designs)
+    assert sorted(kept.scores[:, 0]) == [0.0, middle, 1.0]
