@@ -23,6 +23,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile(r"[-+]?\d{1,30}(_\d{3})*")
 _FLOAT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_SPACE_OF_THE_LAYOUT = re.compile(r"^[ \xa0-]+|[:,][ \xa0]+", re.MULTILINE)
 _NOT_FINITE = {".nan", ".inf", "+.inf", "-.inf"}
 
 
@@ -106,6 +107,8 @@ def parse_yaml(text: str, source: str) -> Document:
     >>> parse_yaml("budget: 1:30:00\\nevaluations: 1e6", "example").data
     {'budget': '1:30:00', 'evaluations': 1000000.0}
     """
+    # Text copied from a web page has no-break spaces, which YAML would take for part of a key.
+    text = _SPACE_OF_THE_LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text)
     try:
         # Events come first because composing recurses, and so would crash on very deep input.
         depth = 0

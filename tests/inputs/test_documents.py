@@ -78,5 +78,10 @@ def test_a_fault_is_refused_with_its_place(parse, text, message):
         parse(text, "d")
 
 
+def test_yaml_from_a_web_page_keeps_its_nesting():
+    text = "traffic:\n  prompt_tokens: {min: 1, max: 9}\nmodel:\n  - a\n".replace(" ", "\xa0")
+    assert parse_yaml(text, "d").data == {"traffic": {"prompt_tokens": {"min": 1, "max": 9}}, "model": ["a"]}
+
+
 def test_a_models_config_may_hold_infinity():
     assert parse_json('{"limit": Infinity}', "d", allow_infinity=True).data == {"limit": float("inf")}

@@ -73,6 +73,11 @@ def test_vllm_is_given_every_priced_setting():
     }
 
 
+def test_a_vision_tower_that_was_not_counted_is_not_loaded():
+    for model, has_tower in (("gemma-3-4b", True), ("gemma-3-1b", False)):
+        assert ("--language-model-only" in options(started("vllm", model).commands[0])) == has_tower
+
+
 def test_without_a_stated_context_longer_prompts_are_served():
     given = options(started("vllm", device="t4", devices=2, split="pipeline").commands[0])
     assert (given["--max-model-len"], given["--dtype"]) == ("auto", "float16")

@@ -62,6 +62,11 @@ def test_llama_cpp_caches_by_hand(model, keys, mebibytes):
     assert parts(model, "llama.cpp", **keys)["kv_cache"] == pytest.approx(mebibytes * MIB)
 
 
+def test_llama_server_holds_logits_for_each_slot():
+    few, many = (parts("gemma-3-1b", "llama.cpp", batch=batch)["activations"] for batch in (128, 256))
+    assert many - few == pytest.approx(128 * 262_144 * 4)
+
+
 def test_a_window_that_llama_cpp_ignores_is_still_kept_by_vllm(tmp_path):
     config = tmp_path / "mistral.json"
     config.write_text('{"model_type": "llava", "text_config": {"model_type": "mistral"}}')
