@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from moosearch.arrays import NamedArrays
+from moosearch.arrays import Floats, NamedArrays
 from moosearch.design.engines import Engine
 from moosearch.design.traffic import Traffic
 from moosearch.errors import InputError, blame
 from moosearch.inputs.schema import from_plain, to_plain
 from moosearch.search.configurable import Inputs
 from moosearch.simulators.queueing.steps import mean_workload, step_parts
+from moosearch.simulators.serving.cells import Parts
 from moosearch.simulators.serving.simulator import ServingSimulator
 
 from .inputs import ServingInputs, restore_candidates
@@ -61,14 +62,18 @@ def with_steps(inputs: Inputs, settings: ServingSettings, traffic: Traffic) -> I
         choices, uses = own.choices, cell_uses(own.choices)
         names = [fmt.name for fmt in choices.formats]
         simulator = ServingSimulator(own.model, own.engine, names, choices.levels, stored.calibration)
-        parts = [step_parts(simulator, where, traffic, alone.workload) for where in own.deployments]
-        for total in parts[0]:
-            cells = [
-                np.vstack([p[total].tensors.reshape(-1, len(choices.levels)), p[total].blocks]) for p in parts
-            ]
-            arrays[f"{index}.search.fixed.{total}"] = np.array([p[total].fixed for p in parts])
-            if (table := uses @ np.array(cells)).any():
-                arrays[f"{index}.search.by_kind.{total}"] = table.reshape(-1, *choices.stored_bytes.shape)
+        deployments = [replace(where, offload=next(iter(own.offloads), None)) for where in own.deployments]
+        # As in `build_tables`, each kind is on the device, and then with an offload each is on the host.
+        places = [
+            [step_parts(simulator, where, traffic, alone.workload, on_host=on_host) for where in deployments]
+            for on_host in (False, True)[: 1 + bool(own.offloads)]
+        ]
+        for total in places[0][0]:
+            arrays[f"{index}.search.fixed.{total}"] = np.array([parts[total].fixed for parts in places[0]])
+            tables = [uses @ np.array([_cells(parts[total]) for parts in place]) for place in places]
+            if (table := np.hstack(tables)).any():
+                shape = len(deployments), -1, *choices.stored_bytes.shape[1:]
+                arrays[f"{index}.search.by_kind.{total}"] = table.reshape(shape)
         caps = allowed_caps(settings, [own.engine])
         runnable = [cap for cap in caps if cap <= own.engine.largest_batch]
         if not runnable:
@@ -78,6 +83,11 @@ def with_steps(inputs: Inputs, settings: ServingSettings, traffic: Traffic) -> I
         for tables in ("search", "memory"):
             arrays[f"{index}.{tables}.knots"] = np.array(runnable[-1:])
     return Inputs(inputs.documents | {"traffic": to_plain(traffic)}, inputs.arrays | arrays)
+
+
+def _cells(parts: Parts) -> Floats:
+    """[cell, level]"""
+    return np.vstack([parts.tensors.reshape(-1, parts.blocks.shape[-1]), parts.blocks])
 
 
 def stored_traffic(inputs: Inputs) -> Traffic:

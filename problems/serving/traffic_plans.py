@@ -1,4 +1,4 @@
-"""The plans that are worth sizing on one deployment, and the least that any plan there can cost."""
+"""The plans that are worth sizing on one deployment and offload, and the least that any of them can cost."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -33,9 +33,10 @@ class Weighting(NamedTuple):
 class Plans:
     """Plans that are exact optima of KL against a cost: the time of a busy or an idle server, or bytes."""
 
-    def __init__(self, fleet: Fleet, allowances: Allowances, deployment: int) -> None:
-        self._fleet, self._allowances, self.deployment = fleet, allowances, deployment
-        self.knapsack = Knapsack(fleet.additive, Region(deployment), allowances.rows(deployment))
+    def __init__(self, fleet: Fleet, allowances: Allowances, deployment: int, layout: int) -> None:
+        self._fleet, self._allowances, self.deployment, self.layout = fleet, allowances, deployment, layout
+        region = Region(deployment, layouts=(layout, layout))
+        self.knapsack = Knapsack(fleet.additive, region, allowances.rows(deployment))
 
     def spread(self) -> tuple[Genes, list[Weighting]]:
         """Plans all along each path, and the cheapest on each that keeps within the limits on the plan."""

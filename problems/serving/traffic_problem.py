@@ -65,6 +65,7 @@ class TrafficProblem(ServingProblem):
             loss=base.loss,
             grid=base.grid,
             loads=allowed_caps(settings, [own.engine for own in self.candidates]),
+            relieved="resident",
         )
         inventory, given = self.stored.inventory, settings.replicas
         owned = [inventory[own.device.id] // own.devices if inventory else np.inf for own in self.deployments]
@@ -80,7 +81,10 @@ class TrafficProblem(ServingProblem):
 
     @classmethod
     def for_estimate(cls, choice: Choice, keys: dict[str, Any]) -> tuple["TrafficProblem", Genes]:
-        """Without a batch the cap is the engine's usual one, and without replicas there is one."""
+        """Without a batch the cap is the engine's usual one, and without replicas there is one.
+
+        With a host, as little stays there as lets the server start.
+        """
         own = {key: value for key, value in keys.items() if key not in ("objectives", "constraints")}
         settings = validate(ServingSettings, own)
         usual: dict[str, Any] = {"replicas": settings.replicas or (None if settings.inventory else 1)}
@@ -92,7 +96,10 @@ class TrafficProblem(ServingProblem):
             raise InputError("an estimate is of one design. Give a single value for batch.", "batch")
         problem = cls(inputs=with_steps(inputs, settings, traffic), **keys | usual).exact
         options = np.zeros(len(problem.candidates[0].choices.units), dtype=np.int16)
-        genes = _with_spare(problem.additive.join(0, options, levels))
+        layouts = np.arange(problem.additive.layout_counts[0])
+        genes = _with_spare(problem.additive.join(0, options, levels, layout=layouts))
+        starts = problem.fleet.servers(problem._sized(genes)).missing_bytes[:, 0] <= 0
+        genes = genes[[starts.argmax() if starts.any() else -1]]
         if settings.inventory:
             genes[:, -1] = problem.fleet.measure(problem._sized(genes), wanted=np.array([np.inf]))["spare"]
         return problem, genes[0]
@@ -135,7 +142,8 @@ class TrafficProblem(ServingProblem):
     def baselines(self) -> Iterator[tuple[str, Genes]]:
         def everywhere(which: int, options: Genes, levels: Genes) -> Genes:
             genes = self.additive.join(np.flatnonzero(self.additive.tables_of == which), options, levels)
-            return self._at_usual_sizes(genes, self.additive.loads[: self.additive.load_counts[which]])
+            caps = self.additive.loads[: self.additive.load_counts[which]]
+            return self._at_usual_sizes(self.additive.fitted(genes), caps)
 
         return self._plain_plans(everywhere)
 
@@ -258,6 +266,7 @@ class TrafficProblem(ServingProblem):
         own += ["The few prompts that pass context_tokens are cut to fit."] * bool(
             self.traffic.context_tokens
         )
+        own += ["Under traffic only routed experts can stay on the host."] * bool(self.stored.host)
         return [*own, *(note for note in super().notes() if note != request_note(self.settings))]
 
     def _errors(self, candidate: Candidate, confidence: Confidence, kl: float) -> dict[str, float]:
@@ -273,12 +282,12 @@ class TrafficProblem(ServingProblem):
 
     @cached_property
     def _search(self) -> Search:
-        def plain_plans(deployment: int) -> Genes:
+        def plain_plans(deployment: int, layout: int) -> Genes:
             own = self.candidates[self.additive.tables_of[deployment]]
             options = [options for _, options in own.plain_options(self.settings.imatrix)]
             unpruned = np.zeros(len(own.model.blocks), dtype=np.int16)
             return self.additive.join(
-                deployment, np.array(options).reshape(-1, len(own.choices.units)), unpruned
+                deployment, np.array(options).reshape(-1, len(own.choices.units)), unpruned, layout=layout
             )
 
         return Search(self.fleet, plain_plans, lambda genes: self.exact.measure(genes[None]))
@@ -327,7 +336,8 @@ class TrafficProblem(ServingProblem):
         additive, designs = self.additive, self._sized(_with_spare(genes))
         top = top_caps(self.fleet, designs, caps)
         plans = additive.split(genes, additive.tables_of[designs.deployment[0]])
-        genes = additive.join(designs.deployment, *plans, np.searchsorted(additive.loads, top))
+        layout = additive.points(genes).layout
+        genes = additive.join(designs.deployment, *plans, np.searchsorted(additive.loads, top), layout)
         load = (
             self.traffic.requests_per_second
             / self.fleet.queue(designs._replace(cap=top.astype(float))).capacity_per_s

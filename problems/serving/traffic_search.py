@@ -46,7 +46,7 @@ class _Options:
 
     def __init__(self, search: "Search", plans: Plans, caps: Indices, *, is_plain: bool) -> None:
         self._search, self._fleet, self._plans, self._caps = search, search.fleet, plans, caps
-        self._genes = search.plain_plans(plans.deployment)
+        self._genes = search.plain_plans(plans.deployment, plans.layout)
         self._weightings: list[Weighting | None] = [None] * len(self._genes)
         self._totals = self._fleet.additive.totals(self._genes)
         if not is_plain:
@@ -74,7 +74,8 @@ class _Options:
     def genes(self, row: int) -> Genes:
         additive, (plan, cap, _) = self._fleet.additive, self._points[row]
         options, levels = additive.split(self._genes[plan], additive.tables_of[self._plans.deployment])
-        joined = additive.join(self._plans.deployment, options, levels, np.searchsorted(additive.loads, cap))
+        load = np.searchsorted(additive.loads, cap)
+        joined = additive.join(self._plans.deployment, options, levels, load, self._plans.layout)
         return np.append(joined[0], np.int16(self.values["spare"][row]))
 
     def _add_plans(self, genes: Genes, weightings: Sequence[Weighting]) -> None:
@@ -171,27 +172,28 @@ def _keys(need: Need, values: Values, scales: Values) -> Floats:
 class Search:
     """Answers needs on one problem, and remembers what serves the next.
 
-    ``plain_plans(deployment)`` gives the uniform formats and presets, and ``simulated(genes)`` one design's
-    numbers.
+    ``plain_plans(deployment, layout)`` gives the uniform formats and presets, and ``simulated(genes)`` one
+    design's numbers.
     """
 
     def __init__(
-        self, fleet: Fleet, plain_plans: Callable[[int], Genes], simulated: Callable[[Genes], Values]
+        self, fleet: Fleet, plain_plans: Callable[[int, int], Genes], simulated: Callable[[Genes], Values]
     ) -> None:
         self.fleet, self.plain_plans, self._simulated = fleet, plain_plans, simulated
         self._allowances = cache(lambda limits: Allowances(fleet.additive, limits))
-        self._plans = cache(lambda limits, at: Plans(fleet, self._allowances(limits), at))
+        self._plans = cache(lambda limits, *at: Plans(fleet, self._allowances(limits), *at))
         self._options: dict[tuple[object, ...], _Options] = {}
         self._hopes: dict[tuple[object, ...], Values] = {}
 
     def plans(self, limits: Sequence[Limit], within: Within) -> Iterator[tuple[Plans, Indices]]:
-        """Those of each deployment on which some plan may be within the limits, and the caps there."""
+        """Those of each deployment and layout where some plan may be within the limits, and the caps."""
         additive, own = self.fleet.additive, self._on_plans(limits)
         for deployment in np.flatnonzero(within.deployments).tolist():
-            last = min(within.loads[1] + 1, additive.load_counts[additive.tables_of[deployment]])
-            caps, plans = additive.loads[within.loads[0] : last], self._plans(own, deployment)
-            if len(caps) and not plans.knapsack.is_empty:
-                yield plans, caps
+            which = additive.tables_of[deployment]
+            caps = additive.loads[within.loads[0] : min(within.loads[1] + 1, additive.load_counts[which])]
+            for layout in range(additive.layout_counts[which] if len(caps) else 0):
+                if not (plans := self._plans(own, deployment, layout)).knapsack.is_empty:
+                    yield plans, caps
 
     def best(
         self,
@@ -203,11 +205,11 @@ class Search:
         is_brief: bool = False,
     ) -> Found | None:
         """The best design that meets ``need`` in a simulation, with a rank below ``to_beat``."""
-        asked = {plans.deployment: (plans, caps) for plans, caps in self.plans(need.limits, within)}
+        asked = {(own.deployment, own.layout): (own, caps) for own, caps in self.plans(need.limits, within)}
         # Each entry is what can be hoped for on a deployment: at first from its price, if anything.
-        queue = [(self._least_rank(need, at), -2.0, 0.0, at) for at in asked]
+        queue = [(self._least_rank(need, at[0]), -2.0, 0.0, at) for at in asked]
         heapq.heapify(queue)
-        corrections: dict[int, dict[float, list[Values]]] = {at: {} for at in asked}
+        corrections: dict[tuple[int, int], dict[float, list[Values]]] = {at: {} for at in asked}
         best, simulations = None, (_MOST_SIMULATIONS - _FEW_SIMULATIONS) * is_brief
         while queue and queue[0][0] < to_beat and simulations < _MOST_SIMULATIONS:
             rank, strain, _, at = heapq.heappop(queue)
@@ -242,7 +244,7 @@ class Search:
         """For a need that nothing meets, the plain design that comes nearest by the closed form."""
         misses = []
         for plans, caps in self.plans((), within):
-            key = ((), plans.deployment, within.loads, True)
+            key = ((), (plans.deployment, plans.layout), within.loads, True)
             options = self._options.setdefault(
                 key, self._options.get(key) or _Options(self, plans, caps, is_plain=True)
             )

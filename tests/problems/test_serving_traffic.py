@@ -10,6 +10,8 @@ from moosearch_problems.serving.traffic_metrics import Sized
 
 CHAT = {"requests_per_second": 12, "prompt_tokens": {"mean": 1000, "p99": 4000}, "output_tokens": 100}
 L40S = {"model": "llama-3.1-8b", "engine": "vllm", "hardware": "l40s"}
+HOST = {"memory_gib": 64, "bandwidth_gb_s": 89.6, "fp16_tflops": 2.3, "tdp_w": 170}
+OFFLOADED = {"model": "deepseek-v2-lite", "hardware": "rtx-3080-ti", "host": HOST}
 LIMITS = ["accuracy >= 98", "ttft_p99_ms <= 600ms", "tpot_p99_ms <= 45ms"]
 
 
@@ -62,6 +64,29 @@ def test_capacity_is_the_throughput_of_the_same_batch_without_traffic():
     assert design.throughput == pytest.approx(closed.throughput, rel=0.03)
 
 
+@pytest.mark.parametrize("batch", [1, 8])
+def test_experts_on_the_host_cost_under_traffic_what_they_cost_without(batch):
+    keys = OFFLOADED | {"precision": "Q8_0", "batch": batch}
+    closed, idle = ms.estimate(**keys), ms.estimate(**keys, traffic={"requests_per_second": 1e-5})
+    assert idle.feasible
+    assert idle.cpu_expert_blocks == closed.cpu_expert_blocks > 0
+    for name in ("throughput", "memory", "host_memory_gb"):
+        assert idle[name] == pytest.approx(closed[name], rel=0.03)
+    alone = ms.estimate(**keys | {"batch": 1}, cpu_expert_blocks=idle.cpu_expert_blocks)
+    assert (idle.ttft_ms, idle.tpot_ms) == pytest.approx((alone.ttft_ms, alone.tpot_ms), rel=0.02)
+
+
+def test_a_pick_under_traffic_offloads_no_more_than_it_must_and_exports_that(tmp_path):
+    keys = OFFLOADED | {"batch": 4, "replicas": 1, "traffic": {"requests_per_second": 0.05}}
+    fitted = ms.estimate(**keys, precision="Q8_0")
+    picked = ms.pick(**keys, precisions="Q8_0", pruning="none", minimize="latency", out=tmp_path / "run")
+    assert picked.cpu_expert_blocks == fitted.cpu_expert_blocks
+    assert picked.latency == pytest.approx(fitted.latency)
+    assert not ms.estimate(**keys, precision="Q8_0", cpu_expert_blocks=fitted.cpu_expert_blocks - 1).feasible
+    exported = ms.export(ms.load(tmp_path / "run"), picked.name, out=tmp_path / "out")
+    assert exported.commands[-1].endswith(f"--n-cpu-moe {fitted.cpu_expert_blocks}")
+
+
 def test_a_design_that_cannot_keep_up_is_infeasible_and_says_what_it_takes():
     design = at(40)
     assert not design.feasible
@@ -84,6 +109,7 @@ def test_a_shared_prefix_saves_time():
     [
         ({"requests_per_second": 3}, "belongs under traffic"),
         ({"context_tokens": 1000}, "of the traffic's requests are longer than 1,000 tokens"),
+        ({"host": HOST, "cpu_blocks": 4}, "only experts can stay on the host"),
         ({"batch": [4, 8]}, "a single value for batch"),
         ({"traffic": "absent.jsonl"}, "absent.jsonl: no such file"),
     ],

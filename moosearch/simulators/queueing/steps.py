@@ -103,9 +103,17 @@ def mean_workload(traffic: Traffic, context_tokens: int | None, reserve_gib: flo
 
 
 def step_parts(
-    simulator: ServingSimulator, deployment: Deployment, traffic: Traffic, workload: Workload
+    simulator: ServingSimulator,
+    deployment: Deployment,
+    traffic: Traffic,
+    workload: Workload,
+    *,
+    on_host: bool = False,
 ) -> dict[str, Parts]:
-    """What each choice for a layer adds to each figure of `StepCosts`. Give the `mean_workload`."""
+    """What each choice for a layer adds to each figure of `StepCosts`. Give the `mean_workload`.
+
+    ``on_host`` is for experts that the deployment's offload keeps there. The cache stays on the devices.
+    """
     lanes, context = lanes_of(deployment), round(traffic.running_context_tokens)
 
     def flat(parts: Parts) -> Floats:
@@ -116,7 +124,8 @@ def step_parts(
 
     def probe(total: str, running: Any, prompt: int, output: int, cached: int) -> Floats:
         request = replace(workload, prompt_tokens=prompt, output_tokens=output, cached_tokens=cached)
-        return flat(simulator.costs_by_batch(deployment, np.atleast_1d(running), request).parts[total])
+        costs = simulator.costs_by_batch(deployment, np.atleast_1d(running), request)
+        return flat((costs.on_host if on_host else costs.parts)[total])
 
     def held(total: str, running: Any, tokens: int) -> Floats:
         request, batches = replace(workload, context_tokens=tokens), np.atleast_1d(running).astype(float)
