@@ -144,6 +144,11 @@ class Session:
         problem, miss = self._search.problem, self._search.state.archive
         if not len(miss):
             return "No design was evaluated: this algorithm has nothing to try on this problem."
+        if self._baselines and len(met := self._baselines.table.query("meets_limits")):
+            return (
+                f"The search found no design within the limits, although {met['baseline'].iloc[0]} meets "
+                f"them. Seed the algorithm, or go on with: {self._resume_command} --budget 30s"
+            )
         design = describe_design(problem, miss.genes[0], miss.values[0])
         opening = "No design meets every limit." if design.feasible else "No design fits."
         return f"{opening} {nearest_miss_sentences(design, problem.limits)}"

@@ -215,6 +215,12 @@ def test_when_nothing_fits_the_limit_and_the_nearest_miss_are_named(cli, tmp_pat
     assert cli("pick", tmp_path, "--minimize", "size").status == 1
 
 
+def test_a_search_that_misses_does_not_claim_that_nothing_meets_the_limits(tmp_path):
+    keys = {"model": "smollm2-135m", "hardware": "a10", "constraints": "accuracy >= 100"}
+    with pytest.raises(ms.NoDesignError, match="although F16 meets them"):
+        ms.optimize(**keys, algorithm="random", budget="50evals", jobs=1, out=tmp_path)
+
+
 def test_islands_on_dask_survive_a_killed_worker(tmp_path, study, unbroken):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
