@@ -27,6 +27,7 @@ from moosearch.search.metrics import SEVEN
 from moosearch.search.need import Condition, Need
 from moosearch.search.problem import VIOLATION, Bound, Description
 from moosearch.simulators.confidence import Confidence
+from moosearch.simulators.queueing.simulation import MEANS, TIMES
 from moosearch.uncertainty import Uncertainty
 
 from ..demand import WITHOUT_DEMAND
@@ -54,7 +55,9 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
     """
 
     settings_type = ServingSettings
-    absent = WITHOUT_DEMAND
+    absent = WITHOUT_DEMAND | dict.fromkeys(
+        TIMES[len(MEANS) :], 'needs the key traffic, as in --set "traffic={requests_per_second: 20}".'
+    )
     errorless: Sequence[str] = ("size", "usd_per_hour", "usd_per_month", "replicas")
     #: The subclass that takes this class's place where a config has traffic. Its module sets this.
     under_traffic: ClassVar[type["ServingProblem"]]

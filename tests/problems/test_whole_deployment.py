@@ -66,6 +66,7 @@ def test_each_alternative_is_the_pick_for_its_hardware(run):
     ("where", "cause"),
     [
         ("hardware == l40", 'Did you mean "l40s"'),
+        ("ttft_p99_ms <= 1s", "needs the key traffic"),
         ("batch <= many", "whole number"),
         ("model < a", "== or !="),
     ],
@@ -103,6 +104,12 @@ def test_a_default_that_blocks_a_need_is_named(tmp_path):
     with pytest.raises(ms.NoDesignError) as chosen:
         ms.pick(**keys, devices=1, minimize="cost", out=tmp_path / "chosen")
     assert "devices: auto" not in str(chosen.value)
+
+
+@pytest.mark.parametrize("host", ["64GB", 64, {"memory_gib": 64}])
+def test_a_host_that_is_only_a_size_is_shown_a_whole_one(host):
+    with pytest.raises(ms.InputError, match=r"\{memory_gib: 64, bandwidth_gb_s: 89.6, "):
+        ServingProblem(**SMALL, hardware="a10", host=host)
 
 
 def test_a_slip_in_the_need_leaves_no_folder(tmp_path):
