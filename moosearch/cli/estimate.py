@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from moosearch.cli.options import AsJson, Assignments, ConfigFile, config_keys, print_result
+from moosearch.cli.options import (
+    AsJson,
+    Assignments,
+    ConfigFile,
+    ContextTokens,
+    OutputTokens,
+    PromptTokens,
+    config_keys,
+    print_result,
+)
 
 
 def command(
@@ -18,11 +27,9 @@ def command(
     ] = None,
     devices: Annotated[int | None, typer.Option(help="How many devices serve one copy.")] = None,
     batch: Annotated[int | None, typer.Option(help="Concurrent requests.")] = None,
-    prompt_tokens: Annotated[int | None, typer.Option(help="Tokens in each prompt.")] = None,
-    output_tokens: Annotated[int | None, typer.Option(help="Tokens in each reply.")] = None,
-    context_tokens: Annotated[
-        int | None, typer.Option(help="KV cache to set aside for each request.")
-    ] = None,
+    prompt_tokens: PromptTokens = None,
+    output_tokens: OutputTokens = None,
+    context_tokens: ContextTokens = None,
     precision: Annotated[str | None, typer.Option(help="A format or a preset, such as Q4_K_M.")] = None,
     plan: Annotated[Path | None, typer.Option(help="A CSV with layer, precision and pruning.")] = None,
     assignments: Assignments = None,

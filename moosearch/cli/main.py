@@ -16,10 +16,10 @@ from moosearch.version import __version__
 # Each is a module here with a function ``command``. They import the library only once they run, so that
 # --help is quick.
 VERBS = (
+    "pick",
     "run",
     "resume",
     "show",
-    "pick",
     "plot",
     "report",
     "compare",
@@ -40,7 +40,9 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 for _verb in VERBS:
-    app.command(_verb)(importlib.import_module(f"moosearch.cli.{_verb}").command)
+    _command = importlib.import_module(f"moosearch.cli.{_verb}").command
+    # Without a short help of its own, the list of verbs cuts each sentence off.
+    app.command(_verb, short_help=(_command.__doc__ or "").partition("\n")[0])(_command)
 
 
 def _print_version(wanted: bool) -> None:

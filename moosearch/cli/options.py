@@ -23,6 +23,11 @@ RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Models = Annotated[list[str] | None, typer.Option(help="A catalogue name, a Hub id or a path.")]
 Engines = Annotated[list[str] | None, typer.Option(help="The engine that serves it, or auto.")]
 Hardware = Annotated[list[str] | None, typer.Option(help="A device, a group or a file.")]
+Devices = Annotated[list[str] | None, typer.Option(help="How many devices serve one copy, or auto.")]
+Batches = Annotated[list[str] | None, typer.Option(help="Concurrent requests: 1 for one user, or auto.")]
+PromptTokens = Annotated[int | None, typer.Option(help="Tokens in each prompt.")]
+OutputTokens = Annotated[int | None, typer.Option(help="Tokens in each reply.")]
+ContextTokens = Annotated[int | None, typer.Option(help="KV cache to set aside for each request.")]
 Seed = Annotated[int | None, typer.Option(help="The seed of the random numbers.")]
 RunOut = Annotated[Path | None, typer.Option(help="The run folder. Default: a new one under runs/.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run that is in --out.")]
@@ -62,9 +67,14 @@ def print_json(result: Any) -> None:
 
 
 def print_result(
-    result: "Run | Design | Comparison", *, as_json: bool, folder: Path | None = None, verbose: bool = False
+    result: "Run | Design | Comparison",
+    *,
+    as_json: bool,
+    folder: Path | None = None,
+    verbose: bool = False,
+    by_name: bool = False,
 ) -> None:
-    """``folder`` is the run that a design is from."""
+    """``folder`` is the run that a design is from, and ``by_name`` says that the user named it."""
     from moosearch.runs.design import Design
     from moosearch.runs.run import Run
     from moosearch.views.terminal.tables import print_comparison, print_design, print_run
@@ -74,7 +84,7 @@ def print_result(
     elif isinstance(result, Design) and result.advice and folder:
         from moosearch.views.terminal.answer import print_answer
 
-        print_answer(result, folder, verbose=verbose)
+        print_answer(result, folder, verbose=verbose, by_name=by_name)
     elif isinstance(result, Design):
         print_design(result)
     elif isinstance(result, Run):

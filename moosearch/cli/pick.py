@@ -8,12 +8,17 @@ import typer
 from moosearch.cli.options import (
     AsJson,
     Assignments,
+    Batches,
     BudgetText,
+    ContextTokens,
+    Devices,
     Engines,
     Hardware,
     Jobs,
     Models,
+    OutputTokens,
     Overwrite,
+    PromptTokens,
     RunOut,
     Seed,
     Verbose,
@@ -46,6 +51,11 @@ def command(
     model: Models = None,
     engine: Engines = None,
     hardware: Hardware = None,
+    devices: Devices = None,
+    batch: Batches = None,
+    prompt_tokens: PromptTokens = None,
+    output_tokens: OutputTokens = None,
+    context_tokens: ContextTokens = None,
     seed: Seed = None,
     jobs: Jobs = None,
     assignments: Assignments = None,
@@ -57,7 +67,19 @@ def command(
     from moosearch.runs.run import load
 
     goals: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "where": where, "chance": chance}
-    keys = config_keys(assignments, model=model, engine=engine, hardware=hardware, seed=seed, jobs=jobs)
+    keys = config_keys(
+        assignments,
+        model=model,
+        engine=engine,
+        hardware=hardware,
+        devices=devices,
+        batch=batch,
+        prompt_tokens=prompt_tokens,
+        output_tokens=output_tokens,
+        context_tokens=context_tokens,
+        seed=seed,
+        jobs=jobs,
+    )
     if (
         folder is not None
         and not folder.is_file()

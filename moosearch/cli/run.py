@@ -5,13 +5,18 @@ import time
 from moosearch.cli.options import (
     AsJson,
     Assignments,
+    Batches,
     BudgetText,
     ConfigFile,
+    ContextTokens,
+    Devices,
     Engines,
     Hardware,
     Jobs,
     Models,
+    OutputTokens,
     Overwrite,
+    PromptTokens,
     RunOut,
     Seed,
     config_keys,
@@ -24,6 +29,11 @@ def command(
     model: Models = None,
     engine: Engines = None,
     hardware: Hardware = None,
+    devices: Devices = None,
+    batch: Batches = None,
+    prompt_tokens: PromptTokens = None,
+    output_tokens: OutputTokens = None,
+    context_tokens: ContextTokens = None,
     budget: BudgetText = None,
     seed: Seed = None,
     jobs: Jobs = None,
@@ -38,7 +48,18 @@ def command(
     from moosearch.views.terminal.live import live_progress
 
     keys = config_keys(
-        assignments, model=model, engine=engine, hardware=hardware, budget=budget, seed=seed, jobs=jobs
+        assignments,
+        model=model,
+        engine=engine,
+        hardware=hardware,
+        devices=devices,
+        batch=batch,
+        prompt_tokens=prompt_tokens,
+        output_tokens=output_tokens,
+        context_tokens=context_tokens,
+        budget=budget,
+        seed=seed,
+        jobs=jobs,
     )
     with live_progress() as watch:
         waited = time.monotonic() - started

@@ -14,6 +14,7 @@ def test_help_needs_no_heavy_import():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout
     assert set(VERBS) <= set(printed.split())
+    assert not re.search(r"\w\.\.\.$", printed, re.MULTILINE)
     assert not {"numpy", "pandas", "pymoo", "scipy", "matplotlib", "pydantic", "torch"} & set(printed.split())
 
 

@@ -1,8 +1,10 @@
 import re
+import shlex
 
 import pytest
 
 import moosearch as ms
+from moosearch.views.report.answers import answers_of
 from moosearch.views.terminal.details import Section, detail_sections
 from moosearch.views.terminal.tables import print_design, print_run
 
@@ -77,3 +79,56 @@ def test_details_of_any_shape_become_tables():
         Section("", ["", "result", "met"], [["latency", 2, True]]),
         Section("Budgets", ["", "base"], [["memory", 4]]),
     ]
+
+
+def test_two_designs_stand_side_by_side_at_80_columns(cli, runs, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "80")
+    run = runs("serving")
+    first, second = map(run.design, run.front["name"].iloc[[0, -1]])
+    shown = cli("show", run.folder, first.name, second.name).out
+    change = re.escape(f"{second.size / first.size - 1:+.1%}")
+    assert re.search(rf"\nsize +{first.size:.4g} +{second.size:.4g} +GB +{change}", shown)
+
+
+def test_a_mix_that_gains_nothing_gives_way_to_the_plain_format(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    keys = ["--model", "smollm2-135m", "--hardware", "l4", "--batch", "4", "--set", "requests_per_second=1"]
+    need = ["--minimize", "usd_per_month", "--where", "latency <= 3s", "--where", "size <= 0.2"]
+    lines = cli("pick", *keys, *need, "--out", "run").out.splitlines()
+    run = ms.load("run")
+    mix = run.design(*run.attachments("picks"))
+    assert mix.plain.name != mix.name
+    assert lines[1].startswith(mix.plain.name)
+    assert any(f"The best mix, {mix.name}, gains nothing" in line for line in lines)
+    assert f"Next: moosearch export run {mix.plain.name} --out deploy" in lines
+    assert cli("show", "run", mix.name).out.splitlines()[1].startswith(mix.name)
+    (answer,) = answers_of(run)
+    assert [answer.design.name, answer.alternatives[0][1].name] == [mix.plain.name, mix.name]
+    assert answer.design.chance_note in set(lines) & set(answer.remarks)
+
+
+def test_an_answer_names_its_request_its_offload_and_an_unused_folder(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "deploy").mkdir()
+    shown = cli(
+        *shlex.split(
+            "pick --model llama-3.1-8b --hardware rtx-3070 --batch 1 --devices 1 --prompt-tokens 2000 "
+            "--output-tokens 100 --context-tokens 4096 --set precisions=Q8_0 --set pruning=none "
+            "--set 'host={memory_gib: 64, bandwidth_gb_s: 89.6, fp16_tflops: 2.3, tdp_w: 170}' "
+            "--minimize latency --out run"
+        )
+    ).out
+    run = ms.load("run")
+    design = run.design(*run.attachments("picks"))
+    assert (design.batch, run.config["context_tokens"]) == (1, 4096)
+    assert "A request has 2,000 prompt and 100 output tokens" in shown
+    assert re.search(rf"of which offloaded +{design.host_memory_gb:.4g} GB", shown)
+    assert "--out deploy-2\n" in shown
+
+
+def test_runners_up_say_how_many_copies_they_take(cli, tmp_path):
+    keys = ["--model", "smollm2-135m", "--set", "hardware=[t4, h100-sxm]", "--set", "requests_per_second=300"]
+    shown = cli("pick", *keys, "--batch", "8", "--minimize", "usd_per_month", "--out", tmp_path).out
+    assert re.search(r"Runners-up\nhardware +replicas +usd_per_month", shown)
+    assert "throughput of each copy" in shown

@@ -10,6 +10,7 @@ import pandas as pd
 
 from moosearch.runs.describing import describe_design, design_table
 from moosearch.runs.design import Design
+from moosearch.runs.picking.pick import with_risks
 from moosearch.search.batch import Batch
 from moosearch.search.evaluator import Evaluator
 from moosearch.search.focus import Focus
@@ -45,6 +46,19 @@ class Advice:
 
     @cached_property
     def plain(self) -> Design | None:
+        return self._plain and self._plain[1]
+
+    def recommended(self, pick: Design) -> Design:
+        """What to deploy: ``pick``, or where the plain design will do, that with risks of its own."""
+        if self._plain is None or not self.plain_will_do or self._plain[1].name == pick.name:
+            return pick
+        found, plain = self._plain
+        return with_risks(
+            self._focus, self.need, found, replace(plain, details=plain.details | {"need": pick["need"]})
+        )
+
+    @cached_property
+    def _plain(self) -> tuple[Batch, Design] | None:
         baselines = [
             (label, batch[batch.violation <= 0]) for label, batch in self._focus.baselines(self._on_loss)
         ]
@@ -53,7 +67,7 @@ class Advice:
         best = self._focus.best_of_equals(Batch.concatenate([batch for _, batch in baselines]))
         label = next(label for label, batch in baselines if (batch.genes == best.genes).all(axis=1).any())
         design = describe_design(self._focus.problem, best.genes[0], best.values[0])
-        return self._keep(best, replace(design, details=design.details | {"baseline": label}))
+        return best, self._keep(best, replace(design, details=design.details | {"baseline": label}))
 
     @property
     def saving(self) -> float | None:

@@ -87,13 +87,17 @@ def pick_design(focus: Focus, need: Need, budget: Budget | None) -> tuple[Batch,
     gap_note = _gap_note(answer, focus.problem.ranges_over(need))
     gap_note = f"{gap_note} {focus.problem.gap_remark(need, answer.gap)}".rstrip()
     details = {"need": need_text(need), "gap": answer.gap, "gap_note": gap_note}
-    details |= focus.problem.margins(answer.design.genes[0], need.limits) | _odds(focus, need, answer.design)
-    warnings = [_thin_margin(design, limit) for limit in need.limits if need.chance is None]
-    warnings.append(_skipped(focus, need))
-    warnings += _other_weights(design)
-    return answer.design, replace(
-        design, details=design.details | details, warnings=list(filter(None, warnings))
+    return answer.design, with_risks(
+        focus, need, answer.design, replace(design, details=design.details | details)
     )
+
+
+def with_risks(focus: Focus, need: Need, found: Batch, design: Design) -> Design:
+    """``design`` with its margins, its chance of meeting the limits, and what to beware of."""
+    details = focus.problem.margins(found.genes[0], need.limits) | _odds(focus, need, found)
+    warnings = [_thin_margin(design, limit) for limit in need.limits if need.chance is None]
+    warnings += [_skipped(focus, need), *_other_weights(design)]
+    return replace(design, details=design.details | details, warnings=list(filter(None, warnings)))
 
 
 def _odds(focus: Focus, need: Need, picked: Batch) -> dict[str, Any]:

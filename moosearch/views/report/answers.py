@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from moosearch.runs.design import Design
+from moosearch.runs.picking.advice import Advice
 from moosearch.runs.run import Run
 from moosearch.views.front_data import knee_name
 from moosearch.views.report.markup import cell, paragraphs, table
 from moosearch.views.report.wording import Number, folder_word, leading_names, shown_numbers
+from moosearch.views.terminal.answer import no_mix_sentences, plain_text, settings_words
 from moosearch.views.terminal.console import cell_text
 from moosearch.views.terminal.details import confidence_text, discovered_title, makeup_text
 
@@ -35,23 +37,27 @@ class Answer:
 
 def answers_of(run: Run) -> list[Answer]:
     """The latest pick comes first."""
-    answers = []
-    for place, name in enumerate(reversed(run.attachments("picks"))):
-        pick, alternatives = run.design(name), list[tuple[str, Design]]()
-        remarks = [pick["gap_note"], *pick.warnings]
-        if pick.advice and place < _MOST_PICKS_WITH_RIVALS:
-            if pick.plain and pick.plain.name == pick.name:
-                remarks.insert(
-                    0, f"It needs no mix of its own: it is {pick.plain['baseline']}, off the shelf."
-                )
-            elif pick.plain:
-                alternatives.append((f"off the shelf: {pick.plain['baseline']}", pick.plain))
-            alternatives += [("runner-up", design) for design in pick.advice.runner_up_designs]
-        answers.append(Answer(pick, f"To {pick['need']}", remarks, alternatives))
+    picks = map(run.design, reversed(run.attachments("picks")))
+    answers = [_answer_to(pick, place < _MOST_PICKS_WITH_RIVALS) for place, pick in enumerate(picks)]
     if answers:
         return answers
     advice = "This is the knee of the front. No need has been stated yet: `moosearch pick` answers one."
     return [Answer(run.design(knee_name(run)), "A balanced choice", [advice])]
+
+
+def _answer_to(pick: Design, with_rivals: bool) -> Answer:
+    """It leads with the design that the terminal recommends."""
+    design, remarks, alternatives = pick, [pick["gap_note"]], list[tuple[str, Design]]()
+    if with_rivals and isinstance(advice := pick.advice, Advice):
+        if (design := advice.recommended(pick)) is not pick:
+            remarks, alternatives = no_mix_sentences(pick, advice), [("the best mix", pick)]
+        else:
+            remarks.insert(0, plain_text(pick, advice))
+            if advice.plain and advice.plain.name != pick.name:
+                alternatives.append((f"plain {advice.plain['baseline']}", advice.plain))
+        alternatives += [("runner-up", own) for own in advice.runner_up_designs]
+    risks = [design[key] for key in ("headroom_note", "chance_note") if design.details.get(key)]
+    return Answer(design, f"To {pick['need']}", [*remarks, *risks, *design.warnings], alternatives)
 
 
 def answer_sections(run: Run, answers: Sequence[Answer]) -> Iterator[str]:
@@ -100,7 +106,7 @@ def _where(design: Design) -> str:
     )
     parts = [labels.get("model"), labels.get("engine"), labels.get("placed") or hardware]
     parts += [f"batch {labels['batch']}"] if labels.get("batch") else []
-    return ", ".join(map(str, filter(None, parts)))
+    return ", ".join(map(str, filter(None, [*parts, *settings_words(design)])))
 
 
 def _opener(design: Design) -> str:

@@ -96,8 +96,14 @@ def demand_sentences(run: Run) -> list[str]:
 
 
 def _in_words(value: object) -> str:
+    """
+    >>> _in_words({"output_tokens": {"min": 300, "max": 300}, "shared_prefix_tokens": 1200})
+    'output tokens (300), shared prefix tokens 1,200'
+    """
     if not isinstance(value, dict):
-        return f"{value:,g}" if isinstance(value, float) else Path(str(value)).name
+        return f"{value:,g}" if isinstance(value, int | float) else Path(str(value)).name
+    if value.get("min") and value["min"] == value.get("max"):
+        return _in_words(value["min"])
     parts = (
         f"{key.replace('_', ' ')} " + (f"({_in_words(item)})" if isinstance(item, dict) else _in_words(item))
         for key, item in value.items()
