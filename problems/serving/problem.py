@@ -56,7 +56,8 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
 
     settings_type = ServingSettings
     absent = WITHOUT_DEMAND | dict.fromkeys(
-        TIMES[len(MEANS) :], 'needs the key traffic, as in --set "traffic={requests_per_second: 20}".'
+        (*TIMES[len(MEANS) :], "utilization"),
+        'needs the key traffic, as in --set "traffic={requests_per_second: 20}".',
     )
     errorless: Sequence[str] = ("size", "usd_per_hour", "usd_per_month", "replicas")
     #: The subclass that takes this class's place where a config has traffic. Its module sets this.

@@ -93,6 +93,12 @@ def test_a_design_that_cannot_keep_up_is_infeasible_and_says_what_it_takes():
     assert f"It takes {int(design.utilization) + 1} replicas" in design.reasons[0]
 
 
+def test_a_demand_past_the_inventory_is_not_blamed_on_accuracy(tmp_path):
+    keys = L40S | {"inventory": {"l40s": 1}, "traffic": {"requests_per_second": 400}, "precisions": "FP8"}
+    with pytest.raises(ms.NoDesignError, match=r"^No design can run within .* It cannot keep up"):
+        ms.pick(**keys, minimize="cost", out=tmp_path)
+
+
 def test_a_long_context_costs_pages_nothing_and_slots_everything():
     assert at(2, context_tokens=100_000).feasible
     slots = at(0.1, context_tokens=100_000, engine="llama.cpp", precision="Q4_K_M", batch=8)

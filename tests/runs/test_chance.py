@@ -108,6 +108,12 @@ def test_a_chance_out_of_reach_names_the_odds_without_it(run):
         run.pick(minimize="size", where=[WHERE[0], f"tokens_per_second >= {0.99 * fastest}"], chance=0.99)
 
 
+def test_a_chance_on_numbers_without_an_error_is_said_to_change_nothing(root, tmp_path):
+    config = root / "experiments/keyword-spotter-htp.yaml"
+    design = ms.pick(config, minimize="latency", chance=0.9, out=tmp_path / "run")
+    assert "changes nothing, since no error is known for latency" in design.chance_note
+
+
 def test_under_traffic_the_tails_keep_their_chance_too(tmp_path):
     keys = {"model": "llama-3.2-1b", "engine": "vllm", "hardware": "l40s", "devices": 1}
     where, traffic = ["accuracy >= 97", "tpot_p99_ms <= 12"], {"requests_per_second": 20}

@@ -11,7 +11,7 @@ from moosearch.design.published import published_notes, published_refusal
 from moosearch.errors import InputError, NoDesignError
 from moosearch.inputs.names import quoted
 from moosearch.inputs.schema import as_list
-from moosearch.runs.describing import describe_design, nearest_miss_sentences
+from moosearch.runs.describing import describe_design, missed_limits, nearest_miss_sentences
 from moosearch.runs.design import Design
 from moosearch.runs.specification import Specification
 from moosearch.search.batch import Batch
@@ -105,13 +105,15 @@ def _odds(focus: Focus, need: Need, picked: Batch) -> dict[str, Any]:
     problem, metric = focus.problem, need.metric
     chance = float(chances_of(problem, picked, need.limits)[0])
     known = problem.uncertainties(picked.genes, dict(zip(problem.metrics, picked.values.T, strict=False)))
-    if not any(limit.metric.name in known for limit in need.limits):
-        return {"chance": chance, "chance_note": "", "without_chance": None}
-    note, without = f"The chance that the real design meets the limits is {_percent(chance)}.", None
-    if unknown := [
+    unknown = " and ".join(
         own.metric.name for own in need.limits if own.metric.name not in (*known, *problem.errorless)
-    ]:
-        note += f" That takes {' and '.join(unknown)} as exact, since no error is known."
+    )
+    if not any(limit.metric.name in known for limit in need.limits):
+        note = f"The chance that was asked for changes nothing, since no error is known for {unknown}."
+        return {"chance": chance, "chance_note": note * bool(need.chance and unknown), "without_chance": None}
+    note, without = f"The chance that the real design meets the limits is {_percent(chance)}.", None
+    if unknown:
+        note += f" That takes {unknown} as exact, since no error is known."
     if need.chance is not None:
         bold = focus.answer(replace(need, chance=None), roughly=True)
         value, own = (float(focus.value(design, metric)[0]) for design in (bold.design, picked))
@@ -195,7 +197,13 @@ def _why_none(focus: Focus, need: Need, answer: Answer) -> str:
         limit, miss = nearest
         others = " and ".join(str(other) for other in need.limits if other is not limit)
         limits = f"{limit} together with {others}" if others else str(limit)
-    sentences = nearest_miss_sentences(_described(focus, miss), need.limits)
+    design = _described(focus, miss)
+    if not design.feasible and not missed_limits(design, need.limits):
+        # No limit is to blame: the design's reasons say what is.
+        opening = (
+            "No design can run within" if answer.is_impossible else "No design was found that runs within"
+        )
+    sentences = nearest_miss_sentences(design, need.limits)
     limits += "".join(f", where {condition}" for condition in need.conditions)
     parts = [f"{opening} {limits}.", _blocking_default(focus.problem, need), sentences, _skipped(focus, need)]
     return " ".join(filter(None, parts))
