@@ -5,6 +5,7 @@ import pytest
 
 import moosearch as ms
 from moosearch.views.report.answers import answers_of
+from moosearch.views.report.page_data import report_data
 from moosearch.views.terminal.details import Section, detail_sections
 from moosearch.views.terminal.tables import print_design, print_run
 
@@ -132,3 +133,19 @@ def test_runners_up_say_how_many_copies_they_take(cli, tmp_path):
     shown = cli("pick", *keys, "--batch", "8", "--minimize", "usd_per_month", "--out", tmp_path).out
     assert re.search(r"Runners-up\nhardware +replicas +usd_per_month", shown)
     assert "throughput of each copy" in shown
+
+
+def test_under_traffic_every_view_gives_the_same_answer(cli, tmp_path):
+    traffic = "traffic={requests_per_second: 20, prompt_tokens: 2000, output_tokens: 300}"
+    keys = ["--model", "llama-3.1-8b", "--engine", "vllm", "--hardware", "h100-sxm", "--set", traffic]
+    shown = cli("pick", *keys, "--minimize", "usd_per_month", "--out", tmp_path).out
+    run = ms.load(tmp_path)
+    answers = answers_of(run)
+    design = answers[0].design
+    assert design.name not in run.attachments("picks")
+    assert shown.splitlines()[1].startswith(design.name)
+    assert design.name in ms.plot_load(run).flat[0].figure.get_suptitle()
+    data = report_data(run, answers)
+    (latencies,) = (number["values"] for number in data["numbers"] if number["name"] == "latency")
+    for name in (design.name, *run.discovered()["name"]):
+        assert latencies[data["labels"]["name"].index(name)] == pytest.approx(run.design(name).latency)

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from moosearch.errors import InputError
 from moosearch.inputs.text import PathLike
 from moosearch.runs.design import Design
+from moosearch.runs.picking.advice import Advice
 from moosearch.runs.run import Run, as_run
 from moosearch.runs.specification import Specification
 from moosearch.simulators.queueing.load import Service
@@ -33,6 +34,11 @@ def service_of(design: Design) -> Service | None:
     return design.specification.service if isinstance(design.specification, Specification) else None
 
 
+def _latest_answer(run: Run) -> Design | None:
+    pick = next(map(run.design, reversed(run.attachments("picks"))), None)
+    return pick.advice.recommended(pick) if pick and isinstance(pick.advice, Advice) else pick
+
+
 def plot_load(
     subject: Design | Run | PathLike, design: str | Design | None = None, *, ax: Any = None
 ) -> Panels:
@@ -40,7 +46,7 @@ def plot_load(
 
     Args:
         subject: A design with traffic, or a run or its folder.
-        design: With a run, a design or its name. Default: the latest pick, or else the knee.
+        design: With a run, a design or its name. Default: the latest answer, or else the knee.
         ax: Three axes for the panels, or one to divide among them.
 
     Example::
@@ -49,7 +55,7 @@ def plot_load(
     """
     if not isinstance(subject, Design):
         run = as_run(subject)
-        design = design or next(reversed(run.attachments("picks")), None) or knee_name(run)
+        design = design or _latest_answer(run) or knee_name(run)
         subject = design if isinstance(design, Design) else run.design(design)
     if (service := service_of(subject)) is None:
         raise InputError('The load picture is of a design with traffic. Give the config the key "traffic".')

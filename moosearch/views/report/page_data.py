@@ -34,14 +34,17 @@ def report_data(run: Run, answers: Sequence[Answer]) -> dict[str, Any]:
     on_front = set(run.front["name"])
     beyond = [design for name, (_, design) in named.items() if name not in on_front]
     baselines = run.baselines[run.baselines["meets_limits"]]
+    featured_designs = {name: run.design(name) for name in run.discovered()["name"]}
+    featured_designs |= {name: design for name, (_, design) in named.items()}
+    # Under traffic the front's times are from a closed form, and a design's own from a simulation.
+    exact = {name: design.values for name, design in featured_designs.items()}
     records: list[Any] = [
-        *run.front.to_dict("records"),
+        *({**row, **exact.get(row["name"], {})} for row in run.front.to_dict("records")),
         *(design.labels | design.values for design in beyond),
     ]
     row_of = {record["name"]: row for row, record in enumerate(records)}
     table = pd.DataFrame([*records, *baselines.to_dict("records")], columns=run.front.columns)
-    featured = {row_of[name]: run.design(name) for name in run.discovered()["name"]}
-    featured |= {row_of[name]: design for name, (_, design) in named.items()}
+    featured = {row_of[name]: design for name, design in featured_designs.items()}
     outlines = run.baseline_outlines(baselines.index)
     descriptions = itertools.chain(
         run.outlines(), [Description()] * len(beyond), outlines or [Description()] * len(baselines)
