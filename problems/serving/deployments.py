@@ -14,7 +14,7 @@ from moosearch.hardware.device import Device
 from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.models.language import LanguageModel
 
-from .settings import AUTO, ServingSettings, is_auto
+from .settings import ServingSettings, is_auto
 
 #: The most combinations of model, engine, hardware, devices, KV format and split in one search.
 MAX_DEPLOYMENTS = 20_000
@@ -158,9 +158,6 @@ def offloads(settings: ServingSettings, site: Site, model: LanguageModel, engine
     routed = [tensor.block for tensor in model.tensors if tensor.shape.experts > 1]
     last_routed = 1 + (routed[-1] or 0) if routed else 0
     whole, experts = settings.cpu_blocks, settings.cpu_expert_blocks
-    if settings.traffic:
-        # A queue has one pool of cache, and a whole block would take its part of that to the host.
-        whole, experts = [0], experts or [AUTO]
     if all(counts is None or is_auto(counts) for counts in (whole, experts)):
         pairs = [(0, n) for n in range(last_routed + 1)] + [(n, last_routed) for n in range(1, blocks + 1)]
     else:
@@ -170,7 +167,8 @@ def offloads(settings: ServingSettings, site: Site, model: LanguageModel, engine
         wholes = range(blocks + 1) if is_auto(whole) else whole or [0]
         expert_counts = range(last_routed + 1) if is_auto(experts) else experts or [0]
         pairs = sorted({(n, min(m, last_routed)) for n in wholes for m in expert_counts})
-    return [Offload(site.host, *pair) for pair in pairs]
+    # A queue has one pool of cache, and a whole block would take its part of that to the host.
+    return [Offload(site.host, *pair) for pair in pairs if not (settings.traffic and pair[0])]
 
 
 def _splits(engine: Engine) -> list[str]:

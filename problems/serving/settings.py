@@ -170,7 +170,7 @@ class ServingSettings(Schema):
             raise InputError("the host's vendor must be cpu.", "host")
         if self.traffic:
             self.refuse_changed(["requests_per_second"], "belongs under traffic, where there is that key.")
-            if self.cpu_blocks not in (None, [0], [AUTO]):
+            if not is_auto(self.cpu_blocks) and any(self.cpu_blocks or ()):
                 raise InputError("cpu_blocks: under traffic only experts can stay on the host.", "cpu_blocks")
         if self.requests_per_second:
             self.refuse_changed(["replicas"], "follows from requests_per_second. Give one of the two.")

@@ -70,8 +70,8 @@ def with_steps(inputs: Inputs, settings: ServingSettings, traffic: Traffic) -> I
         ]
         for total in places[0][0]:
             arrays[f"{index}.search.fixed.{total}"] = np.array([parts[total].fixed for parts in places[0]])
-            tables = [uses @ np.array([_cells(parts[total]) for parts in place]) for place in places]
-            if (table := np.hstack(tables)).any():
+            by_place = [uses @ np.array([_cells(parts[total]) for parts in place]) for place in places]
+            if (table := np.hstack(by_place)).any():
                 shape = len(deployments), -1, *choices.stored_bytes.shape[1:]
                 arrays[f"{index}.search.by_kind.{total}"] = table.reshape(shape)
         caps = allowed_caps(settings, [own.engine])

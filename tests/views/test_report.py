@@ -165,6 +165,8 @@ def test_the_page_that_one_sends(open_report, picked, cli, monkeypatch):
     monkeypatch.chdir(run.folder.parent)
     page = open_report(run)
     assert "300 requests a second" in page.inner_text("header")
+    for meaning in ("Kullback-Leibler divergence", "balances the objectives best"):
+        assert meaning in " ".join(page.locator("dd").all_text_contents())
     assert "throughput, one replica" in page.inner_text(".answer")
     names = page.locator("#picks table button").all_inner_texts()
     assert names == list(dict.fromkeys([pick.name, pick.plain.name, *pick.alternatives["name"]]))

@@ -78,6 +78,12 @@ def test_the_text_model_is_claimed_under_each_of_its_names_and_a_tower_is_not(de
         assert claims(tmp_path, f"{start}.layers.1.self_attn.k_proj") == []
 
 
+def test_gpt_neox_is_claimed_under_the_name_that_vllm_gives_it_too(designed, tmp_path):
+    ms.export(*designed("pythia-1.4b", "vllm", {"blk.1.ffn_down": "FP8"}), out=tmp_path)
+    for start in ("gpt_neox", "model"):
+        assert claims(tmp_path, f"{start}.layers.1.mlp.dense_4h_to_h") == ["FP8"]
+
+
 @pytest.mark.parametrize(
     ("quantizer", "modifiers"), [("gptq", ["GPTQModifier"]), ("awq", ["AWQModifier", "QuantizationModifier"])]
 )

@@ -6,6 +6,7 @@ import gguf
 import numpy as np
 import pytest
 
+import moosearch as ms
 from moosearch.errors import InputError
 from moosearch.models.readers.gguf_file import read_gguf
 from moosearch.models.readers.headers import language_model_from_gguf, language_model_from_safetensors
@@ -95,6 +96,17 @@ def test_an_unlisted_architecture_gets_exact_sizes(cli, tmp_path):
         *("attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down")
     ]
     assert (model.blocks[0].mixer.key_dim, model.blocks[0].feed_forward.channel_biases) == (16, 128)
+
+
+def test_a_listed_and_an_unlisted_family_agree_on_the_same_tensors_and_window(tmp_path):
+    gated = {f"mlp.{name}_proj.weight": (128, 64) for name in ("gate", "up")}
+    shapes = ENDS | blocks(*[ATTENTION | gated | {"mlp.down_proj.weight": (64, 128)}] * 2)
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "vocab_size": 100}
+    for family in ("mistral", "starcoder2"):
+        checkpoint(tmp_path, shapes, model_type=family, sliding_window=128, **sizes)
+        found = ms.inspect(tmp_path)
+        # Two blocks, each with 32 keys and 32 values of two bytes.
+        assert (found["kv_bytes_per_token"], found["kv_bytes_per_token_beyond_window"]) == (256, 0)
 
 
 def test_experts_are_stacked_and_their_router_is_not_quantised(tmp_path):
