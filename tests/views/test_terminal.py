@@ -149,3 +149,10 @@ def test_under_traffic_every_view_gives_the_same_answer(cli, tmp_path):
     (latencies,) = (number["values"] for number in data["numbers"] if number["name"] == "latency")
     for name in (design.name, *run.discovered()["name"]):
         assert latencies[data["labels"]["name"].index(name)] == pytest.approx(run.design(name).latency)
+
+
+def test_a_small_network_takes_megabytes(cli, root, tmp_path):
+    config = root / "experiments/keyword-spotter-htp.yaml"
+    shown = cli("pick", config, "--minimize", "latency", "--out", tmp_path).out
+    design = answers_of(ms.load(tmp_path))[0].design
+    assert re.search(rf"memory +{1e3 * design.memory:.4g} MB", shown)

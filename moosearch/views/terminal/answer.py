@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 
@@ -29,6 +30,7 @@ _WORDS = {"tokens_per_second": "speed for each user", "usd_per_million_tokens": 
 _WORDS_WITH_COPIES = {"throughput": "throughput of each copy", "memory": "memory of each copy"}
 _SETUP = ("model", "engine", "hardware", "devices", "replicas", "batch")
 _LEAST_CHANGE_SHOWN = 0.0005
+_LEAST_GB_SHOWN = 0.1
 #: Every speed and price rests on the size of a request, which the user may never have chosen.
 _REQUEST_NOTE = "A request has "
 
@@ -70,9 +72,21 @@ def _number_rows(design: Design, advice: Advice) -> Iterator[list[str]]:
     words = _WORDS | (_WORDS_WITH_COPIES if has_copies else {})
     for name in dict.fromkeys(names):
         if name in design.values:
-            yield [f"  {words.get(name, name)}", design.number_text(name)]
+            yield [f"  {words.get(name, name)}", _number_text(design, name)]
             if name == "memory" and (on_host := design.details.get("host_memory_gb")):
                 yield ["  of which offloaded", design.metrics[name].format(on_host)]
+
+
+def _number_text(design: Design, name: str) -> str:
+    """A phone's network takes megabytes."""
+    metric, value = design.metrics[name], design.values[name]
+    if metric.unit != "GB" or not value < _LEAST_GB_SHOWN:
+        return design.number_text(name)
+    ends = [1e3 * end for end in design.intervals.get(name, (0.0, 0.0))]
+    metrics = {name: replace(metric, unit="MB")}
+    return replace(design, values={name: 1e3 * value}, metrics=metrics, intervals={name: ends}).number_text(
+        name
+    )
 
 
 def _print_runners_up(design: Design, advice: Advice) -> None:
