@@ -52,6 +52,9 @@ class Format:
     #: The preset of compressed-tensors that a recipe names for it.
     preset: str | None = None
     needs_imatrix: bool = False
+    #: For one that cannot be rounded to without an importance matrix, which leaves out embeddings and the
+    #: output head: what those are stored in.
+    fallback_for_ends: str | None = None
     #: Whether it is here only to size checkpoints that come in it. Nothing searches, profiles or builds it.
     published_only: bool = False
 
@@ -85,6 +88,8 @@ class Format:
         >>> family_formats("ggml")["Q4_K"].stored_as(TensorShape("attn_k", 1024, 2688)).name
         'Q5_0'
         """
+        if self.fallback_for_ends and shape.purpose.part == "ends":
+            return family_formats(self.family)[self.fallback_for_ends].stored_as(shape)
         if self.fallback is None or shape.columns % (self.group or 1) == 0:
             return self
         return family_formats(self.family)[self.fallback].stored_as(shape)

@@ -43,6 +43,9 @@ def round_trip(
     else:
         packed = np.empty(byte_shape, dtype=np.uint8)
         weights = None
+        if importance is None and library.ggml_quantize_requires_imatrix(ggml_type):
+            # An importance matrix may leave a tensor out, and the library would then abort the process.
+            importance = np.ones(rows.shape[1], dtype=np.float32)
         if importance is not None:
             importance = np.ascontiguousarray(importance, dtype=np.float32).reshape(rows.shape[1])
             weights = importance.ctypes.data
@@ -68,5 +71,6 @@ def _library() -> Any:
         pointer, count = ctypes.c_void_p, ctypes.c_int64
         library.ggml_quantize_chunk.argtypes = (ctypes.c_int, pointer, pointer, count, count, count, pointer)
         library.ggml_quantize_chunk.restype = ctypes.c_size_t
+        library.ggml_quantize_requires_imatrix.restype = ctypes.c_bool
         return library
     return None

@@ -43,9 +43,9 @@ ggml:
   IQ2_S: {bits: 2, group: 256, scale_bytes: 18, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,
     quantiser: ggml, noise: 7.18e-2, scheme: gguf, arithmetic_cost: 1.4}
   IQ2_XS: {bits: 2, group: 256, scale_bytes: 10, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,
-    quantiser: ggml, noise: 9.70e-2, scheme: gguf, arithmetic_cost: 1.4}
+    quantiser: ggml, noise: 9.70e-2, scheme: gguf, arithmetic_cost: 1.4, fallback_for_ends: Q2_K}
   IQ2_XXS: {bits: 2, group: 256, scale_bytes: 2, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,
-    quantiser: ggml, noise: 1.30e-1, scheme: gguf, arithmetic_cost: 1.3}
+    quantiser: ggml, noise: 1.30e-1, scheme: gguf, arithmetic_cost: 1.3, fallback_for_ends: Q2_K}
   IQ1_M: {bits: 1, group: 256, scale_bytes: 24, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,
     quantiser: ggml, noise: 2.26e-1, scheme: gguf, arithmetic_cost: 1.3, published_only: true}
   IQ1_S: {bits: 1, group: 256, scale_bytes: 18, arithmetic: int8, fallback: IQ4_NL, needs_imatrix: true,

@@ -46,6 +46,13 @@ def test_without_the_library_the_gguf_package_rounds_what_it_can(monkeypatch):
         ggml.round_trip(np.ones((1, 256), np.float32), "Q4_K")
 
 
+@pytest.mark.real
+def test_a_tensor_that_an_importance_matrix_lacks_is_rounded_with_even_importance():
+    rows = np.random.default_rng(0).standard_normal((4, 256), dtype=np.float32)
+    even = ggml.round_trip(rows, "IQ2_XS", np.ones(256, np.float32))
+    assert np.array_equal(ggml.round_trip(rows, "IQ2_XS"), even)
+
+
 def test_a_short_last_group_has_a_scale_of_its_own():
     rows = np.array([[70.0] * 128 + [0.7, 0.32]], dtype=np.float32)
     assert round_weights(rows, family_formats("affine")["INT4"])[0, 127:] == pytest.approx([70, 0.7, 0.3])

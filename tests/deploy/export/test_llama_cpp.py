@@ -16,6 +16,7 @@ from moosearch.deploy import llama_programs
 from moosearch.deploy.export import gguf_vocabulary, llama_cpp
 from moosearch.deploy.export.gguf_conversion import convert_checkpoint
 from moosearch.deploy.launch.scripts import launch
+from moosearch.design.choices import searched_choices
 from moosearch.design.deployment import Offload
 from moosearch.design.engines import load_engine
 from moosearch.errors import InputError, MissingExtraError
@@ -52,6 +53,12 @@ def sixteen_bit(llama, tmp_path_factory):
     path = tmp_path_factory.mktemp("gguf") / "tiny.gguf"
     convert_checkpoint(load_language_model(llama), llama, path)
     return path
+
+
+def test_no_search_offers_the_ends_a_format_that_llama_quantize_aborts_on():
+    choices = searched_choices(load_language_model("llama-3.1-8b"), load_engine("llama.cpp"), imatrix=True)
+    embedding, query, head = ({fmt.name for fmt in choices.options[at]} for at in (0, 1, -1))
+    assert query - embedding == query - head == {"IQ2_XS", "IQ2_XXS"}
 
 
 def test_a_format_for_block_1_reaches_no_other_tensor(designed, tmp_path):
@@ -125,7 +132,12 @@ def test_llama_cpps_converter_is_used_and_is_shown_no_code(
 def test_a_build_makes_its_importance_matrix_and_llama_server_serves_it(
     designed, make_llama, texts, tmp_path
 ):
-    formats = {"blk.0.attn_q": "IQ2_XXS", "blk.1.ffn_up": "IQ3_S"}
+    formats = {
+        "token_embd": "IQ2_XS",
+        "blk.0.attn_q": "IQ2_XXS",
+        "blk.1.ffn_up": "IQ3_S",
+        "output": "IQ2_XXS",
+    }
     run, design = designed(make_llama(num_hidden_layers=2), "llama.cpp", formats, imatrix=True, batch=2)
     (tmp_path / "short.txt").write_text("Too short.")
     with pytest.raises(InputError, match="the text is too short"):
