@@ -20,6 +20,12 @@ _TENSORRT_OPTIONS = "trtllm-options.yaml"
 _SGLANG_NODES_PORT = 20000
 # It refuses the flag for other families: ServerArgs.LANGUAGE_MODEL_ONLY_ARCHITECTURES.
 _SGLANG_SKIPS_TOWER = ("gemma4", "muse_glimmer", "kimi_k3", "minimax_m3")
+# The default of releases that set the cache aside by an estimate, and that refuse a share near 1.
+_USUAL_VLLM_SHARE = 0.92
+_SHARE_NOTE = (
+    "This design was priced with all of the GPU's memory, which vLLM 0.35 can use. If yours refuses to "
+    f"start, add --gpu-memory-utilization {_USUAL_VLLM_SHARE}; the cache then holds fewer requests."
+)
 _TOWER_NOTE = "{} cannot be told to leave this model's vision tower out, and its memory was not counted."
 
 
@@ -27,12 +33,17 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
     attention_groups, nodes = deployment.data_parallel, _even_node_count(deployment)
     # vLLM's limits are those of each data-parallel rank.
     batch = math.ceil(deployment.batch / attention_groups)
+    share = memory_share(spec, deployment)
+    # The usual share will do if it leaves at least half of what is spare.
+    if share - _spare_and_working_shares(spec, deployment)[0] / 2 <= _USUAL_VLLM_SHARE:
+        share = min(share, _USUAL_VLLM_SHARE)
+    notes = [_SHARE_NOTE] * (share > _USUAL_VLLM_SHARE)
     options: dict[str, object] = {
         # `auto` is the longest request that the cache holds, so a longer prompt than the usual is served.
         "--max-model-len": spec.workload.context_tokens or "auto",
         "--max-num-seqs": batch,
         "--max-num-batched-tokens": max(spec.engine.pass_tokens(deployment), batch),
-        "--gpu-memory-utilization": memory_share(spec, deployment),
+        "--gpu-memory-utilization": share,
         "--dtype": _dtype(spec, deployment),
         "--kv-cache-dtype": deployment.kv_cache != "F16" and deployment.kv_cache.lower(),
         "--tensor-parallel-size": _several(deployment.tensor_parallel),
@@ -45,10 +56,12 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
     words = ["vllm", "serve", source, *flags(options)]
     if nodes > 1:
         words += flags({"--nnodes": nodes, "--master-addr": HEAD_ADDRESS})
-        return Command([*words, "--node-rank", "0"], 8000, [*words, "--node-rank", NODE_RANK, "--headless"])
+        return Command(
+            [*words, "--node-rank", "0"], 8000, [*words, "--node-rank", NODE_RANK, "--headless"], notes=notes
+        )
     # vLLM's data-parallel ranks share a model's experts out among them, so those are no copies.
     has_experts = any(shape.experts > 1 for shape in spec.model.tensor_shapes)
-    return Command(words, 8000, copies_flag=None if has_experts else "--data-parallel-size")
+    return Command(words, 8000, copies_flag=None if has_experts else "--data-parallel-size", notes=notes)
 
 
 def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
@@ -127,6 +140,12 @@ def _static_share(spec: Specification, deployment: Deployment) -> float:
 
     Either side may be a little more than was priced, so each gets half of what is spare.
     """
+    spare, working = _spare_and_working_shares(spec, deployment)
+    return round(memory_share(spec, deployment) - working - spare / 2, 3)
+
+
+def _spare_and_working_shares(spec: Specification, deployment: Deployment) -> tuple[float, float]:
+    """Of the devices' memory: what the design leaves free, and what its activations and the runtime take."""
     engine, calibration = spec.engine, spec.calibration or Calibration.load()
     simulator = ServingSimulator(spec.model, engine, list(engine.formats), engine.pruning, calibration)
     costs, uses = simulator.costs(deployment, spec.workload), simulator.work.uses(spec.plan)
@@ -134,7 +153,7 @@ def _static_share(spec: Specification, deployment: Deployment) -> float:
     spare = 0.0 if spec.service else max(costs.cap_bytes - costs.parts["resident"].total(uses), 0.0)
     working = costs.parts["activations"].total(uses) + costs.parts["runtime"].total(uses)
     visible = deployment.ranks * deployment.device.die.visible_bytes
-    return round(float(memory_share(spec, deployment) - (working + spare / 2) / visible), 3)
+    return float(spare / visible), float(working / visible)
 
 
 def _stretched_context(spec: Specification) -> str | None:

@@ -85,9 +85,18 @@ def test_without_a_stated_context_longer_prompts_are_served():
 
 
 def test_the_reserve_comes_off_the_memory_share():
-    commands = [started("vllm", workload=Workload(reserve_gib=gib)).commands[0] for gib in (0, 8)]
+    commands = [started("vllm", workload=Workload(reserve_gib=gib)).commands[0] for gib in (8, 16)]
     whole, less = (float(options(command)["--gpu-memory-utilization"]) for command in commands)
     assert whole - less == pytest.approx(8 / 79.6, abs=0.003)
+
+
+@pytest.mark.parametrize(("batch", "is_full"), [(1, False), (64, True)])
+def test_vllm_gets_its_usual_memory_share_unless_the_design_needs_more(batch, is_full):
+    # 16.1 GB of weights, and 0.1 GB of cache for each request, on a card that shows 25.3 GB.
+    launched = started("vllm", device="rtx-4090", batch=batch)
+    share = float(options(*launched.commands)["--gpu-memory-utilization"])
+    assert share > 0.95 if is_full else share == 0.92
+    assert any("refuses to start" in note for note in launched.notes) == is_full
 
 
 def test_sglang_is_given_room_for_the_weights_and_the_cache_and_no_more_than_fits():
