@@ -102,9 +102,11 @@ class Run(Shown):
         return self._problem
 
     def design(self, name: str) -> Design:
-        """A design on the front, a baseline, or one that `pick` returned."""
+        """A design on the front, a baseline, or one that `pick` returned, by its name or its closing tag."""
         picks, stored = self._saved(), self._stored_rows
-        name = lookup(str(name), {known: known for known in [*picks, *stored]}, "design")
+        names = {known: known for known in [*picks, *stored]}
+        tagged = [known for known in names if known.endswith(f"-{name}")]
+        name = tagged[0] if len(tagged) == 1 and name not in names else lookup(str(name), names, "design")
         with self._folder.reading():
             if name not in picks:
                 designs, row = stored[name]

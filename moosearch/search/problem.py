@@ -172,6 +172,10 @@ class Problem(PymooProblem):  # type: ignore[misc]
         """Why the bound for ``need`` leaves this gap, or why there is none."""
         return ""
 
+    def hints(self, need: Need, genes: Genes) -> Iterable[str]:
+        """Where ``need``, whose answer is ``genes``, may not be the question that the user meant."""
+        return ()
+
     def margins(self, genes: Genes, limits: Sequence[Limit]) -> dict[str, Any]:
         """Further keys of one design that depend on the limits, such as its ``headroom``."""
         return {}

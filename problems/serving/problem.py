@@ -34,6 +34,7 @@ from ..demand import WITHOUT_DEMAND
 from ..describing import kl_errors, table_rows
 from .candidate import Candidate, Designs
 from .estimate import gather_estimate
+from .hints import serving_hints
 from .inputs import ServingInputs, gather_search, restore_candidates
 from .metrics import Finish, drivers_of, hourly_usd, serving_metrics
 from .notes import range_text, score_notes, serving_notes
@@ -225,6 +226,10 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
         parts += [f"{range_text(asked['split'], 'splits')} split"] * (max(asked["devices"]) > 1)
         parts += [f"{range_text(asked['kv_cache'], 'kinds of')} KV cache"]
         return "; ".join(["every plan", *parts, *["offload"] * any(own.offloads for own in self.candidates)])
+
+    def hints(self, need: Need, genes: Genes) -> Iterator[str]:
+        memory_gb = float(self.measure(genes[None])["memory"][0])
+        return serving_hints(self.settings, need, self.specification(genes), memory_gb)
 
     def widened(self) -> Iterator[tuple[str, "ServingProblem"]]:
         is_site_given = self.settings.inventory or self.settings.cluster

@@ -22,7 +22,7 @@ from ..dropping import DEFAULT_DROPPED_SHARE, DroppedShare
 
 AUTO: Final = "auto"
 T = TypeVar("T")
-_DESKTOP = "{memory_gib: 64, bandwidth_gb_s: 89.6, fp16_tflops: 2.3, tdp_w: 170}"
+DESKTOP_HOST = "{memory_gib: 64, bandwidth_gb_s: 89.6, fp16_tflops: 2.3, tdp_w: 170}"
 
 
 def _auto_or(value: Any, validate_values: Callable[[Any], Any]) -> Any:
@@ -48,12 +48,14 @@ def is_auto(values: Sequence[object] | None) -> bool:
 def _as_a_cpu(value: Any) -> Any:
     if isinstance(value, str | int | float):
         raise InputError(
-            f"must be keys with values, such as {_DESKTOP}. "
+            f"must be keys with values, such as {DESKTOP_HOST}. "
             'For a placement, name a file that describes a CPU under "hardware".'
         )
     keys = {str(key).lower() for key in value} if isinstance(value, dict) else {"name", "vendor"}
     if keys == {"memory_gib"}:
-        raise InputError(f"its speed and power are needed too. For a desktop with DDR5, write {_DESKTOP}.")
+        raise InputError(
+            f"its speed and power are needed too. For a desktop with DDR5, write {DESKTOP_HOST}."
+        )
     defaults = {key: "cpu" for key in ("name", "vendor") if key not in keys}
     return defaults | value if defaults else value
 

@@ -83,3 +83,8 @@ def test_hardware_without_a_price_is_named_as_skipped(tmp_path, study):
 )
 def test_a_need_takes_exactly_one_known_metric(cli, run, flags):
     assert cli("pick", run.folder, *flags).status == 2
+
+
+def test_the_tag_alone_names_a_design(run):
+    name = run.front.name[0]
+    assert run.design(name.rpartition("-")[2]).name == name

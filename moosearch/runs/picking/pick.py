@@ -96,7 +96,7 @@ def with_risks(focus: Focus, need: Need, found: Batch, design: Design) -> Design
     """``design`` with its margins, its chance of meeting the limits, and what to beware of."""
     details = focus.problem.margins(found.genes[0], need.limits) | _odds(focus, need, found)
     warnings = [_thin_margin(design, limit) for limit in need.limits if need.chance is None]
-    warnings += [_skipped(focus, need), *_other_weights(design)]
+    warnings += [_skipped(focus, need), *_other_weights(design), *focus.problem.hints(need, found.genes[0])]
     return replace(design, details=design.details | details, warnings=list(filter(None, warnings)))
 
 

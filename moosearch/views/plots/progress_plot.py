@@ -51,7 +51,8 @@ def plot_progress(run: Run | PathLike, x: str = "seconds", *, ax: Any = None) ->
         if np.isnan(values).all():
             panel.text(0.5, 0.5, "unknown", transform=panel.transAxes, ha="center")
     handles = [
-        Line2D([], [], label=name, **_line_look(index)) for index, name in enumerate(("best", "knee design"))
+        Line2D([], [], label=name, **_line_look(index))
+        for index, name in enumerate(("best", "knee of the whole front"))
     ]
     if ax is None:
         axes[0].figure.legend(handles=handles, loc="outside upper left", ncols=2, frameon=False)
