@@ -2,7 +2,7 @@
 at their sizes, with an importance matrix on both sides. llama-perplexity measures each on prose and on code
 that neither the profile nor the matrix saw.
 
-Needs the "profile" extra, llama.cpp on PATH, the model from the Hub, and about a processor hour.
+Needs the "profile" extra, llama.cpp on PATH, the model from the Hub, and 90 processor minutes.
 Each stage is kept in the work folder, so a second call goes on from there.
 """
 
@@ -19,7 +19,8 @@ from moosearch.deploy import llama_programs
 from moosearch.models.readers.gguf_file import read_gguf
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-PRESETS = ("Q4_K_M", "IQ4_XS")
+#: Each preset, and what the designs at its size are searched from.
+PRESETS = {"Q4_K_M": ("profile", "prior"), "IQ4_XS": ("profile",)}
 WINDOW_TOKENS, PROFILE_TOKENS = 512, 1024
 
 
@@ -109,12 +110,12 @@ def main() -> None:
     arguments = sized_command_line(__doc__, test_tokens=2048)
     bench = Bench(arguments.work, arguments.tiny or MODEL, arguments.test_tokens)
     rows = []
-    for preset in PRESETS[:1] if arguments.quick else PRESETS:
+    for preset in list(PRESETS)[:1] if arguments.quick else PRESETS:
         theirs = bench.preset(preset)
         rows.append(
             [preset, f"{theirs['bytes']:,}", "", *("{:.4f} ± {:.4f}".format(*theirs[k]) for k in KINDS)]
         )
-        for basis in ("profile", "prior"):
+        for basis in PRESETS[preset]:
             ours = bench.design(basis, preset, theirs["bytes"])
             cells = [
                 "{:.4f} ± {:.4f}".format(*ours[k]) + f" ({ours[k][0] / theirs[k][0] - 1:+.0%})" for k in KINDS

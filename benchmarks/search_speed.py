@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from moosearch.search.budget import Budget
 from moosearch.search.driver import Search, Stop
 from moosearch.search.evolution.stock import stock_algorithm
-from moosearch.search.indicators import hypervolume, limited_scale
+from moosearch.search.quality.indicators import hypervolume, limited_scale
 from moosearch.search.workers import Workers
 
 MOST_JOBS = 16

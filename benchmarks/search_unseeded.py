@@ -18,7 +18,7 @@ from moosearch.search.budget import Budget
 from moosearch.search.driver import Search
 from moosearch.search.evolution.adapters import as_problem
 from moosearch.search.evolution.generations import reference_directions
-from moosearch.search.indicators import hypervolume, limited_scale
+from moosearch.search.quality.indicators import hypervolume, limited_scale
 
 ALGORITHMS = ("nsga2-unseeded", "nsga3-unseeded", "nsga2-stock", "nsga3-stock")
 STANDARD = ("zdt1", "zdt2", "zdt3", "dtlz2")

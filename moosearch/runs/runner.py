@@ -21,7 +21,7 @@ from moosearch.search.budget import Budget, parse_budget
 from moosearch.search.configurable import ConfigurableProblem
 from moosearch.search.driver import Search
 from moosearch.search.problem import Problem
-from moosearch.search.progress import ProgressLog
+from moosearch.search.quality.progress import ProgressLog
 from moosearch.version import __version__
 
 _LOG = logging.getLogger(__name__)

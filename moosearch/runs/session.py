@@ -16,7 +16,7 @@ from moosearch.search.algorithms import algorithm_keys
 from moosearch.search.driver import Search, Stop
 from moosearch.search.evaluator import RememberingEvaluator
 from moosearch.search.evolution.islands import Islands
-from moosearch.search.progress import ProgressLog
+from moosearch.search.quality.progress import ProgressLog
 
 _LEAST_SECONDS_BETWEEN_CHECKPOINTS = 2.0
 # Saving takes at most about one part in this many of a run's time.

@@ -9,9 +9,9 @@ from moosearch.arrays import Floats, Indices
 from moosearch.runs.comparing.cell import Outcome
 from moosearch.search.archive import thin
 from moosearch.search.batch import nondominated
-from moosearch.search.indicators import hypervolume, igd_plus, limited_scale, regret
 from moosearch.search.metrics import BLANK_RANK, Metric
 from moosearch.search.need import Limit
+from moosearch.search.quality.indicators import hypervolume, igd_plus, limited_scale, regret
 from moosearch.search.scale import Scale
 
 NEEDS = 100

@@ -9,7 +9,7 @@ from moosearch.runs.config import Experiment, read_experiment
 from moosearch.runs.stored.folder import RunFolder
 from moosearch.search.driver import Search, checkpoint_from_front
 from moosearch.search.problem import Problem
-from moosearch.search.progress import ProgressLog
+from moosearch.search.quality.progress import ProgressLog
 
 
 def stored_experiment(

@@ -12,7 +12,7 @@ from moosearch.search.archive import thin
 from moosearch.search.batch import Batch, nondominated
 from moosearch.search.driver import Search
 from moosearch.search.evaluator import RememberingEvaluator
-from moosearch.search.progress import ProgressLog
+from moosearch.search.quality.progress import ProgressLog
 
 _MOST_DESIGNS_PER_BASELINE = 200
 

@@ -12,7 +12,7 @@ from moosearch.search.batch import Batch
 from moosearch.search.evolution.generations import Generations
 from moosearch.search.evolution.operators import breed, mutate, random_genes, spread, swap, uniform_crossover
 from moosearch.search.evolution.survival import emptiest_niches, least_crowded, ranks, survivors
-from moosearch.search.indicators import hypervolume, igd_plus
+from moosearch.search.quality.indicators import hypervolume, igd_plus
 from moosearch.search.scale import Scale, knee
 
 spaces = st.tuples(st.lists(st.integers(1, 9), min_size=1, max_size=12), st.integers(0, 10**6))

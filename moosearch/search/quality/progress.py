@@ -5,8 +5,8 @@ import numpy as np
 from moosearch.arrays import NamedArrays
 from moosearch.search.budget import Budget
 from moosearch.search.driver import Search
-from moosearch.search.indicators import hypervolume, limited_scale
 from moosearch.search.metrics import SEVEN
+from moosearch.search.quality.indicators import hypervolume, limited_scale
 from moosearch.search.scale import Scale, knee
 
 #: A search has stalled if its hypervolume grew by less than this share over the given span.

@@ -1,0 +1,1 @@
+"""How good a front is, and how that grew as a search went."""
