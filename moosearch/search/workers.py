@@ -8,7 +8,7 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from functools import partial
 from pickle import PicklingError
@@ -110,11 +110,12 @@ class Workers:
         for _ in range(_ATTEMPTS):
             calls = [joblib.delayed(_call)(function, index, task) for index, task in pending.items()]
             try:
-                with _starting_deaf_to_ctrl_c():
-                    results = self._pool()(calls)
-                for index, result in results:
-                    del pending[index]
-                    yield index, result
+                with contextlib.ExitStack() as stack:
+                    with _starting_deaf_to_ctrl_c():
+                        results = stack.enter_context(_cancelled_quietly(self._pool()(calls)))
+                    for index, result in results:
+                        del pending[index]
+                        yield index, result
             except self._deaths():
                 continue
             except (PicklingError, BrokenExecutor) as error:
@@ -176,6 +177,27 @@ def _starting_deaf_to_ctrl_c() -> Iterator[None]:
             yield
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextlib.contextmanager
+def _cancelled_quietly(results: Generator[Result, None, None]) -> Iterator[Iterator[Result]]:
+    """joblib's ``results``. Leaving early cancels the rest, with no word from joblib."""
+    report = threading.excepthook
+
+    def report_others(failure: threading.ExceptHookArgs) -> None:
+        # Once loky has killed its workers, its thread looks up any task that it had not yet sent, and fails.
+        is_lokys = failure.thread is not None and failure.thread.name == "ExecutorManagerThread"
+        if not (is_lokys and failure.exc_type is KeyError):
+            report(failure)
+
+    threading.excepthook = report_others
+    try:
+        yield results
+    finally:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="joblib")
+            results.close()
+        threading.excepthook = report
 
 
 def _call(function: Callable[[Task], Result], index: int, task: Task) -> tuple[int, Result]:

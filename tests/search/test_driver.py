@@ -1,3 +1,5 @@
+import contextlib
+import gc
 import os
 import threading
 import time
@@ -188,6 +190,39 @@ def test_work_that_cannot_be_pickled_runs_in_this_process():
     lock = threading.Lock()
     with Workers(2) as workers, pytest.warns(UserWarning, match="one process"):
         assert workers.map(lambda number: number + lock.locked(), [1, 2]) == [1, 2]
+
+
+def test_cancelling_tasks_that_loky_has_not_yet_sent_is_quiet(monkeypatch, recwarn):
+    from joblib.externals.loky import get_reusable_executor, process_executor
+
+    # As on a busy machine, loky's thread lags behind the tasks, and Ctrl-C comes meanwhile.
+    manager, failures = process_executor._ExecutorManagerThread, []
+    wait, send = manager.wait_result_broken_or_wakeup, manager.add_call_item_to_queue
+
+    def lag(thread):
+        while not thread.executor_flags.shutdown:
+            time.sleep(0.01)
+        return wait(thread)
+
+    def send_late(thread):
+        if thread.executor_flags.shutdown:
+            send(thread)
+
+    @contextlib.contextmanager
+    def interrupted():
+        yield
+        raise KeyboardInterrupt
+
+    get_reusable_executor().shutdown()
+    monkeypatch.setattr(manager, "add_call_item_to_queue", send_late)
+    monkeypatch.setattr(manager, "wait_result_broken_or_wakeup", lag)
+    monkeypatch.setattr("moosearch.search.workers._starting_deaf_to_ctrl_c", interrupted)
+    monkeypatch.setattr(threading, "excepthook", failures.append)
+    with Workers(2) as workers, pytest.raises(KeyboardInterrupt):
+        workers.map(time.sleep, [60] * 4)
+    gc.collect()
+    assert (failures, [str(warning.message) for warning in recwarn]) == ([], [])
+    assert threading.excepthook == failures.append
 
 
 def test_workers_that_keep_dying_give_a_message():
