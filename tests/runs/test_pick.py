@@ -1,6 +1,7 @@
 import pytest
 
 import moosearch as ms
+from moosearch.search.exact.programs import Program
 from moosearch.search.metrics import SEVEN
 
 
@@ -63,6 +64,17 @@ def test_an_impossible_need_names_the_limit_and_the_nearest_miss(cli, run):
     assert outcome.err.startswith("No design meets size <= 1 GB together with accuracy >= 97 %.")
     smallest = run.pick(minimize="size", where="accuracy >= 97")
     assert f"Its size is {smallest.size:.3g}"[:-1] in outcome.err
+
+
+def test_a_need_that_no_device_or_batch_bears_on_is_not_solved_again_for_each(run, monkeypatch):
+    solved, best_duals = [], Program.best_duals
+    monkeypatch.setattr(Program, "best_duals", lambda *given: solved.append(1) or best_duals(*given))
+    assert run.pick(minimize="size", where="accuracy >= 97").gap <= 0.004
+    assert len(solved) <= 10
+    # No one limit rules this out, but size does together with the cap on dropped blocks.
+    with pytest.raises(ms.NoDesignError, match=r"^No design meets"):
+        run.pick(maximize="accuracy", where=["accuracy >= 0", "size <= 1GB"])
+    assert len(solved) <= 30
 
 
 def test_hardware_without_a_price_is_named_as_skipped(tmp_path, study):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import lru_cache
+from itertools import combinations
 
 import numpy as np
 
@@ -109,9 +110,10 @@ class _BranchAndBound:
         )
         self.duals: list[Duals] = []
         self.uses: Counter[tuple[_Step, bool]] = Counter()
+        self.core_bounds: Counter[float] = Counter()
         self.best: Genes = np.zeros((0, len(self.additive.options)), dtype=np.int16)
         self.plans, self.best_rank, self.splits = [self.best], np.inf, 0
-        self.has_solved = False
+        self.has_solved = self.has_met_conflict = False
 
     def run(self, known: Genes | None = None, cutoff: float = np.inf) -> Bound:
         """Nothing is proven about regions that cannot beat the rank ``cutoff``."""
@@ -195,6 +197,10 @@ class _BranchAndBound:
         bound = -np.inf
         if step == _Step.LINEAR:
             if (duals := program.best_duals(node.bound)) is None:
+                self.has_met_conflict = True
+                if self.best_rank == np.inf:
+                    # Were this counted, an impossible need would be proven on many halves, not on few wholes.
+                    self.uses[step, node.size == 1] -= 1
                 return np.inf
             node.duals, bound = duals, program.dual_bound_at(duals)
             self.duals.append(duals)
@@ -202,16 +208,40 @@ class _BranchAndBound:
                 return bound
             # A first plan, found at once, closes the many regions that tie with this one.
             step, node.step = _Step.SMALL_CORE, _Step.LARGE_CORE
-        solved, plan = program.solve_core(node.duals, _CORE_ALTERNATIVES[step], self.gap / 2, _CORE_NODES)
-        self._offer_plan(plan, node.region)
+        solved = self._solve_core(program, node, step)
+        self.core_bounds[solved] += 1
+        if step == _Step.SMALL_CORE and self._has_stalled(solved, node):
+            self.uses[_Step.LARGE_CORE, False] += 1
+            solved = max(solved, self._solve_core(program, node, _Step.LARGE_CORE))
         return max(bound, solved)
 
+    def _solve_core(self, program: Program, node: _Node, step: _Step) -> float:
+        solved, plan = program.solve_core(node.duals, _CORE_ALTERNATIVES[step], self.gap / 2, _CORE_NODES)
+        self._offer_plan(plan, node.region)
+        return solved
+
+    def _has_stalled(self, solved: float, node: _Node) -> bool:
+        """Whether a second region is left open with the very same bound, which no splitting would mend."""
+        return (
+            solved < np.inf
+            and self.core_bounds[solved] == 2
+            and self.uses[_Step.LARGE_CORE, False] < _MOST_USES[_Step.LARGE_CORE]
+            and not self._is_close(float(self._ranks([node.region], [solved])[0]), self.best_rank)
+        )
+
     def _rows_conflict(self, knapsack: Knapsack) -> bool:
-        """Whether the limit on loss alone keeps some other total from its own limit."""
-        loss = [row for row in knapsack.rows if row.total == self.additive.loss != self.total]
-        others = [row for row in knapsack.rows if row.total not in (self.additive.loss, self.total)]
-        return bool(loss) and any(
-            Program(knapsack, row.total, row.sign).single_row_bound(loss) == np.inf for row in others
+        """Whether one limit alone keeps another from being met.
+
+        That is mostly the limit on loss. Other pairs are tried once a linear program has had no solution.
+        """
+        loss = self.additive.loss
+        rows = sorted(
+            (row for row in knapsack.rows if row.total != self.total), key=lambda row: row.total != loss
+        )
+        return any(
+            Program(knapsack, other.total, other.sign).single_row_bound([row]) == np.inf
+            for row, other in combinations(rows, 2)
+            if row.total != other.total and (row.total == loss or self.has_met_conflict)
         )
 
     def _offer_plan(self, plan: Genes, region: Region) -> None:
