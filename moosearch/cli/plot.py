@@ -40,6 +40,7 @@ def command(
 ) -> None:
     """Draw a picture of a run or of a comparison."""
     from moosearch.runs.comparing.comparison import load_either
+    from moosearch.runs.run import Run
     from moosearch.views.plots.pictures import write_picture
     from moosearch.views.terminal.console import print_lines
 
@@ -53,7 +54,10 @@ def command(
         indicator=indicator,
         hardware=hardware,
     )
-    path = write_picture(load_either(folder), kind, out, width, **options)
+    subject = load_either(folder)
+    path = write_picture(subject, kind, out, width, **options)
+    if isinstance(subject, Run) and design is None:
+        print_lines(filter(None, [subject.info.get("warning")]), stderr=True)
     if as_json:
         print_json({"path": path})
     else:

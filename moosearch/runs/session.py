@@ -68,7 +68,7 @@ class Session:
                 raise
             with interrupts_held_back():
                 self._log.record(is_last=True)
-                self._info["warning"] = self._early_end() if stop == Stop.TIME else None
+                self._info["warning"] = self._early_end(stop)
                 self._save("interrupted" if stop == Stop.INTERRUPTED else "finished", stop)
         if stop == Stop.INTERRUPTED:
             raise KeyboardInterrupt(f"Stopped. Go on with: {self._resume_command}")
@@ -79,13 +79,18 @@ class Session:
     def _resume_command(self) -> str:
         return shlex.join(["moosearch", "resume", str(self._folder.path)])
 
-    def _early_end(self) -> str | None:
-        """A warning, if the time ran out before the search proper had begun."""
+    def _early_end(self, stop: Stop) -> str | None:
+        """A warning, if the budget ran out before the search proper had begun."""
         search = self._search
         is_seeding = isinstance(search.strategy, Islands) and search.state.bred_epochs == 0
-        if not is_seeding and search.state.epochs > 1:
+        is_short_of_time = stop == Stop.TIME and (is_seeding or search.state.epochs <= 1)
+        # With no front, the nearest miss says more than this would.
+        is_short_of_evaluations = stop == Stop.EVALUATIONS and is_seeding and len(search.front) > 0
+        if not (is_short_of_time or is_short_of_evaluations):
             return None
-        result = "far better designs may exist" if len(search.front) else "a design may yet meet the limits"
+        result = "the front is only a sketch, and may lack far better designs"
+        if not len(search.front):
+            result = "a design may yet meet the limits"
         return (
             f"Warning: the budget ran out as the search began, after {search.state.evaluations:,} "
             f"evaluations, so {result}. Go on with: {self._resume_command} --budget 30s"

@@ -151,4 +151,4 @@ def test_a_budget_that_the_set_up_spends_is_said_to_have_run_out(tmp_path, study
         with pytest.raises(ms.NoDesignError, match="the budget ran out"):
             ms.optimize(**study | {"budget": "30s"}, constraints="size <= 1MB", out=tmp_path / "none")
     assert "the budget ran out" in run.headline()[-1]
-    assert "ran out" not in " ".join(ms.resume(run, budget="500evals").headline())
+    assert "ran out" not in " ".join(ms.resume(run, budget="20000evals").headline())

@@ -346,3 +346,16 @@ def test_a_run_with_traffic_states_it_and_shows_the_load(tmp_path):
     assert "Traffic: requests per second 2," in text
     assert "prompt tokens (mean 200, p99 600)" in text
     assert '<section id="load">' in text
+
+
+def test_the_sketch_behind_a_pick_is_not_passed_off_as_the_best_of_each_objective(tmp_path):
+    folder = tmp_path / "my run"
+    ms.pick(model="llama-3.1-8b", hardware=["a10", "l40s"], minimize="cost", out=folder)
+    page = ms.report(folder).read_text(encoding="utf-8")
+    answer, _, discovered = page.partition('<section id="discovered">')
+    assert "only a sketch" not in answer
+    assert "only a sketch" in discovered.partition("<table")[0]
+    assert str(tmp_path) not in page
+
+    resumed = ms.resume(folder, budget="20000evals")
+    assert "only a sketch" not in ms.report(resumed).read_text(encoding="utf-8")

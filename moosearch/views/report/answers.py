@@ -9,7 +9,7 @@ from moosearch.runs.picking.advice import Advice
 from moosearch.runs.run import Run
 from moosearch.views.front_data import knee_name
 from moosearch.views.report.markup import cell, paragraphs, table
-from moosearch.views.report.wording import Number, folder_word, leading_names, shown_numbers
+from moosearch.views.report.wording import Number, folder_word, leading_names, shown_numbers, sketch_warning
 from moosearch.views.terminal.answer import no_mix_sentences, plain_text, settings_words
 from moosearch.views.terminal.console import cell_text
 from moosearch.views.terminal.details import confidence_text, discovered_title, makeup_text
@@ -70,7 +70,9 @@ def answer_sections(run: Run, answers: Sequence[Answer]) -> Iterator[str]:
     yield f'<section id="picks">{first}{folded if earlier else ""}</section>'
     rows = [(row["best_for"], run.design(row["name"])) for row in run.discovered().to_dict("records")]
     designs = _designs("best for", rows, numbers)
-    yield f'<section id="discovered"><h2>{discovered_title(run)}</h2>{designs}</section>'
+    # It stands here, and not above the answer, since a pick's proof does not rest on the front.
+    warning = paragraphs(filter(None, [sketch_warning(run)]))
+    yield f'<section id="discovered"><h2>{discovered_title(run)}</h2>{warning}{designs}</section>'
 
 
 def _answer(run: Run, answer: Answer, numbers: Sequence[Number]) -> str:

@@ -55,11 +55,11 @@ def report(run: Run | PathLike, out: PathLike | None = None) -> Path:
         answers = answers_of(run)
         top, verifications = "\n".join(answer_sections(run, answers)), "".join(_verifications(run))
         data = report_data(run, answers)
-    searched, *limits = (line.replace(str(run.folder), folder_word(run)) for line in run.headline())
+    searched, limits, *_ = (line.replace(str(run.folder), folder_word(run)) for line in run.headline())
     words = [word for word in MEANINGS if word in front or word in _ALWAYS_EXPLAINED]
     page = string.Template(_asset("report.html")).substitute(
         title=html.escape(str(models[0]) if len(models) == 1 else run.folder.resolve().name),
-        demand=paragraphs([*demand_sentences(run), *limits]),
+        demand=paragraphs([*demand_sentences(run), limits]),
         headline=paragraphs([searched]),
         answers=top,
         load=_load(answers[0].design) if run.config.get("traffic") else "",

@@ -117,3 +117,9 @@ def folder_word(run: Run) -> str:
     folder, here = run.folder.resolve(), Path.cwd().resolve()
     text = folder.relative_to(here).as_posix() if folder.is_relative_to(here) else folder.name
     return shlex.quote(f"./{text}" if text.startswith("-") else text)
+
+
+def sketch_warning(run: Run) -> str | None:
+    """What the run says of a front that its budget left unfinished."""
+    warning = run.info.get("warning")
+    return warning.replace(shlex.quote(str(run.folder)), folder_word(run)) if warning else None

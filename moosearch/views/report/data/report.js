@@ -97,7 +97,7 @@ function draw() {
   const onFront = rows.filter((row) => row < data.frontSize).length;
   byId("count").textContent =
     `${numberText(onFront)} of the front's ${numberText(data.frontSize)} designs pass the filters; ` +
-    `${numberText(best.length)} of them are best in these two. Stars are baselines` +
+    `${numberText(best.length)} of them ${best.length === 1 ? "is" : "are"} best in these two. Stars are baselines` +
     (data.picks.length ? ", and frames are saved picks." : ".");
   byId("empty").hidden = rows.length > 0;
   showKept();
