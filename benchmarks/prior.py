@@ -80,7 +80,7 @@ def predictor(all_cases, figures):
     models = {case.model: model_of(case.model) for case in all_cases}
     shares = {name: prior.tensor_shares(model, figures) for name, model in models.items()}
     sizes = {name: prior.effective_parameters(model) for name, model in models.items()}
-    kinds = {name: "experts" if prior.has_experts(model) else "dense" for name, model in models.items()}
+    kinds = {name: "experts" if model.has_experts else "dense" for name, model in models.items()}
     mixes = []
     for case in all_cases:
         by_shape, formats = Counter(), {}

@@ -43,7 +43,7 @@ TRAITS = {
     "vendor": lambda entry: entry.scope[1],
     "batch": lambda entry: entry.deployment.batch,
     "is_deep": lambda entry: entry.workload.cached_tokens >= 4096,
-    "has_experts": lambda entry: any(shape.experts > 1 for shape in entry.subject.model.tensor_shapes),
+    "has_experts": lambda entry: entry.subject.model.has_experts,
     "has_experts_on_host": lambda entry: (
         entry.case == "offloaded" and entry.deployment.offload.cpu_expert_blocks > 0
     ),

@@ -126,7 +126,7 @@ def prior_sensitivity(
     figures = figures or prior_figures()
     imatrix = imatrix and engine.family == "ggml"
     scale, ratio = model_scale(effective_parameters(model), figures), Ratio(**figures["ratio"])
-    floor = figures["floor_noise"]["experts" if has_experts(model) else "dense"]
+    floor = figures["floor_noise"]["experts" if model.has_experts else "dense"]
     lossy = [fmt for fmt in formats or engine.formats.values() if not fmt.is_lossless]
     noise = {fmt.key: floor + format_noise(fmt, imatrix, figures) for fmt in lossy}
     shares = tensor_shares(model, figures)
@@ -156,10 +156,6 @@ def prior_sensitivity(
             f"For {engine.name} the prior assumes {quantiser}.",
         ],
     )
-
-
-def has_experts(model: LanguageModel) -> bool:
-    return any(shape.experts > 1 for shape in model.tensor_shapes)
 
 
 def effective_parameters(model: LanguageModel) -> float:

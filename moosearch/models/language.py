@@ -96,6 +96,10 @@ class LanguageModel:
         return tuple(dict.fromkeys(tensor.shape for tensor in self.tensors))
 
     @cached_property
+    def has_experts(self) -> bool:
+        return any(shape.experts > 1 for shape in self.tensor_shapes)
+
+    @cached_property
     def distinct_blocks(self) -> tuple[Block, ...]:
         """The distinct shapes, in order of first appearance."""
         return tuple(dict.fromkeys(self.blocks))

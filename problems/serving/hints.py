@@ -34,5 +34,4 @@ def _could_offload(spec: Specification, memory_gb: float) -> bool:
     if deployment is None or not spec.engine.places_layers or deployment.device.shared_memory:
         return False
     room_bytes = deployment.ranks * deployment.device.die.usable_bytes
-    has_experts = any(shape.experts > 1 for shape in spec.model.tensor_shapes)
-    return has_experts and 1e9 * memory_gb >= _FULL_SHARE * room_bytes
+    return spec.model.has_experts and 1e9 * memory_gb >= _FULL_SHARE * room_bytes

@@ -60,8 +60,8 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
             [*words, "--node-rank", "0"], 8000, [*words, "--node-rank", NODE_RANK, "--headless"], notes=notes
         )
     # vLLM's data-parallel ranks share a model's experts out among them, so those are no copies.
-    has_experts = any(shape.experts > 1 for shape in spec.model.tensor_shapes)
-    return Command(words, 8000, copies_flag=None if has_experts else "--data-parallel-size", notes=notes)
+    copies_flag = None if spec.model.has_experts else "--data-parallel-size"
+    return Command(words, 8000, copies_flag=copies_flag, notes=notes)
 
 
 def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:

@@ -126,8 +126,7 @@ class Setups:
         device = others[0] if not name and len(others) == 1 and gpu_layers else self.device(name)
         if not gpu_layers and device.vendor != "cpu":
             raise UnusableRowError("it ran on the CPU, and --hardware names none")
-        has_experts = any(shape.experts > 1 for shape in model.tensor_shapes)
-        cpu_expert_blocks = int(min(cpu_expert_layers, blocks)) * has_experts
+        cpu_expert_blocks = int(min(cpu_expert_layers, blocks)) * model.has_experts
         if device.vendor == "cpu" or not (cpu_blocks or cpu_expert_blocks):
             return device, None
         if not host and not cpus:
@@ -141,7 +140,7 @@ class Setups:
         key = (model_name, engine.name, precision)
         if key not in self._subjects:
             model = self.model(model_name)
-            if fold(precision) == "mxfp4" and any(shape.experts > 1 for shape in model.tensor_shapes):
+            if fold(precision) == "mxfp4" and model.has_experts:
                 name, formats = "MXFP4", _only_experts_in("MXFP4", model, engine)
             elif precision or not model_name.lower().endswith(".gguf"):
                 name = match_precision(engine, engine.uncompressed if precision == "16-bit" else precision)

@@ -79,7 +79,7 @@ def starting_values() -> dict[Scope, dict[str, float]]:
 def kind_of(model: LanguageModel) -> ModelKind:
     if any(block.mixer.state.recurrent_values for block in model.distinct_blocks):
         return "hybrid"
-    return "experts" if any(shape.experts > 1 for shape in model.tensor_shapes) else "dense"
+    return "experts" if model.has_experts else "dense"
 
 
 def scope_of(engine: str, device: Device, model: LanguageModel | None = None) -> Scope:
