@@ -13,6 +13,7 @@ import numpy as np
 from moosearch.accuracy.prior import quantizer_of
 from moosearch.arrays import Genes, Indices, Mask, Values
 from moosearch.errors import MoosearchError
+from moosearch.inputs.documents import parse_yaml
 from moosearch.inputs.names import fold
 from moosearch.inputs.schema import validate
 from moosearch.runs.specification import Specification
@@ -39,7 +40,7 @@ from .inputs import ServingInputs, gather_search, restore_candidates
 from .metrics import Finish, drivers_of, hourly_usd, serving_metrics
 from .notes import range_text, score_notes, serving_notes
 from .odds import Odds, ratio_table
-from .settings import AUTO, ServingSettings, is_auto
+from .settings import AUTO, DESKTOP_HOST, ServingSettings, is_auto
 
 #: The batches at which plain formats stand beside the front, where any is searched. Large runs have fewer.
 _BASELINE_BATCHES = (1, 4, 16, 64, 256)
@@ -234,14 +235,22 @@ class ServingProblem(ConfigurableProblem[ServingSettings]):
     def widened(self) -> Iterator[tuple[str, "ServingProblem"]]:
         is_site_given = self.settings.inventory or self.settings.cluster
         keys = self.settings.model_dump(exclude_none=True, warnings=False)
-        for key, widest in _WIDEST.items():
+        for key, widest in self._wider_settings():
             if key in self.stored.unset and not (is_site_given and key in ("hardware", "devices")):
                 # The files that a stored run was built from may be gone, and a wider search too large.
                 with contextlib.suppress(MoosearchError):
                     yield (
                         f"{key}: {widest}",
-                        (self.variant_of or type(self))(**keys | {key: widest}),
+                        (self.variant_of or type(self))(**keys | {key: parse_yaml(widest, key).data}),
                     )
+
+    def _wider_settings(self) -> list[tuple[str, str]]:
+        """In the order in which to suggest them. Experts run well from the host, so try that first."""
+        if not any(own.engine.places_layers for own in self.candidates):
+            return list(_WIDEST.items())
+        host = ("host", DESKTOP_HOST)
+        has_experts = any(own.model.has_experts for own in self.candidates)
+        return [host, *_WIDEST.items()] if has_experts else [*_WIDEST.items(), host]
 
     def _within(self, conditions: Sequence[Condition]) -> Within:
         is_open, allowed = (

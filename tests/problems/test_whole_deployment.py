@@ -1,5 +1,6 @@
 """Any batch, what one owns, and offload: `pick` against brute force and against `estimate`."""
 
+import re
 import shlex
 
 import numpy as np
@@ -104,6 +105,18 @@ def test_a_default_that_blocks_a_need_is_named(tmp_path):
     with pytest.raises(ms.NoDesignError) as chosen:
         ms.pick(**keys, devices=1, minimize="cost", out=tmp_path / "chosen")
     assert "devices: auto" not in str(chosen.value)
+    assert 'with "host: ' in str(chosen.value)
+
+
+def test_experts_on_the_host_are_suggested_before_a_second_card_and_the_suggestion_works(cli, tmp_path):
+    # 30.5 billion weights at 4.5 bits are 17 GB, and the card has 12.
+    need = ["--model", "qwen3-30b-a3b", "--hardware", "rtx-3060", "--batch", 1, "--minimize", "latency"]
+    need += ["--set", "precisions=Q4_K", "--set", "pruning=none"]
+    refusal = cli("pick", *need, "--out", tmp_path / "card")
+    assert refusal.status == 1
+    suggested = shlex.split(re.search(r"\((--set .*?)\),", " ".join(refusal.err.split()))[1])
+    assert suggested[1].startswith("host=")
+    assert "cpumoe" in cli("pick", *need, *suggested, "--out", tmp_path / "host").out
 
 
 @pytest.mark.parametrize("host", ["64GB", 64, {"memory_gib": 64}])

@@ -1,5 +1,6 @@
 """The best design for a need, with its proven gap and what to beware of."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
@@ -216,8 +217,9 @@ def _blocking_default(problem: Problem, need: Need) -> str:
         if (answer := focus.answer(need, roughly=True)).is_met:
             design = _described(focus, answer.design)
             value = need.metric.format(design.values[need.metric.name])
+            assignment = shlex.quote(setting.replace(": ", "=", 1))
             return (
-                f'A default is what blocks it: with "{setting}" (--set {setting.replace(": ", "=")}), '
+                f'A default is what blocks it: with "{setting}" (--set {assignment}), '
                 f"{design.name} meets the need, at {need.metric.name} {value}."
             )
     return ""
