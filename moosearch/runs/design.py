@@ -110,7 +110,7 @@ class Design:
         return metric.format(self.values[key]) + f" (likely {ends[0]} to {ends[1]})" * (ends[0] != ends[1])
 
     def remarks(self) -> list[str]:
-        """The sentences that go under that table."""
+        """The sentences that go with that table, starting with one for each of the ``reasons``."""
         keys = ("headroom_note", "gap_note", "chance_note")
         gap = [self.details[key] for key in keys if self.details.get(key)]
         return [*(f"Cannot run: {reason}" for reason in self.reasons), *gap, *self.warnings, *self.notes]

@@ -180,6 +180,8 @@ class Candidate:
             )
             digits = next((n for n in range(1, 9) if round(needed / 1e9, n) != round(offered / 1e9, n)), 9)
             advice = "more devices, a smaller batch" if where.batch > 1 else "more devices"
+            if self.engine.places_layers and not where.device.shared_memory:
+                advice += ", more offload" if where.offload else ', offload to a "host"'
             reasons.append(
                 f"It does not fit in memory: it needs {needed / 1e9:.{digits}f} GB, and {offers} "
                 f"{max(offered, 0) / 1e9:.{digits}f} GB. Try {advice} or a smaller model."

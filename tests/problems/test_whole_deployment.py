@@ -158,3 +158,22 @@ def test_experts_go_to_the_host_until_the_rest_fits(tmp_path):
         fitted.cpu_expert_blocks,
         pytest.approx(fitted.latency),
     )
+
+
+@pytest.mark.parametrize(("engine", "can_offload"), [("llama.cpp", True), ("vllm", False)])
+def test_an_estimate_that_cannot_run_says_so_first(cli, engine, can_offload):
+    # 16 GB of weights on a card of 12.
+    printed = cli(
+        "estimate",
+        "--model",
+        "llama-3.1-8b",
+        "--hardware",
+        "rtx-3060",
+        "--engine",
+        engine,
+        "--precision",
+        "BF16",
+    ).out
+    assert printed.startswith("Cannot run: It does not fit in memory")
+    assert printed.count("Cannot run") == 1
+    assert ('offload to a "host"' in " ".join(printed.split())) == can_offload

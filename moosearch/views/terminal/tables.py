@@ -52,13 +52,16 @@ def _print_numbers(discovered: pd.DataFrame, metrics: Sequence[Metric]) -> None:
 
 
 def print_design(design: Design) -> None:
-    """Its labels, its numbers with their errors, its details, and what to beware of."""
+    """Any reason why it cannot run, then its labels, its numbers, its details, and what to beware of."""
+    remarks, refusal_count = design.remarks(), len(design.reasons)
+    if refusals := remarks[:refusal_count]:
+        print_lines([*refusals, ""])
     print_table(None, design.rows())
     for section in detail_sections(design.details):
         print_lines([""])
         print_table(section.header, section.rows, title=section.title)
-    if remarks := design.remarks():
-        print_lines(["", *remarks])
+    if cautions := remarks[refusal_count:]:
+        print_lines(["", *cautions])
 
 
 def print_comparison(comparison: Comparison) -> None:
