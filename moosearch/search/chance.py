@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -47,23 +46,6 @@ def chances(values: Values, uncertainties: Mapping[str, Uncertainty], limits: Se
 def is_at_risk(limit: Limit, uncertainty: Uncertainty) -> bool:
     """Whether it is a worse outcome that breaks the limit, as it is for nearly all."""
     return limit.is_upper == (uncertainty.acts == "times")
-
-
-def tightened(
-    limits: Sequence[Limit], uncertainties: Mapping[str, Uncertainty], chance: float
-) -> tuple[Limit, ...]:
-    """Limits that give ``chance`` to whatever meets them and has the uncertainties of this one design."""
-    risks = {
-        limit: own
-        for limit in limits
-        if (own := uncertainties.get(limit.metric.name)) and is_at_risk(limit, own)
-    }
-    (deviations,) = deviations_for(chance, [1 / max(len({own.source for own in risks.values()}), 1)])
-    values = {
-        limit: own.real(np.array([limit.value]), 1 / np.maximum(own.ratio_at(deviations), 1)).item()
-        for limit, own in risks.items()
-    }
-    return tuple(replace(limit, value=values.get(limit, limit.value)) for limit in limits)
 
 
 def from_errors(

@@ -12,7 +12,6 @@ from moosearch.arrays import Floats, Genes, Values
 from moosearch.errors import InputError
 from moosearch.inputs.schema import validate
 from moosearch.runs.specification import Specification
-from moosearch.search.chance import chances, tightened
 from moosearch.search.configurable import Choice, Inputs, Space
 from moosearch.search.exact.additive import Additive, Within
 from moosearch.search.need import Limit, Need
@@ -38,7 +37,6 @@ _OF_THE_PLAN = ("accuracy", "kl", "score", "size", "usd_per_hour")
 FULLEST_ON_A_FRONT = 0.85
 _NEAR_CAPACITY = 0.9
 _SEEDS_WANTED = 3000
-_ROUNDS_FOR_A_CHANCE = 4
 
 
 class TrafficProblem(ServingProblem):
@@ -290,7 +288,9 @@ class TrafficProblem(ServingProblem):
                 deployment, np.array(options).reshape(-1, len(own.choices.units)), unpruned, layout=layout
             )
 
-        return Search(self.fleet, plain_plans, lambda genes: self.exact.measure(genes[None]))
+        return Search(
+            self.fleet, plain_plans, lambda genes: self.exact.measure(genes[None]), self.uncertainties
+        )
 
     def _answer(self, need: Need, *, is_plain: bool) -> Genes:
         """The best design as one row, or none."""
@@ -304,18 +304,7 @@ class TrafficProblem(ServingProblem):
     def _best(
         self, need: Need, within: Within, *, is_plain: bool = False, is_brief: bool = False
     ) -> Genes | None:
-        """For a chance, the limits are tightened by the errors of each winner until one has it."""
-        asked = replace(need, chance=None)
-        for _ in range(_ROUNDS_FOR_A_CHANCE):
-            if (best := self._search.best(asked, within, is_plain=is_plain, is_brief=is_brief)) is None:
-                return None
-            if need.chance is None:
-                break
-            values = self.exact.measure(best.genes[None])
-            uncertainties = self.uncertainties(best.genes[None], values)
-            if chances(values, uncertainties, need.limits)[0] >= need.chance:
-                break
-            asked = replace(asked, limits=tightened(need.limits, uncertainties, need.chance))
+        best = self._search.best(need, within, is_plain=is_plain, is_brief=is_brief)
         return best.genes if best else None
 
     def _sized(self, genes: Genes) -> Sized:

@@ -5,17 +5,19 @@ every time the benefit of the doubt. A simulation then decides, and what it find
 """
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices, Values
+from moosearch.search.chance import chances
 from moosearch.search.exact.additive import Within
 from moosearch.search.exact.allowances import Allowances
 from moosearch.search.need import Limit, Need
 from moosearch.search.problem import VIOLATION
+from moosearch.uncertainty import Uncertainty
 
 from .traffic_metrics import SIMULATED, Fleet, Sized
 from .traffic_plans import Plans, Weighting
@@ -34,6 +36,8 @@ BILLED = ("cost", "usd_per_month", "usd_per_million_tokens", "replicas")
 _SPENT = "spent"
 _CAPS = np.array([1, *(n * 2**power for power in range(20) for n in (2, 3))])
 _FLEET_GROWTH = np.array([1.0, 1.15, 1.3, 1.6, 2.0, 3.0, 5.0])
+
+Uncertainties = Mapping[str, Uncertainty]
 
 
 class Found(NamedTuple):
@@ -54,6 +58,7 @@ class _Options:
         self._points = np.zeros((0, 3), dtype=np.intp)
         self.values: Values = {}
         self._explored: set[int] = set()
+        self._known_uncertainties: Uncertainties | None = None
         if len(self._genes):
             every = np.arange(len(self._genes))
             self._measure([(every[:, None], self._top_caps()[:, None] // np.array([1, 8]), 1)])
@@ -61,22 +66,35 @@ class _Options:
     def best(self, need: Need, scales: Callable[[Floats], Values]) -> tuple[int, Floats] | None:
         """The best row and its key, after moving to better neighbours while there are any."""
         for _ in range(_MOST_MOVES if self.values else 0):
-            keys = _keys(need, self.values, scales(self.values["replicas"]))
-            row = int(np.lexsort(keys[::-1])[0])
-            if row in self._explored:
+            keys = self.keys(need, scales(self.values["replicas"]))
+            order = np.lexsort(keys[::-1])
+            rows = order[:1].tolist()
+            if need.chance:
+                # The plans stand at the edge of the limits on paper. That of a chance lies between the best
+                # design and the better one that lacks least.
+                rows += order[keys[1, order] < keys[1, order[0]]][:1].tolist()
+            if (row := next((own for own in rows if own not in self._explored), None)) is None:
                 break
             self._explore(row)
         if not self.values:
             return None
-        keys = _keys(need, self.values, scales(self.values["replicas"]))
+        keys = self.keys(need, scales(self.values["replicas"]))
         return (row := int(np.lexsort(keys[::-1])[0])), keys[:, row]
 
-    def genes(self, row: int) -> Genes:
-        additive, (plan, cap, _) = self._fleet.additive, self._points[row]
+    def keys(self, need: Need, scales: Values) -> Floats:
+        if need.chance is None:
+            return _keys(need, self.values, scales)
+        if self._known_uncertainties is None:
+            every = self.genes(np.arange(len(self._points)))
+            self._known_uncertainties = self._search.uncertainties(every, self.values)
+        return _keys(need, self.values, scales, self._known_uncertainties)
+
+    def genes(self, rows: Indices | list[int]) -> Genes:
+        additive, (plan, cap, _) = self._fleet.additive, self._points[rows].T
         options, levels = additive.split(self._genes[plan], additive.tables_of[self._plans.deployment])
         load = np.searchsorted(additive.loads, cap)
         joined = additive.join(self._plans.deployment, options, levels, load, self._plans.layout)
-        return np.append(joined[0], np.int16(self.values["spare"][row]))
+        return np.column_stack([joined, self.values["spare"][rows].astype(np.int16)])
 
     def _add_plans(self, genes: Genes, weightings: Sequence[Weighting]) -> None:
         known = {own.tobytes(): at for at, own in enumerate(self._genes)}
@@ -131,6 +149,7 @@ class _Options:
             points[:, 2] = found["replicas"]
             self._points = np.vstack([self._points, points])
             self.values = {name: np.append(self.values.get(name, []), own) for name, own in found.items()}
+            self._known_uncertainties = None
 
 
 def top_caps(fleet: Fleet, designs: Sized, caps: Indices) -> Indices:
@@ -148,11 +167,16 @@ def top_caps(fleet: Fleet, designs: Sized, caps: Indices) -> Indices:
     return np.asarray(caps[low])
 
 
-def _keys(need: Need, values: Values, scales: Values) -> Floats:
-    """[key, design], the first deciding: the miss, the need's rank, how hard it is pressed, and its KL."""
+def _keys(need: Need, values: Values, scales: Values, uncertainties: Uncertainties | None = None) -> Floats:
+    """[key, design], the first deciding: the miss, the need's rank, how hard it is pressed, and its KL.
+
+    With ``uncertainties``, a design also misses by what it lacks of the need's chance.
+    """
     scaled = values | {name: values[name] * scale for name, scale in scales.items() if name != _SPENT}
     excesses = {limit: limit.excess(scaled[limit.metric.name]) for limit in need.limits}
     miss = sum((np.maximum(own, 0) for own in excesses.values()), values[VIOLATION] + scales.get(_SPENT, 0))
+    if uncertainties and need.chance:
+        miss = miss + np.maximum(need.chance - chances(scaled, uncertainties, need.limits), 0)
     pressed = [
         1 + limit.excess(values[limit.metric.name]) for limit in need.limits if limit.metric.name in SIMULATED
     ]
@@ -172,13 +196,18 @@ def _keys(need: Need, values: Values, scales: Values) -> Floats:
 class Search:
     """Answers needs on one problem, and remembers what serves the next.
 
-    ``plain_plans(deployment, layout)`` gives the uniform formats and presets, and ``simulated(genes)`` one
-    design's numbers.
+    ``plain_plans(deployment, layout)`` gives the uniform formats and presets, ``simulated(genes)`` one
+    design's numbers, and ``uncertainties(genes, values)`` how far designs' real numbers may be off.
     """
 
     def __init__(
-        self, fleet: Fleet, plain_plans: Callable[[int, int], Genes], simulated: Callable[[Genes], Values]
+        self,
+        fleet: Fleet,
+        plain_plans: Callable[[int, int], Genes],
+        simulated: Callable[[Genes], Values],
+        uncertainties: Callable[[Genes, Values], Uncertainties],
     ) -> None:
+        self.uncertainties = uncertainties
         self.fleet, self.plain_plans, self._simulated = fleet, plain_plans, simulated
         self._allowances = cache(lambda limits: Allowances(fleet.additive, limits))
         self._plans = cache(lambda limits, *at: Plans(fleet, self._allowances(limits), *at))
@@ -229,10 +258,11 @@ class Search:
             entry = (keys[1], keys[2], keys[3], at)
             if entry[0] < to_beat and not (queue and queue[0] < entry):
                 simulations += 1
-                found = self._simulated(genes := options.genes(row))
+                found = self._simulated(genes := options.genes([row])[0])
                 ratios = {name: found[name] / options.values[name][row] for name in SIMULATED}
                 corrections[at].setdefault(found["replicas"][0], []).append(ratios)
-                miss, rank = _keys(need, found, {})[:2, 0]
+                errors = self.uncertainties(genes[None], found) if need.chance else None
+                miss, rank = _keys(need, found, {}, errors)[:2, 0]
                 if miss <= 0 and rank < to_beat:
                     if best is None:
                         simulations = max(simulations, _MOST_SIMULATIONS - _MOST_TO_IMPROVE)
@@ -250,7 +280,7 @@ class Search:
             )
             if options.values:
                 keys = _keys(need, options.values, {})
-                misses.append((keys[0].min(), options.genes(int(keys[0].argmin()))))
+                misses.append((keys[0].min(), options.genes([int(keys[0].argmin())])[0]))
         return min(misses, key=lambda miss: miss[0])[1] if misses else None
 
     def bound(self, need: Need, within: Within, reached: float) -> float:

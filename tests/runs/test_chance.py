@@ -121,3 +121,30 @@ def test_under_traffic_the_tails_keep_their_chance_too(tmp_path):
     assert design.chance >= 0.9 - 1e-6
     assert design.tpot_p99_ms < design.intervals["tpot_p99_ms"][1] <= 12
     assert design.intervals["cost"] == [design.cost, design.cost]
+
+
+def test_under_traffic_a_limit_that_is_safe_takes_none_of_the_risk(tmp_path):
+    traffic = {"requests_per_second": 50, "prompt_tokens": 3000, "output_tokens": 400}
+    keys = {
+        "model": "llama-3.1-70b",
+        "engine": "sglang",
+        "hardware": "h100-sxm",
+        "devices": 8,
+        "traffic": traffic,
+    }
+    by_hand = ms.estimate(**keys, precision="FP8", batch=32, replicas=30)
+    assert by_hand.intervals["ttft_p99_ms"][1] < 1000
+    assert by_hand.intervals["accuracy"][0] > 99
+
+    where = ["accuracy >= 98", "ttft_p99_ms <= 1000"]
+    design = ms.pick(
+        **keys,
+        precisions=["FP8", "BF16"],
+        pruning="none",
+        minimize="usd_per_month",
+        where=where,
+        chance=0.9,
+        out=tmp_path / "run",
+    )
+    assert design.chance >= 0.9
+    assert design.usd_per_month <= by_hand.usd_per_month
