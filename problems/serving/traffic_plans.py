@@ -17,6 +17,7 @@ from .traffic_metrics import Fleet
 _EXPONENTS = np.arange(-4.0, 9.0)
 _ZOOM = np.array([-0.75, -0.5, -0.25, 0.25, 0.5, 0.75])
 _FINEST_STEP = 0.02
+_MARGINS = np.arange(1, 11) / 10
 #: The running requests at which a step stands for a busy server's.
 _BUSY = 32
 
@@ -38,14 +39,19 @@ class Plans:
         region = Region(deployment, layouts=(layout, layout))
         self.knapsack = Knapsack(fleet.additive, region, allowances.rows(deployment))
 
-    def spread(self) -> tuple[Genes, list[Weighting]]:
-        """Plans all along each path, and the cheapest on each that keeps within the limits on the plan."""
+    def spread(self, *, with_margins: bool = False) -> tuple[Genes, list[Weighting]]:
+        """Plans all along each path, and the cheapest on each that keeps within the limits on the plan.
+
+        ``with_margins`` adds those that lose a little less, among which a need with a chance finds its best.
+        """
         weightings = [Weighting(cost, own, 1.0) for cost in range(len(self._costs)) for own in _EXPONENTS]
         for cost in range(len(self._costs)):
             edge = self._first_allowed([own for own in weightings if own.cost == cost])
             while edge and edge.step > _FINEST_STEP:
                 edge = self._first_allowed([*self.around(edge)[:3], edge._replace(step=edge.step / 4)])
             weightings += [edge] if edge else []
+            if edge and with_margins:
+                weightings += [Weighting(cost, edge.exponent + own, _MARGINS[0]) for own in _MARGINS]
         return self.solve(weightings), weightings
 
     @staticmethod

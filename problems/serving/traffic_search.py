@@ -24,6 +24,8 @@ from .traffic_plans import Plans, Weighting
 
 #: Until a design like it is simulated, a time may be this share of what the closed form says.
 _DOUBT = 0.75
+#: Once a fleet within this share of its size has been, the doubt is less.
+_NEAR_FLEET_SHARE, _DOUBT_OF_A_NEAR_FLEET = 0.5, 0.9
 #: Below this share of its limits and its capacity a design is comfortable, and accuracy breaks ties.
 _COMFORTABLE = 0.8
 #: Effort is limited by counts, so that the same need always gets the same answer.
@@ -48,13 +50,15 @@ class Found(NamedTuple):
 class _Options:
     """What has been measured on one deployment: a row for each plan, cap and number of replicas."""
 
-    def __init__(self, search: "Search", plans: Plans, caps: Indices, *, is_plain: bool) -> None:
+    def __init__(
+        self, search: "Search", plans: Plans, caps: Indices, *, is_plain: bool, with_margins: bool = False
+    ) -> None:
         self._search, self._fleet, self._plans, self._caps = search, search.fleet, plans, caps
         self._genes = search.plain_plans(plans.deployment, plans.layout)
         self._weightings: list[Weighting | None] = [None] * len(self._genes)
         self._totals = self._fleet.additive.totals(self._genes)
         if not is_plain:
-            self._add_plans(*plans.spread())
+            self._add_plans(*plans.spread(with_margins=with_margins))
         self._points = np.zeros((0, 3), dtype=np.intp)
         self.values: Values = {}
         self._explored: set[int] = set()
@@ -242,15 +246,16 @@ class Search:
         best, simulations = None, (_MOST_SIMULATIONS - _FEW_SIMULATIONS) * is_brief
         while queue and queue[0][0] < to_beat and simulations < _MOST_SIMULATIONS:
             rank, strain, _, at = heapq.heappop(queue)
-            key = (self._on_plans(need.limits), at, within.loads)
+            key: tuple[object, ...] = (self._on_plans(need.limits), at, within.loads)
             if strain == -2:
                 keys = _keys(need, self._hope(key, *asked[at]), _scales({}, np.ones(1)))
                 if (keys[0] <= 0).any():
                     heapq.heappush(queue, (max(rank, keys[1, keys[0] <= 0].min()), -1.0, 0.0, at))
                 continue
-            if (*key, is_plain) not in self._options:
-                self._options[*key, is_plain] = _Options(self, *asked[at], is_plain=is_plain)
-            options = self._options[*key, is_plain]
+            key = (*key, is_plain, with_margins := need.chance is not None)
+            if key not in self._options:
+                self._options[key] = _Options(self, *asked[at], is_plain=is_plain, with_margins=with_margins)
+            options = self._options[key]
             chosen = options.best(need, lambda replicas, at=at: _scales(corrections[at], replicas))  # type: ignore[misc]
             if chosen is None or chosen[1][0] > 0:
                 continue
@@ -274,7 +279,7 @@ class Search:
         """For a need that nothing meets, the plain design that comes nearest by the closed form."""
         misses = []
         for plans, caps in self.plans((), within):
-            key = ((), (plans.deployment, plans.layout), within.loads, True)
+            key = ((), (plans.deployment, plans.layout), within.loads, True, False)
             options = self._options.setdefault(
                 key, self._options.get(key) or _Options(self, plans, caps, is_plain=True)
             )
@@ -356,6 +361,11 @@ class Search:
 def _scales(corrections: dict[float, list[Values]], replicas: Floats) -> Values:
     """What the closed form's times are multiplied by: the last ratio that a like fleet showed."""
     scales = {name: np.full(len(replicas), _DOUBT) for name in SIMULATED}
+    for count, tries in corrections.items():
+        # Some doubt is left, and a bad ratio may be that one design's alone.
+        near = np.abs(replicas - count) <= _NEAR_FLEET_SHARE * count
+        for name, ratio in tries[-1].items():
+            scales[name][near] = _DOUBT_OF_A_NEAR_FLEET * min(ratio[0], 1.0)
     scales["tokens_per_second"] = 1 / scales["tpot_ms"]
     spent = np.zeros(len(replicas))
     for reach in (0.05, 0.0):
