@@ -6,7 +6,7 @@ every time the benefit of the doubt. A simulation then decides, and what it find
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from moosearch.search.exact.additive import Within
 from moosearch.search.exact.allowances import Allowances
 from moosearch.search.need import Limit, Need
 from moosearch.search.problem import VIOLATION
+from moosearch.simulators.queueing.simulation import TIMES
 from moosearch.uncertainty import Uncertainty
 
 from .traffic_metrics import SIMULATED, Fleet, Sized
@@ -26,6 +27,10 @@ from .traffic_plans import Plans, Weighting
 _DOUBT = 0.75
 #: Once a fleet within this share of its size has been, the doubt is less.
 _NEAR_FLEET_SHARE, _DOUBT_OF_A_NEAR_FLEET = 0.5, 0.9
+#: A fleet within this share of a simulated one's size is taken to err as that one did.
+_LIKE_FLEET_SHARE = 0.05
+#: Up to this many replicas one more is dear, so a design that just misses leaves its neighbours this doubt.
+_SMALL_FLEET, _DOUBT_OF_A_SMALL_FLEET = 10, 0.97
 #: Below this share of its limits and its capacity a design is comfortable, and accuracy breaks ties.
 _COMFORTABLE = 0.8
 #: Effort is limited by counts, so that the same need always gets the same answer.
@@ -34,7 +39,7 @@ _MOST_SIMULATIONS, _MOST_TO_IMPROVE, _TRIES_FOR_A_FLEET, _MOST_MOVES = 60, 6, 3,
 _FEW_SIMULATIONS = 4
 #: The numbers that follow from the replicas alone, and so can be bounded by capacity.
 BILLED = ("cost", "usd_per_month", "usd_per_million_tokens", "replicas")
-#: Among the scales: 1 for a fleet that has had all its tries.
+#: Among the scales: 1 for a design that has been simulated, or whose fleet has had all its tries.
 _SPENT = "spent"
 _CAPS = np.array([1, *(n * 2**power for power in range(20) for n in (2, 3))])
 _FLEET_GROWTH = np.array([1.0, 1.15, 1.3, 1.6, 2.0, 3.0, 5.0])
@@ -45,6 +50,15 @@ Uncertainties = Mapping[str, Uncertainty]
 class Found(NamedTuple):
     rank: float
     genes: Genes
+
+
+class _Trial(NamedTuple):
+    """One row of `_Options` in a simulation."""
+
+    row: int
+    replicas: float
+    #: Each simulated number over the closed form's.
+    ratios: Values
 
 
 class _Options:
@@ -242,13 +256,13 @@ class Search:
         # Each entry is what can be hoped for on a deployment: at first from its price, if anything.
         queue = [(self._least_rank(need, at[0]), -2.0, 0.0, at) for at in asked]
         heapq.heapify(queue)
-        corrections: dict[tuple[int, int], dict[float, list[Values]]] = {at: {} for at in asked}
+        trials: dict[tuple[int, int], list[_Trial]] = {at: [] for at in asked}
         best, simulations = None, (_MOST_SIMULATIONS - _FEW_SIMULATIONS) * is_brief
         while queue and queue[0][0] < to_beat and simulations < _MOST_SIMULATIONS:
             rank, strain, _, at = heapq.heappop(queue)
             key: tuple[object, ...] = (self._on_plans(need.limits), at, within.loads)
             if strain == -2:
-                keys = _keys(need, self._hope(key, *asked[at]), _scales({}, np.ones(1)))
+                keys = _keys(need, self._hope(key, *asked[at]), _scales([], np.ones(1)))
                 if (keys[0] <= 0).any():
                     heapq.heappush(queue, (max(rank, keys[1, keys[0] <= 0].min()), -1.0, 0.0, at))
                 continue
@@ -256,7 +270,7 @@ class Search:
             if key not in self._options:
                 self._options[key] = _Options(self, *asked[at], is_plain=is_plain, with_margins=with_margins)
             options = self._options[key]
-            chosen = options.best(need, lambda replicas, at=at: _scales(corrections[at], replicas))  # type: ignore[misc]
+            chosen = options.best(need, partial(_scales, trials[at]))
             if chosen is None or chosen[1][0] > 0:
                 continue
             row, keys = chosen
@@ -264,8 +278,8 @@ class Search:
             if entry[0] < to_beat and not (queue and queue[0] < entry):
                 simulations += 1
                 found = self._simulated(genes := options.genes([row])[0])
-                ratios = {name: found[name] / options.values[name][row] for name in SIMULATED}
-                corrections[at].setdefault(found["replicas"][0], []).append(ratios)
+                ratios = {name: found[name] / options.values[name][row] for name in TIMES}
+                trials[at].append(_Trial(row, found["replicas"][0], ratios))
                 errors = self.uncertainties(genes[None], found) if need.chance else None
                 miss, rank = _keys(need, found, {}, errors)[:2, 0]
                 if miss <= 0 and rank < to_beat:
@@ -358,20 +372,20 @@ class Search:
         return tuple(limit for limit in limits if limit.metric.name in self.fleet.additive.drivers)
 
 
-def _scales(corrections: dict[float, list[Values]], replicas: Floats) -> Values:
+def _scales(trials: Sequence[_Trial], replicas: Floats) -> Values:
     """What the closed form's times are multiplied by: the last ratio that a like fleet showed."""
-    scales = {name: np.full(len(replicas), _DOUBT) for name in SIMULATED}
-    for count, tries in corrections.items():
-        # Some doubt is left, and a bad ratio may be that one design's alone.
-        near = np.abs(replicas - count) <= _NEAR_FLEET_SHARE * count
-        for name, ratio in tries[-1].items():
-            scales[name][near] = _DOUBT_OF_A_NEAR_FLEET * min(ratio[0], 1.0)
-    scales["tokens_per_second"] = 1 / scales["tpot_ms"]
-    spent = np.zeros(len(replicas))
-    for reach in (0.05, 0.0):
-        for count, tries in corrections.items():
+    scales = {name: np.full(len(replicas), _DOUBT) for name in TIMES}
+    latest = {trial.replicas: trial.ratios for trial in trials}
+    for reach in (_NEAR_FLEET_SHARE, _LIKE_FLEET_SHARE, 0.0):
+        for count, ratios in latest.items():
             alike = np.abs(replicas - count) <= reach * count
-            for name, ratio in tries[-1].items():
-                scales[name][alike] = ratio[0]
-            spent[replicas == count] = len(tries) >= _TRIES_FOR_A_FLEET
-    return scales | {_SPENT: spent}
+            for name, scale in scales.items():
+                if reach == _NEAR_FLEET_SHARE:
+                    # A bad ratio may be that one design's alone.
+                    scale[alike] = _DOUBT_OF_A_NEAR_FLEET * min(ratios[name][0], 1.0)
+                else:
+                    scale[alike] = ratios[name][0] * (_DOUBT_OF_A_SMALL_FLEET if count <= _SMALL_FLEET else 1)
+    tries = np.equal.outer(replicas, [trial.replicas for trial in trials]).sum(axis=1)
+    spent = (tries >= _TRIES_FOR_A_FLEET).astype(float)
+    spent[[trial.row for trial in trials]] = 1.0
+    return scales | {"tokens_per_second": 1 / scales["tpot_ms"], _SPENT: spent}

@@ -204,3 +204,15 @@ def test_no_plan_within_the_limits_has_more_capacity_than_the_bound_allows(run):
         best = problem.fleet.queue(allowed).capacity_per_s.max()
         bound = problem.fleet.queue(allowed.take([0])._replace(totals=plans.least_totals)).capacity_per_s[0]
         assert best <= bound < 1.5 * best
+
+
+def test_a_narrow_miss_tries_other_caps_before_it_pays_for_another_replica(tmp_path):
+    traffic = {"requests_per_second": 10, "prompt_tokens": {"mean": 3000, "p99": 9000}, "output_tokens": 200}
+    keys = {"model": "llama-3.1-8b", "engine": "vllm", "hardware": "h100-sxm", "traffic": traffic}
+    # With a lower cap requests wait too long, and with a higher one the steps are too slow.
+    by_hand = ms.estimate(**keys, precision="FP8", batch=64, replicas=1)
+    assert by_hand.ttft_p99_ms <= 700
+    assert by_hand.tpot_p99_ms <= 30
+
+    where = ["accuracy >= 95", "ttft_p99_ms <= 700", "tpot_p99_ms <= 30"]
+    assert ms.pick(**keys, minimize="usd_per_month", where=where, out=tmp_path / "run").replicas == 1
