@@ -112,7 +112,7 @@ def main():
             )
             agreement(run, 3 if options.quick else 40)
         if options.only == "presets" or not (options.only or options.quick):
-            against_presets(folder, 1 if options.quick else 4)
+            against_presets(folder, 1 if options.quick else 24)
         if options.only in (None, "traces"):
             long_traces(folder, 20_000 if options.quick else 1_000_000)
 
