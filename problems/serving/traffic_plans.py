@@ -17,6 +17,7 @@ from .traffic_metrics import Fleet
 _EXPONENTS = np.arange(-4.0, 9.0)
 _ZOOM = np.array([-0.75, -0.5, -0.25, 0.25, 0.5, 0.75])
 _FINEST_STEP = 0.02
+#: How far past the edge of the limits, in those powers of ten, the plans for a chance lie.
 _MARGINS = np.arange(1, 11) / 10
 #: The running requests at which a step stands for a busy server's.
 _BUSY = 32

@@ -376,15 +376,18 @@ def _scales(trials: Sequence[_Trial], replicas: Floats) -> Values:
     """What the closed form's times are multiplied by: the last ratio that a like fleet showed."""
     scales = {name: np.full(len(replicas), _DOUBT) for name in TIMES}
     latest = {trial.replicas: trial.ratios for trial in trials}
-    for reach in (_NEAR_FLEET_SHARE, _LIKE_FLEET_SHARE, 0.0):
+    for count, ratios in latest.items():
+        near = np.abs(replicas - count) <= _NEAR_FLEET_SHARE * count
+        for name, scale in scales.items():
+            # A bad ratio may be that one design's alone.
+            scale[near] = _DOUBT_OF_A_NEAR_FLEET * min(ratios[name][0], 1.0)
+    # A nearer fleet's ratio overwrites a farther one's.
+    for reach in (_LIKE_FLEET_SHARE, 0.0):
         for count, ratios in latest.items():
             alike = np.abs(replicas - count) <= reach * count
+            doubt = _DOUBT_OF_A_SMALL_FLEET if count <= _SMALL_FLEET else 1.0
             for name, scale in scales.items():
-                if reach == _NEAR_FLEET_SHARE:
-                    # A bad ratio may be that one design's alone.
-                    scale[alike] = _DOUBT_OF_A_NEAR_FLEET * min(ratios[name][0], 1.0)
-                else:
-                    scale[alike] = ratios[name][0] * (_DOUBT_OF_A_SMALL_FLEET if count <= _SMALL_FLEET else 1)
+                scale[alike] = doubt * ratios[name][0]
     tries = np.equal.outer(replicas, [trial.replicas for trial in trials]).sum(axis=1)
     spent = (tries >= _TRIES_FOR_A_FLEET).astype(float)
     spent[[trial.row for trial in trials]] = 1.0
