@@ -23,7 +23,8 @@ def command(
         str | None, typer.Option(help="The column to colour by, such as model or batch.")
     ] = None,
     design: Annotated[
-        str | None, typer.Option(help="For layers and load: a design's name. Default: the knee.")
+        str | None,
+        typer.Option(help="A design's name, for layers (default: the knee) or load (the latest answer)."),
     ] = None,
     objectives: Annotated[
         list[str] | None, typer.Option(help="For parallel and matrix: a number to show. Can be repeated.")
