@@ -22,8 +22,9 @@ def figures(path):
     return document["tensors"], document["blocks"], document["details"]["channels"]
 
 
-def test_a_stored_profile_opens_and_is_refused_for_another_model(root):
-    path = root / "tests" / "fixtures" / "profile-gpt2-v1.json"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_profile_opens_and_is_refused_for_another_model(root, version):
+    path = root / "tests" / "fixtures" / f"profile-gpt2-v{version}.json"
     tensors = json.loads(path.read_text())["tensors"]
     design = ms.estimate(model="gpt2", precision="pure-Q8_0", sensitivity=path, **KEYS)
     assert design.kl == pytest.approx(sum(costs["ggml/Q8_0"] for costs in tensors.values()))

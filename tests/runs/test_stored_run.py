@@ -1,4 +1,4 @@
-"""A run stored in format 1. It must open, with these numbers, in every later release. Never regenerate it."""
+"""Runs stored by earlier releases. They must open with these numbers, so never regenerate them."""
 
 import json
 import shutil
@@ -81,7 +81,8 @@ def test_lost_results_are_rebuilt_from_the_checkpoint(folder):
 
 
 @pytest.fixture(
-    params=sorted((Path(__file__).parents[1] / "fixtures/runs-v1").iterdir()), ids=lambda path: path.name
+    params=sorted((Path(__file__).parents[1] / "fixtures").glob("runs-v*/*")),
+    ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def of_each_problem(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "moved")
@@ -94,9 +95,18 @@ def test_each_problem_gives_its_stored_numbers_again(of_each_problem):
         assert measured[name] == pytest.approx(written[name].to_numpy(), rel=1e-9)
 
 
+def test_each_stored_pick_keeps_its_numbers(of_each_problem):
+    run = ms.load(of_each_problem)
+    for stored in run.attachments("picks").values():
+        measured = run.problem.exact.measure(np.array([stored["genes"]], dtype=np.int16))
+        expected = dict(zip(run.problem.metrics, stored["values"], strict=False))
+        for name in SEVEN:
+            assert measured[name][0] == pytest.approx(expected[name], rel=1e-6)
+
+
 def test_each_problem_picks_resumes_reports_and_exports(of_each_problem, tmp_path):
     run = ms.load(of_each_problem)
-    (name,) = run.attachments("picks")
+    name = min(run.attachments("picks"), key=lambda name: run.design(name).size)
     stored = run.design(name)
     assert run.pick(minimize="size", where="accuracy >= 70").size == pytest.approx(stored.size, rel=0.005)
     resumed = ms.resume(of_each_problem, budget="100evals")

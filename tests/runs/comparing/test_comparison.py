@@ -266,8 +266,9 @@ def test_verb_runs_the_shipped_experiment(cli, root, tmp_path):
     assert "Friedman: p =" in cli("show", tmp_path).out
 
 
-def test_the_first_stored_format_still_opens(root):
-    folder = root / "tests/fixtures/comparison-v1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_stored_format_still_opens(root, version):
+    folder = root / f"tests/fixtures/comparison-v{version}"
     comparison = ms.load_comparison(folder)
     saved = pd.read_csv(folder / "results.csv")
     assert comparison.results[COLUMNS[3:]].to_numpy() == pytest.approx(saved[COLUMNS[3:]].to_numpy())

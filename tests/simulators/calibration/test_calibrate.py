@@ -276,6 +276,12 @@ def test_the_measurements_are_never_overwritten(save):
         calibrate(table, table)
 
 
+def test_a_version_2_file_gives_the_speeds_that_it_was_fitted_to(root):
+    calibration = root / "tests" / "fixtures" / "calibration-v2.json"
+    design = ms.estimate(model="llama-2-7b", hardware="rtx-4090", precision="Q4_0", calibration=calibration)
+    assert (design.tpot_ms, design.ttft_ms) == pytest.approx((6.3115, 46.723), rel=1e-3)
+
+
 def test_a_version_1_file_opens(root):
     calibration = Calibration.load(root / "tests" / "fixtures" / "calibration-v1.json")
     scope = scope_of("llama.cpp", resolve_device("rtx-4090"))
