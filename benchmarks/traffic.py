@@ -21,7 +21,7 @@ READ_TRACE = """
 import sys, time, psutil, resource
 from moosearch.design.trace_file import read_trace
 start = time.process_time()
-rows = read_trace(sys.argv[1]).trace.rows
+rows = len(read_trace(sys.argv[1]).requests)
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024)
 print(f"{rows:,} rows in {time.process_time() - start:.1f} processor seconds and {peak / 1e6:.0f} MB")
 """

@@ -6,7 +6,6 @@ Each ``*_refusal`` gives a sentence that says why the engine would not load some
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Literal
 
 from pydantic import ConfigDict
 
@@ -15,6 +14,7 @@ from moosearch.design.formats import Format, family_formats
 from moosearch.design.plan import Plan
 from moosearch.design.pruning import DROP, kept_small_parameters, pruned_shape
 from moosearch.design.scheduling import Scheduler
+from moosearch.design.traits import Traits
 from moosearch.hardware.device import GIB, Device
 from moosearch.inputs.documents import read_package_data
 from moosearch.inputs.names import lookup
@@ -22,52 +22,6 @@ from moosearch.inputs.schema import from_plain
 from moosearch.models.blocks import LatentAttention
 from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import Tensor, TensorShape
-
-
-@dataclass(frozen=True)
-class Traits:
-    """How an engine runs a model, for time and memory."""
-
-    #: The most prompt tokens in one pass through the model, on the smallest devices.
-    pass_tokens: int
-    #: What the engine holds on each device beside the model: kernels, workspaces and captured graphs.
-    runtime_mib: float
-    #: The share of a device's visible memory that it lets itself use.
-    memory_share: float = 1.0
-    activation_bytes: int = 2
-    embedding_on_host: bool = False
-    #: Whether its 16-bit products also add up in 16 bits, which doubles their peak on a GeForce card.
-    accumulates_in_fp16: bool = False
-    #: Whether graphs are compiled for one size: each pass is padded, and attends to the whole context.
-    fixed_shapes: bool = False
-    #: From this many tokens in a pass, it copies host weights to its first GPU and multiplies there.
-    least_streamed_tokens: int | None = None
-    #: Whether the last blocks go to the GPUs, in order, and it works on one batch at a time.
-    blocks_in_order: bool = False
-    #: Larger passes for larger devices, as the least GiB and the tokens, and the architectures that get none.
-    pass_tokens_from_gib: tuple[tuple[float, int], ...] = ()
-    small_pass_architectures: tuple[str, ...] = ()
-    #: The bytes of each logit while it is sampled, with the sampler's copies.
-    logit_bytes: int = 4
-    #: Whether routed experts work in two buffers of their own, which nothing else reuses.
-    keeps_expert_buffers: bool = False
-    #: What all-reduces take on each device, by the kind of link. ``other`` stands for the kinds not named.
-    collective_mib: tuple[tuple[str, float], ...] = ()
-    #: Each request's cache is a multiple of this many tokens.
-    cache_step_tokens: int = 1
-    #: A window holds a pass as well as its own tokens: in ``each`` request's cache, or ``once`` in a pool.
-    window_holds_pass: Literal["each", "once", "never"] = "never"
-    #: The architectures whose windows it trims the cache to, if not all.
-    window_architectures: tuple[str, ...] | None = None
-    #: The bits of each of an indexer's values, if they do not follow the KV format.
-    index_bits: float | None = None
-    #: Whether recurrent states lie in the pool of KV pages, which then grow to the size of one.
-    pages_match_state: bool = False
-
-    def trims_windows(self, model: LanguageModel) -> bool:
-        """Whether a block with a sliding window caches only that, and not the whole context."""
-        known = self.window_architectures
-        return not self.fixed_shapes and (known is None or model.architecture in known)
 
 
 @dataclass(frozen=True)
@@ -88,6 +42,7 @@ class Engine:
 
     name: str
     summary: str
+    #: The release that its rules were read from.
     source: str
     #: The family of its formats, and the format of a layer that is left alone.
     family: str
@@ -101,6 +56,8 @@ class Engine:
     vendors: Sequence[str]
     traits: Traits
     scheduler: Scheduler = field(default_factory=Scheduler)
+    #: For each rule, such as ``fused`` or ``traits.pass_tokens``, the file of that release which states it.
+    read_from: Mapping[str, str] = field(default_factory=dict)
     #: The most requests that it runs at once.
     largest_batch: int = 1024
     other_names: Sequence[str] = ()
@@ -185,6 +142,11 @@ class Engine:
         steps = () if die.architecture in traits.small_pass_architectures else traits.pass_tokens_from_gib
         reached = [tokens for least_gib, tokens in steps if die.visible_bytes >= least_gib * GIB]
         return deployment.pass_tokens or max(reached, default=traits.pass_tokens)
+
+    def usable_bytes(self, deployment: Deployment) -> float:
+        """How much of each device's memory it can fill."""
+        die = deployment.device.die
+        return min(die.usable_bytes, self.traits.memory_share * die.visible_bytes)
 
     def keeps(self, model: LanguageModel, shape: TensorShape) -> bool:
         """Whether a recipe leaves such a tensor at 16 bits."""
@@ -373,7 +335,8 @@ class Engine:
 
 @cache
 def engines() -> dict[str, Engine]:
-    entries = read_package_data(__package__, "engines.yaml")
+    local, servers = (read_package_data(__package__, name) for name in ("engines.yaml", "gpu_servers.yaml"))
+    entries = {"llama.cpp": local["llama.cpp"]} | servers | local
     return {name: from_plain(Engine, {"name": name} | entry) for name, entry in entries.items()}
 
 

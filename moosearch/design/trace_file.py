@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from moosearch.arrays import Floats
-from moosearch.design.traffic import SAMPLED_REQUESTS, Lengths, Requests, Trace, Traffic
+from moosearch.design.traffic import Requests, Trace
 from moosearch.errors import InputError
 from moosearch.inputs.names import fold, quoted, suggestion
 from moosearch.inputs.schema import Schema, Text
@@ -38,7 +38,6 @@ _MOONCAKE_BLOCK_TOKENS = 512
 #: Up to here a file goes through the common readers, which forgive more and are slower.
 _SMALL_FILE_BYTES = 1_000_000
 _HEAD_LINES = 100
-_STRETCHES = 16
 
 
 class TraceColumns(Schema):
@@ -57,8 +56,8 @@ class _Recorded(NamedTuple):
     shared_prefix_tokens: int = 0
 
 
-def read_trace(path: PathLike, columns: TraceColumns | None = None, time_unit: str | None = None) -> Traffic:
-    """The traffic in a trace file, at its own rate. The rows may be in any order.
+def read_trace(path: PathLike, columns: TraceColumns | None = None, time_unit: str | None = None) -> Trace:
+    """The requests in a trace file. The rows may be in any order.
 
     Rows without a prompt are left out. A reply of no tokens counts as one, since its prompt was processed.
     """
@@ -86,36 +85,8 @@ def read_trace(path: PathLike, columns: TraceColumns | None = None, time_unit: s
     if not gaps_s.any():
         raise InputError(f"{path}: all {len(requests):,} requests have the same time, so there is no rate.")
     prompts, outputs = np.ceil(requests.prompt_tokens), np.maximum(np.ceil(requests.output_tokens), 1)
-    kept = _kept_rows(len(requests), int(np.argmax(prompts + outputs)))
-    arrivals = np.cumsum(np.append(0.0, gaps_s)[kept])
-    if not arrivals[-1]:
-        arrivals = np.cumsum(np.append(np.zeros(len(kept) - 1), 1.0))
-    trace = Trace(
-        file.name,
-        len(requests),
-        tuple(np.round(arrivals * (len(kept) - 1) / arrivals[-1], 6).tolist()),
-        tuple(prompts[kept].astype(int).tolist()),
-        tuple(outputs[kept].astype(int).tolist()),
-    )
-    rate, burstiness = float(1 / gaps_s.mean()), float(gaps_s.std() / gaps_s.mean())
-    return Traffic(
-        rate, _summed_up(prompts), _summed_up(outputs), burstiness, recorded.shared_prefix_tokens, trace
-    )
-
-
-def _summed_up(tokens: Floats) -> Lengths:
-    return Lengths(
-        float(tokens.mean()), int(tokens.min()), int(tokens.max()), float(np.quantile(tokens, 0.99))
-    )
-
-
-def _kept_rows(count: int, longest: int) -> Any:
-    """Evenly spread stretches, which keep both the bursts and the slow swings, and the longest request."""
-    if count <= SAMPLED_REQUESTS:
-        return np.arange(count)
-    length = SAMPLED_REQUESTS // _STRETCHES
-    starts = np.linspace(0, count - length, _STRETCHES).astype(int)
-    return np.union1d((starts[:, None] + np.arange(length)).ravel(), [longest])
+    played = Requests(np.append(0.0, np.cumsum(gaps_s)), prompts, outputs)
+    return Trace(file.name, played, len(recorded.requests) - len(played), recorded.shared_prefix_tokens)
 
 
 def _unit_of_epoch(first: float) -> str:

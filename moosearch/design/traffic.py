@@ -7,6 +7,7 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from pydantic import InstanceOf
 
 from moosearch.arrays import Floats
 
@@ -31,6 +32,13 @@ class Lengths:
     @classmethod
     def uniform(cls, least: int, most: int) -> "Lengths":
         return cls((least + most) / 2, least, most)
+
+    @classmethod
+    def of(cls, tokens: Floats) -> "Lengths":
+        """What sums up recorded lengths."""
+        return cls(
+            float(tokens.mean()), int(tokens.min()), int(tokens.max()), float(np.quantile(tokens, 0.99))
+        )
 
     @classmethod
     def long_tailed(cls, mean: float, p99: float, least: int = 1, most: int | None = None) -> "Lengths":
@@ -62,19 +70,6 @@ def _log_spread(mean: float, p99: float) -> float:
     return _P99_SCORE - math.sqrt(max(_P99_SCORE**2 - 2 * math.log(p99 / mean), 0.0))
 
 
-@dataclass(frozen=True)
-class Trace:
-    """Recorded requests, in order of arrival. Of a long file it holds evenly spread stretches."""
-
-    name: str
-    #: The requests in the whole file.
-    rows: int
-    #: In units of the mean gap, so that the trace can be played at any rate.
-    arrivals: tuple[float, ...]
-    prompt_tokens: tuple[int, ...]
-    output_tokens: tuple[int, ...]
-
-
 @dataclass(frozen=True, eq=False)
 class Requests:
     """Requests in order of arrival, with an entry in each array."""
@@ -93,6 +88,28 @@ class Requests:
         return replace(self, arrival_s=self.arrival_s * factor)
 
 
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """Every usable request of a file."""
+
+    name: str
+    #: In order of arrival, in the recorded seconds since the first. Lengths are whole numbers from 1 up.
+    requests: Requests
+    #: The rows that were left out, such as those with a blank length or no prompt.
+    skipped_rows: int = 0
+    #: The tokens with which all prompts start, where the file has hashes that tell.
+    shared_prefix_tokens: int = 0
+
+    @property
+    def span_s(self) -> float:
+        return float(self.requests.arrival_s[-1])
+
+    @property
+    def requests_per_second(self) -> float:
+        """The mean rate, as recorded."""
+        return (len(self.requests) - 1) / self.span_s
+
+
 @dataclass(frozen=True)
 class Traffic:
     """What arrives at all the replicas of a service together."""
@@ -105,10 +122,22 @@ class Traffic:
     #: How many of each prompt's first tokens are the same for all requests.
     shared_prefix_tokens: int = 0
     #: If there is one, its requests are replayed, and the fields above only sum it up.
-    trace: Trace | None = None
+    trace: InstanceOf[Trace] | None = None
     seed: int = 0
     #: If it is set, the requests that are longer are cut to it.
     context_tokens: int | None = None
+
+    @classmethod
+    def replaying(cls, trace: Trace) -> "Traffic":
+        requests, gaps_s = trace.requests, np.diff(trace.requests.arrival_s)
+        return cls(
+            trace.requests_per_second,
+            Lengths.of(requests.prompt_tokens),
+            Lengths.of(requests.output_tokens),
+            float(gaps_s.std() / gaps_s.mean()),
+            trace.shared_prefix_tokens,
+            trace,
+        )
 
     @cached_property
     def requests(self) -> Requests:
@@ -137,8 +166,8 @@ class Traffic:
         Gaps and lengths are evenly spaced quantiles in a random order, so only the order depends on the seed.
         """
         if self.trace:
-            recorded = (self.trace.arrivals, self.trace.prompt_tokens, self.trace.output_tokens)
-            return self._cut(*np.array(recorded, dtype=float))
+            recorded = self.trace.requests.slowed(self.trace.requests_per_second)
+            return self._cut(recorded.arrival_s, recorded.prompt_tokens, recorded.output_tokens)
         random, shares = np.random.default_rng(self.seed), (np.arange(count) + 0.5) / count
         gaps, prompts, outputs = (
             random.permutation(values)
@@ -160,9 +189,7 @@ class Traffic:
     def describe(self) -> str:
         """Words that follow "The traffic is"."""
         if self.trace:
-            kept, rows = len(self.trace.arrivals), self.trace.rows
-            part = f"{kept:,} of the {rows:,}" if kept < rows else f"the {rows:,}"
-            pattern = f"replaying {part} in {self.trace.name}"
+            pattern = f"replaying the {len(self.trace.requests):,} in {self.trace.name}"
         else:
             named = {0.0: "evenly spaced", 1.0: "Poisson"}
             pattern = named.get(self.burstiness, f"with a burstiness of {self.burstiness:g}")

@@ -106,7 +106,7 @@ class TrafficKeys(Schema):
     def traffic(self, prompt_tokens: int, output_tokens: int) -> Traffic:
         """The traffic, with these lengths where it names none. A trace is read here."""
         if self.trace:
-            found = read_trace(self.trace, self.columns, self.time_unit)
+            found = Traffic.replaying(read_trace(self.trace, self.columns, self.time_unit))
         else:
             prompts, outputs = (
                 keys.lengths() if keys else Lengths.uniform(usual, usual)

@@ -9,7 +9,7 @@ from moosearch.arrays import Floats, NamedArrays
 from moosearch.design.engines import Engine
 from moosearch.design.traffic import Traffic
 from moosearch.errors import InputError, blame
-from moosearch.inputs.schema import from_plain, to_plain
+from moosearch.runs.stored.traffic import traffic_as_inputs
 from moosearch.search.configurable import Inputs
 from moosearch.simulators.queueing.steps import mean_workload, step_parts
 from moosearch.simulators.serving.cells import Parts
@@ -82,13 +82,10 @@ def with_steps(inputs: Inputs, settings: ServingSettings, traffic: Traffic) -> I
             )
         for tables in ("search", "memory"):
             arrays[f"{index}.{tables}.knots"] = np.array(runnable[-1:])
-    return Inputs(inputs.documents | {"traffic": to_plain(traffic)}, inputs.arrays | arrays)
+    kept = traffic_as_inputs(traffic)
+    return Inputs(inputs.documents | kept.documents, inputs.arrays | arrays | kept.arrays)
 
 
 def _cells(parts: Parts) -> Floats:
     """[cell, level]"""
     return np.vstack([parts.tensors.reshape(-1, parts.blocks.shape[-1]), parts.blocks])
-
-
-def stored_traffic(inputs: Inputs) -> Traffic:
-    return from_plain(Traffic, inputs.documents["traffic"])

@@ -12,6 +12,7 @@ from moosearch.arrays import Floats, Genes, Values
 from moosearch.errors import InputError
 from moosearch.inputs.schema import validate
 from moosearch.runs.specification import Specification
+from moosearch.runs.stored.traffic import stored_traffic
 from moosearch.search.configurable import Choice, Inputs, Space
 from moosearch.search.exact.additive import Additive, Within
 from moosearch.search.need import Limit, Need
@@ -27,7 +28,7 @@ from .notes import request_note
 from .odds import TAIL_FACTOR
 from .problem import ServingProblem
 from .settings import ServingSettings, is_auto
-from .traffic_inputs import allowed_caps, for_one_request, read_traffic, stored_traffic, with_steps
+from .traffic_inputs import allowed_caps, for_one_request, read_traffic, with_steps
 from .traffic_metrics import REPLICAS_SEARCHED, SIMULATED, SPARE_OPTIONS, Fleet, Sized, traffic_metrics
 from .traffic_search import BILLED, Search, top_caps
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from moosearch.deploy.checkpoints import checkpoint_note
-from moosearch.deploy.export.exported import Exported
+from moosearch.deploy.export.exported import Exported, write_files
 from moosearch.deploy.launch.scripts import launch
 from moosearch.design.deployment import Deployment
 from moosearch.runs.specification import Specification
@@ -12,4 +12,4 @@ from moosearch.runs.specification import Specification
 def launch_only(spec: Specification, deployment: Deployment, source: str, out: Path) -> Exported:
     started = launch(spec, deployment, source)
     notes = [checkpoint_note(source), "The design is that checkpoint as it is, so there is nothing to build."]
-    return Exported(started.write(out), started.commands, [*notes, *started.notes])
+    return Exported(write_files(out, started.files), started.commands, [*notes, *started.notes])

@@ -7,11 +7,11 @@ from pathlib import Path
 from moosearch.accuracy.quantisers.imatrix import read_imatrix
 from moosearch.deploy.checkpoints import checkpoint_note, is_as_stored, open_checkpoint, weights_source
 from moosearch.deploy.designs import served_as
-from moosearch.deploy.export.exported import Exported
+from moosearch.deploy.export.exported import Exported, write_files, write_script
 from moosearch.deploy.export.gguf_conversion import convert_checkpoint, is_convertible, require_convertible
 from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.llama_converter import conversion_steps, find_converter, run_converter
-from moosearch.deploy.launch.scripts import launch, write_script
+from moosearch.deploy.launch.scripts import launch
 from moosearch.deploy.llama_programs import find_program, imatrix_arguments, make_imatrix, quantize
 from moosearch.deploy.scratch import scratch_folder
 from moosearch.design.choices import plan_refusals
@@ -151,7 +151,7 @@ def export_llama_cpp(
         steps.insert(0, shlex.join(["llama-imatrix", *arguments]))
     write_script(out / "quantize.sh", "#!/bin/sh\n" + " &&\n".join(steps) + "\n")
     return Exported(
-        [*files, out / "quantize.sh", *started.write(out)],
+        [*files, out / "quantize.sh", *write_files(out, started.files)],
         started.commands if build else [*steps, *started.commands],
         [*notes, *started.notes],
         details | {"arguments": flags, "base": BASE},

@@ -9,7 +9,7 @@ import yaml
 from moosearch.deploy.checkpoints import checkpoint_note, is_as_stored, require_sixteen_bits, weights_source
 from moosearch.deploy.designs import served_as
 from moosearch.deploy.export import standalone_compressor
-from moosearch.deploy.export.exported import Exported
+from moosearch.deploy.export.exported import Exported, write_files
 from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.recipe import needs_text, recipe
 from moosearch.deploy.launch.scripts import launch
@@ -64,7 +64,7 @@ def export_llm_compressor(
     for name, content in files.items():
         write_text(out / name, content)
     return Exported(
-        [*(out / name for name in files), *started.write(out)],
+        [*(out / name for name in files), *write_files(out, started.files)],
         [shlex.join(compress), *started.commands],
         [*notes, *started.notes],
     )

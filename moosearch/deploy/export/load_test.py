@@ -6,9 +6,9 @@ import shlex
 from itertools import count, islice
 from pathlib import Path
 
-from moosearch.deploy.export.exported import Exported
+from moosearch.deploy.export.exported import Exported, write_script
 from moosearch.deploy.launch.command import flags
-from moosearch.deploy.launch.scripts import SERVERS, write_script
+from moosearch.deploy.launch.scripts import SERVERS
 from moosearch.design.traffic import Lengths, Traffic
 from moosearch.inputs.storage import write_text
 from moosearch.runs.specification import Specification

@@ -69,6 +69,5 @@ def node_count(deployment: Deployment) -> int:
 def memory_share(spec: Specification, deployment: Deployment) -> float:
     """The share of each device that was priced, less the reserve, rounded up so that the design fits."""
     die = deployment.device.die
-    usable = min(die.usable_bytes, spec.engine.traits.memory_share * die.visible_bytes)
-    share = (usable - spec.workload.reserve_gib * GIB) / die.visible_bytes
+    share = (spec.engine.usable_bytes(deployment) - spec.workload.reserve_gib * GIB) / die.visible_bytes
     return math.ceil(round(share * 1000, 6)) / 1000

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from moosearch.deploy.launch.command import Command, Variable, node_count, shell_line
 from moosearch.deploy.launch.gpu_servers import sglang, tensorrt_llm, vllm
 from moosearch.deploy.launch.llama_server import llama_server
 from moosearch.design.deployment import Deployment
 from moosearch.hardware.cluster.cluster import Cluster
-from moosearch.inputs.storage import write_text
 from moosearch.runs.specification import Specification
 
 SERVERS: dict[str, Callable[[Specification, Deployment, str], Command]] = {
@@ -36,23 +34,10 @@ class Launch:
     commands: list[str]
     notes: list[str]
 
-    def write(self, folder: Path) -> list[Path]:
-        for name, text in self.files.items():
-            write_script(folder / name, text)
-        return [folder / name for name in self.files]
-
 
 def _script(lines: list[str]) -> str:
     """A shell script that works in its own folder, and stops at the first failure."""
     return "\n".join(["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', *lines, ""])
-
-
-def write_script(path: Path, text: str) -> None:
-    write_text(path, text)
-    if text.startswith("#!"):
-        # Whoever may read it may run it.
-        mode = path.stat().st_mode
-        path.chmod(mode | (mode & 0o444) >> 2)
 
 
 def launch(spec: Specification, deployment: Deployment, source: str) -> Launch:

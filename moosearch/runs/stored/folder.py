@@ -25,11 +25,11 @@ from moosearch.inputs.documents import read_document
 from moosearch.inputs.names import slug
 from moosearch.inputs.text import PathLike
 from moosearch.runs.stored import ownership
-from moosearch.runs.stored.migrations import from_version_1
+from moosearch.runs.stored.migrations import migrated
 from moosearch.search.batch import Batch
 from moosearch.search.configurable import Inputs
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _LOCK = ".lock"
 _MAY_CHANGE = ("budget", "stall", "jobs", "backend", "scheduler", "algorithm")
@@ -154,9 +154,8 @@ class RunFolder:
         self.refuse_if_replaced()
         files = {name: self.path / "inputs" / f"{slug(name)}.json" for name in info["inputs"]}
         documents = {name: read_document(file).data for name, file in files.items()}
-        if info["format_version"] == 1:
-            documents = from_version_1(info["config"]["problem"], documents)
-        return Inputs(documents, storage.read_arrays(self.path / "inputs" / "arrays.npz"))
+        stored = Inputs(documents, storage.read_arrays(self.path / "inputs" / "arrays.npz"))
+        return migrated(stored, info["config"]["problem"], info["format_version"])
 
     def write_checkpoint(self, arrays: NamedArrays) -> None:
         storage.write_arrays(self.path / "checkpoint.npz", arrays)

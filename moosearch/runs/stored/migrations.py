@@ -1,19 +1,61 @@
-"""The documents of a run of format version 1, in the form that the problems read today.
+"""The inputs of a run of an earlier format version, in the form that the problems read today.
 
 A field that was added since needs nothing here if its default gives the earlier numbers.
 """
 
 from typing import Any
 
-from moosearch.design.engines import load_engine
-from moosearch.inputs.schema import to_plain
+import numpy as np
+
 from moosearch.models.blocks import by_part
 from moosearch.models.tensors import Tensor, TensorShape
+from moosearch.runs.stored.engine_migration import upgraded_engine
+from moosearch.search.configurable import Inputs
 
 Documents = dict[str, Any]
 
 
-def from_version_1(problem: str, old: Documents) -> Documents:
+def migrated(stored: Inputs, problem: str, version: int) -> Inputs:
+    """``stored`` is what a run of ``problem`` wrote in that format version."""
+    if version == 1:
+        stored = Inputs(_from_version_1(problem, stored.documents), stored.arrays)
+    if version <= 2:
+        stored = _from_version_2(problem, stored)
+    return stored
+
+
+def _from_version_2(problem: str, old: Inputs) -> Inputs:
+    documents = old.documents
+    if problem == "serving":
+        for candidate in documents["problem"]["candidates"]:
+            candidate["choices"]["engine"] = upgraded_engine(candidate["choices"]["engine"])
+    elif problem == "tiers":
+        choices = documents["problem"]["choices"]
+        choices["engine"] = upgraded_engine(choices["engine"])
+    if problem == "serving" and documents.get("traffic", {}).get("trace"):
+        return _with_trace_in_arrays(old)
+    return old
+
+
+def _with_trace_in_arrays(old: Inputs) -> Inputs:
+    """Version 2 kept at most 16,000 requests, with their times in units of the mean gap."""
+    traffic = old.documents["traffic"]
+    trace = traffic["trace"]
+    arrays = {
+        "trace.arrival_s": np.array(trace["arrivals"]) / traffic["requests_per_second"],
+        "trace.prompt_tokens": np.array(trace["prompt_tokens"]),
+        "trace.output_tokens": np.array(trace["output_tokens"]),
+    }
+    traffic["trace"] = {"name": trace["name"]}
+    if len(trace["arrivals"]) < trace["rows"]:
+        old.documents["problem"]["notes"].append(
+            f"This run holds only {len(trace['arrivals']):,} of the {trace['rows']:,} requests in "
+            f"{trace['name']}, and may lack its peaks. Run it again to use the whole file."
+        )
+    return Inputs(old.documents, old.arrays | arrays)
+
+
+def _from_version_1(problem: str, old: Documents) -> Documents:
     upgrade = {"serving": _serving, "tiers": _tiers, "htp": _htp, "placement": _placement}.get(problem)
     return {"problem": upgrade(old)} if upgrade else old
 
@@ -44,10 +86,10 @@ def _placement(old: Documents) -> Documents:
 
 
 def _choices(choices: Documents, old: Documents) -> Documents:
-    engine = to_plain(load_engine(choices["engine"]["name"])) | choices["engine"]
+    engine = choices["engine"]
     lists = [" ".join(f"{engine['family']}/{name}" for name in names) for names in choices["option_lists"]]
     model = _model({entry["name"]: entry for entry in old["models"]}[choices["model"]])
-    return choices | {"model": model, "engine": engine, "options": [lists[at] for at in choices["options"]]}
+    return choices | {"model": model, "options": [lists[at] for at in choices["options"]]}
 
 
 def _model(old: Documents) -> Documents:

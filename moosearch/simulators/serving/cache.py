@@ -1,9 +1,13 @@
 """The KV cache and the recurrent state of one request, as an engine allocates them."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
+from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment
 from moosearch.design.engines import Engine
 from moosearch.models.blocks import Mixer
@@ -31,6 +35,18 @@ class RequestCache:
     def token_bytes(self, mixer: Mixer) -> float:
         parts = self.deployment.tensor_parallel
         return mixer.kv_values_per_device(parts) * parts * self._kv_bits / 8
+
+    def lent_bytes(self, pass_tokens: Floats, batches: Floats) -> Floats:
+        """What a pool lends for one pass: keys and values beyond the windows, and a state being copied."""
+        traits, mixers = self.engine.traits, Counter(block.mixer for block in self.model.blocks)
+        total = np.zeros(len(batches))
+        for mixer, count in mixers.items():
+            if traits.pages_match_state:
+                total += count * mixer.state.stored_bytes(traits.activation_bytes)
+            if mixer.window and traits.window_holds_pass == "once":
+                beyond = self.reserved_tokens - mixer.cached_tokens(self.reserved_tokens)
+                total += count * self.token_bytes(mixer) * np.minimum(pass_tokens, batches * beyond)
+        return total
 
     @property
     def _kv_bits(self) -> float:

@@ -1,6 +1,5 @@
 """The memory that serving takes, summed over devices, and how much of theirs can be used."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -31,9 +30,6 @@ class ServingMemory:
         self._small_bytes = np.array(small, dtype=float) * work.engine.unquantized_bytes
         with_experts = not work.traits.keeps_expert_buffers
         self._widest_block = max(block.live_values_per_token(with_experts=with_experts) for block in blocks)
-        value_bytes = work.traits.activation_bytes
-        self._state_bytes = sum(block.mixer.state.stored_bytes(value_bytes) for block in work.model.blocks)
-        self._windowed = Counter(block.mixer for block in work.model.blocks if block.mixer.window)
         shapes = work.model.tensor_shapes
         self._largest_in_a_block = max(s.parameters for s in shapes if s.purpose.part != "ends")
         self._is_tied = work.by_shape([shape.looked_up and shape.multiplied for shape in shapes])
@@ -41,7 +37,7 @@ class ServingMemory:
 
     def cap_bytes(self, deployment: Deployment, workload: Workload) -> float:
         """What the total ``resident`` may reach. With several stages, the fullest one sets it."""
-        each = max(self._usable_bytes(deployment) - workload.reserve_gib * GIB, 0.0)
+        each = max(self._work.engine.usable_bytes(deployment) - workload.reserve_gib * GIB, 0.0)
         return deployment.ranks * each * stage_evenness(self._model, deployment.stages)
 
     def parts(self, deployment: Deployment, workload: Workload) -> dict[str, Parts]:
@@ -63,7 +59,8 @@ class ServingMemory:
         )
         tokens = self._pass_tokens(deployment, own_batches, workload)
         activations = self.activation_bytes(deployment, tokens, own_batches)
-        activations += peers * self._passing_cache_bytes(deployment, tokens, own_batches, workload)
+        cache = RequestCache(self._model, work.engine, deployment, workload.reserved_tokens)
+        activations += peers * cache.lent_bytes(tokens, own_batches)
         runtime, count = deployment.ranks * self._runtime_mib(deployment) * 2.0**20, len(batches)
         return {
             "weights": work.filled(count, weights, small, fixed),
@@ -124,22 +121,6 @@ class ServingMemory:
         cache = RequestCache(self._model, self._work.engine, deployment, workload.reserved_tokens)
         return np.array([cache.block_bytes(block.mixer) for block in self._model.distinct_blocks])
 
-    def _passing_cache_bytes(
-        self, deployment: Deployment, tokens: Floats, batches: Floats, workload: Workload
-    ) -> Floats:
-        """What a pool lends for one pass: keys and values beyond the windows, and a state being copied."""
-        total = np.full(len(batches), float(self._state_bytes * self._traits.pages_match_state))
-        if self._traits.window_holds_pass == "once":
-            cache = RequestCache(self._model, self._work.engine, deployment, workload.reserved_tokens)
-            for mixer, count in self._windowed.items():
-                beyond = workload.reserved_tokens - mixer.cached_tokens(workload.reserved_tokens)
-                total += count * cache.token_bytes(mixer) * np.minimum(tokens, batches * beyond)
-        return total
-
-    def _usable_bytes(self, deployment: Deployment) -> float:
-        die = deployment.device.die
-        return min(die.usable_bytes, self._traits.memory_share * die.visible_bytes)
-
     def _left_on_host(self, deployment: Deployment) -> Floats:
         """The part of an untied embedding that need not fit.
 
@@ -148,5 +129,7 @@ class ServingMemory:
         die = deployment.device.die
         if die.shared_memory or not self._traits.embedding_on_host:
             return np.zeros(self._work.tensor_axes)
-        unusable_bytes = deployment.ranks * (die.memory_gib * GIB - self._usable_bytes(deployment))
+        unusable_bytes = deployment.ranks * (
+            die.memory_gib * GIB - self._work.engine.usable_bytes(deployment)
+        )
         return np.minimum(self._work.stored_bytes * self._is_only_looked_up, unusable_bytes)

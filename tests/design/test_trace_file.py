@@ -1,0 +1,82 @@
+"""Files of recorded requests."""
+
+import json
+
+import pytest
+
+from moosearch.design import trace_file
+from moosearch.design.trace_file import read_trace
+from moosearch.design.traffic_keys import TrafficKeys
+from moosearch.errors import InputError
+from moosearch.inputs.schema import validate
+
+AZURE = """TIMESTAMP,ContextTokens,GeneratedTokens
+2024-01-01 23:59:59.5000000,100,10
+2024-01-02 00:00:00.0000000,300,0
+2024-01-02 00:00:01.5000000,200,40
+"""
+
+
+def traffic(keys):
+    return validate(TrafficKeys, keys).traffic(512, 256)
+
+
+def saved(tmp_path, text, name="trace.csv", encoding="utf-8"):
+    (tmp_path / name).write_text(text, encoding=encoding)
+    return tmp_path / name
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (AZURE, "utf-8"),
+        (AZURE.replace(",", ";"), "utf-16"),
+        ("time_ms,input tokens,output tokens\n2000,200,40\n0,100,10\n500,300,1\n", "utf-8-sig"),
+        ("timestamp,isl,osl\n1700000000000,100,10\n1700000000500,300,1\n1700000002000,200,40\n", "utf-8"),
+    ],
+)
+def test_tables_in_any_order_and_unit_give_the_same_trace(tmp_path, text, encoding):
+    found = read_trace(saved(tmp_path, text, encoding=encoding))
+    assert found.requests_per_second == pytest.approx(1)
+    assert found.requests.arrival_s.tolist() == [0, 0.5, 2]
+    assert found.requests.prompt_tokens.tolist() == [100, 300, 200]
+    assert found.requests.output_tokens.tolist() == [10, 1, 40]
+
+
+def test_mooncakes_times_are_milliseconds_and_its_common_blocks_a_prefix(tmp_path):
+    rows = [(0, [0, 1, 2]), (250, [0, 1, 3]), (500, [0, 4, 5])]
+    lines = [
+        json.dumps({"timestamp": t, "input_length": 1500, "output_length": 9, "hash_ids": h}) for t, h in rows
+    ]
+    found = traffic({"trace": saved(tmp_path, "\n".join(lines), "t.jsonl"), "rate_scale": 3})
+    assert (found.requests_per_second, found.shared_prefix_tokens) == (12, 512)
+
+
+def test_a_long_trace_keeps_its_rate_and_its_longest_request(tmp_path, monkeypatch):
+    rows = "".join(f"{at / 4},{9000 if at == 1100 else 100},7\n" for at in range(20_000))
+    monkeypatch.setattr(trace_file, "_SMALL_FILE_BYTES", 10_000)
+    found = read_trace(saved(tmp_path, "t,prompt,output\n" + rows))
+    assert (found.requests_per_second, found.requests.prompt_tokens.max()) == (4, 9000)
+    assert len(found.requests) == 20_000
+    with pytest.raises(InputError, match=r'line 20002, column "prompt": "many" is not'):
+        read_trace(saved(tmp_path, f"t,prompt,output\n{rows}1,many,2\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("time,prompt,output\n", "no rows"),
+        ("time,prompt,output\n1,5,5\n", "at least two requests"),
+        ("time,prompt,output\n1,5,5\n1,6,6\n", "the same time"),
+        ("time,size,output\n1,5,5\n2,6,6\n", "traffic.columns.prompt_tokens"),
+        ("time,prompt,output\n1,5,5\n2,-6,6\n", "line 3"),
+        (AZURE + "soon,1,1\n", 'line 5, column "TIMESTAMP": "soon" is not a time'),
+        ('[{"time": 0, "prompt": 1, "output": 1}]', "one request on each line"),
+        ('{"time": 0, "prompt": 1, "output": 1}\n{"time": 1, "prompt": 1}\n', 'line 2: no field "output"'),
+        ('{"time": 0, "prompt": 1, "output": 1}\n{"time": 1,', "line 2: not a JSON object"),
+    ],
+)
+def test_a_trace_that_cannot_be_used_says_why(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read_trace(saved(tmp_path, text))
