@@ -1,6 +1,5 @@
 """The key ``traffic``."""
 
-
 import numpy as np
 import pytest
 

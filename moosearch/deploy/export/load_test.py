@@ -6,11 +6,10 @@ import shlex
 from itertools import count, islice
 from pathlib import Path
 
-from moosearch.deploy.export.exported import Exported, write_script
+from moosearch.deploy.export.exported import Exported, write_files
 from moosearch.deploy.launch.command import flags
 from moosearch.deploy.launch.scripts import SERVERS
 from moosearch.design.traffic import Lengths, Traffic
-from moosearch.inputs.storage import write_text
 from moosearch.runs.specification import Specification
 
 _TRACE_FILE = "traffic.jsonl"
@@ -21,12 +20,17 @@ _BLOCK_TOKENS = 64
 
 
 def export_load_test(spec: Specification, out: Path) -> Exported:
-    """GuideLLM 0.8 replays the very requests. ``vllm bench serve`` is offered too where it can state them."""
+    texts, notes = load_test_files(spec)
+    return Exported(write_files(out, texts), notes=notes)
+
+
+def load_test_files(spec: Specification) -> tuple[dict[str, str], list[str]]:
+    """The text of each file of the load test, by its name, and the notes for the user. Nothing is written."""
     if spec.service is None or spec.deployment is None or spec.engine.name not in SERVERS:
-        return Exported([])
+        return {}, []
     traffic, port = spec.service.traffic, SERVERS[spec.engine.name](spec, spec.deployment, "model").port
     request_count = int(min(max(_SECONDS * traffic.requests_per_second, _FEWEST_REQUESTS), _MOST_REQUESTS))
-    write_text(out / _TRACE_FILE, _trace(traffic, request_count))
+    texts = {_TRACE_FILE: _trace(traffic, request_count)}
     kind = (
         f"mooncake,hash_id_block_size={_BLOCK_TOKENS}" if traffic.shared_prefix_tokens else "trace_synthetic"
     )
@@ -45,12 +49,12 @@ def export_load_test(spec: Specification, out: Path) -> Exported:
     defaults += [': "${TOKENIZER:?must be the Hub id or the folder of the tokenizer}"']
     for name, command in scripts.items():
         lines = ["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', *defaults, f'exec {command} "$@"', ""]
-        write_script(out / name, "\n".join(lines))
+        texts[name] = "\n".join(lines)
     note = (
         f"Once it serves, {' or '.join(scripts)} sends it the whole traffic; set URL to the address "
         "in front of all replicas. `moosearch calibrate` reads the result."
     )
-    return Exported([out / name for name in (_TRACE_FILE, *scripts)], notes=[note])
+    return texts, [note]
 
 
 def _trace(traffic: Traffic, request_count: int) -> str:
