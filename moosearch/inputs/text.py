@@ -8,13 +8,10 @@ from moosearch.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_EMPTY_FILES = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+#: Any bytes are valid Latin-1. With it last, Beautiful Soup never asks whichever guessing library happens
+#: to be installed, and a file that gets that far is not text that we read.
+_NOT_TEXT = "latin-1"
 
 
 def read_bytes(path: PathLike, max_bytes: int) -> bytes:
@@ -41,24 +38,15 @@ def decode(content: bytes, path: PathLike) -> str:
     """As `read_text`, from the content of ``path``."""
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path}: this is a spreadsheet or an archive, not text. Save it as CSV.")
-    for encoding in _likely_encodings(content):
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\x00" not in text:
-            return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{path}: not a text file in UTF-8, UTF-16 or Windows-1252.")
+    if content in _EMPTY_FILES:
+        return ""
+    from bs4 import UnicodeDammit
 
-
-def _likely_encodings(content: bytes) -> tuple[str, ...]:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if content.startswith(mark):
-            return (encoding,)
-    # Unmarked UTF-16 of mostly Latin text has a zero in every other byte.
-    head = content[:400]
-    if head[1::2].count(0) > 0.4 * len(head):
-        return ("utf-16-le",)
-    if head[0::2].count(0) > 0.4 * len(head):
-        return ("utf-16-be",)
-    return ("utf-8", "cp1252")
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", _NOT_TEXT])
+    text = decoded.unicode_markup or ""
+    if decoded.original_encoding == _NOT_TEXT or "\x00" in text:
+        raise InputError(
+            f"{path}: not a text file in UTF-8, in Windows-1252, or in UTF-16 with a byte order mark. "
+            "Save it as UTF-8."
+        )
+    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")

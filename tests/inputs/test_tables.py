@@ -21,7 +21,7 @@ rows = st.lists(
 @given(
     rows,
     st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ",")]),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from([["layer_id", "size_gb"], [" Layer ID ", "SIZE-GB"]]),
     st.sampled_from([[], [["Layers, as of May"], []], [["Layers", ""], ["", ""]]]),
