@@ -21,6 +21,9 @@ def command(
     url: Annotated[str | None, typer.Option(help="A running server to send the design's traffic to.")] = None,
     requests: Annotated[int | None, typer.Option(help="How many requests of the traffic to send.")] = None,
     replicas: Annotated[int | None, typer.Option(help="How many replicas are behind --url.")] = None,
+    served_model: Annotated[
+        str | None, typer.Option(help="Which of the models behind --url to ask for.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure a design: on --text beside the preset nearest in size, or else under its traffic."""
@@ -42,6 +45,7 @@ def command(
             url=url,
             requests=requests,
             replicas=replicas,
+            served_model=served_model,
             **given,
         )
     if as_json:

@@ -1,17 +1,19 @@
 """Sending requests at set times to a server with OpenAI's completions API, and timing their tokens."""
 
 import asyncio
-import json
 import os
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
 
 from moosearch.accuracy.profiling.steps import Progress
+from moosearch.deploy.verify.replies import CUT_OFF, Reply, read_stream
+from moosearch.deploy.verify.served_model import Listed
 from moosearch.design.traffic import Requests
 from moosearch.errors import InputError
 from moosearch.inputs.extras import require
@@ -23,17 +25,8 @@ _FIRST_PLAIN_TOKEN, _MOST_TOKENS_USED = 300, 10_000
 _CONNECT_S, _SILENCE_S = 10, 600
 _WARM_UP_TRIES = 5
 
-
-@dataclass(frozen=True)
-class Reply:
-    """Times are from when the request was due."""
-
-    ttft_ms: float = np.nan
-    latency_ms: float = np.nan
-    output_tokens: int = 0
-    #: How much later than that it was sent.
-    late_ms: float = 0.0
-    failure: str = ""
+#: Gives the name to ask for, from the models that a server lists.
+Chooser = Callable[[list[Listed]], str]
 
 
 def api_root(url: str) -> str:
@@ -56,9 +49,14 @@ def api_root(url: str) -> str:
 
 
 def send(
-    root: str, requests: Requests, shared_prefix_tokens: int, vocabulary: int, progress: Progress
+    root: str,
+    choose: Chooser,
+    requests: Requests,
+    shared_prefix_tokens: int,
+    vocabulary: int,
+    progress: Progress,
 ) -> tuple[str, list[Reply]]:
-    """The name of the model that is served, and a reply for each request. None waits for another.
+    """The name of the model that was asked for, and a reply for each request. None waits for another.
 
     Prompts are token numbers, so their lengths are exact. They are new each time, since a server would
     answer an earlier run's from its cache.
@@ -67,10 +65,10 @@ def send(
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        return asyncio.run(sending.run())
+        return asyncio.run(sending.run(choose))
     # A notebook's own loop is running in this thread.
     with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, sending.run()).result()
+        return pool.submit(asyncio.run, sending.run(choose)).result()
 
 
 class _Sender:
@@ -83,18 +81,21 @@ class _Sender:
         self._tokens = min(_FIRST_PLAIN_TOKEN, vocabulary // 4), min(_MOST_TOKENS_USED, vocabulary - 2)
         self._prefix = self._random.integers(*self._tokens, shared_prefix_tokens).tolist()
 
-    async def run(self) -> tuple[str, list[Reply]]:
+    async def run(self, choose: Chooser) -> tuple[str, list[Reply]]:
         aiohttp, key, requests = self._aiohttp, os.environ.get(API_KEY_VARIABLE, "").strip(), self._requests
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, force_close=True),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_S, sock_read=_SILENCE_S),
             headers={"Authorization": f"Bearer {key}"} if key else {},
         ) as session:
-            model = await self._served_model(session)
+            model = choose(await self._listed_models(session))
             await self._warm_up(session, model)
             due = time.perf_counter() + 0.05 + requests.arrival_s - requests.arrival_s[0]
-            self._done, lengths = 0, np.array([requests.prompt_tokens, requests.output_tokens], dtype=int)
-            asked = (self._ask(session, model, *own) for own in zip(*lengths.tolist(), due, strict=True))
+            self._done = 0
+            schedule = zip(requests.prompt_tokens, requests.output_tokens, due, strict=True)
+            asked = [
+                self._ask(session, model, int(prompt), int(output), at) for prompt, output, at in schedule
+            ]
             return model, await asyncio.gather(*asked)
 
     async def _warm_up(self, session: Any, model: str) -> None:
@@ -107,14 +108,15 @@ class _Sender:
             f"{self._root}/completions: the first {_WARM_UP_TRIES} requests all failed: {reply.failure}"
         )
 
-    async def _served_model(self, session: Any) -> str:
+    async def _listed_models(self, session: Any) -> list[Listed]:
         address, timeout = f"{self._root}/models", self._aiohttp.ClientTimeout(total=_CONNECT_S)
         try:
             async with session.get(address, allow_redirects=False, timeout=timeout) as response:
                 if response.status != 200:
-                    hint = f" Put its key in {API_KEY_VARIABLE}." * (response.status in (401, 403))
+                    hint = f" Put its key in {API_KEY_VARIABLE}." if response.status in (401, 403) else ""
                     raise InputError(f"{address}: the server answered with status {response.status}.{hint}")
-                return str((await response.json(content_type=None))["data"][0]["id"])
+                entries = (await response.json(content_type=None))["data"]
+                listed = [Listed(str(entry["id"]), str(entry.get("root") or "")) for entry in entries]
         except InputError:
             raise
         except (self._aiohttp.ClientError, TimeoutError) as error:
@@ -122,7 +124,10 @@ class _Sender:
                 f"{address}: no answer: {error or 'it timed out'}. Is the server running?"
             ) from None
         except (ValueError, LookupError, TypeError):
-            raise InputError(f"{address}: the answer lists no model, as OpenAI's API would.") from None
+            listed = []
+        if not listed:
+            raise InputError(f"{address}: the answer lists no model, as OpenAI's API would.")
+        return listed
 
     async def _ask(
         self, session: Any, model: str, prompt_tokens: int, output_tokens: int, due: float
@@ -134,6 +139,8 @@ class _Sender:
             "prompt": shared + self._random.integers(*self._tokens, prompt_tokens - len(shared)).tolist(),
             "max_tokens": output_tokens,
             "ignore_eos": True,
+            # Otherwise a model that goes on with end-of-text tokens would stream no text to time.
+            "skip_special_tokens": False,
             "temperature": 0,
             "stream": True,
             "stream_options": {"include_usage": True},
@@ -146,27 +153,14 @@ class _Sender:
                 if response.status != 200:
                     text = (await response.content.read(1000)).decode(errors="replace")
                     return Reply(failure=f"status {response.status}, {quoted(text)}")
-                return await _timed(response.content, due, late_ms)
+                reply = await read_stream(response.content, due, output_tokens)
+                return replace(reply, late_ms=late_ms)
+        except self._aiohttp.ClientPayloadError:
+            return Reply(failure=CUT_OFF)
         except (self._aiohttp.ClientError, TimeoutError) as error:
             return Reply(failure=quoted(error) if str(error) else type(error).__name__)
-        except (ValueError, AttributeError, TypeError):
+        except (ValueError, LookupError, AttributeError, TypeError):
             return Reply(failure="the reply is not a stream of completions")
         finally:
             self._done += 1
             self._progress(self._done, len(self._requests))
-
-
-async def _timed(lines: Any, due: float, late_ms: float) -> Reply:
-    times_ms, counted = [], 0
-    async for line in lines:
-        if not line.startswith(b"data:") or (data := line[5:].strip()) == b"[DONE]":
-            continue
-        event = json.loads(data)
-        if event.get("error"):
-            return Reply(failure=quoted(event["error"]))
-        if event.get("choices"):
-            times_ms.append(1e3 * (time.perf_counter() - due))
-        counted = int((event.get("usage") or {}).get("completion_tokens") or counted)
-    if not times_ms:
-        return Reply(failure="the reply streamed no tokens")
-    return Reply(times_ms[0], times_ms[-1], counted or len(times_ms), late_ms)

@@ -28,9 +28,10 @@ def running_llama_server(arguments: Sequence[str], log: Path) -> Iterator[str]:
     with socket.socket() as probe:
         probe.bind((_LOOPBACK, 0))
         port = probe.getsockname()[1]
-    own = ["--host", _LOOPBACK, "--port", str(port), "--threads", str(thread_count())]
+    # These come last, so they override the design's arguments and LLAMA_ARG_HOST.
+    overrides = ["--host", _LOOPBACK, "--port", str(port), "--threads", str(thread_count())]
     with log.open("wb") as output:
-        command = [find_program("llama-server"), *arguments, *own]
+        command = [find_program("llama-server"), *arguments, *overrides]
         server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
         deadline = time.monotonic() + _LOADING_S

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ from moosearch.accuracy.profiling.steps import Progress
 from moosearch.deploy.export.llama_cpp import MODEL_FILE, build_gguf, imatrix_notes, sixteen_bit_gguf
 from moosearch.deploy.launch.llama_server import llama_server
 from moosearch.deploy.scratch import scratch_folder
-from moosearch.deploy.verify.load_client import Reply, api_root, send
+from moosearch.deploy.verify.load_client import api_root, send
 from moosearch.deploy.verify.local_server import has_gpu, running_llama_server
+from moosearch.deploy.verify.replies import Reply
+from moosearch.deploy.verify.served_model import choose_model
 from moosearch.design.deployment import Deployment
-from moosearch.design.traffic import Requests
 from moosearch.errors import InputError
 from moosearch.hardware.discovery import host_cpu
+from moosearch.inputs.names import quoted
 from moosearch.inputs.text import PathLike
 from moosearch.runs.specification import Specification
 from moosearch.simulators.queueing.load import Service
@@ -40,6 +43,7 @@ def measure_under_load(
     url: str | None,
     request_count: int,
     replicas: int | None,
+    served_model: str | None,
     gguf: Path | None,
     weights: PathLike | None,
     imatrix: Path | None,
@@ -52,6 +56,8 @@ def measure_under_load(
         raise InputError(f"requests: must be from 2 to {MOST_REQUESTS:,}, not {request_count}.")
     if replicas is not None and (url is None or replicas < 1):
         raise InputError("replicas: says how many are behind --url, so it needs one, and must be at least 1.")
+    if served_model is not None and url is None:
+        raise InputError("served_model: names one of the models behind --url, so it needs one.")
     deployment, service, warnings = spec.deployment, spec.service, []
     root = None if url is None else api_root(url)
     if root is None and spec.engine.name != "llama.cpp":
@@ -86,8 +92,9 @@ def measure_under_load(
                 [*warnings, *remarks],
             )
             root = api_root(stack.enter_context(running_llama_server(arguments, scratch / "server.log")))
+        choose = partial(choose_model, design_names=[spec.model.source, spec.model.name], wanted=served_model)
         model, replies = send(
-            root, requests, service.traffic.shared_prefix_tokens, spec.model.vocabulary, progress
+            root, choose, requests, service.traffic.shared_prefix_tokens, spec.model.vocabulary, progress
         )
     if all(reply.failure for reply in replies):
         raise InputError(f"{root}: all {len(replies)} requests failed. The first: {replies[0].failure}")
@@ -111,8 +118,11 @@ def measure_under_load(
     notes = [
         f"The prediction is for these very requests, on {tested} of the design's {spec.deployment.replicas} "
         f"replicas, at {rate / service.capacity_per_s:.0%} of their capacity.",
-        *["So few requests say little about a 99th percentile."] * (len(requests) < 1000),
     ]
+    if url is not None:
+        notes.append(f"The requests were for the server's model {quoted(model)}.")
+    if len(requests) < 1000:
+        notes.append("So few requests say little about a 99th percentile.")
     return {
         "measured_by": "llama-server" if url is None else root,
         "served_model": Path(model).name if url is None else model,
@@ -121,7 +131,7 @@ def measure_under_load(
         "failed": sum(bool(reply.failure) for reply in replies),
         "machine": deployment.device.name if url is None else root,
         "rows": rows,
-        "warnings": [*warnings, *_doubts(requests, replies)],
+        "warnings": [*warnings, *_doubts(replies)],
         "notes": notes,
     }
 
@@ -147,24 +157,25 @@ def _model_file(
 
 
 def _times(replies: Sequence[Reply]) -> dict[str, float]:
-    answered = [(own.ttft_ms, own.latency_ms, own.output_tokens - 1) for own in replies if not own.failure]
+    answered = [
+        (reply.ttft_ms, reply.latency_ms, reply.output_tokens - 1) for reply in replies if not reply.failure
+    ]
     ttft_ms, latency_ms, later = np.array(answered).T
     times = {
         "ttft": ttft_ms,
         "tpot": (latency_ms - ttft_ms)[later > 0] / later[later > 0],
         "latency": latency_ms,
     }
-    return summarise({name: own for name, own in times.items() if len(own)})
+    return summarise({name: times_ms for name, times_ms in times.items() if len(times_ms)})
 
 
-def _doubts(requests: Requests, replies: Sequence[Reply]) -> Iterator[str]:
+def _doubts(replies: Sequence[Reply]) -> Iterator[str]:
     if failures := Counter(reply.failure for reply in replies if reply.failure):
         yield (
             f"{failures.total()} of {len(replies)} requests failed and are left out, which flatters the "
             f"server. Most often: {failures.most_common(1)[0][0]}"
         )
-    pairs = zip(replies, requests.output_tokens, strict=True)
-    if short := sum(not reply.failure and reply.output_tokens < tokens for reply, tokens in pairs):
+    if short := sum(reply.stopped_early for reply in replies):
         yield f"{short} replies were shorter than asked for. The server may not know ignore_eos."
     if (late_ms := np.percentile([reply.late_ms for reply in replies], 90)) > _LATE_MS:
         yield f"A tenth of the requests were sent over {late_ms:.0f} ms late: this machine is too busy."

@@ -85,6 +85,7 @@ def verify(
     url: str | None = None,
     requests: int | None = None,
     replicas: int | None = None,
+    served_model: str | None = None,
 ) -> Verification:
     """Build a design and the preset nearest to it in size, and measure both. The run keeps the result.
 
@@ -104,6 +105,8 @@ def verify(
         url: The address of a running server with OpenAI's completions API.
         requests: How many to send. Default: 200.
         replicas: How many of the design's replicas are behind ``url``. Default: all.
+        served_model: Which of the models that ``url`` lists to ask for. Default: the only one, or else the
+            one that is named like the design's.
 
     Example::
 
@@ -119,14 +122,22 @@ def verify(
         count = DEFAULT_REQUESTS if requests is None else requests
         files: dict[str, Any] = {"gguf": gguf_path, "weights": weights, "imatrix": imatrix_path}
         found = measure_under_load(
-            spec, run.folder, url=url, request_count=count, replicas=replicas, progress=report, **files
+            spec,
+            run.folder,
+            url=url,
+            request_count=count,
+            replicas=replicas,
+            served_model=served_model,
+            progress=report,
+            **files,
         )
         document = stamp("verification", 1) | {"design": design.name} | found
         run.attach("verifications", f"{design.name}-load", document)
         return Verification(plain(document))
-    if (url, requests, replicas) != (None, None, None):
+    if any(option is not None for option in (url, requests, replicas, served_model)):
         raise InputError(
-            "--text measures accuracy, and --url, --requests and --replicas a server. Ask for one."
+            "--text measures accuracy, and --url, --requests, --replicas and --served-model a server. "
+            "Ask for one."
         )
     content = read_text(text, MAX_TEXT_BYTES)
     is_gguf = spec.plan.formats[0].scheme == "gguf"
