@@ -28,7 +28,7 @@ class Completions(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.start(self.server.listing_status)
-        self.wfile.write(b'{"data": [{"id": "tiny"}]}')
+        self.wfile.write(json.dumps({"data": self.server.models}).encode())
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -42,6 +42,13 @@ class Completions(BaseHTTPRequestHandler):
             self.wfile.write(b"too long")
             return
         self.start(200)
+        if self.server.script and len(body["prompt"]) > self.server.scripted_above_tokens:
+            for piece in self.server.script:
+                if isinstance(piece, bytes):
+                    self.wfile.write(piece)
+                else:
+                    time.sleep(piece)
+            return
         for token in range(body["max_tokens"]):
             time.sleep(0.01 if token else 0.03)
             self.wfile.write(b'data: {"choices": [{"text": "a"}]}\n\n')
@@ -58,13 +65,14 @@ class Completions(BaseHTTPRequestHandler):
 @pytest.fixture
 def server():
     pytest.importorskip("aiohttp")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Completions) as own:
-        own.received, own.context_tokens, own.listing_status = [], 1000, 200
-        own.turns, own.failing_turns = itertools.count(), ()
-        own.url = f"http://127.0.0.1:{own.server_port}"
-        threading.Thread(target=own.serve_forever, args=(0.01,), daemon=True).start()
-        yield own
-        own.shutdown()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Completions) as mock:
+        mock.received, mock.context_tokens, mock.listing_status = [], 1000, 200
+        mock.turns, mock.failing_turns = itertools.count(), ()
+        mock.models, mock.script, mock.scripted_above_tokens = [{"id": "tiny"}], None, 200
+        mock.url = f"http://127.0.0.1:{mock.server_port}"
+        threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
+        yield mock
+        mock.shutdown()
 
 
 def test_the_traffic_is_sent_as_it_was_priced_and_kept_in_the_run(sized, server):
@@ -116,6 +124,90 @@ def test_what_cannot_be_sent_is_refused(sized, server):
     assert not server.received
 
 
+def event(**fields):
+    return f"data: {json.dumps(fields)}\n\n".encode()
+
+
+def piece(text, finish_reason=None, **fields):
+    return event(choices=[{"index": 0, "text": text, "finish_reason": finish_reason}], **fields)
+
+
+def usage(tokens):
+    return event(choices=[], usage={"completion_tokens": tokens})
+
+
+DONE = b"data: [DONE]\n\n"
+WHOLE_STREAMS = {
+    "vllm": [piece("a"), piece("b"), piece("c", "length"), usage(3), DONE],
+    "sglang, with two tokens in a piece": [piece("a"), piece("bc", "length"), usage(3), DONE],
+    "llama-server": [*map(piece, "abc"), piece("", "length", usage={"completion_tokens": 3}), DONE],
+    "no count of tokens": [b": ping\n\n", piece("a"), piece("bc", "length")],
+}
+BROKEN_STREAMS = {
+    "closed": ([piece("a")], "cut off"),
+    "closed within an event": ([piece("a"), piece("b")[:20]], "cut off"),
+    "ended by a proxy": ([piece("a"), DONE], "cut off"),
+    "aborted": ([piece("a"), piece("", "abort"), usage(1), DONE], 'ended the reply with "abort"'),
+    "error": ([piece("a"), event(error={"message": "no memory", "code": 500}), DONE], 'reported "no memory"'),
+    "error in a field of its own": ([piece("a"), b"error: no memory\n\n", DONE], 'reported "no memory"'),
+    "context full": ([piece("a"), piece("", "length", usage={"completion_tokens": 1}), DONE], "its context"),
+    "no text": ([piece(""), piece("", "length"), usage(3), DONE], "no text"),
+}
+
+
+@pytest.mark.parametrize("shape", WHOLE_STREAMS)
+def test_the_first_token_is_the_first_text(sized, server, shape):
+    server.script, server.scripted_above_tokens = [piece(""), 0.2, *WHOLE_STREAMS[shape]], 140
+    result = ms.verify(*sized, url=server.url, requests=4)
+    assert result.to_dict()["failed"] == 0
+    assert not [warning for warning in result.warnings if "shorter" in warning]
+    assert result.table.set_index("quantity").measured["ttft_p50_ms"] >= 200
+
+
+@pytest.mark.parametrize("shape", BROKEN_STREAMS)
+def test_a_cut_or_aborted_stream_is_a_failure(sized, server, shape):
+    server.script, cause = BROKEN_STREAMS[shape]
+    result = ms.verify(*sized, url=server.url, requests=10)
+    assert result.to_dict()["failed"] == 5
+    assert cause in result.warnings[0]
+
+
+def test_a_model_that_stops_by_itself_has_answered(sized, server):
+    server.script = [piece("a"), piece("b", "stop"), usage(2), DONE]
+    result = ms.verify(*sized, url=server.url, requests=10)
+    assert result.to_dict()["failed"] == 0
+    assert "5 replies were shorter than asked for" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("models", "meant"),
+    [
+        ([{"id": "embedder"}, {"id": "HuggingFaceTB/SmolLM2-135M"}], "HuggingFaceTB/SmolLM2-135M"),
+        ([{"id": "sql", "root": "/lora", "parent": "chat"}, {"id": "chat", "root": "./model"}], "chat"),
+        ([{"id": "SmolLM2-360M.gguf"}, {"id": "smollm2-135m.gguf"}], "smollm2-135m.gguf"),
+        ([{"id": "chat", "root": "/weights"}, {"id": "alias", "root": "/weights"}], "chat"),
+    ],
+)
+def test_the_designs_model_is_found_among_those_listed(sized, server, models, meant):
+    server.models = models
+    assert ms.verify(*sized, url=server.url, requests=2).to_dict()["served_model"] == meant
+    assert {body["model"] for body in server.received} == {meant}
+
+
+def test_where_the_names_do_not_tell_the_model_must_be_named(sized, server):
+    server.models = [{"id": "a/smollm2-135m"}, {"id": "b/smollm2-135m"}]
+    with pytest.raises(ms.InputError, match=r'lists "a/smollm2-135m", "b/smollm2-135m".*--served-model'):
+        ms.verify(*sized, url=server.url)
+    server.models = [{"id": "small"}, {"id": "large"}]
+    with pytest.raises(ms.InputError, match=r'lists "small", "large".*--served-model'):
+        ms.verify(*sized, url=server.url)
+    with pytest.raises(ms.InputError, match=r'has no "huge"\. It lists "small", "large"'):
+        ms.verify(*sized, url=server.url, served_model="huge")
+    assert not server.received
+    ms.verify(*sized, url=server.url, requests=2, served_model="large")
+    assert {body["model"] for body in server.received} == {"large"}
+
+
 def words_of(script, program):
     """What a script passes to a stand-in for the program."""
     (stand_in := script.with_name(program)).write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
@@ -130,12 +222,25 @@ def test_the_export_replays_the_same_requests(sized, tmp_path):
     ms.export(*sized, out=tmp_path)
     records = list(map(json.loads, (tmp_path / "traffic.jsonl").read_text().splitlines()))
     assert len(records) / records[-1]["timestamp"] == pytest.approx(100, rel=0.01)
-    assert all(own["hash_ids"][:2] == [0, 1] for own in records)
-    assert all(len(own["hash_ids"]) == -(-own["input_length"] // 64) for own in records)
-    assert len({own["hash_ids"][2] for own in records}) == len(records)
+    # Of the 130 shared tokens, 128 fill whole blocks.
+    assert all(record["hash_ids"][0] == 0 and len(record["hash_ids"]) == 2 for record in records)
+    assert len({record["hash_ids"][1] for record in records}) == len(records)
+    assert "hash_id_block_size=128," in (tmp_path / "bench.sh").read_text()
+    assert "URL=http://127.0.0.1:8000" in (tmp_path / "bench.sh").read_text()
     words = words_of(tmp_path / "bench.sh", "guidellm")
     assert "kind=openai_http,target=THE URL,request_format=/v1/completions" in words
     assert not (tmp_path / "bench-vllm.sh").exists()
+
+
+def test_every_request_of_a_trace_is_exported_at_its_own_time(sized, tmp_path):
+    rows = [(row * 0.25 + 600 * (row > 11_000), 20 + row % 50, 1 + row % 7) for row in range(12_000)]
+    lines = ["arrival_s,prompt_tokens,output_tokens", *(",".join(map(str, row)) for row in rows)]
+    (tmp_path / "day.csv").write_text("\n".join(lines))
+    design = ms.estimate(**KEYS, traffic={"trace": str(tmp_path / "day.csv")})
+    exported = ms.export(sized[0], design, out=tmp_path / "out")
+    records = map(json.loads, (tmp_path / "out" / "traffic.jsonl").read_text().splitlines())
+    assert [tuple(record.values()) for record in records] == rows
+    assert "all 12,000 requests of day.csv, over 60 minutes" in " ".join(exported.notes)
 
 
 def test_vllms_benchmark_is_offered_where_it_can_state_the_traffic(sized, tmp_path):
@@ -147,13 +252,24 @@ def test_vllms_benchmark_is_offered_where_it_can_state_the_traffic(sized, tmp_pa
 
 
 @pytest.mark.real
-def test_a_llama_server_is_started_loaded_and_stopped(tmp_path):
+def test_a_llama_server_is_started_on_loopback_loaded_and_stopped(tmp_path, monkeypatch):
     import psutil
+
+    monkeypatch.setenv("LLAMA_ARG_HOST", "127.0.0.2")
+    listening = set()
+
+    def note_addresses(done, total):
+        for child in psutil.Process().children():
+            connections = child.net_connections()
+            listening.update(each.laddr.ip for each in connections if each.status == psutil.CONN_LISTEN)
 
     keys = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "hardware": "host-cpu", "batch": 2}
     run = ms.optimize(**keys, budget="20evals", jobs=1, out=tmp_path / "run")
     traffic = {"requests_per_second": 2, "prompt_tokens": 12, "output_tokens": 4, "shared_prefix_tokens": 4}
-    result = ms.verify(run, ms.estimate(**keys, precision="Q8_0", traffic=traffic), requests=6)
+    result = ms.verify(
+        run, ms.estimate(**keys, precision="Q8_0", traffic=traffic), requests=6, progress=note_addresses
+    )
+    assert listening == {"127.0.0.1"}
     assert result.to_dict()["failed"] == 0
     assert not [warning for warning in result.warnings if "shorter" in warning]
     measured = result.table.set_index("quantity").measured

@@ -1,22 +1,19 @@
 """``bench.sh``: the commands that play a design's traffic to its running server."""
 
-import json
-import math
 import shlex
-from itertools import count, islice
 from pathlib import Path
 
 from moosearch.deploy.export.exported import Exported, write_files
+from moosearch.deploy.export.replay_file import block_tokens_for, replay_text
 from moosearch.deploy.launch.command import flags
 from moosearch.deploy.launch.scripts import SERVERS
-from moosearch.design.traffic import Lengths, Traffic
+from moosearch.design.traffic import Lengths, Requests, Traffic
 from moosearch.runs.specification import Specification
 
 _TRACE_FILE = "traffic.jsonl"
-#: Five minutes of traffic, but enough requests for a 99th percentile and no more than a client can prepare.
+#: A described traffic is sampled for five minutes, but with enough requests for a 99th percentile and no
+#: more than a client can prepare.
 _SECONDS, _FEWEST_REQUESTS, _MOST_REQUESTS = 300, 500, 10_000
-#: GuideLLM shares a prefix in whole blocks.
-_BLOCK_TOKENS = 64
 
 
 def export_load_test(spec: Specification, out: Path) -> Exported:
@@ -25,58 +22,77 @@ def export_load_test(spec: Specification, out: Path) -> Exported:
 
 
 def load_test_files(spec: Specification) -> tuple[dict[str, str], list[str]]:
-    """The text of each file of the load test, by its name, and the notes for the user. Nothing is written."""
+    """The text of each file of the load test, by its name, and the notes for the user. Nothing is written.
+
+    GuideLLM 0.8 replays the very requests. ``vllm bench serve`` is offered too where it can state them.
+    """
     if spec.service is None or spec.deployment is None or spec.engine.name not in SERVERS:
         return {}, []
-    traffic, port = spec.service.traffic, SERVERS[spec.engine.name](spec, spec.deployment, "model").port
-    request_count = int(min(max(_SECONDS * traffic.requests_per_second, _FEWEST_REQUESTS), _MOST_REQUESTS))
-    texts = {_TRACE_FILE: _trace(traffic, request_count)}
-    kind = (
-        f"mooncake,hash_id_block_size={_BLOCK_TOKENS}" if traffic.shared_prefix_tokens else "trace_synthetic"
-    )
-    scripts = {
-        "bench.sh": 'guidellm run --backend "kind=openai_http,target=$URL,request_format=/v1/completions" '
-        f"--profile kind=replay --data kind={kind},source.kind=json_file,source.path={_TRACE_FILE} "
-        '--tokenizer "kind=huggingface_auto,model=$TOKENIZER"'
-    }
-    if vllm_flags := _vllm_flags(spec, traffic, request_count):
-        scripts["bench-vllm.sh"] = (
+    traffic = spec.service.traffic
+    requests = traffic.first(_request_count(traffic))
+    commands = {"bench.sh": _guidellm_command(block_tokens_for(requests, traffic.shared_prefix_tokens))}
+    if vllm_flags := _vllm_flags(spec, traffic, len(requests)):
+        commands["bench-vllm.sh"] = (
             f'vllm bench serve --base-url "$URL" --tokenizer "$TOKENIZER" {shlex.join(vllm_flags)}'
         )
-    tokenizer = "" if Path(spec.model.source).is_file() else spec.model.source
-    defaults = [f'[ -n "$URL" ] || URL=http://localhost:{port}']
-    defaults += [f'[ -n "$TOKENIZER" ] || TOKENIZER={shlex.quote(tokenizer)}'] if tokenizer else []
-    defaults += [': "${TOKENIZER:?must be the Hub id or the folder of the tokenizer}"']
-    for name, command in scripts.items():
-        lines = ["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', *defaults, f'exec {command} "$@"', ""]
-        texts[name] = "\n".join(lines)
-    note = (
-        f"Once it serves, {' or '.join(scripts)} sends it the whole traffic; set URL to the address "
-        "in front of all replicas. `moosearch calibrate` reads the result."
+    port = SERVERS[spec.engine.name](spec, spec.deployment, "model").port
+    texts = {_TRACE_FILE: replay_text(requests, traffic.shared_prefix_tokens)}
+    for name, command in commands.items():
+        texts[name] = _script(command, port, spec.model.source)
+    return texts, [_note(list(commands), traffic, requests)]
+
+
+def _request_count(traffic: Traffic) -> int:
+    if traffic.trace:
+        return len(traffic.trace.requests)
+    return int(min(max(_SECONDS * traffic.requests_per_second, _FEWEST_REQUESTS), _MOST_REQUESTS))
+
+
+def _guidellm_command(block_tokens: int | None) -> str:
+    kind = f"mooncake,hash_id_block_size={block_tokens}" if block_tokens else "trace_synthetic"
+    backend = (
+        "kind=openai_http,target=$URL,request_format=/v1/completions${SERVED_MODEL:+,model=$SERVED_MODEL}"
     )
-    return texts, [note]
+    return (
+        f'guidellm run --backend "{backend}" --profile kind=replay '
+        f"--data kind={kind},source.kind=json_file,source.path={_TRACE_FILE} "
+        '--tokenizer "kind=huggingface_auto,model=$TOKENIZER"'
+    )
 
 
-def _trace(traffic: Traffic, request_count: int) -> str:
-    """In Mooncake's fields, but with times in seconds, as GuideLLM takes them."""
-    requests, lines = traffic.first(request_count), []
-    fresh_blocks = count(traffic.shared_prefix_tokens // _BLOCK_TOKENS)
-    for time_s, prompt, output in zip(
-        requests.arrival_s, requests.prompt_tokens, requests.output_tokens, strict=True
-    ):
-        record: dict[str, object] = {
-            "timestamp": round(time_s, 4),
-            "input_length": int(prompt),
-            "output_length": int(output),
-        }
-        if traffic.shared_prefix_tokens:
-            shared = int(min(traffic.shared_prefix_tokens, prompt - 1)) // _BLOCK_TOKENS
-            record["hash_ids"] = [
-                *range(shared),
-                *islice(fresh_blocks, math.ceil(prompt / _BLOCK_TOKENS) - shared),
-            ]
-        lines.append(json.dumps(record, separators=(",", ":")) + "\n")
-    return "".join(lines)
+def _script(command: str, port: int, model_source: str) -> str:
+    """A script that runs ``command`` in its own folder, with the script's arguments added."""
+    lines = ["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', f'[ -n "$URL" ] || URL=http://127.0.0.1:{port}']
+    if model_source and not Path(model_source).is_file():
+        lines.append(f'[ -n "$TOKENIZER" ] || TOKENIZER={shlex.quote(model_source)}')
+    lines.append(': "${TOKENIZER:?must be the Hub id or the folder of the tokenizer}"')
+    lines.append(f'exec {command} "$@"')
+    return "\n".join(lines) + "\n"
+
+
+def _note(scripts: list[str], traffic: Traffic, requests: Requests) -> str:
+    if traffic.trace:
+        sent = f"all {len(requests):,} requests of {traffic.trace.name}"
+    else:
+        sent = f"a sample of {len(requests):,} requests at the traffic's full rate"
+    return (
+        f"Once the design is served, {' or '.join(scripts)} sends it {sent}, over "
+        f"{_duration(float(requests.arrival_s[-1]))}. Set URL to the address in front of all replicas. "
+        "To stop sooner, run `./bench.sh --constraint kind=max_requests,count=200`. "
+        "`moosearch calibrate` reads the result."
+    )
+
+
+def _duration(seconds: float) -> str:
+    """
+    >>> _duration(45), _duration(300), _duration(86_400)
+    ('45 seconds', '5 minutes', '24 hours')
+    """
+    if seconds < 120:
+        return f"{seconds:.3g} seconds"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} minutes"
+    return f"{seconds / 3600:,.0f} hours"
 
 
 def _vllm_flags(spec: Specification, traffic: Traffic, request_count: int) -> list[str]:
@@ -84,13 +100,13 @@ def _vllm_flags(spec: Specification, traffic: Traffic, request_count: int) -> li
     prompts, outputs, prefix = traffic.prompt_tokens, traffic.output_tokens, traffic.shared_prefix_tokens
     if traffic.trace or prompts.p99 or outputs.p99 or prefix >= prompts.least or spec.deployment is None:
         return []
-    own = Lengths.uniform(prompts.least - prefix, prompts.most - prefix)
-    spreads = [lengths.most / lengths.mean - 1 for lengths in (own, outputs)]
+    unshared = Lengths.uniform(prompts.least - prefix, prompts.most - prefix)
+    spreads = [lengths.most / lengths.mean - 1 for lengths in (unshared, outputs)]
     if abs(spreads[0] - spreads[1]) > 0.02:
         return []
     options: dict[str, object] = {
         "--dataset-name": "random",
-        "--random-input-len": round(own.mean),
+        "--random-input-len": round(unshared.mean),
         "--random-output-len": round(outputs.mean),
         "--random-range-ratio": round(spreads[0], 3),
         "--random-prefix-len": prefix,
