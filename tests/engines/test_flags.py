@@ -10,7 +10,7 @@ import pytest
 from moosearch.design.deployment import Workload
 from moosearch.hardware.cluster.cluster import Cluster
 from tests.deploy.launch.test_scripts import started
-from tests.engines.vllm_on_cpu import engine_config
+from tests.engines.vllm_on_cpu import engine_config, server_arguments
 
 
 def filled(command):
@@ -40,6 +40,13 @@ def test_vllm_takes_every_priced_setting(vllm):
     assert (config.model_config.max_model_len, cache.cache_dtype) == (2048, "fp8")
     assert cache.gpu_memory_utilization == pytest.approx((79.6 - 0.4 - 8) / 79.6, abs=0.005)
     assert (parallel.tensor_parallel_size, parallel.data_parallel_size) == (2, 3)
+
+
+def test_vllm_listens_on_loopback_until_the_user_names_an_address():
+    (command,) = started("vllm").commands
+    assert server_arguments(command).host == "127.0.0.1"
+    opened = server_arguments(f"{command} --host 192.0.2.7 --api-key secret")
+    assert (opened.host, opened.api_key) == ("192.0.2.7", ["secret"])
 
 
 def test_vllm_serves_the_whole_context_and_no_tower(vllm):
@@ -82,12 +89,12 @@ def test_vllm_takes_a_context_that_only_yarn_reaches(vllm, checkpoint, tmp_path)
 def test_sglang_parses_its_commands():
     cases = [
         (
-            {"batch": 16, "kv_cache": "FP8", "pass_tokens": 1024, "replicas": 2},
+            {"batch": 16, "kv_cache": "FP8", "pass_tokens": 1024},
             {
                 "max_running_requests": 16,
                 "kv_cache_dtype": "fp8_e4m3",
                 "chunked_prefill_size": 1024,
-                "dp_size": 2,
+                "host": "127.0.0.1",
             },
         ),
         (

@@ -19,6 +19,7 @@ from vllm.distributed import (
     initialize_model_parallel,
 )
 from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.entrypoints.common.cli_args import make_arg_parser
 from vllm.model_executor.layers.fused_moe import RoutedExperts
 from vllm.model_executor.layers.linear import LinearBase
 from vllm.model_executor.layers.quantization import compressed_tensors
@@ -51,18 +52,20 @@ def without_torchvision():
             del sys.modules[f"torchvision{part}"]
 
 
-@without_torchvision()
-def engine_config(command):
-    """What `vllm serve` makes of a command."""
+def server_arguments(command):
+    """What the parser of `vllm serve` makes of a command."""
     program, verb, model, *flags = shlex.split(command)
     assert (program, verb) == ("vllm", "serve")
+    return make_arg_parser(FlexibleArgumentParser()).parse_args(["--model", model, *flags])
+
+
+@without_torchvision()
+def engine_config(command):
+    """The config that `vllm serve` builds from a command."""
+    arguments = server_arguments(command)
     # The registry would import the model in another process.
-    architecture = json.loads(Path(model, "config.json").read_text())["architectures"][0]
+    architecture = json.loads(Path(arguments.model, "config.json").read_text())["architectures"][0]
     ModelRegistry.register_model(architecture, ModelRegistry._try_load_model_cls(architecture))
-    parser = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser())
-    # This one is the server's, and not the engine's.
-    parser.add_argument("--headless", action="store_true")
-    arguments = parser.parse_args(["--model", model, *flags])
     # The CPU's own adjustments would overrule the flags, and ask for kernels.
     with mock.patch.object(type(current_platform), "check_and_update_config"):
         return AsyncEngineArgs.from_cli_args(arguments).create_engine_config(headless=arguments.headless)

@@ -35,6 +35,15 @@ class Command:
     notes: list[str] = field(default_factory=list)
     #: The text of any files that it reads, by name.
     files: dict[str, str] = field(default_factory=dict)
+    #: How far apart the ports of copies on one machine are.
+    port_step: int = 1
+    #: The environment variables that it is started with. A value may be a `Variable`.
+    environment: dict[str, str] = field(default_factory=dict)
+    #: The flag that makes it ask each request for a key, if it has one.
+    key_flag: str | None = "--api-key"
+    #: The environment variable that names a file through which one copy's processes find each other, where
+    #: they would otherwise open a port on every interface.
+    meeting_file_variable: str | None = None
 
 
 def shell_line(words: Iterable[str]) -> str:

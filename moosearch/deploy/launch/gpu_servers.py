@@ -10,6 +10,12 @@ import math
 import yaml
 
 from moosearch.deploy.launch.command import HEAD_ADDRESS, NODE_RANK, Command, flags, memory_share, node_count
+from moosearch.deploy.launch.listening import (
+    LOOPBACK_ADDRESS,
+    NODE_INTERFACE,
+    collectives_environment,
+    internal_address,
+)
 from moosearch.design.deployment import Deployment
 from moosearch.errors import InputError
 from moosearch.runs.specification import Specification
@@ -39,6 +45,7 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
         share = min(share, _USUAL_VLLM_SHARE)
     notes = [_SHARE_NOTE] * (share > _USUAL_VLLM_SHARE)
     options: dict[str, object] = {
+        "--host": LOOPBACK_ADDRESS,
         # `auto` is the longest request that the cache holds, so a longer prompt than the usual is served.
         "--max-model-len": spec.workload.context_tokens or "auto",
         "--max-num-seqs": batch,
@@ -54,14 +61,14 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
         "--hf-overrides": _stretched_context(spec),
     }
     words = ["vllm", "serve", source, *flags(options)]
+    environment = {"VLLM_HOST_IP": internal_address(nodes)} | collectives_environment(nodes)
     if nodes > 1:
         words += flags({"--nnodes": nodes, "--master-addr": HEAD_ADDRESS})
-        return Command(
-            [*words, "--node-rank", "0"], 8000, [*words, "--node-rank", NODE_RANK, "--headless"], notes=notes
-        )
+        first, others = [*words, "--node-rank", "0"], [*words, "--node-rank", NODE_RANK, "--headless"]
+        return Command(first, 8000, others, notes=notes, environment=environment)
     # vLLM's data-parallel ranks share a model's experts out among them, so those are no copies.
     copies_flag = None if spec.model.has_experts else "--data-parallel-size"
-    return Command(words, 8000, copies_flag=copies_flag, notes=notes)
+    return Command(words, 8000, copies_flag=copies_flag, notes=notes, environment=environment)
 
 
 def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
@@ -69,6 +76,7 @@ def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
     skips_tower = spec.model.architecture.startswith(_SGLANG_SKIPS_TOWER)
     options: dict[str, object] = {
         "--model-path": source,
+        "--host": LOOPBACK_ADDRESS,
         "--context-length": spec.workload.context_tokens,
         # SGLang divides these two among the attention groups, and rounds down.
         "--max-running-requests": math.ceil(deployment.batch / attention_groups) * attention_groups,
@@ -85,6 +93,7 @@ def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
     }
     notes = [_TOWER_NOTE.format("SGLang")] if spec.model.has_towers and not skips_tower else []
     words = ["python", "-m", "sglang.launch_server", *flags(options)]
+    environment = {"SGLANG_HOST_IP": internal_address(nodes)} | collectives_environment(nodes)
     if nodes > 1:
         words += [
             "--nnodes",
@@ -92,14 +101,25 @@ def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
             "--dist-init-addr",
             HEAD_ADDRESS.followed_by(f":{_SGLANG_NODES_PORT}"),
         ]
-        return Command([*words, "--node-rank", "0"], 30000, [*words, "--node-rank", NODE_RANK], notes=notes)
-    return Command(words, 30000, copies_flag="--dp-size" if attention_groups == 1 else None, notes=notes)
+        first, others = [*words, "--node-rank", "0"], [*words, "--node-rank", NODE_RANK]
+        return Command(first, 30000, others, notes=notes, environment=environment)
+    # The copies of --dp-size cannot be given a meeting file each, so each copy is a process of its own.
+    return Command(
+        words,
+        30000,
+        # Under an expert split it takes a run of ports at a fixed distance from its own.
+        port_step=20 if attention_groups > 1 else 1,
+        notes=notes,
+        environment=environment,
+        meeting_file_variable="SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE",
+    )
 
 
 def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Command:
     attention_groups, nodes = deployment.data_parallel, _even_node_count(deployment)
     batch = math.ceil(deployment.batch / attention_groups)
     options: dict[str, object] = {
+        "--host": LOOPBACK_ADDRESS,
         "--max_seq_len": spec.workload.context_tokens,
         "--max_batch_size": batch,
         "--max_num_tokens": max(spec.engine.pass_tokens(deployment), batch),
@@ -118,6 +138,7 @@ def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Co
         },
     }
     words = ["trtllm-serve", source, *flags(options)]
+    environment = collectives_environment(nodes)
     notes = [
         "This command follows TensorRT-LLM's manual, and has not been run. Its memory share is one of what "
         "the weights leave free, so it keeps less in reserve than was priced."
@@ -131,8 +152,13 @@ def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Co
             "--ntasks-per-node": deployment.ranks // nodes,
         }
         words = ["srun", *flags({**tasks, "--mpi": "pmix"}), "trtllm-llmapi-launch", *words]
-        notes.append(f"It spans {nodes} machines, and is started on them through Slurm.")
-    return Command(words, 8000, notes=notes, files={_TENSORRT_OPTIONS: yaml.safe_dump(settings)})
+        environment["OMPI_MCA_btl_tcp_if_include"] = NODE_INTERFACE
+        notes.append(
+            f"It spans {nodes} machines, and is started on them through Slurm. Set NODE_INTERFACE to the "
+            "interface of the private network between them."
+        )
+    files = {_TENSORRT_OPTIONS: yaml.safe_dump(settings)}
+    return Command(words, 8000, notes=notes, files=files, environment=environment, key_flag=None)
 
 
 def _static_share(spec: Specification, deployment: Deployment) -> float:

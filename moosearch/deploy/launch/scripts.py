@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from moosearch.deploy.launch.command import Command, Variable, node_count, shell_line
 from moosearch.deploy.launch.gpu_servers import sglang, tensorrt_llm, vllm
+from moosearch.deploy.launch.listening import opening_comment
 from moosearch.deploy.launch.llama_server import llama_server
 from moosearch.design.deployment import Deployment
 from moosearch.hardware.cluster.cluster import Cluster
@@ -54,7 +55,9 @@ def launch(spec: Specification, deployment: Deployment, source: str) -> Launch:
         commands.append(shell_line(command.other_nodes))
         notes.append(
             f"One copy spans {nodes} machines. Run serve.sh on each, with HEAD_ADDRESS set to the address of "
-            f"the first, and NODE_RANK to its own number, from 0 to {nodes - 1}."
+            f"the first, NODE_RANK to its own number from 0 to {nodes - 1}, and NODE_ADDRESS and "
+            "NODE_INTERFACE to its own address and interface on a private network. PyTorch opens its meeting "
+            "port on every interface of the first machine, so keep that behind a firewall."
         )
     if replicas > 1:
         where = f"{machines} groups of machines" if nodes > 1 else f"{machines} machines"
@@ -85,20 +88,33 @@ def _copies(command: Command, deployment: Deployment, copies: int) -> list[str]:
     variable, ranks = _VISIBLE_DEVICES[deployment.device.vendor], deployment.ranks
     return [
         f"{variable}={','.join(str(copy * ranks + rank) for rank in range(ranks))} "
-        + shell_line([*command.words, "--port", str(command.port + copy)])
+        + shell_line([*command.words, "--port", str(command.port + copy * command.port_step)])
         for copy in range(copies)
     ]
 
 
+def _required_variables(command: Command) -> list[str]:
+    """The names of the shell variables that the user must set."""
+    words = [*command.words, *(command.other_nodes or ()), *command.environment.values()]
+    names = [word.split(":")[0] for word in words if isinstance(word, Variable)]
+    return list(dict.fromkeys(names))
+
+
 def _serving_script(command: Command, processes: list[str]) -> str:
     """The script's own arguments go to the engine."""
-    used = (word for word in (*command.words, *(command.other_nodes or ())) if isinstance(word, Variable))
-    lines = [f': "${{{name}:?must be set}}"' for name in dict.fromkeys(word.split(":")[0] for word in used)]
+    lines = opening_comment(command.key_flag)
+    lines += [f': "${{{name}:?must be set}}"' for name in _required_variables(command)]
+    lines += [f"export {name}={shell_line([value])}" for name, value in command.environment.items()]
+    new_meeting_file = []
+    if command.meeting_file_variable:
+        new_meeting_file = [f'export {command.meeting_file_variable}="file://$(mktemp)"']
     if command.other_nodes:
         lines.append(f'[ "$NODE_RANK" = 0 ] || exec {shell_line(command.other_nodes)} "$@"')
     if len(processes) == 1:
-        return _script([*lines, f'exec {processes[0]} "$@"'])
-    started = [f'{process} "$@" &\ncopies="$copies $!"' for process in processes]
+        return _script([*lines, *new_meeting_file, f'exec {processes[0]} "$@"'])
+    started = []
+    for process in processes:
+        started += [*new_meeting_file, f'{process} "$@" &', 'copies="$copies $!"']
     waiting = 'for copy in $copies; do wait "$copy"; done'
     stopping = ["copies=", "trap 'kill $copies 2>/dev/null || :' EXIT", "trap 'exit 130' INT TERM"]
     return _script([*lines, *stopping, *started, waiting])

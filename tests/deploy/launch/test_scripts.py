@@ -65,6 +65,7 @@ def test_vllm_is_given_every_priced_setting():
     given = options(launched.commands[0])
     assert 0.85 < float(given.pop("--gpu-memory-utilization")) <= 1
     assert given == {
+        "--host": "127.0.0.1",
         "--max-model-len": "4096",
         "--max-num-seqs": "16",
         "--max-num-batched-tokens": "1024",
@@ -101,7 +102,7 @@ def test_vllm_gets_its_usual_memory_share_unless_the_design_needs_more(batch, is
 
 
 def test_sglang_is_given_room_for_the_weights_and_the_cache_and_no_more_than_fits():
-    given = options(*started("sglang", device="rtx-4090", batch=32, replicas=2, pass_tokens=1024).commands)
+    given = options(*started("sglang", device="rtx-4090", batch=32, pass_tokens=1024).commands)
     # 16.06 GB of weights and 32 x 768 x 131,072 bytes of cache, on a card that shows 25.3 GB.
     assert 19.28 / 25.3 < float(given.pop("--mem-fraction-static")) < 1 - 1.5 / 25.3
     assert given == {
@@ -109,7 +110,7 @@ def test_sglang_is_given_room_for_the_weights_and_the_cache_and_no_more_than_fit
         "--max-running-requests": "32",
         "--chunked-prefill-size": "1024",
         "--dtype": "bfloat16",
-        "--dp-size": "2",
+        "--host": "127.0.0.1",
     }
 
 
@@ -130,13 +131,14 @@ def test_an_expert_split_shares_the_batch_among_the_ranks():
 @posix
 def test_sixteen_devices_are_two_machines(tmp_path):
     launched = started("vllm", devices=16, split="tensor+pipeline")
+    network = {"HEAD_ADDRESS": "head", "NODE_ADDRESS": "this", "NODE_INTERFACE": "ib0"}
     first, second = (
-        options(run_script(launched, tmp_path, HEAD_ADDRESS="head", NODE_RANK=rank).stdout) for rank in "01"
+        options(run_script(launched, tmp_path, **network, NODE_RANK=rank).stdout) for rank in "01"
     )
     wanted = {"--nnodes": "2", "--master-addr": "head", "--node-rank": "0", "--tensor-parallel-size": "8"}
     assert wanted.items() <= first.items()
     assert second == first | {"--node-rank": "1", "--headless": True}
-    refused = run_script(launched, tmp_path, HEAD_ADDRESS="head")
+    refused = run_script(launched, tmp_path, **network)
     assert (refused.returncode != 0, refused.stdout, "NODE_RANK" in refused.stderr) == (True, "", True)
 
 
