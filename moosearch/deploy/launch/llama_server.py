@@ -9,28 +9,28 @@ from moosearch.design.deployment import Deployment
 from moosearch.models.readers.headers import gguf_architectures
 from moosearch.runs.specification import Specification
 
-_PORT = 8080
+_LOOPBACK_ADDRESS, _PORT = "127.0.0.1", 8080
 # A pass is cut from a logical batch, whose default would cap it.
 _LOGICAL_BATCH_TOKENS = 2048
+#: The prompt caches in host memory, and the fitting that would change the design, were not priced.
+_UNPRICED_OFF: dict[str, object] = {"--cache-ram": 0, "--ctx-checkpoints": 0, "--fit": "off"}
 
 
 def llama_server(spec: Specification, deployment: Deployment, source: str) -> Command:
     """``source`` is a GGUF file, or a Hub id with its quantisation."""
-    pass_tokens, slot_tokens = spec.engine.pass_tokens(deployment), spec.workload.reserved_tokens
-    is_file = Path(source).is_absolute() or source.lower().endswith(".gguf")
-    options: dict[str, object] = {
-        "--model" if is_file else "--hf-repo": source,
-        # From the Hub, a vision tower would be loaded too.
-        "--no-mmproj": not is_file,
-        "--ctx-size": deployment.batch * slot_tokens,
-        "--parallel": deployment.batch,
-    }
-    unpriced_off: dict[str, object] = {"--cache-ram": 0, "--ctx-checkpoints": 0, "--fit": "off"}
+    pass_tokens = spec.engine.pass_tokens(deployment)
     passes: dict[str, object] = {
         "--ubatch-size": pass_tokens,
         "--batch-size": pass_tokens > _LOGICAL_BATCH_TOKENS and pass_tokens,
     }
-    words = ["llama-server", *flags(options), *kv_cache_flags(spec.kv_cache), *flags(passes | unpriced_off)]
+    words = [
+        "llama-server",
+        *_model_flags(source),
+        *flags({"--host": _LOOPBACK_ADDRESS}),
+        *_slot_flags(spec, deployment),
+        *kv_cache_flags(spec.kv_cache),
+        *flags(passes | _UNPRICED_OFF),
+    ]
     if spec.model.is_stretched:
         # A slot is capped at the context that the file states, whatever its YaRN.
         keys = (
@@ -38,16 +38,39 @@ def llama_server(spec: Specification, deployment: Deployment, source: str) -> Co
         )
         words += ["--override-kv", ",".join(keys)]
     notes = [
-        f"A request may have {slot_tokens:,} tokens, with its answer; for more, search with a larger "
-        "context_tokens. The prompt caches in host memory are off, since they were not priced."
+        f"A request may have {spec.workload.reserved_tokens:,} tokens, with its answer; for more, search "
+        "with a larger context_tokens. The prompt caches in host memory are off, since they were not priced."
     ]
     if node_count(deployment) > 1:
         words += ["--rpc", Variable("RPC_SERVERS")]
         notes.append(
-            f"It spans {node_count(deployment)} machines. Build llama.cpp with GGML_RPC, start rpc-server on "
-            "all but this one, and set RPC_SERVERS to their HOST:PORT list."
+            f"It spans {node_count(deployment)} machines. Build llama.cpp with GGML_RPC. On each other one, "
+            "run `rpc-server --host ADDRESS` with that machine's address on a private network, since it "
+            "asks for no key. Set RPC_SERVERS to their ADDRESS:PORT list."
         )
     return Command([*words, *_placed(spec, deployment)], _PORT, notes=notes)
+
+
+def _model_flags(source: str) -> list[str]:
+    if Path(source).is_absolute() or source.lower().endswith(".gguf"):
+        return ["--model", source]
+    # From the Hub, a vision tower would be loaded too.
+    return ["--hf-repo", source, "--no-mmproj"]
+
+
+def _slot_flags(spec: Specification, deployment: Deployment) -> list[str]:
+    """How many requests run at once, and how their caches are laid out.
+
+    ``--parallel`` alone gives each slot a cache of its own, and only neighbouring slots then share a pass.
+    That suits a fixed batch, whose slots are all busy. Traffic leaves idle slots between the busy ones, so
+    there the slots share one cache, and a step is one pass.
+    """
+    slots, slot_tokens = deployment.batch, spec.workload.reserved_tokens
+    is_unified = spec.service is not None and slots > 1
+    if is_unified:
+        # The server rounds each separate cache up by itself, and a unified one only as a whole.
+        slot_tokens += -slot_tokens % spec.engine.traits.cache_step_tokens
+    return flags({"--ctx-size": slots * slot_tokens, "--parallel": slots, "--kv-unified": is_unified})
 
 
 def _placed(spec: Specification, deployment: Deployment) -> list[str]:
