@@ -1,8 +1,13 @@
 """Numbers as different countries write them."""
 
+import contextlib
 import math
 import re
 from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
@@ -53,3 +58,27 @@ def parse_numeral(text: str, mark: str | None) -> float:
     if not math.isfinite(number):
         raise InputError(f"{quoted(text)} is not a finite number.")
     return number
+
+
+def parse_numerals(cells: Any, mark: str | None) -> NDArray[np.float64]:
+    """As `parse_numeral`, for up to millions of texts or numbers, with NaN for each that it would refuse.
+
+    >>> parse_numerals(["1.234,5", "0,5", "soon"], ",").tolist()
+    [1234.5, 0.5, nan]
+    """
+    with contextlib.suppress(ValueError, OverflowError):
+        # Most columns have no separators of thousands, and NumPy reads those at once.
+        if mark == ".":
+            return _finite(np.array(cells, dtype=float))
+        joined = "\n".join(map(str, cells))
+        if "." not in joined and (mark == "," or "," not in joined):
+            return _finite(np.array(joined.replace(",", ".").split("\n"), dtype=float).reshape(len(cells)))
+    numbers = np.full(len(cells), math.nan)
+    for at, cell in enumerate(cells):
+        with contextlib.suppress(InputError):
+            numbers[at] = parse_numeral(str(cell).strip(), mark)
+    return numbers
+
+
+def _finite(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.where(np.isfinite(numbers), numbers, math.nan)

@@ -20,7 +20,8 @@ MAX_TABLE_CELLS = 5_000_000
 
 _SEPARATORS = (",", ";", "\t", "|")
 _ROWS_SEARCHED_FOR_HEADER = 30
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
+#: What stands in a cell that has no value, in lower case.
+MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
 _NOT_FINITE = re.compile("[-+]?(inf|infinity|\u221e|nan)", re.IGNORECASE | re.ASCII)
 
 _Row = tuple[int, list[str]]
@@ -84,7 +85,7 @@ class Table:
                 if infinite and _NOT_FINITE.fullmatch(cell):
                     number = float(cell.replace("\u221e", "inf"))
                 else:
-                    number = math.nan if optional and cell.lower() in _MISSING else parse_numeral(cell, mark)
+                    number = math.nan if optional and cell.lower() in MISSING else parse_numeral(cell, mark)
                 if (number < 0 and not signed) or (number <= 0 and positive):
                     raise InputError(f"{quoted(cell)} must be {'above' if positive else 'at least'} 0.")
             except InputError as error:
@@ -113,7 +114,7 @@ def read_table(path: PathLike, required: Sequence[str] = ()) -> Table:
     faults = []
     for name, text in sheet_texts(content, str(path), MAX_TABLE_CELLS):
         source = f"{path}, sheet {quoted(name)}"
-        header = _find_header(text, source, required)[1][1]
+        header = find_header(text, source, required)[1][1]
         missing = [column for column in required if fold(column) not in map(fold, header)]
         if not missing:
             return parse_table(text, source, required)
@@ -129,8 +130,7 @@ def parse_table(text: str, source: str, required: Sequence[str] = ()) -> Table:
     """
     if sum(text.count(mark) for mark in (*_SEPARATORS, "\n")) > 2 * MAX_TABLE_CELLS:
         raise _too_many_cells(source)
-    text = re.sub(r'\A"?sep=.?"?\n', "\n", text)
-    separator, (header_line, header) = _find_header(text, source, required)
+    separator, (header_line, header) = find_header(text, source, required)
     for column in required:
         if fold(column) not in map(fold, header):
             raise _no_column(source, column, header)
@@ -175,8 +175,10 @@ def _rows(text: str, separator: str, source: str) -> Iterator[_Row]:
         raise InputError(f"{source}, line {reader.line_num}: not a readable table: {error}.") from None
 
 
-def _find_header(text: str, source: str, required: Sequence[str]) -> tuple[str, _Row]:
+def find_header(text: str, source: str, required: Sequence[str]) -> tuple[str, _Row]:
     """The separator and row that name the most required columns, and then best match the rows below."""
+    # Excel reads the separator from such a first line.
+    text = re.sub(r'\A"?sep=.?"?\n', "\n", text)
     wanted = set(map(fold, required))
     candidates = []
     for separator in _SEPARATORS:

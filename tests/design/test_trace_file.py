@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from moosearch.design import trace_file
 from moosearch.design.trace_file import read_trace
 from moosearch.design.traffic_keys import TrafficKeys
 from moosearch.errors import InputError
@@ -52,9 +51,8 @@ def test_mooncakes_times_are_milliseconds_and_its_common_blocks_a_prefix(tmp_pat
     assert (found.requests_per_second, found.shared_prefix_tokens) == (12, 512)
 
 
-def test_a_long_trace_keeps_its_rate_and_its_longest_request(tmp_path, monkeypatch):
+def test_a_long_trace_keeps_its_rate_and_its_longest_request(tmp_path):
     rows = "".join(f"{at / 4},{9000 if at == 1100 else 100},7\n" for at in range(20_000))
-    monkeypatch.setattr(trace_file, "_SMALL_FILE_BYTES", 10_000)
     found = read_trace(saved(tmp_path, "t,prompt,output\n" + rows))
     assert (found.requests_per_second, found.requests.prompt_tokens.max()) == (4, 9000)
     assert len(found.requests) == 20_000
@@ -73,10 +71,44 @@ def test_a_long_trace_keeps_its_rate_and_its_longest_request(tmp_path, monkeypat
         ("time,prompt,output\n1,5,5\n2,-6,6\n", "line 3"),
         (AZURE + "soon,1,1\n", 'line 5, column "TIMESTAMP": "soon" is not a time'),
         ('[{"time": 0, "prompt": 1, "output": 1}]', "one request on each line"),
-        ('{"time": 0, "prompt": 1, "output": 1}\n{"time": 1, "prompt": 1}\n', 'line 2: no field "output"'),
-        ('{"time": 0, "prompt": 1, "output": 1}\n{"time": 1,', "line 2: not a JSON object"),
+        ('{"time": 0, "prompt": 1, "output": 1}\n{"time": 1,\n{}', "line 2: not a JSON object"),
+        ('{"time": 0, "prompt": 1, "output": 1}\n\n{"time": 1, "prompt": [1]}', 'line 3, column "prompt"'),
+        ("time,prompt,output\n1,5,5\n2,1,024,6\n", "line 3: more cells than the header"),
+        ("time,prompt,output,prompt\n1,5,5,6\n2,6,6,7\n", '"prompt" appears twice'),
+        ('Log\n\ntime,note,prompt,output\n1,"a\nb",5,5\n\n2,c,5,x\n', 'line 7, column "output"'),
+        ('time,prompt,output\n1,5,5\n2,5,5\n"3","5","', "line 4: a quotation mark is never closed"),
+        ("prompt,output,time\n5,5,2025-03-14 10:00:00\n5,5,2025-03-14 10:00:01\n5,5,2025-0", "line 4"),
     ],
 )
 def test_a_trace_that_cannot_be_used_says_why(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_trace(saved(tmp_path, text))
+
+
+CLEAN = "time,prompt,output\n0.0,100,10\n0.5,1300,1\n2.0,200,40\n"
+CLEAN_JSON = "".join(
+    json.dumps({"time": time, "prompt": prompt, "output": output}) + "\n"
+    for time, prompt, output in [(0.0, 100, 10), (0.5, 1300, 1), (2.0, 200, 40)]
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "skipped_rows"),
+    [
+        (CLEAN + "1.0,,5\n1.5,7,NULL\n1.7,0,5\n", 3),
+        (CLEAN + "3.0,1", 1),
+        (CLEAN + "3.", 1),
+        (CLEAN_JSON + '{"time": 1, "prompt": null, "output": 5}\n{"time": 1, "prompt": 5}\n', 2),
+        (CLEAN_JSON + '{"time": 3.0, "pro', 1),
+        ('{"time": 1, "prompt": ""}\n' + CLEAN_JSON, 1),
+        ("Requests of May\n\n" + CLEAN.replace("0.5", ",,\n# a, b, c, d\ntime,prompt,output\n\n0.5"), 0),
+        ("sep=;\n" + CLEAN.replace(",", ";").replace(".", ",").replace("1300", "1.300"), 0),
+        (CLEAN.replace("1300", '"1,300"').replace("\n", ",\r\n"), 0),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_blank_and_cut_rows_are_counted_and_the_rest_is_read(tmp_path, text, skipped_rows, encoding):
+    found = read_trace(saved(tmp_path, text, encoding=encoding))
+    assert found.requests.arrival_s.tolist() == [0, 0.5, 2]
+    assert found.requests.prompt_tokens.tolist() == [100, 1300, 200]
+    assert found.skipped_rows == skipped_rows
