@@ -1,7 +1,7 @@
 """An experiment's keys, from a config file and from the caller, and the problem that they describe."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -16,6 +16,7 @@ from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.inputs.schema import Many, Schema, Text, as_list, located, spell_keys, validate
 from moosearch.inputs.text import PathLike
 from moosearch.runs.functions import with_functions
+from moosearch.search.algorithms import own_object
 from moosearch.search.budget import Budget, parse_budget
 from moosearch.search.configurable import ConfigurableProblem
 from moosearch.search.evolution.adapters import as_problem
@@ -117,12 +118,14 @@ class Experiment:
                 RunKeys, {key: self.keys[key] for key in self.keys if key in RunKeys.model_fields}
             )
 
-    def build_problem(self, **constructor_keys: Any) -> Problem:
+    def build_problem(self, algorithms: Sequence[Any] = (), **constructor_keys: Any) -> Problem:
+        """``algorithms`` are those of a comparison, which all search the one problem."""
         keys = self.run_keys()
 
         def build(objectives: list[str] | None, constraints: list[str] | None) -> Problem:
             if self.problem_type is None:
-                return as_problem(keys.problem, objectives, constraints)
+                objects = filter(None, map(own_object, algorithms or [keys.algorithm]))
+                return as_problem(keys.problem, objectives, constraints, list(objects))
             return self.problem_type(
                 objectives=objectives, constraints=constraints, **self.problem_keys, **constructor_keys
             )

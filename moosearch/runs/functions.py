@@ -85,6 +85,10 @@ class WithFunctions(Problem):
         self.base, self._functions, self._simulator = base, functions, simulator
         for hook in _HOOKS_OF_THE_BASE:
             setattr(self, hook, getattr(base, hook))
+        # A pymoo algorithm breeds the variables of the user's own problem, and may read its attributes.
+        for name in ("own", "variables"):
+            if hasattr(base, name):
+                setattr(self, name, getattr(base, name))
         # A replaced accuracy would no longer follow from the loss that it names.
         metrics = {name: replace(metric, loss=None) for name, metric in base.metrics.items()}
         added = [Metric(own.name, own.unit, own.maximize) for own in functions if own.name not in metrics]

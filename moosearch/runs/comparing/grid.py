@@ -92,7 +92,7 @@ def read_grid(experiment: Experiment) -> Grid:
     seeds = [shared.replacing(seed=seed).run_keys().seed for seed in seeds]
     with experiment.locating():
         _refuse_repeats(seeds, "seed")
-    targets = {name: _built(shared.replacing(**own)) for name, own in hardware.items()}
+    targets = {name: _built(shared.replacing(**own), algorithms) for name, own in hardware.items()}
     grid = Grid(dict(zip(labels, algorithms, strict=True)), targets, seeds, keys)
     if not grid.problems:
         raise next(error for error in targets.values() if isinstance(error, MoosearchError))
@@ -169,9 +169,9 @@ def _hardware(experiment: Experiment) -> dict[str, dict[str, Any]]:
     return {name: {"hardware": value} for name, value in targets.items()}
 
 
-def _built(experiment: Experiment) -> Problem | MoosearchError:
+def _built(experiment: Experiment, algorithms: Sequence[Any]) -> Problem | MoosearchError:
     try:
-        return experiment.build_problem()
+        return experiment.build_problem(algorithms)
     except MoosearchError as error:
         return error
 

@@ -11,6 +11,7 @@ from moosearch.arrays import Genes, Values
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.search.evolution.equalities import TOLERANCE
+from moosearch.search.evolution.permutations import variables_under
 from moosearch.search.evolution.variables import Variables
 from moosearch.search.metrics import Metric, standard_metrics
 from moosearch.search.need import Need
@@ -19,17 +20,20 @@ from moosearch.search.problem import VIOLATION, Bound, Description, Problem
 Names = Sequence[str] | None
 
 
-def as_problem(own: Any, objectives: Names = None, constraints: Names = None) -> Problem:
+def as_problem(
+    own: Any, objectives: Names = None, constraints: Names = None, algorithms: Sequence[Any] = ()
+) -> Problem:
     """``own`` with other ``objectives`` and further ``constraints``, if they are given.
 
     It is a `Problem`, any pymoo problem, or any object with ``options`` and ``evaluate(genes)``.
+    ``algorithms`` are the pymoo algorithms that will search it, which tell whether it takes permutations.
     """
     if isinstance(own, Problem):
         aimed = copy.copy(own)
         aimed.aim(objectives or [metric.name for metric in own.objectives], constraints, own.limits)
         return aimed
     if isinstance(own, PymooProblem):
-        return _FromPymoo(own, objectives, constraints)
+        return _FromPymoo(own, variables_under(own, algorithms), objectives, constraints)
     if hasattr(own, "options") and hasattr(own, "evaluate") and not isinstance(own, type):
         return _FromObject(own, objectives, constraints)
     raise InputError(
@@ -80,8 +84,8 @@ class _FromPymoo(_Adapter):
 
     spans_decades = False
 
-    def __init__(self, own: Any, objectives: Names, constraints: Names) -> None:
-        self.own, self.variables = own, Variables.of(own)
+    def __init__(self, own: Any, variables: Variables, objectives: Names, constraints: Names) -> None:
+        self.own, self.variables = own, variables
         self._scored = [f"f{number}" for number in range(1, own.n_obj + 1)]
         self.equalities = [f"h{number}" for number in range(1, own.n_eq_constr + 1)]
         metrics = map(Metric, [*self._scored, *self.equalities])
@@ -89,8 +93,11 @@ class _FromPymoo(_Adapter):
             self.variables.options, metrics, objectives=objectives or self._scored, constraints=constraints
         )
 
+    def canonical(self, genes: Genes) -> Genes:
+        return self.variables.valid(genes)
+
     def measure(self, genes: Genes) -> Values:
-        out = self.own.evaluate(self.variables.values(genes), return_as_dictionary=True)
+        out = self.own.evaluate(self.variables.values(self.canonical(genes)), return_as_dictionary=True)
         inequalities, residuals = (out.get(key, np.zeros((len(genes), 0))) for key in "GH")
         misses = np.maximum(np.hstack([inequalities, np.abs(residuals) - TOLERANCE]), 0)
         columns = np.hstack([out["F"], residuals]).T

@@ -18,6 +18,7 @@ from moosearch.errors import InputError
 from moosearch.search import archive as archives
 from moosearch.search.batch import Batch
 from moosearch.search.evolution.generations import Generations, reference_directions
+from moosearch.search.evolution.permutations import variables_under
 from moosearch.search.evolution.pymoo_operators import (
     GeneCrossover,
     GeneMutation,
@@ -26,7 +27,6 @@ from moosearch.search.evolution.pymoo_operators import (
 )
 from moosearch.search.evolution.seeding import all_seeds
 from moosearch.search.evolution.survival import crowding_distances, ranks
-from moosearch.search.evolution.variables import Variables
 
 _OPERATOR_TYPES: dict[str, tuple[type, ...]] = {
     "sampling": (Sampling, Population, np.ndarray),
@@ -85,7 +85,7 @@ class ArrayNSGA:
         )
 
     def _setup(self, problem: Any, **kwargs: Any) -> None:
-        self._variables, self._generations = Variables.of(problem), self.generations(problem)
+        self.variables, self._generations = variables_under(problem, [self]), self.generations(problem)
         self.pop_size, self.n_offsprings = self._generations.pop_size, self._generations.n_offsprings
         if self._generations.has_niches and self.ref_dirs is None:
             self.ref_dirs = reference_directions(problem.n_obj, self.pop_size)
@@ -109,7 +109,7 @@ class ArrayNSGA:
             )
         return self._repaired(
             self._generations.offspring(
-                self._population, self._archive, self._variables.options, self.random_state, self.n_offsprings
+                self._population, self._archive, self.variables.options, self.random_state, self.n_offsprings
             )
         )
 
@@ -136,18 +136,18 @@ class ArrayNSGA:
         return np.asarray(niches(genes)) if niches else np.zeros(len(genes), dtype=np.intp)
 
     def _repaired(self, genes: Genes) -> Any:
-        individuals = Population.new(X=self._variables.values(genes))
+        individuals = Population.new(X=self.variables.values(self.variables.valid(genes)))
         return self.repair(self.problem, individuals, random_state=self.random_state)
 
     def _batch(self, individuals: Any) -> Batch:
         x, scores, inequalities, equalities, violation = individuals.get("X", "F", "G", "H", "CV")
         constraints = np.hstack([inequalities, equalities])
-        return Batch(self._variables.genes(x), constraints, scores, violation[:, 0])
+        return Batch(self.variables.genes(x), constraints, scores, violation[:, 0])
 
     def _evaluated(self, batch: Batch) -> Any:
         inequalities, equalities = np.split(batch.values, [self.problem.n_ieq_constr], axis=1)
         return Population.new(
-            X=self._variables.values(batch.genes), F=batch.scores, G=inequalities, H=equalities
+            X=self.variables.values(batch.genes), F=batch.scores, G=inequalities, H=equalities
         )
 
 

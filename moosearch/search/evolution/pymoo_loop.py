@@ -24,6 +24,7 @@ from moosearch.search.budget import Allowance
 from moosearch.search.evaluator import Evaluator
 from moosearch.search.evolution.generations import Generations
 from moosearch.search.evolution.nsga import ArrayNSGA
+from moosearch.search.evolution.permutations import permuted_items, require_permutations
 from moosearch.search.evolution.pymoo_operators import SeededSampling, VariedSampling, topped_up
 from moosearch.search.evolution.strategy import Context, State, Strategy
 from moosearch.search.evolution.variables import Variables
@@ -54,6 +55,12 @@ class _Metered(PymooProblem):  # type: ignore[misc]
         self.variables = variables = _variables_for(algorithm, problem)
         highest = variables.lowest + (variables.options - 1) * variables.step
         space = {"n_var": problem.n_var, "xl": variables.lowest, "xu": highest, "vtype": variables.vtype}
+        #: Whether the algorithm breeds permutations by itself. Another's rows are put in order for it.
+        self._breeds_permutations = (
+            variables.items is not None and permuted_items(shown, algorithm) is not None
+        )
+        if self._breeds_permutations:
+            space |= {"xl": shown.xl, "xu": shown.xu}
         super().__init__(
             n_obj=len(evaluator.objectives),
             n_ieq_constr=int(has_constraint),
@@ -76,6 +83,8 @@ class _Metered(PymooProblem):  # type: ignore[misc]
         return self  # pymoo's history copies the whole algorithm in each generation.
 
     def _evaluate(self, x: Any, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+        if self._breeds_permutations:
+            require_permutations(x, self.variables.items)
         batch = self._evaluated(self.variables.genes(x))
         if len(batch) < len(x):
             raise _BudgetSpentError

@@ -27,7 +27,8 @@ class VariedSampling(Sampling):  # type: ignore[misc]
 
     def _do(self, problem: Any, n_samples: int, *args: Any, random_state: Any, **kwargs: Any) -> Any:
         variables = Variables.of(problem)
-        return variables.values(operators.varied_genes(variables.options, n_samples, random_state))
+        genes = operators.varied_genes(variables.options, n_samples, random_state)
+        return variables.values(variables.valid(genes))
 
 
 class SeededSampling(Sampling):  # type: ignore[misc]
@@ -87,6 +88,8 @@ class GeneCrossover(Crossover):  # type: ignore[misc]
         SPEA2(crossover=ms.GeneCrossover())
     """
 
+    follows_variables = True
+
     def __init__(self, prob: float = 0.85) -> None:
         super().__init__(n_parents=2, n_offsprings=1, prob=prob)
 
@@ -94,12 +97,12 @@ class GeneCrossover(Crossover):  # type: ignore[misc]
     def do(
         self, problem: Any, pop: Any, parents: Any = None, *args: Any, random_state: Any = None, **kwargs: Any
     ) -> Any:
-        random, variables = np.random.default_rng(random_state), Variables.of(problem)
+        random, variables = np.random.default_rng(random_state), _variables(problem, kwargs.get("algorithm"))
         pairs = pop if parents is None else [pop[pair] for pair in parents]
         first, second = (variables.genes([pair[side].X for pair in pairs]) for side in (0, 1))
         is_crossed = random.random((len(first), 1)) < get(self.prob, size=(len(first), 1))
         children = np.where(is_crossed, operators.cross(first, second, variables.options, random), first)
-        return Population.new(X=variables.values(children))
+        return Population.new(X=variables.values(variables.valid(children)))
 
 
 class GeneMutation(Mutation):  # type: ignore[misc]
@@ -113,13 +116,21 @@ class GeneMutation(Mutation):  # type: ignore[misc]
         SPEA2(mutation=ms.GeneMutation())
     """
 
+    follows_variables = True
+
     def __init__(self, prob: float = 1.0) -> None:
         super().__init__(prob=prob)
 
     def _do(self, problem: Any, x: Any, *args: Any, random_state: Any, **kwargs: Any) -> Any:
-        variables = Variables.of(problem)
+        variables = _variables(problem, kwargs.get("algorithm"))
         genes, options = variables.genes(x), variables.options
         operators.vary(genes, np.arange(len(genes)), options, random_state)
         spreading = np.flatnonzero(random_state.random(len(genes)) < _SPREAD_SHARE)
         operators.spread(genes, spreading, options, random_state)
-        return variables.values(genes)
+        return variables.values(variables.valid(genes))
+
+
+def _variables(problem: Any, algorithm: Any) -> Variables:
+    """In pymoo's ``minimize``, only our algorithm knows whether the problem takes permutations."""
+    known = getattr(algorithm, "variables", None)
+    return known if isinstance(known, Variables) else Variables.of(problem)

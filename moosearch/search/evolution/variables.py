@@ -5,7 +5,7 @@ bounds, so one archive, one memory and one checkpoint serve all kinds.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,17 @@ class Variables:
     names: tuple[str, ...] = ()
     #: For a mixed problem: the listed values of each variable that has such.
     choices: tuple[tuple[Any, ...] | None, ...] = ()
+    #: For a permutation: the whole numbers that every row holds in some order, here in rising order.
+    items: Indices | None = None
+
+    @staticmethod
+    def permuting(items: Any, lower_bounds: Any = None) -> "Variables":
+        """Variables that are ``items`` in some order. Genes count from the bounds, where those hold them."""
+        bound = np.nan if lower_bounds is None else np.ceil(np.min(lower_bounds))
+        lowest = bound if -(2**31) < bound <= items[0] else min(items[0], 0)
+        count, vtype = len(items), float if items.dtype.kind == "f" else int
+        numbers = _between(_numbered(count), [(lowest, items[-1])] * count, [False] * count, vtype)
+        return replace(numbers, items=items.astype(np.int64))
 
     @staticmethod
     def counting(options: Indices) -> "Variables":
@@ -56,7 +67,7 @@ class Variables:
                 "choice among objects, give vars.",
                 "problem",
             )
-        names = tuple(f"x{number}" for number in range(1, count + 1))
+        names = _numbered(count)
         if kind == "b":
             return _between(names, [(0, 1)] * count, [False] * count, bool)
         ends = [np.broadcast_to(np.array(end, dtype=float), count) for end in (problem.xl, problem.xu)]
@@ -83,6 +94,19 @@ class Variables:
         steps = np.nan_to_num((numbers - self.lowest) / self.step)
         return np.asarray(np.clip(np.rint(steps), 0, self.options - 1), dtype=np.int64)
 
+    def valid(self, genes: Genes) -> Genes:
+        """Genes that the problem can take. In a permutation, each gene takes the item of its rank.
+
+        That leaves a true permutation as it is. The genes of other variables never change.
+
+        >>> Variables.permuting(np.arange(4)).valid(np.array([[3, 3, 0, 2], [1, 3, 0, 2]])).tolist()
+        [[2, 3, 0, 1], [1, 3, 0, 2]]
+        """
+        if self.items is None:
+            return genes
+        ranks = np.argsort(np.argsort(genes, axis=1, kind="stable"), axis=1)
+        return np.asarray(self.items[ranks] - self.lowest, dtype=genes.dtype)
+
     def named(self, genes: Genes) -> dict[str, list[Any]]:
         """Each variable's values, by its name."""
         values = self.values(genes)
@@ -101,6 +125,10 @@ class Variables:
             return float(value)
         # pymoo draws choices through NumPy, which turns a list of numbers and words into words.
         return listed.index(value) if value in listed else list(map(str, listed)).index(str(value))
+
+
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"x{number}" for number in range(1, count + 1))
 
 
 def _mixed(variables: Mapping[str, Any]) -> Variables:
@@ -137,7 +165,8 @@ def _between(
     for name, width, real in zip(names, high - low, is_real, strict=True):
         if not (0 <= width < (np.inf if real else 2**53)):
             raise InputError(
-                f"problem: the variable {quoted(name)} needs finite bounds, with a value between them.",
+                f"problem: the variable {quoted(name)} needs finite bounds, with a value between them. A "
+                "permutation needs none, but an algorithm that samples and keeps permutations.",
                 "problem",
             )
     varies = np.array(is_real) & (high > low)
