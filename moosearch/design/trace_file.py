@@ -95,12 +95,14 @@ def _token_counts(column: Column) -> Floats:
 
     codes, different = pd.factorize(column.cells)
     texts = [str(cell).strip() for cell in different]
-    mark = decimal_mark(texts) or _mark_among_counts(texts) or column.usual_mark
+    written_out = [text for text in texts if not text.isdecimal()]
+    mark = decimal_mark(written_out) or _mark_among_counts(texts) or column.usual_mark
     # A blank's code is -1, which takes the last entry.
     counts = np.full(len(texts) + 1, np.nan)
     for code, text in enumerate(texts):
         try:
-            counts[code] = parse_numeral(text, mark) if text else np.nan
+            if text:
+                counts[code] = float(text) if text.isdecimal() else parse_numeral(text, mark)
         except InputError as error:
             raise InputError(f"{column.place(int(np.argmax(codes == code)))}: {error}") from None
         if counts[code] < 0 or counts[code] > _MOST_TOKENS:

@@ -16,7 +16,7 @@ HASHES = "hash_ids"
 MOONCAKE_BLOCK_TOKENS = 512
 
 _SIZES = np.arange(1, 4097)
-_SAMPLED_PROMPTS = 500
+_SAMPLED_PROMPTS = 200
 #: A size must explain this share of the prompts. Real traces have a few whose length was counted otherwise.
 _LEAST_SHARE_EXPLAINED = 0.9
 
@@ -35,9 +35,9 @@ class BlockHashes:
             return
         if self._shared is None:
             self._shared = list(hashes)
-        del self._shared[len(hashes) :]
-        while self._shared and hashes[: len(self._shared)] != self._shared:
-            self._shared.pop()
+        shared = self._shared
+        while hashes[: len(shared)] != shared:
+            del shared[min(len(hashes), len(shared) - 1) :]
         if len(self._samples) < _SAMPLED_PROMPTS:
             with contextlib.suppress(TypeError, ValueError, OverflowError):
                 self._samples.append((float(prompt_tokens), len(hashes)))

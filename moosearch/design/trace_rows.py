@@ -177,9 +177,11 @@ class _Table(TraceRows):
 
     def _is_request(self, frame: Any, prompt_label: str, prompt_name: str) -> NDArray[np.bool_]:
         """False for empty rows, comments, and the repeated header of files that were joined."""
-        words = [cell for cell in frame[prompt_label].dropna().unique() if not cell.isdecimal()]
+        codes, prompts = frame[prompt_label].factorize()
+        # A blank's code is -1, which takes the last entry.
+        is_count = np.array([*map(str.isdecimal, prompts), False])
         is_request = np.ones(len(frame), dtype=bool)
-        doubtful = frame[frame[prompt_label].isna() | frame[prompt_label].isin(words)]
+        doubtful = frame[~is_count[codes]]
         is_empty = doubtful.isna().all(axis="columns")
         is_comment = doubtful["0"].fillna("").str.startswith("# ")
         is_header = doubtful[prompt_label].fillna("").str.strip() == prompt_name
@@ -266,7 +268,7 @@ class _JsonLines(TraceRows):
         lines = self._lines()
         for number, line in enumerate(lines, start=1):
             try:
-                record = from_json(line)
+                record = from_json(line, cache_strings="keys")
             except ValueError:
                 record = None
             if isinstance(record, dict):

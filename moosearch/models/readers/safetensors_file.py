@@ -1,15 +1,15 @@
 """The tensors of a safetensors checkpoint, from its headers alone."""
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from moosearch.errors import InputError
-from moosearch.inputs.documents import MAX_JSON_BYTES, parse_json, read_document
+from moosearch.inputs.documents import read_document
 from moosearch.inputs.names import quoted
 
 _LENGTH_BYTES = 8
@@ -65,46 +65,48 @@ def _checkpoint_files(folder: Path) -> list[Path]:
 
 
 def _read_header(path: Path) -> dict[str, StoredTensor]:
+    """safetensors checks the header against the file's size, and lists the tensors. No weight is read."""
+    from safetensors import SafetensorError, safe_open
+
     try:
         size = path.stat().st_size
         with path.open("rb") as file:
             start = file.read(_LENGTH_BYTES + 1)
-            length = int.from_bytes(start[:_LENGTH_BYTES], "little")
-            if start.startswith(b"version "):
-                raise InputError(f'{path}: this is a Git LFS pointer, not the weights. Run "git lfs pull".')
-            if start[_LENGTH_BYTES:] != b"{" or not 2 <= length <= MAX_JSON_BYTES:
-                raise InputError(f"{path}: not a safetensors file.")
-            if _LENGTH_BYTES + length > size:
-                raise InputError(f"{path}: truncated: it ends inside its header. Download it again.")
-            text = "{" + file.read(length - 1).decode(errors="replace")
+        with safe_open(path, framework="numpy") as opened:
+            slices = {name: opened.get_slice(name) for name in opened.offset_keys()}
+            entries = {name: (part.get_dtype(), tuple(part.get_shape())) for name, part in slices.items()}
     except FileNotFoundError:
         raise InputError(f"{path}: no such file.") from None
     except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}.") from None
+    except SafetensorError as error:
+        raise InputError(f"{path}: {_cause(start, error)}") from None
 
-    tensors, data_start = {}, _LENGTH_BYTES + length
-    for name, entry in parse_json(text, str(path)).mapping().items():
-        if name == "__metadata__":
-            continue
-        if not _is_whole(entry):
-            raise InputError(f"{path}: damaged: the type, shape and place of {quoted(name)} do not agree.")
-        begin, end = (data_start + offset for offset in entry["data_offsets"])
-        if end > size:
-            raise InputError(
-                f"{path}: truncated: it has {size:,} bytes, and {quoted(name)} ends at {end:,}. "
-                "Download it again."
-            )
-        tensors[name] = StoredTensor(path, entry["dtype"], tuple(entry["shape"]), begin)
+    # The library gives no offsets, and cannot hand bfloat16 to NumPy. The format allows no gaps, so the
+    # tensors lie one after the other up to the end of the file.
+    sizes = {name: math.prod(shape) * _bits(dtype) // 8 for name, (dtype, shape) in entries.items()}
+    tensors, offset = {}, size - sum(sizes.values())
+    for name, (dtype, shape) in entries.items():
+        tensors[name] = StoredTensor(path, dtype, shape, offset)
+        offset += sizes[name]
     return tensors
 
 
-def _is_whole(entry: Any) -> bool:
-    try:
-        dtype, shape, (begin, end) = entry["dtype"], list(entry["shape"]), entry["data_offsets"]
-    except (KeyError, TypeError, ValueError):
-        return False
-    if not isinstance(dtype, str) or any(type(n) is not int or n < 0 for n in (*shape, begin, end)):
-        return False
-    if dtype not in _FLOAT_TYPES:
-        return True
-    return bool(end - begin == math.prod(shape) * np.dtype(_FLOAT_TYPES[dtype]).itemsize)
+def _bits(dtype: str) -> int:
+    """The width of a type, which is the first number in its name.
+
+    >>> _bits("BF16"), _bits("F8_E4M3"), _bits("F4"), _bits("BOOL")
+    (16, 8, 4, 8)
+    """
+    width = re.search(r"\d+", dtype)
+    return int(width[0]) if width else 8
+
+
+def _cause(start: bytes, error: Exception) -> str:
+    """Why the library refused a file that begins with ``start``, in a user's terms."""
+    if start.startswith(b"version "):
+        return 'this is a Git LFS pointer, not the weights. Run "git lfs pull".'
+    if start[_LENGTH_BYTES:] != b"{":
+        return "not a safetensors file."
+    reason = str(error).rpartition("header: ")[2]
+    return f"truncated or damaged: safetensors says {quoted(reason)}. Download it again."
