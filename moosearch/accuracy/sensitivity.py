@@ -16,8 +16,9 @@ from moosearch.design.plan import Plan
 from moosearch.design.pruning import NONE, pruned_shape
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
+from moosearch.inputs.ownership import OutputFile
 from moosearch.inputs.schema import NonNegative, Schema, Text, validate
-from moosearch.inputs.storage import read_stamped, stamp, write_json
+from moosearch.inputs.storage import json_file, read_stamped, stamp
 from moosearch.inputs.text import PathLike
 from moosearch.models.catalogue import model_groups
 from moosearch.models.language import LanguageModel
@@ -148,7 +149,7 @@ def _is_of(model: LanguageModel, name: str, shapes: object) -> bool:
 def write_profile(path: PathLike, model: LanguageModel, sensitivity: Sensitivity) -> None:
     figures = {key: value for key, value in asdict(sensitivity).items() if key != "basis"}
     identity = {"model": model.name, "shapes": shape_fingerprint(model)}
-    write_json(path, stamp("profile", PROFILE_VERSION) | identity | figures)
+    OutputFile(path, "profile").write(json_file(stamp("profile", PROFILE_VERSION) | identity | figures))
 
 
 def read_profile(path: PathLike, model: LanguageModel) -> Sensitivity:

@@ -22,11 +22,15 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Run algorithms x hardware x seeds at equal budgets, and rank the algorithms."""
+    from moosearch.inputs.ownership import OutputFolder
+    from moosearch.runs.comparing.folder import PICTURE_FILES
     from moosearch.runs.comparing.runner import compare
     from moosearch.views.terminal.console import print_lines
     from moosearch.views.terminal.tables import cell_progress
 
     keys = config_keys(assignments, budget=budget, jobs=jobs)
+    if out is not None and not no_plots:
+        OutputFolder(out, "plot").require_replaceable(PICTURE_FILES, why="--no-plots draws no pictures.")
     comparison = compare(config, out=out, overwrite=overwrite, watch=cell_progress, **keys)
     print_result(comparison, as_json=as_json)
     if not no_plots:

@@ -30,16 +30,15 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Give the non-dominated rows of your own table."""
-    from moosearch.errors import InputError
-    from moosearch.inputs.storage import write_csv
+    from moosearch.inputs.ownership import OutputFile
+    from moosearch.inputs.storage import to_csv
     from moosearch.runs.pareto import filter_table
     from moosearch.views.terminal.console import print_frame, print_lines
 
-    if out is not None and out.expanduser().resolve() == table.expanduser().resolve():
-        raise InputError(f"{out}: this is the table itself, whose other rows would be lost.")
+    output = None if out is None else OutputFile(out, "front", inputs=[table])
     filtered = filter_table(table, maximize, minimize, **config_keys(None, missing=missing, where=where))
-    if out is not None:
-        write_csv(out, filtered.front)
+    if output is not None:
+        output.write(to_csv(filtered.front))
     if as_json:
         print_json(filtered.front.to_dict("records"))
     else:

@@ -10,6 +10,7 @@ from moosearch.accuracy.profiling.steps import Progress
 from moosearch.design.engines import engines, load_engine
 from moosearch.errors import InputError
 from moosearch.inputs.schema import as_list
+from moosearch.inputs.storage import named_path
 from moosearch.inputs.text import PathLike
 from moosearch.models.load import load_language_model
 from moosearch.models.readers.onnx_graph import is_onnx
@@ -49,15 +50,8 @@ def profile(
 
         ms.profile("checkpoint/", text="sample.txt", engine="llama.cpp", out="profile.json")
     """
-    path = Path(out).expanduser()
+    path = named_path(out)
     texts = list(dict.fromkeys(Path(one).expanduser() for one in as_list(text or [])))
-    if path.is_dir():
-        raise InputError(f"{out}: this is a folder. Name the file to write, such as profile.json.")
-    if any(
-        other and path.resolve() == Path(other).expanduser().resolve()
-        for other in (model, *texts, imatrix, inputs)
-    ):
-        raise InputError(f"{out}: the profile would overwrite one of its own inputs.")
     if is_onnx(str(model)):
         if inputs is None or text or engine or imatrix:
             raise InputError(

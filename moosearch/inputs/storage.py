@@ -1,6 +1,11 @@
-"""Writing files so that a crash leaves the old one whole, and reading back what we stored."""
+"""The forms in which we store things, and writing a file so that a crash leaves the old one whole.
+
+The writers here replace whatever is in their way, so they are for scratch folders and for our own data.
+Anything that lands in a user's folder goes through `moosearch.inputs.ownership`.
+"""
 
 import contextlib
+import io
 import json
 import math
 import os
@@ -91,8 +96,13 @@ def _plain_object(value: Any) -> Any:
     return converted
 
 
-def write_json(path: PathLike, value: Any, *, compact: bool = False) -> None:
-    write_text(path, to_json(value, compact=compact) + "\n")
+def json_file(value: Any, *, compact: bool = False) -> str:
+    """The whole text of a JSON file."""
+    return to_json(value, compact=compact) + "\n"
+
+
+def write_json(path: PathLike, value: Any) -> None:
+    write_text(path, json_file(value))
 
 
 def to_csv(table: "pd.DataFrame") -> str:
@@ -108,19 +118,14 @@ def to_csv(table: "pd.DataFrame") -> str:
     return table.rename(columns=guarded).to_csv(index=False, lineterminator="\n")
 
 
-def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
-    write_text(path, to_csv(table))
-
-
-def write_arrays(path: PathLike, arrays: NamedArrays) -> None:
-    """Write an ``.npz`` file, with the fastest compression: tables of genes shrink well even so."""
-    with (
-        replacing(path) as partial,
-        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
+def to_npz(arrays: NamedArrays) -> bytes:
+    """An ``.npz`` file, with the fastest compression: tables of genes shrink well even so."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
+    return buffer.getvalue()
 
 
 def read_arrays(path: PathLike) -> NamedArrays:

@@ -13,6 +13,7 @@ import pandas as pd
 from moosearch.arrays import Genes
 from moosearch.errors import InputError, StorageError
 from moosearch.inputs.names import lookup
+from moosearch.inputs.ownership import FileInTheWayError
 from moosearch.inputs.storage import plain
 from moosearch.inputs.text import PathLike
 from moosearch.runs.config import Experiment
@@ -176,6 +177,10 @@ class Run(Shown):
         """Keep a document about a design in the run, as ``<kind>/<name>.json``."""
         self._folder.write_document(kind, name, document)
 
+    def require_attachable(self, kind: str, name: str) -> None:
+        """Raise `InputError`, ahead of long work, if `attach` would find a file of yours in its way."""
+        self._folder.require_document_writable(kind, name)
+
     def attachments(self, kind: str) -> dict[str, dict[str, Any]]:
         return self._folder.read_documents(kind)
 
@@ -256,7 +261,7 @@ class Run(Shown):
                 design.name,
                 saved | {"details": {key: design.details[key] for key in keys if key in design.details}},
             )
-        except StorageError as error:
+        except (StorageError, FileInTheWayError) as error:
             return replace(design, warnings=[*design.warnings, f"Warning: this pick is not saved. {error}"])
         return design
 

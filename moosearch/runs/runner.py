@@ -47,7 +47,7 @@ def optimize(
     Args:
         config: A config file, or its keys as a mapping.
         out: The folder. Default: a new one under ``runs``.
-        overwrite: Whether to replace what is already in ``out``.
+        overwrite: Whether to replace a run that is already in ``out``. Your own files and edits stay.
         watch: Called with the status as the search goes.
         **keys: Config keys, which take precedence over the file's. `init` lists them.
 
@@ -123,7 +123,6 @@ def resume(run: PathLike | Run, *, budget: Any = None, watch: Watcher | None = N
         run.refuse_if_replaced()
     folder.read_info()
     with locked(folder.path):
-        folder.remove_partial_files()
         info, checkpoint = folder.read_info(), folder.read_checkpoint()
         code = run.own_code() if isinstance(run, Run) else {}
         with folder.reading():
@@ -131,6 +130,7 @@ def resume(run: PathLike | Run, *, budget: Any = None, watch: Watcher | None = N
             is_finished = info["status"] == "finished" and folder.has_results
             if is_finished and added is None:
                 return Run(folder, problem, experiment)
+            folder.require_resumable()
             checkpoint = point_to_resume_from(folder, info, checkpoint, problem)
             spent = Search(problem, "random", checkpoint=checkpoint)
         if added is not None:

@@ -1,14 +1,12 @@
 """A commented config to start from, written from the keys that the problem declares."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from moosearch.errors import InputError
-from moosearch.inputs.storage import write_text
+from moosearch.inputs.ownership import OutputFile
 from moosearch.inputs.text import PathLike
 from moosearch.runs.config import RunKeys, problem_type
 from moosearch.search.budget import Budget
@@ -22,7 +20,7 @@ def init(out: PathLike | None = None, *, problem: str = "serving", model: str | 
     """The text of a config with every key of a problem.
 
     Args:
-        out: A file to write it to, which must not exist yet.
+        out: A file to write it to. One that you wrote or changed is refused.
         problem: ``serving``, ``htp``, ``tiers`` or ``placement``.
         model: The model to fill in.
 
@@ -50,9 +48,7 @@ def init(out: PathLike | None = None, *, problem: str = "serving", model: str | 
             )
     text = "\n".join(lines) + "\n"
     if out is not None:
-        if Path(out).exists():
-            raise InputError(f"{out}: already exists. Choose another name, or remove it first.")
-        write_text(out, text)
+        OutputFile(out, "init").write(text)
     return text
 
 

@@ -40,7 +40,7 @@ def test_a_stored_profile_opens_and_is_refused_for_another_model(root, version):
         (["--text", "TEXT", "--engine", "vlm"], 'Did you mean "vllm"?'),
         (["--text", "TEXT", "--tokens", "0"], "must be from 32"),
         (["--text", "TEXT", "--imatrix", "TEXT"], "not an importance matrix"),
-        (["--text", "TEXT", "--out", "TEXT"], "overwrite one of its own inputs"),
+        (["--text", "TEXT", "--out", "TEXT"], "this is an input"),
         (["--text", "TEXT"], 'pip install ".[profile]"'),
     ],
 )

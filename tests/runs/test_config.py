@@ -90,11 +90,6 @@ def test_the_template_is_valid_with_every_line_uncommented(tmp_path, problem):
     assert experiment.problem_type.settings_type(**experiment.problem_keys).model
 
 
-def test_init_never_overwrites(cli, tmp_path):
-    assert cli("init", tmp_path / "e.yaml").status == 0
-    assert "already exists" in cli("init", tmp_path / "e.yaml").err
-
-
 def test_an_estimate_keeps_the_price_basis_of_its_study(tmp_path):
     (tmp_path / "e.yaml").write_text("model: llama-3.2-1b\nhardware: [rtx-4090, rx-7900-xt]")
     # Owned: 1,599 USD of card and 1,000 of host over three years, and 450 W at 0.15 USD/kWh.

@@ -11,7 +11,7 @@ import pytest
 
 import moosearch as ms
 from moosearch.runs import runner
-from moosearch.runs.stored.ownership import PICTURES
+from moosearch.runs.stored.folder import PICTURES
 from moosearch.views.plots import pictures
 
 SMALL = {"model": "smollm2-135m", "batch": 1, "objectives": ["size", "kl"]}
@@ -117,7 +117,7 @@ def test_a_users_file_under_one_of_our_names_is_refused(tmp_path, name):
     (tmp_path / "inputs").mkdir()
     for file in (name, ".lock"):
         (tmp_path / file).write_text("{}")
-    with pytest.raises(ms.InputError, match=f"holds {name}"):
+    with pytest.raises(ms.InputError, match=f"{name}: moosearch has no record"):
         ms.optimize(**SMALL, hardware="a10", budget="50evals", out=tmp_path, overwrite=True)
 
 

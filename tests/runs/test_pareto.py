@@ -102,7 +102,7 @@ def test_verb_reads_a_spreadsheet_as_the_clean_file(cli, table, tmp_path):
 
 
 def test_verb_names_a_bad_cell_and_spares_its_input(cli, table):
-    assert "the table itself" in cli("front", table, "--minimize", "size", "--out", table).err
+    assert "this is an input" in cli("front", table, "--minimize", "size", "--out", table).err
     assert table.read_text() == TABLE
     table.write_text(TABLE.replace(",3\n", ",big\n"))
     outcome = cli("front", table, "--minimize", "size")

@@ -169,7 +169,7 @@ def test_a_run_is_never_overwritten_unasked(cli, tmp_path, study):
 
 def test_a_users_own_files_are_never_replaced(tmp_path, study):
     (tmp_path / "config.yaml").write_text("mine")
-    with pytest.raises(ms.InputError, match=r"holds config\.yaml"):
+    with pytest.raises(ms.InputError, match=r"config\.yaml: moosearch has no record"):
         ms.optimize(**study, out=tmp_path, overwrite=True)
 
 

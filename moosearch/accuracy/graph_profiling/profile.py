@@ -12,9 +12,11 @@ import numpy as np
 from moosearch.accuracy.graph_profiling.probe import Probe
 from moosearch.accuracy.graph_profiling.samples import Feed, Samples, read_samples
 from moosearch.accuracy.graph_sensitivity import PROFILE_KIND, PROFILE_VERSION, WEIGHT_BITS, profile_header
+from moosearch.accuracy.profiling.steps import unfinished_file
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
-from moosearch.inputs.storage import read_stamped, write_json
+from moosearch.inputs.ownership import OutputFile
+from moosearch.inputs.storage import json_file, read_stamped
 from moosearch.inputs.text import PathLike
 from moosearch.models.graph import MATRIX_KINDS, Graph, Kind
 from moosearch.models.readers.onnx_file import is_bundled, load_onnx
@@ -33,6 +35,7 @@ def profile_graph(
     After an interruption the same call goes on where it stopped. It returns a summary.
     """
     started = time.monotonic()
+    unfinished = unfinished_file(out, [model, inputs])
     if is_bundled(model):
         raise InputError(f"{model} has shapes but no trained weights. Profile a .onnx file of your own.")
     proto = load_onnx(model)
@@ -45,8 +48,7 @@ def profile_graph(
     activations = list(dict.fromkeys(stand_in.values()))
     matrices = list(dict.fromkeys(matrix.name for op in flat.operations for matrix in op.matrices))
     header = profile_header(model) | {"samples_sha256": _digest(samples)}
-    unfinished = Path(f"{out}.unfinished.json")
-    measured = _resumed(unfinished, header)
+    measured = _resumed(unfinished.path, header)
     resumed_steps = len(measured)
 
     probe = Probe(proto, graph, model, activations, samples.feeds)
@@ -58,19 +60,19 @@ def profile_graph(
     }
     steps |= {f"a8 {name}": partial(probe.rounded_activation, name) for name in activations}
     # Saving at once shows an unwritable folder before the work, not after it.
-    write_json(unfinished, header | {"measured": measured})
+    unfinished.write(json_file(header | {"measured": measured}))
     saved = time.monotonic()
     try:
         for done, (key, changes) in enumerate(steps.items(), start=1):
             if key not in measured:
                 measured[key] = penalty(changes())
             if time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
-                write_json(unfinished, header | {"measured": measured})
+                unfinished.write(json_file(header | {"measured": measured}))
                 saved = time.monotonic()
             if progress:
                 progress(done, len(steps))
     finally:
-        write_json(unfinished, header | {"measured": measured})
+        unfinished.write(json_file(header | {"measured": measured}))
 
     eight_bit = [key for key in steps if key.startswith(("w8", "a8"))]
     together = penalty({name: value for key in eight_bit for name, value in steps[key]().items()})
@@ -80,8 +82,8 @@ def profile_graph(
         "weights": {bits: {name: measured[f"w{bits} {name}"] for name in matrices} for bits in WEIGHT_BITS},
         "activations": {name: measured[f"a8 {other}"] for name, other in stand_in.items()},
     }
-    write_json(out, header | figures | {"notes": notes})
-    unfinished.unlink(missing_ok=True)
+    OutputFile(out, "profile").write(json_file(header | figures | {"notes": notes}))
+    unfinished.remove()
     worst = sorted(eight_bit, key=lambda key: -measured[key])[:_MOST_SENSITIVE_SHOWN]
     return {
         "model": graph.name,

@@ -16,7 +16,7 @@ from moosearch.accuracy.profiling.costs import channel_ranking, pruning_costs, p
 from moosearch.accuracy.profiling.kv_rounding import can_round_cache
 from moosearch.accuracy.profiling.sample_text import MAX_TEXT_BYTES, Sample, draw_sample, require_token_count
 from moosearch.accuracy.profiling.spread import log_spread, text_levels
-from moosearch.accuracy.profiling.steps import Meter, Progress, Results
+from moosearch.accuracy.profiling.steps import Meter, Progress, Results, unfinished_file
 from moosearch.accuracy.profiling.sweep import BACKWARD_WORK, Findings, Sweep, stages
 from moosearch.accuracy.profiling.torch_model import device_memory_explained, open_network
 from moosearch.accuracy.quantisers import ggml
@@ -83,6 +83,7 @@ def profile_language_model(
 ) -> Sensitivity:
     """Measure ``model`` on ``texts`` for what ``engines`` can do to it, and write the result to ``out``."""
     started = time.perf_counter()
+    unfinished = unfinished_file(out, [*texts, *filter(None, [imatrix])])
     require_token_count(tokens, len(texts))
     contents = {str(text): read_text(text, MAX_TEXT_BYTES) for text in texts}
     importance = read_imatrix(imatrix, model) if imatrix else {}
@@ -96,7 +97,7 @@ def profile_language_model(
     folder = checkpoint_folder(model.source)
     sample = draw_sample(contents, folder, tokens, model.max_context)
     job, checksum = _Job(model, sample, formats, kv_formats, levels, importance), weights_checksum(folder)
-    results = Results(out.with_name(f"{out.name}.unfinished.json"), job.digest(checksum))
+    results = Results(unfinished, job.digest(checksum))
     results.load()
     resumed = len(results.done)
     device = _measure(job, folder, results, meter)
@@ -110,7 +111,7 @@ def profile_language_model(
         resumed_steps=resumed,
     )
     write_profile(out, model, sensitivity)
-    results.path.unlink(missing_ok=True)
+    unfinished.remove()
     meter.finish()
     return sensitivity
 
@@ -143,7 +144,7 @@ def _measure(job: _Job, folder: Path, results: Results, meter: Meter) -> str:
     )
     network = open_network(folder, depth)
     roundings = sorted(set(filter(None, map(activation_rounding, job.formats))))
-    sweep = Sweep(job.model, network, roundings, job.kv_formats, results.path.parent, meter.advance)
+    sweep = Sweep(job.model, network, roundings, job.kv_formats, results.file.path.parent, meter.advance)
     for number, windows in rounds.items():
         for stage, findings in sweep.run(windows, number):
             if (key := f"{number} {stage}") not in results.done:

@@ -1,13 +1,14 @@
 """The state of a profile that is being measured: the results so far, and how much work is done."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from moosearch.errors import InputError
-from moosearch.inputs.storage import read_stamped, stamp, write_json
+from moosearch.inputs.ownership import OutputFile
+from moosearch.inputs.storage import json_file, read_stamped, stamp
+from moosearch.inputs.text import PathLike
 
 #: Called with the steps that are done and the number of all steps.
 Progress = Callable[[int, int], None]
@@ -17,25 +18,31 @@ STEPS = 1000
 _KIND, _VERSION = "unfinished-profile", 2
 
 
+def unfinished_file(out: PathLike, inputs: Sequence[PathLike]) -> OutputFile:
+    """Where the steps of the profile ``out`` are kept. This refuses a file that is in the way of either."""
+    profile = OutputFile(out, "profile", inputs)
+    return OutputFile(f"{profile.path}.unfinished.json", "profile", inputs)
+
+
 @dataclass
 class Results:
     """Kept beside the profile until it is written."""
 
-    path: Path
+    file: OutputFile
     #: Identifies the weights, the text and the options. The results of another job are not reused.
     job: str
     done: dict[str, Any] = field(default_factory=dict)
 
     def load(self) -> None:
         with contextlib.suppress(InputError):
-            saved = read_stamped(self.path, _KIND, _VERSION)
+            saved = read_stamped(self.file.path, _KIND, _VERSION)
             if saved.get("job") == self.job and isinstance(saved.get("done"), dict):
                 self.done = saved["done"]
         self.add({})
 
     def add(self, results: dict[str, Any]) -> None:
         self.done |= results
-        write_json(self.path, stamp(_KIND, _VERSION) | {"job": self.job, "done": self.done})
+        self.file.write(json_file(stamp(_KIND, _VERSION) | {"job": self.job, "done": self.done}))
 
 
 @dataclass

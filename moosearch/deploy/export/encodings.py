@@ -6,12 +6,11 @@ say how wide each tensor is, and the tool works out its range.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from moosearch.deploy.export.exported import Exported
+from moosearch.deploy.export.bundle import Bundle
 from moosearch.errors import InputError
-from moosearch.inputs.storage import write_json
+from moosearch.inputs.storage import json_file
 from moosearch.runs.design import Design
 from moosearch.runs.specification import GraphSpecification
 from moosearch.simulators.htp.kernels import activation_element_bytes
@@ -44,8 +43,8 @@ class _Encoding:
         return [{"bitwidth": self.bits, "dtype": "int", "is_symmetric": str(self.is_weight)}]
 
 
-def export_encodings(design: Design, target: str, out: Path) -> Exported:
-    """Write the file for ``aimet`` or ``qnn`` into the folder ``out``."""
+def encodings_bundle(design: Design, target: str) -> Bundle:
+    """The file for ``aimet`` or ``qnn``."""
     encodings = list(_encodings(design, target))
     sections = {
         "activation_encodings": [encoding for encoding in encodings if not encoding.is_weight],
@@ -53,7 +52,7 @@ def export_encodings(design: Design, target: str, out: Path) -> Exported:
     }
     document: dict[str, Any]
     if target == "aimet":
-        path = out / "encodings.json"
+        name = "encodings.json"
         document = {"version": "1.0.0"}
         document |= {key: [entry.for_aimet() for entry in entries] for key, entries in sections.items()}
         advice = (
@@ -61,17 +60,16 @@ def export_encodings(design: Design, target: str, out: Path) -> Exported:
             "then compute the encodings on your own data."
         )
     else:
-        path = out / "quantization_overrides.json"
+        name = "quantization_overrides.json"
         document = {"version": "0.6.1"}
         document |= {
             key: {entry.tensor: entry.for_qnn() for entry in entries} for key, entries in sections.items()
         }
         advice = (
-            f"Give the converter --quantization_overrides {path.name}, --bias_bitwidth 32 and calibration "
+            f"Give the converter --quantization_overrides {name}, --bias_bitwidth 32 and calibration "
             "inputs. That it accepts entries without a range is unchecked; if it does not, go through AIMET."
         )
-    write_json(path, document)
-    return Exported([path], notes=[_TEMPLATE_NOTE, advice])
+    return Bundle({name: json_file(document)}, notes=[_TEMPLATE_NOTE, advice])
 
 
 def _encodings(design: Design, target: str) -> Iterator[_Encoding]:

@@ -1,22 +1,25 @@
 """`export`: a design in the form that a tool or an engine reads."""
 
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from moosearch.accuracy.profiling.sample_text import MAX_TEXT_BYTES
 from moosearch.deploy.designs import open_design, specification_of
-from moosearch.deploy.export.encodings import export_encodings
+from moosearch.deploy.export.bundle import PLAN_FILE, Bundle, write_bundle
+from moosearch.deploy.export.encodings import encodings_bundle
 from moosearch.deploy.export.exported import Exported
-from moosearch.deploy.export.llama_cpp import export_llama_cpp
-from moosearch.deploy.export.llm_compressor import export_llm_compressor
-from moosearch.deploy.export.load_test import export_load_test
-from moosearch.deploy.export.pytorch_build import export_transformers
+from moosearch.deploy.export.llama_cpp import llama_cpp_bundle
+from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
+from moosearch.deploy.export.load_test import load_test_files
+from moosearch.deploy.export.pytorch_build import PRETRAINED_FILES, transformers_bundle
 from moosearch.deploy.launch.scripts import SERVERS
 from moosearch.design.engines import Engine, engines
 from moosearch.errors import InputError
 from moosearch.inputs.names import match
-from moosearch.inputs.storage import write_csv
-from moosearch.inputs.tables import read_table
+from moosearch.inputs.ownership import OutputFolder
+from moosearch.inputs.storage import to_csv
 from moosearch.inputs.text import PathLike, read_text
 from moosearch.runs.design import Design
 from moosearch.runs.run import Run
@@ -58,6 +61,9 @@ def export(
 ) -> Exported:
     """Write a design in the form that a tool or an engine reads, with its ``plan.csv``.
 
+    It takes the place of an earlier export in ``out``. A file there that you wrote or changed is never
+    replaced or removed: if one is in the way, `InputError` names it before any work.
+
     Args:
         run: A run, or its folder.
         design: A design, or its name in the run.
@@ -89,10 +95,7 @@ def export(
         if value and option not in TARGETS[target]:
             takers = " and ".join(name for name, options in TARGETS.items() if option in options)
             raise InputError(f"--{option} does not apply to {target}. It is for {takers}.")
-    folder = Path(out).expanduser()
-    if folder.is_file():
-        raise InputError(f"{out}: this is a file. Name a folder to export into.")
-    _refuse_to_replace_own_plan(folder / "plan.csv", design)
+    folder = OutputFolder(out, "export", _input_files(run, design, [gguf, weights, imatrix, text]))
     gguf_path, imatrix_path = (Path(path).expanduser() if path else None for path in (gguf, imatrix))
     sample = read_text(Path(text).expanduser(), MAX_TEXT_BYTES) if text else None
     if sample is not None and not sample.strip():
@@ -100,43 +103,62 @@ def export(
     if target == "plan":
         if not design.plan:
             raise InputError("This run's problem describes no layers, so its designs have no plan.")
-        exported = Exported([])
+        bundle = Bundle({})
     elif target in ("aimet", "qnn"):
-        exported = export_encodings(design, target, folder)
+        bundle = encodings_bundle(design, target)
     elif target == "llama.cpp":
         files = {"gguf": gguf_path, "imatrix": imatrix_path}
-        exported = export_llama_cpp(
-            specification_of(design), folder, build=build, weights=weights, text=sample, **files
+        bundle = llama_cpp_bundle(
+            specification_of(design), folder.path, build=build, weights=weights, text=sample, **files
         )
     elif target == "llm-compressor":
-        exported = _export_checkpoint(specification_of(design), servers.get(named), folder, weights, sample)
+        bundle = _checkpoint_bundle(specification_of(design), servers.get(named), weights, sample)
     else:
-        exported = export_transformers(specification_of(design), folder, weights, imatrix_path)
+        bundle = transformers_bundle(specification_of(design), weights, imatrix_path)
     if target in _TARGET_OF_SCHEME.values():
-        test = export_load_test(specification_of(design), folder)
-        exported = replace(
-            exported, files=[*exported.files, *test.files], notes=[*exported.notes, *test.notes]
-        )
-    write_csv(folder / "plan.csv", design.layers)
-    return replace(exported, files=[*exported.files, folder / "plan.csv"])
+        texts, notes = load_test_files(specification_of(design))
+        bundle = replace(bundle, texts=bundle.texts | texts, notes=[*bundle.notes, *notes])
+    bundle = replace(bundle, texts=bundle.texts | {PLAN_FILE: to_csv(design.layers)})
+    return write_bundle(bundle, target, folder)
 
 
 def _target_for(engine: Engine) -> str:
     return _TARGET_OF_SCHEME.get(engine.formats[engine.uncompressed].scheme or "", "transformers")
 
 
-def _export_checkpoint(
-    spec: Specification, engine: Engine | None, out: Path, weights: PathLike | None, text: str | None
-) -> Exported:
+def _checkpoint_bundle(
+    spec: Specification, engine: Engine | None, weights: PathLike | None, text: str | None
+) -> Bundle:
     """Engines of one family load the same checkpoint, so a design may be tried on another of them."""
     if engine is None or engine.name == spec.engine.name or engine.family != spec.engine.family:
-        return export_llm_compressor(spec, out, weights, text)
-    exported = export_llm_compressor(replace(spec, engine=engine), out, weights, text)
+        return llm_compressor_bundle(spec, weights, text)
+    bundle = llm_compressor_bundle(replace(spec, engine=engine), weights, text)
     caveat = f"The design's numbers are those of {spec.engine.name}, not of {engine.name}."
-    return replace(exported, notes=[*exported.notes, caveat])
+    return replace(bundle, notes=[*bundle.notes, caveat])
 
 
-def _refuse_to_replace_own_plan(path: Path, design: Design) -> None:
-    """An earlier export's plan, known by its columns, may be replaced. One that the user wrote may not."""
-    if path.is_file() and list(read_table(path).columns) != list(design.layers):
-        raise InputError(f"{path}: the export would replace this plan. Choose another folder.")
+def _input_files(run: Run, design: Design, given: list[PathLike | None]) -> list[Path]:
+    """What the export and its run read. An earlier export may have written them, and they must still stay."""
+    named = [run.config]
+    spec = design.specification
+    if isinstance(spec, Specification):
+        named.append({"model": spec.model.source, "profiled": spec.profile.get("weights")})
+    files = []
+    for path in [*_paths_in(named), *(Path(path).expanduser() for path in given if path)]:
+        if os.path.isdir(path):  # noqa: PTH112
+            files += [file for pattern in PRETRAINED_FILES for file in path.glob(pattern)]
+        else:
+            files.append(path)
+    return files
+
+
+def _paths_in(value: object) -> Iterator[Path]:
+    """The files and folders that a stored config names, which it does by their absolute paths."""
+    if isinstance(value, str):
+        if Path(value).is_absolute() and os.path.exists(value):  # noqa: PTH110
+            yield Path(value)
+    elif isinstance(value, Mapping):
+        yield from _paths_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _paths_in(item)

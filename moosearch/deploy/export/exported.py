@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from moosearch.inputs.names import printable
-from moosearch.inputs.storage import write_text
+from moosearch.inputs.ownership import OutputFolder
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,15 +28,6 @@ class Exported:
         )
 
 
-def write_script(path: Path, text: str) -> None:
-    write_text(path, text)
-    if text.startswith("#!"):
-        # Whoever may read it may run it.
-        mode = path.stat().st_mode
-        path.chmod(mode | (mode & 0o444) >> 2)
-
-
 def write_files(folder: Path, texts: dict[str, str]) -> list[Path]:
-    for name, text in texts.items():
-        write_script(folder / name, text)
+    OutputFolder(folder, "export").write(texts)
     return [folder / name for name in texts]

@@ -1,16 +1,17 @@
 """A design as the arguments of ``llama-quantize``, and as the file that they make."""
 
-import shlex
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 from moosearch.accuracy.quantisers.imatrix import read_imatrix
 from moosearch.deploy.checkpoints import checkpoint_note, is_as_stored, open_checkpoint, weights_source
 from moosearch.deploy.designs import served_as
-from moosearch.deploy.export.exported import Exported, write_files, write_script
+from moosearch.deploy.export.bundle import Built, Bundle
 from moosearch.deploy.export.gguf_conversion import convert_checkpoint, is_convertible, require_convertible
 from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.llama_converter import conversion_steps, find_converter, run_converter
+from moosearch.deploy.export.quantize_script import quantize_script, unfinished
 from moosearch.deploy.launch.scripts import launch
 from moosearch.deploy.llama_programs import find_program, imatrix_arguments, make_imatrix, quantize
 from moosearch.deploy.scratch import scratch_folder
@@ -28,13 +29,14 @@ BASE = "Q8_0"
 MODEL_FILE = "model.gguf"
 
 _SOURCE_FILE, _IMATRIX_FILE, _TEXT_FILE = "model-f16.gguf", "imatrix.gguf", "calibration.txt"
+_SCRIPT_FILE = "quantize.sh"
 _END_FLAGS = {"token_embd": "--token-embedding-type", "output": "--output-tensor-type"}
 _UNQUANTISED_TYPES = ("F32", "F16", "BF16")
 
 
 def quantize_flags(spec: Specification, imatrix: Path | None = None) -> list[str]:
     """A type for every tensor, in anchored patterns of which no two overlap."""
-    flags = ["--imatrix", str(imatrix.absolute())] if imatrix else []
+    flags = ["--imatrix", str(imatrix)] if imatrix else []
     if spec.plan.dropped:
         flags += ["--prune-layers", ",".join(map(str, spec.plan.dropped))]
     blocks = defaultdict(list)
@@ -84,7 +86,7 @@ def sixteen_bit_gguf(
 def build_gguf(spec: Specification, source: Path, out: Path, imatrix: Path | None) -> GgufHeader:
     """Quantise ``source`` to ``out``, which appears only if every tensor has come out as designed."""
     with scratch_folder(out.parent) as scratch:
-        quantize(quantize_flags(spec, imatrix), source, scratch / MODEL_FILE, BASE)
+        quantize(quantize_flags(spec, imatrix and imatrix.absolute()), source, scratch / MODEL_FILE, BASE)
         header = read_gguf(scratch / MODEL_FILE)
         _check_result(spec, header)
         (scratch / MODEL_FILE).replace(out)
@@ -102,7 +104,7 @@ def imatrix_notes(spec: Specification, imatrix: Path | None) -> list[str]:
     return _importance_notes(spec, has_imatrix=bool(imatrix))
 
 
-def export_llama_cpp(
+def llama_cpp_bundle(
     spec: Specification,
     out: Path,
     *,
@@ -111,71 +113,81 @@ def export_llama_cpp(
     weights: PathLike | None,
     imatrix: Path | None,
     text: str | None,
-) -> Exported:
-    """``text`` is what to make an importance matrix from."""
+) -> Bundle:
+    """``out`` is where it will be written, and ``text`` is what to make an importance matrix from."""
     deployment = served_as(spec, "gguf", "llama.cpp", "llama.cpp")
-    if gguf and gguf.resolve() == (out / MODEL_FILE).resolve():
-        raise InputError(f"{gguf}: the export would overwrite its own input. Choose another folder.")
     if imatrix and text:
         raise InputError("Give either --imatrix or the --text to make one from.")
     if gguf is None and is_as_stored(spec, weights):
-        return launch_only(spec, deployment, weights_source(spec, weights), out)
+        return launch_only(spec, deployment, weights_source(spec, weights))
     if refusals := plan_refusals(spec.plan, spec.engine):
         raise InputError(refusals[0])
     notes = _importance_notes(spec, has_imatrix=True) if text else imatrix_notes(spec, imatrix)
     started = launch(spec, deployment, MODEL_FILE)
     source = str(gguf.absolute()) if gguf else _own_gguf(spec, weights)
-    flags = quantize_flags(spec, out / _IMATRIX_FILE if text else imatrix)
-    files, details = [], {}
-    if build:
-        header, warnings = _build(spec, out, gguf, weights, imatrix, text)
-        predicted = spec.predicted_bytes()
-        details = {"tensor_bytes": header.tensor_bytes, "predicted_tensor_bytes": predicted}
-        notes += [
-            *warnings,
-            f"Every tensor has its type. Their bytes: {header.tensor_bytes:,}; predicted: {predicted:,}.",
-        ]
-        files += [out / MODEL_FILE, *([out / _IMATRIX_FILE] if text else [])]
-    elif source:
-        _check_source(spec, Path(source))
-    else:
-        notes.append(conversion_steps(weights_source(spec, weights), _SOURCE_FILE))
     if not source:
         notes.insert(0, checkpoint_note(weights_source(spec, weights)))
+    if not build:
+        notes += _source_notes(spec, source, weights, out)
 
-    steps = [shlex.join(["llama-quantize", *flags, source or _SOURCE_FILE, MODEL_FILE, BASE])]
+    flags = quantize_flags(spec, Path(_IMATRIX_FILE) if text else imatrix and imatrix.absolute())
+    sixteen_bit = source or _SOURCE_FILE
+    texts, steps = {}, {}
     if text:
-        write_text(out / _TEXT_FILE, text)
-        files.append(out / _TEXT_FILE)
-        arguments = imatrix_arguments(source or _SOURCE_FILE, _TEXT_FILE, _IMATRIX_FILE)
-        steps.insert(0, shlex.join(["llama-imatrix", *arguments]))
-    write_script(out / "quantize.sh", "#!/bin/sh\n" + " &&\n".join(steps) + "\n")
-    return Exported(
-        [*files, out / "quantize.sh", *write_files(out, started.files)],
-        started.commands if build else [*steps, *started.commands],
-        [*notes, *started.notes],
-        details | {"arguments": flags, "base": BASE},
+        texts[_TEXT_FILE] = text
+        arguments = imatrix_arguments(sixteen_bit, _TEXT_FILE, unfinished(_IMATRIX_FILE))
+        # The last argument is the output, which must stay a `Variable`.
+        steps[_IMATRIX_FILE] = ["llama-imatrix", *arguments[:-1], unfinished(_IMATRIX_FILE)]
+    steps[MODEL_FILE] = ["llama-quantize", *flags, sixteen_bit, unfinished(MODEL_FILE), BASE]
+    texts[_SCRIPT_FILE] = quantize_script(steps, source or weights_source(spec, weights))
+    return Bundle(
+        texts | started.files,
+        commands=started.commands if build else [f"sh {_SCRIPT_FILE}", *started.commands],
+        notes=[*notes, *started.notes],
+        details={"arguments": flags, "base": BASE},
+        model_files=tuple(steps),
+        recipe_files=tuple(texts),
+        build=partial(_build, spec, gguf, weights, imatrix, text) if build else None,
+        kept_on_failure=(_IMATRIX_FILE,),
     )
+
+
+def _source_notes(spec: Specification, source: str | None, weights: PathLike | None, out: Path) -> list[str]:
+    """Check the 16-bit file that ``quantize.sh`` will read, or say how to make it."""
+    if source:
+        _check_source(spec, Path(source))
+        return []
+    if (out / _SOURCE_FILE).exists():
+        _check_source(spec, out / _SOURCE_FILE)
+        return [
+            f"{_SCRIPT_FILE} reads the {_SOURCE_FILE} that is already there, which has this model's shapes."
+        ]
+    return [conversion_steps(weights_source(spec, weights), _SOURCE_FILE)]
 
 
 def _build(
     spec: Specification,
-    out: Path,
     gguf: Path | None,
     weights: PathLike | None,
     imatrix: Path | None,
     text: str | None,
-) -> tuple[GgufHeader, list[str]]:
-    for program in ["llama-quantize", *(["llama-imatrix"] if text else [])]:
-        find_program(program)
+    out: Path,
+) -> Built:
+    find_program("llama-quantize")
+    if text:
+        find_program("llama-imatrix")
     with scratch_folder(out) as scratch:
         source, warnings = sixteen_bit_gguf(spec, gguf, weights, scratch)
         if text:
             write_text(scratch / _TEXT_FILE, text)
             make_imatrix(source, scratch / _TEXT_FILE, scratch / _IMATRIX_FILE)
-            # It took long to make, so it stays even if the build fails.
             imatrix = (scratch / _IMATRIX_FILE).replace(out / _IMATRIX_FILE)
-        return build_gguf(spec, source, out / MODEL_FILE, imatrix), warnings
+        built_bytes = build_gguf(spec, source, out / MODEL_FILE, imatrix).tensor_bytes
+    predicted = spec.predicted_bytes()
+    return Built(
+        [*warnings, f"Every tensor has its type. Their bytes: {built_bytes:,}; predicted: {predicted:,}."],
+        {"tensor_bytes": built_bytes, "predicted_tensor_bytes": predicted},
+    )
 
 
 def _own_gguf(spec: Specification, weights: PathLike | None) -> str | None:

@@ -1,6 +1,7 @@
 """A design as a script that compresses it with llm-compressor, and the command that serves the result."""
 
 import inspect
+import json
 import shlex
 from pathlib import Path
 
@@ -9,13 +10,14 @@ import yaml
 from moosearch.deploy.checkpoints import checkpoint_note, is_as_stored, require_sixteen_bits, weights_source
 from moosearch.deploy.designs import served_as
 from moosearch.deploy.export import standalone_compressor
-from moosearch.deploy.export.exported import Exported, write_files
+from moosearch.deploy.export.bundle import Bundle, write_bundle
+from moosearch.deploy.export.exported import Exported
 from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.recipe import needs_text, recipe
 from moosearch.deploy.launch.scripts import launch
 from moosearch.design.choices import plan_refusals
 from moosearch.errors import InputError
-from moosearch.inputs.storage import write_text
+from moosearch.inputs.ownership import OutputFolder
 from moosearch.inputs.text import PathLike
 from moosearch.runs.specification import Specification
 
@@ -25,26 +27,33 @@ _TEXT_FILE = "calibration.txt"
 def export_llm_compressor(
     spec: Specification, out: Path, weights: PathLike | None, text: str | None
 ) -> Exported:
+    bundle = llm_compressor_bundle(spec, weights, text)
+    return write_bundle(bundle, "llm-compressor", OutputFolder(out, "export"))
+
+
+def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: str | None) -> Bundle:
     """``text`` is what a recipe that needs data learns from."""
     deployment = served_as(spec, "compressed-tensors", "llm-compressor", "vllm")
     source = weights_source(spec, weights)
     source = str(Path(source).parent) if Path(source).is_file() else source
     if is_as_stored(spec, weights):
-        return launch_only(spec, deployment, source, out)
+        return launch_only(spec, deployment, source)
     _refuse_what_cannot_load(spec)
     require_sixteen_bits(spec, weights)
     stages = recipe(spec)
     if not stages and spec.plan.dropped:
         raise InputError("This design drops blocks and quantises nothing. Export it to transformers instead.")
     if not stages:
-        return launch_only(spec, deployment, source, out)
+        return launch_only(spec, deployment, source)
 
     started, notes = launch(spec, deployment, "./model"), [checkpoint_note(source)]
+    compress = ["python", "compress.py", source, *map(str, spec.plan.dropped)]
+    # With this line, two recipes that are the same also give the same model.
+    heading = f"# For the checkpoint {json.dumps(source)}, less the blocks {list(spec.plan.dropped)}.\n"
     files = {
-        "recipe.yaml": yaml.safe_dump(stages, sort_keys=False, width=1000),
+        "recipe.yaml": heading + yaml.safe_dump(stages, sort_keys=False, width=1000),
         "compress.py": inspect.getsource(standalone_compressor),
     }
-    compress = ["python", "compress.py", source, *map(str, spec.plan.dropped)]
     notes.append("compress.py needs `pip install llmcompressor`.")
     if needs_text(spec):
         compress += ["--text", _TEXT_FILE]
@@ -61,12 +70,12 @@ def export_llm_compressor(
         notes.append("The recipe numbers the blocks as they are once compress.py has dropped some.")
     if not spec.profile and any(fmt.activations == "int8" for _, fmt in spec.plan.stored()):
         notes.append("The prior assumes SmoothQuant for W8A8: add a SmoothQuantModifier, and give --text.")
-    for name, content in files.items():
-        write_text(out / name, content)
-    return Exported(
-        [*(out / name for name in files), *write_files(out, started.files)],
-        [shlex.join(compress), *started.commands],
-        [*notes, *started.notes],
+    return Bundle(
+        files | started.files,
+        commands=[shlex.join(compress), *started.commands],
+        notes=[*notes, *started.notes],
+        model_files=tuple(f"model/{pattern}" for pattern in standalone_compressor.CHECKPOINT_FILES),
+        recipe_files=tuple(files),
     )
 
 

@@ -3,7 +3,6 @@
 import shlex
 from pathlib import Path
 
-from moosearch.deploy.export.exported import Exported, write_files
 from moosearch.deploy.export.replay_file import block_tokens_for, replay_text
 from moosearch.deploy.launch.command import flags
 from moosearch.deploy.launch.scripts import SERVERS
@@ -14,11 +13,6 @@ _TRACE_FILE = "traffic.jsonl"
 #: A described traffic is sampled for five minutes, but with enough requests for a 99th percentile and no
 #: more than a client can prepare.
 _SECONDS, _FEWEST_REQUESTS, _MOST_REQUESTS = 300, 500, 10_000
-
-
-def export_load_test(spec: Specification, out: Path) -> Exported:
-    texts, notes = load_test_files(spec)
-    return Exported(write_files(out, texts), notes=notes)
 
 
 def load_test_files(spec: Specification) -> tuple[dict[str, str], list[str]]:

@@ -17,17 +17,24 @@ from moosearch.accuracy.quantisers.imatrix import Importance, read_imatrix
 from moosearch.accuracy.quantisers.rounding import activation_rounding, round_activations, round_weights
 from moosearch.deploy.checkpoints import open_checkpoint
 from moosearch.deploy.export import standalone_loader
-from moosearch.deploy.export.exported import Exported
+from moosearch.deploy.export.bundle import Built, Bundle
 from moosearch.deploy.export.standalone_compressor import drop_blocks
-from moosearch.deploy.scratch import scratch_folder
 from moosearch.design.formats import Format
 from moosearch.design.pruning import NONE, pruned_shape
-from moosearch.errors import InputError, StorageError
+from moosearch.errors import StorageError
 from moosearch.inputs.storage import write_text
 from moosearch.inputs.text import PathLike
 from moosearch.runs.specification import Specification
 
 Rounder = Callable[[NDArray[np.float32], Format, NDArray[np.float32] | None], NDArray[np.float32]]
+
+#: What the export writes, and what else transformers would read from the folder as a part of the model.
+PRETRAINED_FILES = (
+    *("config.json", "generation_config.json", "adapter_config.json", "load.py"),
+    *("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"),
+    *("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "special_tokens_map.json"),
+    *("added_tokens.json", "vocab.json", "vocab.txt", "merges.txt", "chat_template.jinja"),
+)
 
 _ROWS_AT_A_TIME = 2048
 _WIDTH_KEYS = ("intermediate_size", "n_inner", "ffn_dim", "ffn_hidden_size")
@@ -87,34 +94,31 @@ def channel_notes(spec: Specification) -> list[str]:
     ]
 
 
-def export_transformers(
-    spec: Specification, out: Path, weights: PathLike | None, imatrix: Path | None
-) -> Exported:
-    if (out / "config.json").exists() and not (out / "load.py").exists():
-        raise InputError(
-            f"{out}: holds another model, which the export would overwrite. Choose another folder."
-        )
+def transformers_bundle(spec: Specification, weights: PathLike | None, imatrix: Path | None) -> Bundle:
+    return Bundle(
+        {},
+        commands=[shlex.join(["python", "load.py", "Once upon a time"])],
+        model_files=PRETRAINED_FILES,
+        build=partial(_build, spec, weights, imatrix),
+    )
+
+
+def _build(spec: Specification, weights: PathLike | None, imatrix: Path | None, out: Path) -> Built:
     importance = read_imatrix(imatrix, spec.model) if imatrix else {}
     folder, warnings = open_checkpoint(spec, weights)
-    if folder.resolve() == out.resolve():
-        raise InputError(f"{out}: the export would overwrite its own input. Choose another folder.")
     module, tokenizer = load_module(folder), load_pretrained(folder, "AutoTokenizer")
     compress_module(module, spec, importance)
     is_standard = _state_width(module.config.get_text_config(), spec)
     if not is_standard:
         module.config.uneven_mlp_widths = True
-    with scratch_folder(out) as scratch:
-        try:
-            # The loader goes by the names in memory, which for experts are not those of the original files.
-            module.save_pretrained(scratch, save_original_format=is_standard)
-        except Exception as error:
-            # safetensors reports a full disk with an error type of its own.
-            raise StorageError(f"{out}: cannot be written: {error}") from error
-        tokenizer.save_pretrained(scratch)
-        write_text(scratch / "load.py", inspect.getsource(standalone_loader))
-        for stale in out.glob("model*.safetensors*"):
-            stale.unlink()
-        files = [path.replace(out / path.name) for path in sorted(scratch.iterdir())]
+    try:
+        # The loader goes by the names in memory, which for experts are not those of the original files.
+        module.save_pretrained(out, save_original_format=is_standard)
+    except Exception as error:
+        # safetensors reports a full disk with an error type of its own.
+        raise StorageError(f"{out}: cannot be written: {error}") from error
+    tokenizer.save_pretrained(out)
+    write_text(out / "load.py", inspect.getsource(standalone_loader))
     how = (
         "It loads with AutoModelForCausalLM.from_pretrained, or with `from load import load`."
         if is_standard
@@ -125,9 +129,7 @@ def export_transformers(
         storage += " Activations are not rounded."
     notes = [how, storage, *channel_notes(spec), *warnings]
     parameters = sum(parameter.numel() for parameter in module.parameters())
-    return Exported(
-        files, [shlex.join(["python", "load.py", "Once upon a time"])], notes, {"parameters": parameters}
-    )
+    return Built(notes, {"parameters": parameters})
 
 
 def _state_width(config: Any, spec: Specification) -> bool:

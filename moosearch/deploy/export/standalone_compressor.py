@@ -3,9 +3,13 @@
 MODEL is a Hub id or a folder, and each BLOCK is dropped first. FILE is the text that GPTQ, AWQ and NVFP4
 learn from. The result is the folder ``model`` beside this file. This file needs only llmcompressor and what
 that installs.
+
+It replaces only the files in ``model`` that it wrote itself and that have not changed since. It knows them
+from the record in the hidden folder beside this file, which moosearch reads too.
 """
 
 import argparse
+import hashlib
 import importlib
 import json
 import re
@@ -35,6 +39,12 @@ _PROCESSOR_FILES = (
     "tokenizer.model",
 )
 _SAMPLE_TOKENS, _MOST_SAMPLES = 2048, 512
+#: The files that saving a checkpoint may write, or that an engine may read as a part of it.
+CHECKPOINT_FILES = (
+    *("config.json", "*.safetensors", "*.bin", "*.pt", "*.json", "*.model", "*.jinja"),
+    *("recipe.yaml", "merges.txt", "vocab.txt"),
+)
+_RECORD = ".moosearch/written.jsonl"
 
 
 def drop_blocks(model: Any, blocks: Any, dropped: Collection[int]) -> None:
@@ -164,6 +174,53 @@ def copy_processor(source: str, out: Path) -> None:
             shutil.copyfile(path, out / name)
 
 
+def record_entry(name: str, path: Path) -> dict[str, Any]:
+    """The line of the record that lists ``name`` with the content of ``path``."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    identity = {"name": name, "sha256": digest.hexdigest(), "size_bytes": path.stat().st_size}
+    return identity | {"verb": "export", "group": "llm-compressor model"}
+
+
+def earlier_files(out: Path, new_names: Collection[str] = ()) -> list[Path]:
+    """The files of an earlier build in ``out``. Stops if a file of the user's is in the new one's way."""
+    if out.is_symlink() or out.is_file():
+        sys.exit(f"{out}: this is a link or a file, where a folder is needed. Move it away first.")
+    record = out.parent / _RECORD
+    lines = record.read_text("utf-8", errors="replace") if record.is_file() else ""
+    ours = []
+    for path in sorted(out.rglob("*")):
+        name = path.relative_to(out.parent).as_posix()
+        if path.is_file() and not path.is_symlink() and f'"name": {json.dumps(name)}' in lines:
+            entry = record_entry(name, path)
+            if f'"name": {json.dumps(name)}, "sha256": "{entry["sha256"]}"' in lines:
+                ours.append(path)
+                continue
+        is_of_checkpoint = path.parent == out and any(map(path.match, CHECKPOINT_FILES))
+        if is_of_checkpoint or name in new_names:
+            sys.exit(f"{path}: this script did not write it, or it has changed since. Move it away first.")
+    return ours
+
+
+def install(finished: Path, out: Path) -> None:
+    """Move the checkpoint in ``finished`` to ``out``, in place of an earlier build, and record it."""
+    paths = [path for path in finished.rglob("*") if path.is_file()]
+    files = {f"{out.name}/{path.relative_to(finished).as_posix()}": path for path in paths}
+    lines = [json.dumps(record_entry(name, path)) + "\n" for name, path in files.items()]
+    stale = earlier_files(out, files)
+    record = out.parent / _RECORD
+    record.parent.mkdir(exist_ok=True)
+    with record.open("a", encoding="utf-8") as file:
+        file.writelines(lines)
+    for path in stale:
+        path.unlink()
+    for name, path in files.items():
+        (out.parent / name).parent.mkdir(parents=True, exist_ok=True)
+        path.replace(out.parent / name)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
@@ -172,11 +229,14 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.text and not arguments.text.is_file():
         parser.error(f"{arguments.text}: no such file. Put text there that is like what the model will see.")
+    recipe, out = Path(__file__).with_name("recipe.yaml"), Path(__file__).with_name("model")
+    if Path(arguments.model).resolve() == out.resolve():
+        parser.error(f"{arguments.model}: the result would replace this checkpoint. Move it away first.")
+    earlier_files(out)
 
     import torch
     from transformers import AutoTokenizer
 
-    recipe, out = Path(__file__).with_name("recipe.yaml"), Path(__file__).with_name("model")
     tokenizer = AutoTokenizer.from_pretrained(arguments.model, trust_remote_code=False)
     data = samples(arguments.text, tokenizer) if arguments.text else {}
     model = load_model(arguments.model)
@@ -191,13 +251,16 @@ def main() -> None:
         )
     oneshot = importlib.import_module("llmcompressor").oneshot
     oneshot(model=model, processor=tokenizer, recipe=str(recipe), **data)
-    model.save_pretrained(out, save_compressed=True)
-    # llm-compressor writes the checkpoint's own config back, which still has every block.
-    config = json.loads((out / "config.json").read_text("utf-8"))
-    config.get("text_config", config).update(changes)
-    (out / "config.json").write_text(json.dumps(config, indent=2), "utf-8")
-    tokenizer.save_pretrained(out)
-    copy_processor(arguments.model, out)
+    with tempfile.TemporaryDirectory(prefix="unfinished-", dir=out.parent) as folder:
+        finished = Path(folder)
+        model.save_pretrained(finished, save_compressed=True)
+        # llm-compressor writes the checkpoint's own config back, which still has every block.
+        config = json.loads((finished / "config.json").read_text("utf-8"))
+        config.get("text_config", config).update(changes)
+        (finished / "config.json").write_text(json.dumps(config, indent=2), "utf-8")
+        tokenizer.save_pretrained(finished)
+        copy_processor(arguments.model, finished)
+        install(finished, out)
 
 
 if __name__ == "__main__":

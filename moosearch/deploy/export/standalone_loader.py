@@ -17,7 +17,7 @@ def load(folder: str | Path = Path(__file__).parent) -> Any:
     if not getattr(config, "uneven_mlp_widths", False):
         return AutoModelForCausalLM.from_pretrained(folder)
     weights = {}
-    for shard in sorted(Path(folder).glob("model*.safetensors")):
+    for shard in [*Path(folder).glob("model.safetensors"), *Path(folder).glob("model-*-of-*.safetensors")]:
         weights.update(load_file(shard))
     model = AutoModelForCausalLM.from_config(config)
     for name, parameter in model.named_parameters():

@@ -120,6 +120,9 @@ def refine(
     run, design = open_design(run, design)
     bench, warnings = prepare(run, design, text, tokens, keys.workers(), weights, imatrix)
     space, job = bench.space, _job_name(bench, seed)
+    run.require_attachable("refinements", job)
+    # If nothing beats the design, the result is added to its own pick.
+    run.require_attachable("picks", design.name)
     race = Race(space, len(bench.windows), keys.seed)
     saved = _restore(race, run.attachments("refinements").get(job), run)
 

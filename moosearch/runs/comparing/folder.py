@@ -5,9 +5,8 @@ holds the judged results. The CSV files are copies for people and other tools.
 """
 
 import hashlib
-import shutil
-from collections.abc import Mapping
-from pathlib import Path
+import itertools
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -15,39 +14,51 @@ import pandas as pd
 from moosearch.errors import InputError
 from moosearch.inputs import storage
 from moosearch.inputs.names import quoted, slug
+from moosearch.inputs.ownership import OutputFolder
 from moosearch.inputs.text import PathLike
 from moosearch.runs.comparing.cell import Outcome
 from moosearch.runs.comparing.grid import Cell
+from moosearch.runs.stored.earlier_releases import Copies, adopt_comparison
 from moosearch.runs.stored.folder import reading, table_from_arrays, table_to_arrays
 
 FORMAT_VERSION = 2
 #: The pictures that the command line draws into the folder.
 PICTURES = ("convergence", "heatmap", "overlay", "ranks")
+PICTURE_FILES = tuple(f"{kind}.png" for kind in PICTURES)
 
 _INFO, _SCORES, _CELLS = "comparison.json", "scores.npz", "cells"
 _COPIES = ("results", "curves", "ranks", "friedman", "pairwise")
 _LATEX = "results.tex"
-_DERIVED = (_SCORES, _LATEX, *(f"{name}.csv" for name in _COPIES), *(f"{name}.png" for name in PICTURES))
+_DERIVED = (_SCORES, _LATEX, *(f"{name}.csv" for name in _COPIES))
 
 
 class ComparisonFolder:
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).expanduser()
+        self._files = OutputFolder(path, "compare")
+        self.path = self._files.path
 
     @property
     def is_comparison(self) -> bool:
         return (self.path / _INFO).is_file()
 
+    def adopt_earlier_comparison(self, copies: Copies) -> None:
+        """Give the folder a record if it was written without one. ``copies`` is `copies_of` its results."""
+
+        def stored_cell_names() -> list[str]:
+            with reading(self.path, "comparison"):
+                return _cell_names(self.read_info()["grid"])
+
+        adopt_comparison(self._files, stored_cell_names, copies)
+
     def refuse_if_taken(self, identity: Mapping[str, Any], *, overwrite: bool) -> None:
-        """Refuse a folder that holds anything but this grid or a part of it."""
+        """Refuse a folder with a run, with another grid unless ``overwrite``, or with files in the way."""
         if self.path.is_file():
             raise InputError(f"{self.path}: this is a file, and a comparison needs a folder.")
         if not self.is_comparison:
-            for name in ("run.json", _CELLS, *_DERIVED):
-                if (self.path / name).exists():
-                    raise InputError(
-                        f"{self.path}: holds a {name} and is no comparison. Choose another folder."
-                    )
+            if (self.path / "run.json").exists():
+                raise InputError(
+                    f"{self.path}: holds a run.json and is no comparison. Choose another folder."
+                )
         elif not overwrite:
             with reading(self.path, "comparison"):
                 difference = _difference(self.read_info()["grid"], identity)
@@ -56,21 +67,19 @@ class ComparisonFolder:
                     f"{self.path}: holds another comparison: {difference}. "
                     "Choose another folder, or pass --overwrite."
                 )
+        self._files.require_replaceable([_INFO, *_DERIVED, *_cell_names(identity)])
 
     def start(self, info: Mapping[str, Any], *, overwrite: bool) -> None:
-        """Remove what follows from the cells, and to ``overwrite`` the cells too. Then name the grid."""
-        with storage.writing(self.path):
-            for name in _DERIVED:
-                (self.path / name).unlink(missing_ok=True)
-            if overwrite and (self.path / _CELLS).exists():
-                shutil.rmtree(self.path / _CELLS)
-            for folder in (self.path, self.path / _CELLS):
-                for partial in folder.glob(f".*{storage.PARTIAL_SUFFIX}"):
-                    partial.unlink(missing_ok=True)
+        """Remove what follows from the cells, and the cells too unless it goes on. Then name the grid."""
+        OutputFolder(self.path, "plot").remove(PICTURE_FILES)
+        self._files.remove(_DERIVED)
+        if overwrite or not self.is_comparison:
+            self._files.remove(entry.name for entry in self._files.recorded() if entry.name != _INFO)
         self.write_info(info)
 
     def write_info(self, info: Mapping[str, Any]) -> None:
-        storage.write_json(self.path / _INFO, storage.stamp("comparison", FORMAT_VERSION) | dict(info))
+        stamped = storage.stamp("comparison", FORMAT_VERSION) | dict(info)
+        self._files.write({_INFO: storage.json_file(stamped)})
 
     def read_info(self) -> dict[str, Any]:
         if not self.is_comparison:
@@ -79,7 +88,7 @@ class ComparisonFolder:
         return storage.read_stamped(self.path / _INFO, "comparison", FORMAT_VERSION)
 
     def has_cell(self, cell: Cell) -> bool:
-        """Whether the cell is there and whole. A damaged one is simply run again."""
+        """Whether the cell is there and whole."""
         try:
             self.read_cell(cell)
         except InputError:
@@ -87,15 +96,15 @@ class ComparisonFolder:
         return True
 
     def write_cell(self, cell: Cell, outcome: Outcome) -> None:
-        storage.write_arrays(self._cell_path(cell), outcome.to_arrays())
+        self._files.write({_cell_name(cell): storage.to_npz(outcome.to_arrays())})
 
     def read_cell(self, cell: Cell) -> Outcome:
         with reading(self.path, "comparison"):
-            return Outcome.from_arrays(storage.read_arrays(self._cell_path(cell)))
+            return Outcome.from_arrays(storage.read_arrays(self.path / _cell_name(cell)))
 
     def write_scores(self, results: pd.DataFrame, curves: pd.DataFrame) -> None:
         arrays = table_to_arrays(results, "results") | table_to_arrays(curves, "curves")
-        storage.write_arrays(self.path / _SCORES, arrays)
+        self._files.write({_SCORES: storage.to_npz(arrays)})
 
     def read_scores(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         if not (self.path / _SCORES).exists():
@@ -106,18 +115,24 @@ class ComparisonFolder:
         return table_from_arrays(arrays, "results"), table_from_arrays(arrays, "curves")
 
     def write_copies(self, comparison: Any) -> None:
-        for name in _COPIES:
-            storage.write_csv(self.path / f"{name}.csv", getattr(comparison, name))
-        storage.write_text(self.path / _LATEX, comparison.to_latex())
+        self._files.write(copies_of(comparison))
 
-    def _cell_path(self, cell: Cell) -> Path:
-        # Two names may have one slug, and some file systems ignore case.
-        tag = hashlib.blake2b(f"{cell.algorithm}\0{cell.hardware}".encode(), digest_size=4).hexdigest()
-        return (
-            self.path
-            / _CELLS
-            / f"{slug(cell.algorithm)[:40]}-{slug(cell.hardware)[:40]}-{cell.seed}-{tag}.npz"
-        )
+
+def copies_of(comparison: Any) -> dict[str, str]:
+    """The text of each copy of a `Comparison`'s results, by file name."""
+    tables = {f"{name}.csv": storage.to_csv(getattr(comparison, name)) for name in _COPIES}
+    return tables | {_LATEX: comparison.to_latex()}
+
+
+def _cell_name(cell: Cell) -> str:
+    # Two names may have one slug, and some file systems ignore case.
+    tag = hashlib.blake2b(f"{cell.algorithm}\0{cell.hardware}".encode(), digest_size=4).hexdigest()
+    return f"{_CELLS}/{slug(cell.algorithm)[:40]}-{slug(cell.hardware)[:40]}-{int(cell.seed)}-{tag}.npz"
+
+
+def _cell_names(grid: Mapping[str, Iterable[Any]]) -> list[str]:
+    cells = itertools.product(grid["algorithms"], grid["hardware"], grid["seeds"])
+    return [_cell_name(Cell(*cell)) for cell in cells]
 
 
 def _difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:

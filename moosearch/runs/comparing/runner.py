@@ -13,7 +13,7 @@ from moosearch.errors import MoosearchError, WorkerError
 from moosearch.inputs.text import PathLike
 from moosearch.runs.comparing.cell import CellTask, Outcome
 from moosearch.runs.comparing.comparison import Comparison
-from moosearch.runs.comparing.folder import ComparisonFolder
+from moosearch.runs.comparing.folder import ComparisonFolder, copies_of
 from moosearch.runs.comparing.grid import Cell, Grid, read_grid
 from moosearch.runs.comparing.scores import NEEDS, Score, Yardstick, regret_objectives, yardstick
 from moosearch.runs.config import read_experiment
@@ -46,7 +46,7 @@ def compare(
         config: A config file, or its keys as a mapping.
         out: The folder. If it holds the same grid, or a part of it, only the missing cells are run. Default:
             a new one under ``runs``.
-        overwrite: Whether to replace what is already in ``out``.
+        overwrite: Whether to replace a comparison that is already in ``out``. Your own files and edits stay.
         watch: Called as each cell ends.
         **keys: Config keys, which take precedence over the file's. `init` lists them.
 
@@ -58,6 +58,7 @@ def compare(
     grid = read_grid(experiment)
     folder = ComparisonFolder(unused_path(folder_stem(config, experiment)) if out is None else out)
     info = _info(grid)
+    folder.adopt_earlier_comparison(lambda: copies_of(Comparison(folder)))
     folder.refuse_if_taken(info["grid"], overwrite=overwrite)
     with grid.keys.workers() as workers, locked(folder.path):
         folder.refuse_if_taken(info["grid"], overwrite=overwrite)

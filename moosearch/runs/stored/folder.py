@@ -23,18 +23,28 @@ from moosearch.errors import InputError, StorageError
 from moosearch.inputs import storage
 from moosearch.inputs.documents import read_document
 from moosearch.inputs.names import slug
+from moosearch.inputs.ownership import FileInTheWayError, OutputFolder
 from moosearch.inputs.text import PathLike
-from moosearch.runs.stored import ownership
+from moosearch.runs.stored.earlier_releases import adopt_run
 from moosearch.runs.stored.migrations import migrated
 from moosearch.search.batch import Batch
 from moosearch.search.configurable import Inputs
 
 FORMAT_VERSION = 3
 
+#: The kinds of picture that `moosearch plot` draws into a run's folder.
+PICTURES = ("front", "progress", "layers", "parallel", "matrix", "load")
+REPORT_FILE = "report.html"
+
 _LOCK = ".lock"
 _MAY_CHANGE = ("budget", "stall", "jobs", "backend", "scheduler", "algorithm")
 _TABLES = ("front", "baselines", "dominated", "progress")
-_NAMES = ("run.json", *ownership.SEARCH_FILES, *ownership.READABLE_FILES)
+#: What a search writes again at each save: first what it goes on from, and then the copies.
+_STATE_FILES = ("checkpoint.npz", "plans.npz", "run.json")
+_COPIES = ("front.csv", "progress.csv", "config.yaml")
+#: The folders of documents about designs.
+_ATTACHED = ("picks", "plain", "verifications", "refinements")
+_STAMP_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -77,59 +87,61 @@ class RunFolder:
 
     def __init__(self, path: PathLike) -> None:
         self.path = storage.named_path(path)
+        self._files = OutputFolder(self.path, "run")
         self._identity: object = None
+        #: The copies that the search found changed, and therefore left alone.
+        self._edited_copies: set[str] = set()
 
     def refuse_if_taken(self, *, overwrite: bool, inputs: Inputs | None = None) -> None:
-        """Refuse a folder with a run in it, unless ``overwrite``, or with files that a run would replace."""
+        """Refuse a folder with a run in it, unless ``overwrite``, or with files that are in a run's way."""
         if self.path.is_file():
             raise InputError(f"{self.path}: this is a file, and a run needs a folder.")
-        own = ownership.own_files(self.path)
-        if own and not overwrite:
+        self._adopt_earlier_run()
+        names = [entry.name for entry in self._files.recorded()]
+        if not overwrite and any(name in names and (self.path / name).exists() for name in _STATE_FILES):
             raise InputError(
                 f"{self.path}: already holds a run. Choose another folder, go on with "
                 "`moosearch resume`, or pass --overwrite."
             )
-        input_names = ["arrays.npz", *(f"{name}.json" for name in inputs.documents)] if inputs else []
-        for name in (*_NAMES, *(f"inputs/{name}" for name in input_names)):
-            if (self.path / name).exists() and self.path / name not in own:
-                raise InputError(
-                    f"{self.path}: holds {name}, which a run would replace. Choose another folder."
-                )
+        self._files.require_replaceable([*_STATE_FILES, *_COPIES, *_input_names(inputs)])
+        self._files.require_replaceable(
+            [f"{kind}/{path.name}" for kind in _ATTACHED for path in self._document_paths(kind)],
+            why="The new run would take it for one of its own.",
+        )
 
     def start(self, info: Mapping[str, Any], inputs: Inputs | None) -> None:
-        """Remove any earlier run, and write what never changes."""
-        with storage.writing(self.path):
-            for path in ownership.own_files(self.path):
-                path.unlink()
-        self.remove_partial_files()
+        """Remove any earlier run, with its pictures and its report, and write what never changes."""
+        OutputFolder(self.path, "plot").remove(f"{kind}.png" for kind in PICTURES)
+        OutputFolder(self.path, "report").remove([REPORT_FILE])
+        # run.json goes first and comes last, so that a folder with one never holds a part of a run.
+        self._files.remove(["run.json", *(entry.name for entry in self._files.recorded())])
+        files: dict[str, str | bytes] = {}
+        if inputs is not None:
+            documents = [storage.json_file(item, compact=True) for item in inputs.documents.values()]
+            contents: list[str | bytes] = [*documents, storage.to_npz(inputs.arrays)]
+            files = dict(zip(_input_names(inputs), contents, strict=True))
         info = {**info, "id": uuid.uuid4().hex, "inputs": list(inputs.documents) if inputs else None}
-        # The files take their places together, so that a kill hardly ever leaves inputs without their run.
-        with contextlib.ExitStack() as files:
-            stamped = storage.stamp("run", FORMAT_VERSION) | info
-            storage.write_json(files.enter_context(storage.replacing(self.path / "run.json")), stamped)
-            if inputs is not None:
-                for name, document in inputs.documents.items():
-                    partial = files.enter_context(storage.replacing(self.path / "inputs" / f"{name}.json"))
-                    storage.write_json(partial, document, compact=True)
-                partial = files.enter_context(storage.replacing(self.path / "inputs" / "arrays.npz"))
-                storage.write_arrays(partial, inputs.arrays)
+        self._files.write(files | {"run.json": _info_text(info)})
+
+    def require_resumable(self) -> None:
+        """Refuse if the user has changed a file that a search writes at each save."""
+        self._adopt_earlier_run()
+        self._files.require_replaceable(_STATE_FILES)
+        # Rebuilding lost results must not wait on the copies, which may be all that is left of them.
+        if self.has_results:
+            self._files.require_replaceable(_COPIES)
 
     def refuse_if_replaced(self) -> None:
         if self._identity is not None and (self.path / "run.json").is_file():
             self.read_info()
 
-    def remove_partial_files(self) -> None:
-        for partial in itertools.chain(
-            *(self.path.glob(f"{at}.*{storage.PARTIAL_SUFFIX}") for at in ("", "inputs/"))
-        ):
-            partial.unlink(missing_ok=True)
-
     def write_info(self, info: Mapping[str, Any]) -> None:
-        config = yaml.safe_dump(
-            storage.plain(info["config"]), sort_keys=False, default_flow_style=None, allow_unicode=True
-        )
-        storage.write_text(self.path / "config.yaml", config)
-        storage.write_json(self.path / "run.json", storage.stamp("run", FORMAT_VERSION) | dict(info))
+        self._write_copies(_config_copy(info))
+        if self._edited_copies:
+            names = " and ".join(sorted(self._edited_copies))
+            warning = f"Warning: the search has not updated {names}, so as not to lose your changes."
+            info = {**info, "warning": " ".join(filter(None, [info.get("warning"), warning]))}
+        self._files.write({"run.json": _info_text(info)})
 
     def read_info(self) -> dict[str, Any]:
         if not (self.path / "run.json").is_file():
@@ -158,7 +170,7 @@ class RunFolder:
         return migrated(stored, info["config"]["problem"], info["format_version"])
 
     def write_checkpoint(self, arrays: NamedArrays) -> None:
-        storage.write_arrays(self.path / "checkpoint.npz", arrays)
+        self._files.write({"checkpoint.npz": storage.to_npz(arrays)})
 
     def read_checkpoint(self) -> NamedArrays | None:
         self.refuse_if_replaced()
@@ -171,9 +183,8 @@ class RunFolder:
             arrays |= results.baseline_designs.to_arrays("baselines")
         for name in _TABLES:
             arrays |= table_to_arrays(getattr(results, name), name)
-        storage.write_arrays(self.path / "plans.npz", arrays)
-        storage.write_csv(self.path / "front.csv", results.front)
-        storage.write_csv(self.path / "progress.csv", results.progress)
+        self._files.write({"plans.npz": storage.to_npz(arrays)})
+        self._write_copies(_table_copies(results))
 
     @property
     def has_results(self) -> bool:
@@ -188,21 +199,80 @@ class RunFolder:
         plain = Batch.from_arrays(arrays, "baselines") if "baselines.genes" in arrays else None
         return Results(Batch.from_arrays(arrays, "designs"), front, baselines, dominated, progress, plain)
 
+    def require_document_writable(self, kind: str, name: str) -> None:
+        """Refuse now what `write_document` would refuse after the work."""
+        self._adopt_earlier_run()
+        self._files.require_replaceable([_document_name(kind, name)])
+
     def write_document(self, kind: str, name: str, document: Mapping[str, Any]) -> None:
         self.refuse_if_replaced()
         if not (self.path / "run.json").is_file():
             raise StorageError(f"{self.path}: the run is no longer there.")
+        self._adopt_earlier_run()
         stamped = storage.stamp(kind.removesuffix("s"), 1) | dict(document)
-        storage.write_json(self.path / slug(kind) / f"{slug(name)}.json", stamped)
+        self._files.write({_document_name(kind, name): storage.json_file(stamped)})
 
     def read_documents(self, kind: str) -> dict[str, dict[str, Any]]:
         self.refuse_if_replaced()
-        paths = filter(ownership.is_stamped, (self.path / slug(kind)).glob("*.json"))
-        oldest_first = sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path))
+        oldest_first = sorted(self._document_paths(kind), key=lambda path: (path.stat().st_mtime_ns, path))
         return {path.stem: read_document(path).mapping() for path in oldest_first}
 
     def reading(self) -> contextlib.AbstractContextManager[None]:
         return reading(self.path, "run")
+
+    def _document_paths(self, kind: str) -> list[Path]:
+        """The files that are read as documents of a kind. Users may keep other JSON files beside them."""
+        paths = []
+        for path in (self.path / slug(kind)).glob("*.json"):
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                if b'"format": "moosearch-' in file.read(_STAMP_BYTES):
+                    paths.append(path)
+        return paths
+
+    def _write_copies(self, texts: Mapping[str, str]) -> None:
+        """An edit that is made during a search is kept, and is no reason to end the search."""
+        for name, text in texts.items():
+            try:
+                self._files.write({name: text})
+            except FileInTheWayError:
+                self._edited_copies.add(name)
+            else:
+                self._edited_copies.discard(name)
+
+    def _adopt_earlier_run(self) -> None:
+        def config_copy() -> dict[str, str]:
+            return _config_copy(RunFolder(self.path).read_info())
+
+        def table_copies() -> dict[str, str]:
+            with self.reading():
+                return _table_copies(self.read_results())
+
+        adopt_run(self._files, [config_copy, table_copies])
+
+
+def _info_text(info: Mapping[str, Any]) -> str:
+    return storage.json_file(storage.stamp("run", FORMAT_VERSION) | dict(info))
+
+
+def _config_copy(info: Mapping[str, Any]) -> dict[str, str]:
+    config = storage.plain(info["config"])
+    return {
+        "config.yaml": yaml.safe_dump(config, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    }
+
+
+def _table_copies(results: Results) -> dict[str, str]:
+    return {"front.csv": storage.to_csv(results.front), "progress.csv": storage.to_csv(results.progress)}
+
+
+def _input_names(inputs: Inputs | None) -> list[str]:
+    if inputs is None:
+        return []
+    return [*(f"inputs/{name}.json" for name in inputs.documents), "inputs/arrays.npz"]
+
+
+def _document_name(kind: str, name: str) -> str:
+    return f"{slug(kind)}/{slug(name)}.json"
 
 
 @contextlib.contextmanager

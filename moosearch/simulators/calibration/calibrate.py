@@ -11,8 +11,9 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.errors import InputError
+from moosearch.inputs.ownership import OutputFile
 from moosearch.inputs.schema import as_list
-from moosearch.inputs.storage import write_json
+from moosearch.inputs.storage import json_file
 from moosearch.inputs.text import PathLike
 from moosearch.simulators.calibration.adjust import DEVICES_OF_A_VENDOR, adjust, vendors_among
 from moosearch.simulators.calibration.fit import cross_validate
@@ -90,10 +91,8 @@ def calibrate(
         ms.calibrate("bench.json", "mine.json", model="llama-3.1-8b")
     """
     paths = [Path(path) for path in as_list(table)]
-    if any(os.path.realpath(path) == os.path.realpath(out) for path in paths):
-        raise InputError(f"{out}: the calibration would overwrite the measurements. Choose another file.")
-    if Path(out).is_dir():
-        raise InputError(f"{out}: this is a folder. Name a file for the calibration.")
+    # `start` may be `out` itself: an earlier calibration of ours is then carried on in place.
+    output = OutputFile(out, "calibrate", inputs=paths)
     initial = Calibration.load(start)
     entries = [os.fspath(entry) for entry in as_list(hardware or [])]
     count = None if devices is None else whole(devices, "devices", 1)
@@ -120,7 +119,7 @@ def calibrate(
     files = paths[0].name if len(paths) == 1 else f"{len(paths)} files"
     source = f"{initial.source}, then to {len(measurements)} rows of {files}"
     errors = _errors(measurements, after, initial)
-    write_json(out, replace(adjusted, errors=errors, source=source[-1000:]).to_dict())
+    output.write(json_file(replace(adjusted, errors=errors, source=source[-1000:]).to_dict()))
 
     rows_of: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     for at, entry in enumerate(measurements):

@@ -1,5 +1,6 @@
 """What every matplotlib plot needs: axes, safe text, legends, and saving."""
 
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,6 @@ from numpy.typing import NDArray
 from moosearch.arrays import Floats
 from moosearch.errors import InputError
 from moosearch.inputs.names import match, printable
-from moosearch.inputs.storage import replacing
 from moosearch.inputs.text import PathLike
 from moosearch.views.plots.paper import TRUETYPE, paper_inches
 from moosearch.views.style import colour, is_wide, marker
@@ -182,13 +182,14 @@ def picture_format(path: PathLike) -> str:
         raise InputError(f"{path}: {error}") from None
 
 
-def save_picture(drawn: Axes | Panels, path: PathLike) -> Path:
-    """Save the figure of what a plot returned, in the format that ``path`` ends in, and close it."""
+def picture_bytes(drawn: Axes | Panels, file_format: str) -> bytes:
+    """The figure of what a plot returned, as a file in one of `PICTURE_FORMATS`. The figure is closed."""
     figure = next(panel for panel in np.asarray(drawn, dtype=object).ravel() if panel is not None).figure
+    buffer = io.BytesIO()
     try:
         dots = _PRINTED_DOTS_PER_INCH if paper_inches() else _DOTS_PER_INCH
-        with replacing(path) as partial, rc_context(TRUETYPE):  # type: ignore[arg-type]
-            figure.savefig(partial, format=picture_format(path), dpi=dots)
+        with rc_context(TRUETYPE):  # type: ignore[arg-type]
+            figure.savefig(buffer, format=file_format, dpi=dots)
     finally:
         pyplot.close(figure)
-    return Path(path)
+    return buffer.getvalue()

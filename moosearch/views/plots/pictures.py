@@ -8,6 +8,7 @@ from typing import Any
 
 from moosearch.errors import InputError
 from moosearch.inputs.names import match
+from moosearch.inputs.ownership import OutputFile
 from moosearch.inputs.text import PathLike
 from moosearch.runs.comparing.comparison import Comparison
 from moosearch.runs.comparing.folder import PICTURES
@@ -18,7 +19,7 @@ from moosearch.views.plots.comparison_plots import (
     plot_heatmap,
     plot_overlay,
 )
-from moosearch.views.plots.drawing import picture_format, save_picture
+from moosearch.views.plots.drawing import picture_bytes, picture_format
 from moosearch.views.plots.front_plot import plot_front
 from moosearch.views.plots.layer_plot import plot_layers
 from moosearch.views.plots.load_plot import plot_load
@@ -62,9 +63,11 @@ def write_picture(
     if out is None and isinstance(subject, Run):
         subject.refuse_if_replaced()
     path = subject.folder / f"{kind}.png" if out is None else Path(out)
-    picture_format(path)
+    file_format = picture_format(path)
+    output = OutputFile(path, "plot")
     with contextlib.nullcontext() if width is None else paper_style(width):
-        return save_picture(plots[kind](subject, **options), path)
+        output.write(picture_bytes(plots[kind](subject, **options), file_format))
+    return output.path
 
 
 def write_comparison_pictures(comparison: Comparison) -> list[Path]:

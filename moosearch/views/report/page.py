@@ -9,7 +9,6 @@ import gzip
 import html
 import json
 import string
-import tempfile
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
@@ -18,11 +17,12 @@ import yaml
 from plotly.offline import get_plotlyjs
 
 from moosearch.errors import InputError
-from moosearch.inputs.storage import named_path, write_text
+from moosearch.inputs.ownership import OutputFile
+from moosearch.inputs.storage import named_path
 from moosearch.inputs.text import PathLike
 from moosearch.runs.design import Design
 from moosearch.runs.run import Run, as_run
-from moosearch.runs.stored.folder import reading
+from moosearch.runs.stored.folder import REPORT_FILE, reading
 from moosearch.views.front_data import front_of
 from moosearch.views.report.answers import answer_sections, answers_of
 from moosearch.views.report.markup import cell, paragraphs, table
@@ -46,9 +46,10 @@ def report(run: Run | PathLike, out: PathLike | None = None) -> Path:
         ms.report("runs/demo")
     """
     run = as_run(run)
-    path = run.folder / "report.html" if out is None else named_path(out)
+    path = run.folder / REPORT_FILE if out is None else named_path(out)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: the report is an HTML file, so its name must end in .html.")
+    output = OutputFile(path, "report")
     front = front_of(run)
     models = front["model"].dropna().unique() if "model" in front else []
     with reading(run.folder, "run"):
@@ -79,7 +80,7 @@ def report(run: Run | PathLike, out: PathLike | None = None) -> Path:
         style=_asset("report.css"),
         script="".join(map(_asset, _SCRIPTS)),
     )
-    write_text(path, page)
+    output.write(page)
     return path
 
 
@@ -93,11 +94,10 @@ def _packed(text: str) -> str:
 
 def _load(design: Design) -> str:
     """The answer's percentiles against the request rate, as a picture inside the page."""
-    from moosearch.views.plots.drawing import save_picture
+    from moosearch.views.plots.drawing import picture_bytes
     from moosearch.views.plots.load_plot import plot_load
 
-    with tempfile.TemporaryDirectory() as folder:
-        content = save_picture(plot_load(design), Path(folder, "load.png")).read_bytes()
+    content = picture_bytes(plot_load(design), "png")
     return (
         f'<section id="load"><h2>The answer under more or less load</h2><div class="scroll">'
         f'<img alt="Percentiles of time against the request rate" '

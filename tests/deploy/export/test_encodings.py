@@ -3,7 +3,7 @@ import json
 import pytest
 
 import moosearch as ms
-from moosearch.deploy.export.encodings import export_encodings
+from moosearch.deploy.export.encodings import encodings_bundle
 from moosearch.errors import InputError
 from tests.onnx_networks import small_network
 
@@ -12,9 +12,9 @@ def exported(folder, target):
     model = small_network(folder)
     (folder / "plan.csv").write_text("layer,precision\nstem,W8A8\ninner,W4A16\nskip,W8A16\n")
     design = ms.estimate(problem="htp", model=model, plan=folder / "plan.csv")
-    result = export_encodings(design, target, folder)
+    result = encodings_bundle(design, target)
     assert "template" in result.notes[0] and "Nothing here has been run on a device" in result.notes[0]
-    return json.loads(result.files[0].read_text())
+    return json.loads(*result.texts.values())
 
 
 def test_qnn_overrides_give_each_tensor_its_width(tmp_path):
@@ -49,7 +49,7 @@ def test_aimet_encodings_are_lists(tmp_path):
 )
 def test_what_cannot_be_loaded_is_refused(tmp_path, keys, message):
     with pytest.raises(InputError, match=message):
-        export_encodings(ms.estimate(problem="htp", **keys), "qnn", tmp_path)
+        encodings_bundle(ms.estimate(problem="htp", **keys), "qnn")
 
 
 def test_the_verb_exports_a_stored_design(cli, tmp_path):

@@ -22,7 +22,9 @@ def test_an_exported_plan_gives_the_same_design(cli, run, tmp_path):
 
 def test_commands_are_printed_whole(cli, run, tmp_path):
     outcome = cli("export", run.folder, run.front.name[0], "--to", "LLAMA.CPP", "--out", tmp_path / "a $b")
-    assert (tmp_path / "a $b" / "quantize.sh").read_text().splitlines()[1] in outcome.out.splitlines()
+    assert "sh quantize.sh" in outcome.out.splitlines()
+    assert outcome.out.splitlines()[-1] in (tmp_path / "a $b" / "serve.sh").read_text().splitlines()[-1]
+    assert outcome.out.splitlines()[-1].startswith("llama-server")
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,7 @@ def test_another_engine_of_the_family_may_be_named(designed, llama, tmp_path):
 
 
 def test_another_checkpoint_is_never_overwritten(designed, llama):
-    with pytest.raises(ms.InputError, match="holds another model"):
+    with pytest.raises(ms.InputError, match=r"config.json: this is an input"):
         ms.export(*designed(llama, "generic", {}), to="transformers", out=llama)
 
 
@@ -73,7 +75,8 @@ def test_a_placement_exports_its_formats_and_its_devices(tmp_path):
     }
     run = ms.optimize(**keys, hardware=["host", "rtx-3080-ti"], out=tmp_path / "run")
     design = run.design(run.front.name[0])
-    quantize, serve = ms.export(run, design, to="llama.cpp", out=tmp_path).commands
+    serve = ms.export(run, design, to="llama.cpp", out=tmp_path).commands[-1]
+    quantize = (tmp_path / "quantize.sh").read_text()
     assert f"--token-embedding-type {design.layers.precision[0].lower()}" in quantize
     assert serve.endswith(
         shlex.join(placement_arguments(design.specification.plan, design.specification.placement))
@@ -101,7 +104,7 @@ def test_an_export_replaces_its_own_plan_but_not_the_users(root, tmp_path):
     for name in run.front.name[:2]:
         ms.export(run, name, to="plan", out=tmp_path)
     (tmp_path / "plan.csv").write_text("layer,precision\ntoken_embd,Q8_0\n")
-    with pytest.raises(ms.InputError, match="would replace this plan"):
+    with pytest.raises(ms.InputError, match=r"plan.csv: this file has changed"):
         ms.export(run, name, to="plan", out=tmp_path)
 
 

@@ -20,6 +20,7 @@ from moosearch.design.choices import searched_choices
 from moosearch.design.deployment import Offload
 from moosearch.design.engines import load_engine
 from moosearch.errors import InputError, MissingExtraError
+from moosearch.inputs.ownership import OutputFolder
 from moosearch.models.load import load_language_model
 from moosearch.models.readers.safetensors_file import read_safetensors
 
@@ -42,6 +43,11 @@ def types_matching(exported, name):
         if flag == "--tensor-type"
     ]
     return [kind for pattern, kind in entries if re.search(pattern.lower(), f"{name}.weight")]
+
+
+def steps_of(folder):
+    lines = (folder / "quantize.sh").read_text().splitlines()
+    return [shlex.split(line) for line in lines if line.startswith("llama-")]
 
 
 def every_format(folder):
@@ -69,12 +75,12 @@ def test_a_format_for_block_1_reaches_no_other_tensor(designed, tmp_path):
     for layer in design.layers.layer:
         expected = ["q2_k"] if layer == "blk.1.attn_q" else ["q8_0"] if layer.startswith("blk") else []
         assert types_matching(exported, layer) == expected
-    command = shlex.split((tmp_path / "quantize.sh").read_text(), comments=True)
+    command = steps_of(tmp_path)[0]
     assert command == [
         "llama-quantize",
         *exported.details["arguments"],
         "model-f16.gguf",
-        "model.gguf",
+        "$unfinished/model.gguf",
         "Q8_0",
     ]
     assert "--token-embedding-type q8_0 --output-tensor-type q6_k" in " ".join(command)
@@ -102,9 +108,10 @@ def test_a_format_that_needs_an_importance_matrix_gets_one_or_is_refused(designe
     run, design = designed("llama-3.1-8b", "llama.cpp", {"blk.1.attn_q": "IQ2_XXS"}, imatrix=True)
     with pytest.raises(InputError, match="IQ2_XXS needs an importance matrix"):
         ms.export(run, design, out=tmp_path)
-    measure, quantize, _ = map(shlex.split, ms.export(run, design, out=tmp_path, text=texts[0]).commands)
-    assert (measure[0], measure[-1]) == ("llama-imatrix", "imatrix.gguf")
-    assert quantize[1:3] == ["--imatrix", str(tmp_path / "imatrix.gguf")]
+    ms.export(run, design, out=tmp_path, text=texts[0])
+    measure, quantize = steps_of(tmp_path)
+    assert (measure[0], measure[-1]) == ("llama-imatrix", "$unfinished/imatrix.gguf")
+    assert quantize[1:3] == ["--imatrix", "imatrix.gguf"]
 
 
 def test_llama_cpps_converter_is_used_and_is_shown_no_code(
@@ -147,7 +154,8 @@ def test_a_build_makes_its_importance_matrix_and_llama_server_serves_it(
     assert details["tensor_bytes"] == details["predicted_tensor_bytes"]
     offload = Offload(design.specification.deployment.device, cpu_expert_blocks=1)
     deployment = replace(design.specification.deployment, offload=offload, pass_tokens=128, kv_cache="Q8_0")
-    launch(replace(design.specification, deployment=deployment), deployment, "model.gguf").write(tmp_path)
+    started = launch(replace(design.specification, deployment=deployment), deployment, "model.gguf")
+    OutputFolder(tmp_path, "export").write(started.files)
     command = [tmp_path / "serve.sh", "--host", "127.0.0.1", "--port", "0", "-t", "1", "-lv", "4"]
     log = ""
     with subprocess.Popen(
@@ -207,7 +215,7 @@ def test_unfit_sources_are_refused(designed, llama, sixteen_bit, tmp_path, monke
         ms.export(run, design, to="llama.cpp", out=tmp_path, gguf=sixteen_bit)
     with pytest.raises(InputError, match="its shapes are not those"):
         ms.export(run, design, to="transformers", out=tmp_path, weights=llama)
-    with pytest.raises(InputError, match="overwrite its own input"):
+    with pytest.raises(InputError, match="this is an input"):
         ms.export(run, design, to="llama.cpp", out=tmp_path, gguf=tmp_path / "model.gguf", build=True)
     monkeypatch.setenv("PATH", "")
     with pytest.raises(MissingExtraError, match="llama-quantize, which is not on PATH"):

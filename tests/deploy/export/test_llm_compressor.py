@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import moosearch as ms
-from moosearch.deploy.export.llm_compressor import export_llm_compressor
+from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
 from moosearch.design.formats import family_formats
 from moosearch.errors import InputError
 
@@ -87,22 +87,21 @@ def test_gpt_neox_is_claimed_under_the_name_that_vllm_gives_it_too(designed, tmp
 @pytest.mark.parametrize(
     ("quantizer", "modifiers"), [("gptq", ["GPTQModifier"]), ("awq", ["AWQModifier", "QuantizationModifier"])]
 )
-def test_a_quantizer_that_learns_is_given_the_text(designed, texts, tmp_path, quantizer, modifiers):
+def test_a_quantizer_that_learns_is_given_the_text(designed, quantizer, modifiers):
     spec = replace(designed("llama-3.1-8b", "vllm", MIX)[1].specification, quantizer=quantizer)
-    exported = export_llm_compressor(spec, tmp_path, None, "Some text")
-    found = yaml.safe_load((tmp_path / "recipe.yaml").read_text())["quant_stage"]["quant_modifiers"]
+    exported = llm_compressor_bundle(spec, None, "Some text")
+    found = yaml.safe_load(exported.texts["recipe.yaml"])["quant_stage"]["quant_modifiers"]
     assert list(found) == modifiers
     assert set(found[modifiers[-1]]["config_groups"]) == {"W4A16", "FP8", "W8A8", "W8A16"}
     assert exported.commands[0].endswith(" --text calibration.txt")
-    assert (tmp_path / "calibration.txt").read_text() == "Some text"
-    assert "Put some in calibration.txt" in repr(export_llm_compressor(spec, tmp_path, None, None))
+    assert exported.texts["calibration.txt"] == "Some text"
+    assert "Put some in calibration.txt" in " ".join(llm_compressor_bundle(spec, None, None).notes)
 
 
-def test_gpt_oss_is_refused_before_the_work(tmp_path):
+def test_gpt_oss_is_refused_before_the_work():
     design = ms.estimate(model="gpt-oss-20b", engine="vllm", hardware="h100-sxm", precision="FP8")
     with pytest.raises(InputError, match="precision: published"):
-        export_llm_compressor(design.specification, tmp_path, None, None)
-    assert not list(tmp_path.iterdir())
+        llm_compressor_bundle(design.specification, None, None)
 
 
 def test_the_export_says_which_checkpoint_it_names(designed, tmp_path):

@@ -85,7 +85,11 @@ def test_a_stopped_grid_goes_on_where_it_was(unbroken, tmp_path):
         ms.compare(problem=knapsack(), out=tmp_path, watch=stop, **GRID)
     with pytest.raises(ms.InputError, match="has not ended"):
         ms.load_comparison(tmp_path)
-    next((tmp_path / "cells").iterdir()).write_bytes(b"cut short")
+    cell = next((tmp_path / "cells").iterdir())
+    cell.write_bytes(b"cut short")
+    with pytest.raises(ms.InputError, match=f"{cell.name}: this file has changed"):
+        ms.compare(problem=knapsack(), out=tmp_path, **GRID)
+    cell.unlink()
     seen = []
     resumed = ms.compare(
         problem=knapsack(), out=tmp_path, watch=lambda done, count: seen.append(done), **GRID
@@ -137,7 +141,7 @@ def test_a_folder_in_use_or_with_other_results_is_refused(tmp_path):
     with locked(tmp_path / "busy"), pytest.raises(StorageError, match="is writing"):
         ms.compare(problem=knapsack(), out=tmp_path / "busy", **GRID)
     (tmp_path / "results.csv").write_text("mine")
-    with pytest.raises(ms.InputError, match=r"holds a results\.csv"):
+    with pytest.raises(ms.InputError, match=r"results\.csv: moosearch has no record"):
         ms.compare(problem=knapsack(), out=tmp_path, overwrite=True, **GRID)
     assert (tmp_path / "results.csv").read_text() == "mine"
 

@@ -272,7 +272,7 @@ def test_bad_measurements(save, tmp_path, cli, content, message):
 
 def test_the_measurements_are_never_overwritten(save):
     table = save([LLAMA_BENCH], "bench.json")
-    with pytest.raises(InputError, match="would overwrite"):
+    with pytest.raises(InputError, match="this is an input"):
         calibrate(table, table)
 
 
