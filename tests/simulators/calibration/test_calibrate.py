@@ -257,7 +257,7 @@ def test_vllm_bench(read):
         (HEADER + ROW * 5001, "limit of 5,000"),
         (VLLM_BENCH, "--hardware"),
         ({"avg_latency": 1.0, "latencies": [1.0]}, "vllm bench serve"),
-        ("| model | test | t/s |\n| --- | --- | --- |\n| llama | tg128 | 1.0 |\n", "-o json"),
+        ("| model | test | t/s |\n| --- | --- | --- |\n| llama | tg128 | 1.0 |\n", "--model"),
         (json.dumps([LLAMA_BENCH])[:-20], "not valid JSON"),
         ([], "one or more results"),
     ],

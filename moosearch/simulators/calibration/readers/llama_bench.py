@@ -1,4 +1,4 @@
-"""The results of llama.cpp's ``llama-bench``, saved with ``-o json``, ``-o jsonl`` or ``-o csv``."""
+"""The results of llama.cpp's ``llama-bench``, in the keys of its ``-o json``, ``jsonl`` and ``csv``."""
 
 import re
 from dataclasses import replace
@@ -9,11 +9,13 @@ from moosearch.design.presets import preset_names
 from moosearch.errors import InputError
 from moosearch.hardware.device import Device
 from moosearch.hardware.discovery import host_cpu
-from moosearch.inputs.names import quoted
+from moosearch.inputs.names import fold, quoted
 from moosearch.inputs.tables import Table
 from moosearch.models.catalogue import model_groups
 from moosearch.models.language import LanguageModel
+from moosearch.models.readers.gguf_file import read_gguf
 from moosearch.simulators.calibration.measurements import Measurement, Subject
+from moosearch.simulators.calibration.readers.llama_bench_table import PARAMETER_ROUNDING, SIZE_ROUNDING
 from moosearch.simulators.calibration.readers.speed_table import measurement_of
 from moosearch.simulators.calibration.setups import Row, Setups, UnusableRowError, kv_format, rows_of, whole
 
@@ -21,9 +23,15 @@ COLUMNS = ("n_prompt", "n_gen", "avg_ts")
 
 _TEXTS = (
     *("model_filename", "model_type", "cpu_info", "gpu_info", "type_k", "type_v", "split_mode"),
-    *("no_kv_offload", "tensor_buft_overrides", "devices", "tensor_split"),
+    *("no_kv_offload", "tensor_buft_overrides", "devices", "tensor_split", "backends"),
 )
-_NUMBERS = ("n_depth", "n_gpu_layers", "n_cpu_moe", "n_ubatch", "n_threads", "model_n_params", "fit_target")
+_NUMBERS = (
+    *("n_depth", "n_gpu_layers", "n_cpu_moe", "n_ubatch", "n_threads", "fit_target"),
+    *("model_n_params", "model_size", PARAMETER_ROUNDING, SIZE_ROUNDING),
+)
+_CPU_BACKENDS = {"cpu", "blas", "zendnn"}
+#: Models that llama.cpp describes by the name of another architecture.
+_DESCRIBED_AS = {"mistral": "llama", "mixtral": "llama"}
 #: Some files store a tied embedding twice, so counts of parameters can differ by that much.
 _PARAMETER_TOLERANCE = 0.02
 _SIZE_LETTERS = {"Small": "_S", "Medium": "_M", "Large": "_L"}
@@ -85,11 +93,14 @@ def _is_on_cpu(row: Row) -> bool:
         layers == 0
         or row.texts["devices"] == "none"
         or bool(row.texts["cpu_info"] and not row.texts["gpu_info"])
+        or (not row.texts["gpu_info"] and set(row.texts["backends"].lower().split(",")) <= _CPU_BACKENDS)
     )
 
 
 def _refuse_other_setups(row: Row) -> None:
     texts = row.texts
+    if "RPC" in texts["devices"]:
+        raise UnusableRowError("it ran over RPC")
     if texts["type_k"] != texts["type_v"]:
         raise UnusableRowError("keys and values are cached in different formats")
     is_moved = texts["no_kv_offload"].lower() in ("1", "true") or texts["tensor_buft_overrides"] not in (
@@ -107,6 +118,10 @@ def _devices(row: Row, setups: Setups) -> tuple[Device, int]:
             return cpus[0], 1
         if given:
             raise UnusableRowError("it ran on the CPU, and --hardware names none")
+        if row.texts["backends"] and not row.texts["cpu_info"]:
+            raise InputError(
+                "it does not name its CPU. Give --hardware host for this one, or --hardware FILE."
+            )
         if host_cpu().name not in (row.texts["cpu_info"] or host_cpu().name):
             raise InputError(
                 f"it ran on another CPU than this machine's ({quoted(row.texts['cpu_info'])}). "
@@ -126,6 +141,8 @@ def _devices(row: Row, setups: Setups) -> tuple[Device, int]:
     given = [device for device in given if device.vendor != "cpu"] or given
     if len(given) != 1 and len(set(names)) > 1:
         raise UnusableRowError("the machine has unlike GPUs, and --hardware does not say which ran it")
+    if row.texts["backends"] and not names[0] and all(device.vendor == "cpu" for device in given):
+        raise InputError(f"it ran on {quoted(row.texts['backends'])}. Name the GPU with --hardware.")
     is_named = len(given) == 1 and (given[0].vendor != "cpu" or not names[0])
     device = given[0] if is_named else setups.device(names[0])
     return device, setups.devices or max(count // device.dies, 1)
@@ -136,11 +153,13 @@ def _subject(row: Row, setups: Setups, engine: Engine) -> Subject:
     file = row.texts["model_filename"]
     if file.lower().endswith(".gguf") and setups.path(file):
         subject = setups.subject(file, engine, "")
+    elif setups.model_name and not setups.precision and _is_the_measured_file(setups.model_name, row, setups):
+        subject = setups.subject(setups.model_name, engine, "")
     else:
-        name = setups.model_name or _model_with(row.numbers.get("model_n_params", 0), file, setups)
+        name = setups.model_name or _catalogue_model(row, setups)
         subject = setups.subject(name, engine, setups.precision or _preset(row.texts["model_type"]))
     stated = row.numbers.get("model_n_params")
-    if stated and not _has_parameters(subject.model, stated, _PARAMETER_TOLERANCE):
+    if stated and not _has_parameters(subject.model, row, _PARAMETER_TOLERANCE):
         raise InputError(
             f"it measured a model of {stated:,.0f} parameters, and {subject.model.name} has "
             f"{subject.model.parameters:,}."
@@ -148,17 +167,40 @@ def _subject(row: Row, setups: Setups, engine: Engine) -> Subject:
     return subject
 
 
-def _has_parameters(model: LanguageModel, stated: float, tolerance: float) -> bool:
+def _is_the_measured_file(name: str, row: Row, setups: Setups) -> bool:
+    """Whether ``name`` is a GGUF file whose tensors have the size that the row states."""
+    path = setups.path(name) if name.lower().endswith(".gguf") else None
+    if path is None or "model_size" not in row.numbers:
+        return False
+    size = sum(tensor.stored_bytes for tensor in read_gguf(path).tensors.values())
+    return abs(size - row.numbers["model_size"]) <= row.numbers.get(SIZE_ROUNDING, 0)
+
+
+def _has_parameters(model: LanguageModel, row: Row, tolerance: float) -> bool:
+    stated = row.numbers["model_n_params"]
+    slack = tolerance * stated + row.numbers.get(PARAMETER_ROUNDING, 0)
     second_copy = model.tied * model.vocabulary * model.hidden_size
-    return any(abs(model.parameters + extra - stated) <= tolerance * stated for extra in (0, second_copy))
+    return any(abs(model.parameters + extra - stated) <= slack for extra in (0, second_copy))
 
 
-def _model_with(parameters: float, file: str, setups: Setups) -> str:
-    """The catalogue's model with just that many parameters, give or take a file's few buffers."""
-    for name in model_groups()["all"] if parameters else ():
-        if _has_parameters(setups.model(name), parameters, tolerance=1e-6):
+def _catalogue_model(row: Row, setups: Setups) -> str:
+    """The catalogue's model with just the row's parameters, give or take a file's few buffers.
+
+    A rounded count can fit by chance, so the architecture must then agree too.
+    """
+    names = model_groups()["all"] if row.numbers.get("model_n_params") else ()
+    described = fold(row.texts["model_type"].partition(" ")[0])
+    for name in names:
+        model = setups.model(name)
+        architecture = fold(_DESCRIBED_AS.get(model.architecture, model.architecture)).removesuffix("text")
+        is_told_apart = PARAMETER_ROUNDING not in row.numbers or architecture == described
+        if is_told_apart and _has_parameters(model, row, tolerance=1e-6):
             return name
-    raise InputError(f"the model file {quoted(file)} is not here. Name the model with --model.")
+    if row.texts["model_filename"]:
+        cause = f"the model file {quoted(row.texts['model_filename'])} is not here"
+    else:
+        cause = f"{quoted(row.texts['model_type'])} matches no model of the catalogue"
+    raise InputError(f"{cause}. Name the model with --model.")
 
 
 def _preset(model_type: str) -> str:

@@ -10,9 +10,11 @@ from moosearch.inputs.tables import MAX_TABLE_BYTES, Table, parse_table
 from moosearch.inputs.text import PathLike, read_text
 from moosearch.simulators.calibration.measurements import Measurement
 from moosearch.simulators.calibration.readers import (
+    aiperf,
     batched_bench,
     guidellm,
     llama_bench,
+    llama_bench_table,
     speed_table,
     vllm_bench,
 )
@@ -40,8 +42,14 @@ class _Results(Table):
 
 def read_measurements(path: PathLike, setups: Setups) -> list[Measurement]:
     text, source = read_text(path, MAX_TABLE_BYTES), str(path)
-    printed = guidellm.csv_records(text, source)
-    if printed := printed or batched_bench.printed_records(text) or vllm_bench.printed_records(text):
+    printed = (
+        guidellm.csv_records(text, source)
+        or aiperf.csv_records(text, source)
+        or batched_bench.printed_records(text)
+        or llama_bench_table.printed_records(text, source)
+        or vllm_bench.printed_records(text)
+    )
+    if printed:
         records: Table | None = _table_of(Table, source, printed)
     else:
         records = _json_table(text, source) if text.lstrip().startswith(("[", "{")) else None
@@ -51,8 +59,6 @@ def read_measurements(path: PathLike, setups: Setups) -> list[Measurement]:
             f"{source}: vLLM's latency and throughput benchmarks do not save what they ran. "
             "Use `vllm bench serve --save-result`, or write a table of measurements."
         )
-    if not records and "|" in text[:_HEADER_CHARACTERS] and "t/s" in header:
-        raise InputError(f"{source}: llama-bench's own table leaves out too much. Run it with -o json.")
     columns = max(_READERS, key=lambda names: sum(len(name) for name in names if fold(name) in header))
     table = records or parse_table(text, source, columns)
     if len(table) > MAX_MEASUREMENT_ROWS:
@@ -71,6 +77,9 @@ def _json_table(text: str, source: str) -> Table:
     records = data if isinstance(data, list) else [data]
     if not records or not all(isinstance(record, dict) for record in records):
         raise InputError(f"{source}: expected one or more results, each with keys and values.")
+    records = [
+        aiperf.json_record(record, source) if aiperf.is_summary(record) else record for record in records
+    ]
     for record in records:
         if isinstance(server := record.get(vllm_bench.SERVER_KEY), dict):
             record |= {key: server[key] for key in vllm_bench.SERVER_ARGUMENTS if key in server}
