@@ -49,6 +49,8 @@ class LanguageModel:
     has_towers: bool = False
     #: Whether `max_context` is more than the config states, by its YaRN. An engine must then be told so.
     is_stretched: bool = False
+    #: For a `source` such as ``owner/repository:Q4_K_M``, the file in that repository which was read.
+    hub_file: str | None = None
 
     @cached_property
     def tied(self) -> bool:

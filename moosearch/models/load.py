@@ -37,8 +37,10 @@ def load_language_model(name_or_path: PathLike) -> LanguageModel:
         return known
     if tagged := TAGGED_REPOSITORY.fullmatch(text):
         name = f"{re.sub(r'(?i)[-_.]gguf$', '', tagged[1].split('/')[1])}-{tagged[2]}"
-        model = _from_gguf(Path(text), fetch_gguf_header(tagged[1], tagged[2]))
-        return replace(model, name=name, display_name=name, source=text)
+        file, header = fetch_gguf_header(tagged[1], tagged[2])
+        return replace(
+            _from_gguf(Path(text), header), name=name, display_name=name, source=text, hub_file=file
+        )
     if not text.lower().endswith(_FILE_SUFFIXES) and is_onnx(text):
         raise _not_a_language_model(text)
     if text.lower().endswith(_FILE_SUFFIXES) or not re.fullmatch(r"[^/\\]+|\w[\w.-]*/[\w.-]+", text):

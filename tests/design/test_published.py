@@ -223,18 +223,21 @@ def test_every_reference_checkpoint_quantises_what_its_maker_says(shared):
 # huggingface_hub reads its address as it is imported, so it gets a process of its own.
 CLIENT = """
 import json, moosearch as ms
+from moosearch.deploy.launch.scripts import launch
 design = ms.estimate(model="someone/Tiny-GGUF:q4_k_m", hardware="rtx-4090")
+spec = design.specification
+serve = launch(spec, spec.deployment, spec.model.source).commands[0]
 try:
     ms.inspect("someone/Tiny-GGUF:Q4_K_N")
 except ms.InputError as error:
-    print(json.dumps([design.model, design.size, str(error)]))
+    print(json.dumps([design.model, design.size, str(error), serve]))
 """
 
 
 def test_a_gguf_on_the_hub_is_read_from_its_header_alone(tmp_path):
     path = tmp_path / "tiny-Q4_K_M.gguf"
     stored_bytes, sent = write_gguf(path, vocabulary=4_000_000), []
-    names = [f"mmproj-{path.name}", path.name, "tiny-Q8_0.gguf"]
+    names = [f"mmproj-{path.name}", "tiny-UD-Q4_K_M.gguf", path.name, "tiny-Q8_0.gguf"]
     listing = [{"type": "file", "path": name, "size": path.stat().st_size, "oid": "0"} for name in names]
 
     class Hub(BaseHTTPRequestHandler):
@@ -260,7 +263,8 @@ def test_a_gguf_on_the_hub_is_read_from_its_header_alone(tmp_path):
         )
         server.shutdown()
     assert result.returncode == 0, result.stderr
-    name, size, refusal = json.loads(result.stdout)
+    name, size, refusal, serve = json.loads(result.stdout)
     assert (name, size * 1e9) == ("Tiny-q4_k_m", pytest.approx(stored_bytes))
     assert 0 < sum(sent) < stored_bytes / 20
     assert 'Did you mean "Q4_K_M"' in refusal
+    assert "--hf-repo someone/Tiny-GGUF:q4_k_m --hf-file tiny-Q4_K_M.gguf " in serve

@@ -3,13 +3,16 @@
 from pathlib import Path
 
 from moosearch.deploy.launch.command import Command, Variable, flags, node_count
+from moosearch.deploy.launch.listening import LOOPBACK_ADDRESS
 from moosearch.deploy.launch.override_tensor import placement_arguments
 from moosearch.deploy.llama_programs import kv_cache_flags
 from moosearch.design.deployment import Deployment
+from moosearch.models.language import LanguageModel
 from moosearch.models.readers.headers import gguf_architectures
+from moosearch.models.readers.hub_gguf import TAGGED_REPOSITORY, file_sizes, tagged_file
 from moosearch.runs.specification import Specification
 
-_LOOPBACK_ADDRESS, _PORT = "127.0.0.1", 8080
+_PORT = 8080
 # A pass is cut from a logical batch, whose default would cap it.
 _LOGICAL_BATCH_TOKENS = 2048
 #: The prompt caches in host memory, and the fitting that would change the design, were not priced.
@@ -25,8 +28,8 @@ def llama_server(spec: Specification, deployment: Deployment, source: str) -> Co
     }
     words = [
         "llama-server",
-        *_model_flags(source),
-        *flags({"--host": _LOOPBACK_ADDRESS}),
+        *_model_flags(spec.model, source),
+        *flags({"--host": LOOPBACK_ADDRESS}),
         *_slot_flags(spec, deployment),
         *kv_cache_flags(spec.kv_cache),
         *flags(passes | _UNPRICED_OFF),
@@ -48,28 +51,47 @@ def llama_server(spec: Specification, deployment: Deployment, source: str) -> Co
             "run `rpc-server --host ADDRESS` with that machine's address on a private network, since it "
             "asks for no key. Set RPC_SERVERS to their ADDRESS:PORT list."
         )
-    return Command([*words, *_placed(spec, deployment)], _PORT, notes=notes)
+    environment = {}
+    if _is_unified(spec, deployment):
+        # Keeps one request from filling the others' room. As a flag, it would stop a build that lacks it.
+        environment["LLAMA_ARG_KV_UNIFIED_PER_SLOT"] = str(_slot_tokens(spec))
+    return Command([*words, *_placed(spec, deployment)], _PORT, notes=notes, environment=environment)
 
 
-def _model_flags(source: str) -> list[str]:
+def _model_flags(model: LanguageModel, source: str) -> list[str]:
     if Path(source).is_absolute() or source.lower().endswith(".gguf"):
         return ["--model", source]
+    # llama.cpp has a rule of its own for a tag, which may find another file than the one that was priced.
+    file = None
+    if source == model.source:
+        file = model.hub_file
+    elif tagged := TAGGED_REPOSITORY.fullmatch(source):
+        repository, tag = tagged.groups()
+        file = tagged_file(file_sizes(repository), tag, repository)
     # From the Hub, a vision tower would be loaded too.
-    return ["--hf-repo", source, "--no-mmproj"]
+    return flags({"--hf-repo": source, "--hf-file": file, "--no-mmproj": True})
 
 
-def _slot_flags(spec: Specification, deployment: Deployment) -> list[str]:
-    """How many requests run at once, and how their caches are laid out.
+def _is_unified(spec: Specification, deployment: Deployment) -> bool:
+    """Whether the slots share one cache.
 
     ``--parallel`` alone gives each slot a cache of its own, and only neighbouring slots then share a pass.
     That suits a fixed batch, whose slots are all busy. Traffic leaves idle slots between the busy ones, so
     there the slots share one cache, and a step is one pass.
     """
-    slots, slot_tokens = deployment.batch, spec.workload.reserved_tokens
-    is_unified = spec.service is not None and slots > 1
-    if is_unified:
-        # The server rounds each separate cache up by itself, and a unified one only as a whole.
-        slot_tokens += -slot_tokens % spec.engine.traits.cache_step_tokens
+    return spec.service is not None and deployment.batch > 1
+
+
+def _slot_tokens(spec: Specification) -> int:
+    """The tokens that were priced for each slot: its context, rounded up as the server rounds a cache."""
+    tokens = spec.workload.reserved_tokens
+    return tokens + -tokens % spec.engine.traits.cache_step_tokens
+
+
+def _slot_flags(spec: Specification, deployment: Deployment) -> list[str]:
+    slots, is_unified = deployment.batch, _is_unified(spec, deployment)
+    # The server rounds each separate cache up by itself, and a unified one only as a whole.
+    slot_tokens = _slot_tokens(spec) if is_unified else spec.workload.reserved_tokens
     return flags({"--ctx-size": slots * slot_tokens, "--parallel": slots, "--kv-unified": is_unified})
 
 

@@ -9,6 +9,10 @@ from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 
 _ADVICE = "Or give the path of its config.json, or a name from `moosearch list models`."
+_OFFLINE = (
+    "has to be read from the Hugging Face Hub, which cannot be reached in offline mode. "
+    "Unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE."
+)
 
 
 def fetch_config(hub_id: str) -> Path:
@@ -27,13 +31,15 @@ def fetch_config(hub_id: str) -> Path:
 @contextmanager
 def hub_errors(hub_id: str) -> Iterator[None]:
     """Turns whatever goes wrong with a request to the Hub into one message."""
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
 
     try:
         yield
         return
     except InputError:
         raise
+    except errors.OfflineModeIsEnabled:
+        cause = _OFFLINE
     except errors.GatedRepoError:
         cause = "is gated on the Hugging Face Hub. Accept its licence there, and log in with `hf auth login`."
     except errors.RepositoryNotFoundError:
@@ -42,6 +48,8 @@ def hub_errors(hub_id: str) -> Iterator[None]:
         status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
         why = f"answered with status {status}" if status else "cannot be reached"
         cause = f"is not in the cache, and the Hugging Face Hub {why}. Check the name and the network."
+        if constants.HF_HUB_OFFLINE:
+            cause = _OFFLINE
     except errors.EntryNotFoundError:
         cause = "has no config.json on the Hugging Face Hub. For a GGUF, add its format, such as :Q4_K_M."
     except errors.HFValidationError:

@@ -20,9 +20,12 @@ _COMPANIONS = re.compile(r"mmproj|imatrix|(^|/)mtp-", re.IGNORECASE)
 _TIMEOUT_S = 30
 
 
-def fetch_gguf_header(repository: str, tag: str) -> GgufHeader:
-    """Each shard is read only as far as its header goes, so the weights are not downloaded."""
-    from huggingface_hub import HfApi, RepoFile, get_session, hf_hub_url
+def fetch_gguf_header(repository: str, tag: str) -> tuple[str, GgufHeader]:
+    """The file that ``tag`` stands for, and its header.
+
+    Each shard is read only as far as its header goes, so the weights are not downloaded.
+    """
+    from huggingface_hub import get_session, hf_hub_url
     from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 
     def read_shard(path: Path) -> GgufHeader:
@@ -36,10 +39,19 @@ def fetch_gguf_header(repository: str, tag: str) -> GgufHeader:
             hf_raise_for_status(response)
             return parse_gguf(place, io.BufferedReader(_Stream(response.iter_bytes())), sizes[name])
 
+    sizes = file_sizes(repository)
+    file = tagged_file(sizes, tag, repository)
+    with hub_errors(repository):
+        return file, read_gguf(Path(file), read_shard)
+
+
+def file_sizes(repository: str) -> dict[str, int]:
+    """The bytes of each file of a repository, by its path there."""
+    from huggingface_hub import HfApi, RepoFile
+
     with hub_errors(repository):
         entries = HfApi().list_repo_tree(repository, recursive=True)
-        sizes = {entry.path: entry.size for entry in entries if isinstance(entry, RepoFile)}
-        return read_gguf(Path(tagged_file(sizes, tag, repository)), read_shard)
+        return {entry.path: entry.size for entry in entries if isinstance(entry, RepoFile)}
 
 
 def tagged_file(files: Iterable[str], tag: str, repository: str) -> str:

@@ -86,7 +86,7 @@ def hub(tmp_path_factory):
             subprocess.run(command, env=environment | variables, capture_output=True, check=True).stdout
         )
 
-    yield ask("open", *FAULTS), ask("open", "uncached", HF_HUB_OFFLINE="1"), server.paths
+    yield ask("open", *FAULTS), ask("open", "uncached", "uncached:Q4_K_M", HF_HUB_OFFLINE="1"), server.paths
     server.shutdown()
     server.server_close()
 
@@ -112,7 +112,9 @@ def test_each_refusal_of_the_hub_has_its_own_message(hub, name, cause):
 
 
 def test_offline_says_so(hub):
-    assert "cannot be reached" in hub[1]["uncached"]
+    for name in ("uncached", "uncached:Q4_K_M"):
+        assert "cannot be reached in offline mode. Unset HF_HUB_OFFLINE" in hub[1][name]
+        assert "network" not in hub[1][name]
 
 
 def test_a_connection_that_breaks_is_a_message(monkeypatch):
