@@ -92,7 +92,9 @@ def seconds_of_dates(column: Column, texts: Sequence[str], order: DateOrder | No
     import pandas as pd
 
     if _are_plain_iso(texts):
-        moments = pd.to_datetime(np.array(texts, dtype=object), format="ISO8601", errors="coerce", utc=True)
+        moments = pd.to_datetime(
+            np.array(texts, dtype=object), format="ISO8601", errors="coerce", utc=True, cache=False
+        )
         if not moments.hasnans:
             return np.asarray(moments.as_unit("us").asi8 / 1e6)
 

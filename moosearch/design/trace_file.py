@@ -12,7 +12,7 @@ from moosearch.design.trace_rows import Column, open_rows
 from moosearch.design.trace_times import Layout, StrayTimes, TimeRules, TimeUnit, arrival_seconds
 from moosearch.design.traffic import Requests, Trace
 from moosearch.errors import InputError
-from moosearch.inputs.names import fold
+from moosearch.inputs.names import fold, quoted
 from moosearch.inputs.numerals import decimal_mark, parse_numeral
 from moosearch.inputs.text import PathLike
 
@@ -44,10 +44,19 @@ def read_trace(
     prompts = _token_counts(cells.columns[found.prompt_tokens])
     outputs = _token_counts(cells.columns[found.output_tokens])
 
-    is_usable = (prompts > 0) & ~np.isnan(outputs) & ~times.is_blank()
+    blanks = {
+        found.time: times.is_blank(),
+        found.prompt_tokens: np.isnan(prompts),
+        found.output_tokens: np.isnan(outputs),
+    }
     if dates is not None:
-        is_usable &= ~dates.is_blank()
-        dates = dates.take(is_usable)
+        blanks[dates.name] = dates.is_blank()
+    is_usable = prompts > 0
+    for name, is_blank in blanks.items():
+        if is_blank.all():
+            raise InputError(f"{rows.source}: the column {quoted(name)} is empty in every row.")
+        is_usable &= ~is_blank
+    dates = None if dates is None else dates.take(is_usable)
     _refuse_too_few(int(is_usable.sum()), path)
     rules = TimeRules(_layout(found, cells.hashes), time_unit or found.time_unit, date_order, stray_times)
     arrival_s = arrival_seconds(times.take(is_usable), dates, rules)

@@ -21,9 +21,10 @@ from pydantic_core import from_json
 
 from moosearch.design.trace_hashes import HASHES, BlockHashes
 from moosearch.errors import InputError
+from moosearch.inputs.documents import looks_like_json
 from moosearch.inputs.names import fold, quoted
 from moosearch.inputs.tables import MAX_TABLE_CELLS, MISSING, find_header
-from moosearch.inputs.text import PathLike, decode, read_bytes
+from moosearch.inputs.text import PathLike, decode, read_bytes, unfenced
 from moosearch.inputs.workbooks import is_workbook, sheet_texts
 
 MAX_TABLE_BYTES = 150_000_000
@@ -115,10 +116,10 @@ def open_rows(path: PathLike, usual_names: Sequence[str]) -> TraceRows:
             raise InputError(f"{source}: the file is empty.")
         usual = set(map(fold, usual_names))
         return max(sheets, key=lambda sheet: len(usual.intersection(map(fold, sheet.header))))
-    text = decode(content, path)
+    text = unfenced(decode(content, path))
     if re.match(r"\s*\[\s*\{", text):
         raise InputError(f"{path}: this is a JSON list. Put one request on each line, as `jq -c '.[]'` does.")
-    if re.match(r"\s*\{", text):
+    if looks_like_json(text):
         return _JsonLines(source, lambda: iter(text.split("\n")))
     return _Table(source, text, usual_names)
 
@@ -274,8 +275,8 @@ class _JsonLines(TraceRows):
             if isinstance(record, dict):
                 yield number, record
             elif line.strip():
-                is_last = not any(map(str.strip, lines))
-                if not is_last or number == 1:
+                is_cut = line.count("{") > line.count("}") and not any(map(str.strip, lines))
+                if not is_cut or number == 1:
                     raise InputError(
                         f"{self.source}, line {number}: not a JSON object. "
                         "Each line must hold one whole request, as `jq -c .` writes them."

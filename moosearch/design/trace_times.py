@@ -83,12 +83,13 @@ def arrival_seconds(times: Column, dates: Column | None, rules: TimeRules) -> Fl
     if rules.stray_times != "keep":
         seconds = _without_strays(times, seconds, rules.stray_times)
     seconds = seconds - np.nanmin(seconds)
-    _refuse_coarse_times(times, seconds)
+    if rules.unit is None:
+        _refuse_coarse_times(times, seconds)
     return np.asarray(seconds)
 
 
 def _seconds_of_texts(times: Column, dates: Column | None, form: Form, order: DateOrder | None) -> Floats:
-    texts = [str(cell).strip() for cell in times.cells]
+    texts = list(map(str.strip, map(str, times.cells)))
     if dates is not None:
         # A workbook holds a date as its midnight.
         days = {cell: re.sub(r"[T ]00:00:00$", "", str(cell).strip()) for cell in set(dates.cells)}
@@ -143,7 +144,8 @@ def _unit(times: Column, numbers: Floats, layout: Layout) -> str:
     mean_gap = span / ((earliest <= numbers) & (numbers <= latest)).sum()
     is_too_dense_for_seconds = mean_gap < 1 / _HIGHEST_RATE
     # A fraction counts as written, since even arrivals stand in a file as 1.0, 2.0 and 3.0.
-    has_fractions = bool((numbers % 1).any()) or any(re.search(r"[.,]0$", cell) for cell in times.sample())
+    has_points = layout is not Layout.MOONCAKE and any(re.search(r"[.,]0$", cell) for cell in times.sample())
+    has_fractions = has_points or bool((numbers % 1).any())
 
     if has_fractions and _SERIAL_DAYS[0] < earliest and latest < _SERIAL_DAYS[1] and span < 366:
         if is_too_dense_for_seconds:
@@ -232,5 +234,6 @@ def _refuse_coarse_times(times: Column, seconds: Floats) -> None:
         raise times.refusal(
             0,
             f"is too coarse: the times move in steps of {_in_words(steps.min())}, so "
-            f"{len(known) / (len(steps) + 1):,.0f} requests would arrive at once. Save their seconds too.",
+            f"{len(known) / (len(steps) + 1):,.0f} requests would arrive at once. "
+            "Save the times with their seconds or, if the requests did arrive so, set traffic.time_unit.",
         )

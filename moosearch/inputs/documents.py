@@ -12,7 +12,7 @@ import yaml
 
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
-from moosearch.inputs.text import PathLike, read_text
+from moosearch.inputs.text import PathLike, read_text, unfenced
 
 MAX_YAML_BYTES = 1_000_000
 MAX_JSON_BYTES = 50_000_000
@@ -50,8 +50,8 @@ class Document:
 def read_document(path: PathLike, *, allow_infinity: bool = False) -> Document:
     """Read a ``.json`` file as JSON, and any other as YAML. Models' configs need ``allow_infinity``."""
     if str(path).lower().endswith(".json"):
-        return parse_json(read_text(path, MAX_JSON_BYTES), str(path), allow_infinity=allow_infinity)
-    return parse_yaml(read_text(path, MAX_YAML_BYTES), str(path))
+        return parse_json(unfenced(read_text(path, MAX_JSON_BYTES)), str(path), allow_infinity=allow_infinity)
+    return parse_yaml(unfenced(read_text(path, MAX_YAML_BYTES)), str(path))
 
 
 @cache
@@ -86,8 +86,7 @@ def parse_json(text: str, source: str, *, allow_infinity: bool = False) -> Docum
     except InputError:
         raise
     except json.JSONDecodeError as error:
-        cause = re.sub(r"( starting)? at$", "", error.msg)
-        raise InputError(f"{source}, line {error.lineno}: not valid JSON: {cause}.") from None
+        raise InputError(f"{source}, line {error.lineno}: not valid JSON: {_json_fault(error)}.") from None
     except RecursionError:
         raise _too_deep(source) from None
     except ValueError:
@@ -99,6 +98,21 @@ def parse_json(text: str, source: str, *, allow_infinity: bool = False) -> Docum
     if nested:
         raise _too_deep(source)
     return Document(source, data)
+
+
+def looks_like_json(text: str) -> bool:
+    """Whether ``text`` starts as an object or a list does, after any comments."""
+    return bool(re.match(r"\s*(//.*\n\s*)*(\{|\[\s*[]{])", text))
+
+
+def _json_fault(error: json.JSONDecodeError) -> str:
+    """Python's own words for the two commonest slips do not name them."""
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON allows no comments"
+    if before.endswith(",") and rest.startswith(("}", "]")):
+        return "the last entry must have no comma after it"
+    return re.sub(r"( starting)? at$", "", error.msg)
 
 
 def parse_yaml(text: str, source: str) -> Document:

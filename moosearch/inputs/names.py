@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
@@ -14,12 +15,14 @@ _MOST_CHARACTERS_SHOWN = 80
 
 
 def fold(name: str) -> str:
-    """The spelling under which names compare: no case, spaces, hyphens, underscores or brackets.
+    """The spelling under which names compare: no case, spaces, dashes, underscores or brackets.
+
+    Unicode's other forms of a letter, such as full-width ones or an accent typed apart, count as that letter.
 
     >>> fold("RTX 4090 (24GB)") == fold("rtx-4090_24gb")
     True
     """
-    return re.sub(r"[\s_\-()]+", "", name).casefold()
+    return re.sub(r"[\s_\-\u2010-\u2014()]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def quoted(text: object) -> str:
@@ -73,4 +76,5 @@ def slug(text: str) -> str:
     >>> slug("../my $card <b>")
     'my-card-b'
     """
+    text = unicodedata.normalize("NFC", text)
     return re.sub(r"\.{2,}", ".", re.sub(r"[^\w.]+", "-", text))[:120].strip("-.") or "unnamed"

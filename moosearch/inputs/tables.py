@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from moosearch.errors import InputError
 from moosearch.inputs.names import fold, quoted, suggestion
 from moosearch.inputs.numerals import decimal_mark, parse_numeral
-from moosearch.inputs.text import PathLike, decode, read_bytes
+from moosearch.inputs.text import PathLike, decode, read_bytes, unfenced
 from moosearch.inputs.workbooks import is_workbook, sheet_texts
 
 MAX_TABLE_BYTES = 50_000_000
@@ -130,6 +130,7 @@ def parse_table(text: str, source: str, required: Sequence[str] = ()) -> Table:
     """
     if sum(text.count(mark) for mark in (*_SEPARATORS, "\n")) > 2 * MAX_TABLE_CELLS:
         raise _too_many_cells(source)
+    text = unfenced(text)
     separator, (header_line, header) = find_header(text, source, required)
     for column in required:
         if fold(column) not in map(fold, header):

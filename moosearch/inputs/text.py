@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from pathlib import Path
 
 from moosearch.errors import InputError
@@ -50,3 +51,15 @@ def decode(content: bytes, path: PathLike) -> str:
             "Save it as UTF-8."
         )
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def unfenced(text: str) -> str:
+    """Data without the Markdown code fence that was copied with it. Its lines keep their numbers.
+
+    >>> unfenced("```yaml\\na: 1\\n```\\n")
+    '\\na: 1\\n'
+    """
+    opening = re.match(r"(\s*)```\w* *(?=\n)", text)
+    if not opening:
+        return text
+    return opening[1] + text[opening.end() :].rstrip().removesuffix("```")

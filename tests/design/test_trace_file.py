@@ -3,7 +3,11 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+import moosearch as ms
+from moosearch.deploy.export.load_test import load_test_files
 from moosearch.design.trace_file import read_trace
 from moosearch.design.traffic_keys import TrafficKeys
 from moosearch.errors import InputError
@@ -68,6 +72,8 @@ def test_a_long_trace_keeps_its_rate_and_its_longest_request(tmp_path):
         ("time,prompt,output\n1,5,5\n", "at least two requests"),
         ("time,prompt,output\n1,5,5\n1,6,6\n", "the same time"),
         ("time,size,output\n1,5,5\n2,6,6\n", "traffic.columns.prompt_tokens"),
+        ("time,prompt,output\n1,5,\n2,6,\n", '"output" is empty in every row'),
+        ('// May\n{"time": 0, "prompt": 1, "output": 1}', "line 1: not a JSON object"),
         ("time,prompt,output\n1,5,5\n2,-6,6\n", "line 3"),
         (AZURE + "soon,1,1\n", 'line 5, column "TIMESTAMP": "soon" is not a time'),
         ('[{"time": 0, "prompt": 1, "output": 1}]', "one request on each line"),
@@ -98,6 +104,8 @@ CLEAN_JSON = "".join(
         (CLEAN + "1.0,,5\n1.5,7,NULL\n1.7,0,5\n", 3),
         (CLEAN + "3.0,1", 1),
         (CLEAN + "3.", 1),
+        (f"```csv\n{CLEAN}```\n", 0),
+        (f"```jsonl\n{CLEAN_JSON}```\n", 0),
         (CLEAN_JSON + '{"time": 1, "prompt": null, "output": 5}\n{"time": 1, "prompt": 5}\n', 2),
         (CLEAN_JSON + '{"time": 3.0, "pro', 1),
         ('{"time": 1, "prompt": ""}\n' + CLEAN_JSON, 1),
@@ -112,3 +120,56 @@ def test_blank_and_cut_rows_are_counted_and_the_rest_is_read(tmp_path, text, ski
     assert found.requests.arrival_s.tolist() == [0, 0.5, 2]
     assert found.requests.prompt_tokens.tolist() == [100, 1300, 200]
     assert found.skipped_rows == skipped_rows
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"requests_per_second": 2},
+        {"requests_per_second": 0.5, "arrivals": "even"},
+        {"requests_per_second": 40, "prompt_tokens": {"min": 700, "max": 900}, "shared_prefix_tokens": 640},
+    ],
+)
+def test_our_exported_traffic_reads_back_as_what_it_came_from(tmp_path, keys):
+    design = ms.estimate(model="llama-3.1-8b", engine="vllm", hardware="h100-sxm", traffic=keys)
+    found = read_trace(saved(tmp_path, load_test_files(design.specification)[0]["traffic.jsonl"], "t.jsonl"))
+    assert found.requests_per_second == pytest.approx(keys["requests_per_second"], rel=0.01)
+    assert found.shared_prefix_tokens == keys.get("shared_prefix_tokens", 0)
+
+
+PIECES = [
+    "0",
+    "1",
+    "12",
+    "2025",
+    "03",
+    "1741996710",
+    "-",
+    "/",
+    ".",
+    ",",
+    ":",
+    " ",
+    "T",
+    "Z",
+    "PM",
+    "Mar",
+    '"',
+    "s",
+]
+CELLS = st.lists(st.sampled_from([*PIECES, "2025-03-14", "23:50:00", "+0100", "e99"]), max_size=5).map(
+    "".join
+)
+
+
+@given(st.lists(CELLS, min_size=2, max_size=4), st.booleans())
+def test_no_times_crash_the_reader(tmp_path_factory, times, as_json):
+    text = "time;prompt;output\n" + "".join(f"{time};5;5\n" for time in times)
+    if as_json:
+        text = "".join(json.dumps({"time": time, "prompt": 5, "output": 5}) + "\n" for time in times)
+    try:
+        found = read_trace(saved(tmp_path_factory.getbasetemp(), text))
+    except InputError as error:
+        assert "trace.csv" in str(error)
+    else:
+        assert 0 < found.span_s < float("inf")

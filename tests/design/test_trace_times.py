@@ -274,6 +274,7 @@ def hashed(timestamps, block_tokens, shared_blocks, rounded=np.ceil):
     ("columns", "shared_tokens"),
     [
         (hashed((SECONDS * 1e3).astype(int), 512, 1), 512),
+        (hashed(SECONDS * 1e3, 512, 2), 1024),
         (hashed(SECONDS, 16, 2), 32),
         (hashed(SECONDS, 64, 5), 320),
         (hashed(SECONDS, 48, 2), 96),
@@ -305,3 +306,10 @@ def test_plain_numbers_beside_a_date_are_not_taken_for_seconds(tmp_path):
     with pytest.raises(InputError, match=r"beside a date.*traffic\.columns\.time"):
         read_trace(path)
     assert_is_the_trace(read_trace(path, TraceColumns(time="time", date="date")), np.floor(SECONDS))
+
+
+def test_requests_that_do_come_in_batches_are_read_once_their_unit_is_given(tmp_path):
+    seconds = np.arange(ROWS) // 50 * 300.0
+    with pytest.raises(InputError, match=r"50 requests would arrive at once.*traffic\.time_unit"):
+        read_trace(table(tmp_path, {"timestamp": seconds}))
+    assert_is_the_trace(read_trace(table(tmp_path, {"timestamp": seconds}), time_unit="s"), seconds)

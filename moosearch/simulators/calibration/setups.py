@@ -42,11 +42,14 @@ def rows_of(
     numbers: Sequence[str],
     required: Sequence[str],
     signed: Sequence[str] = (),
+    infinite: Sequence[str] = (),
 ) -> list[Row]:
     """The named columns, row by row. A ``required`` one holds numbers unless it is among ``texts``."""
     by_text = {name: table.texts(name, optional=name not in required) for name in texts}
     by_number = {
-        name: table.numbers(name, optional=name not in required, signed=name in signed)
+        name: table.numbers(
+            name, optional=name not in required, signed=name in signed, infinite=name in infinite
+        )
         for name in (*numbers, *required)
         if name not in texts
     }

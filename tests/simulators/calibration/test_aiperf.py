@@ -96,7 +96,7 @@ def test_its_config_gives_the_model_and_the_load(tmp_path, config, expected):
     [
         (summary(), "--model"),
         (summary(request_count=None), "no request_count"),
-        (summary(request_count={"unit": "requests"}), "not a whole AIPerf summary"),
+        (summary(request_count={"unit": "requests"}), "request_count needs a number"),
         (TABLE.replace("10.00,9.00", "fast,9.00"), 'line 3: "fast"'),
         (TABLE + TABLE, "one summary in a file"),
     ],

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -30,17 +31,22 @@ def is_summary(data: Any) -> bool:
 
 def json_record(summary: dict[str, Any], source: str) -> dict[str, object]:
     """The record of a summary, with the model and the load from its ``input_config`` if it has one."""
+    means = {}
+    for name in filter(summary.get, _METRICS.values()):
+        try:
+            mean = float(summary[name]["avg"])
+        except (LookupError, TypeError, ValueError, OverflowError):
+            mean = math.nan
+        if not 0 <= mean < math.inf:
+            raise InputError(f'{source}: {name} needs a number from 0 up under "avg".')
+        means[name] = _in_our_units(name, mean, str(summary[name].get("unit") or ""), source)
     try:
-        means = {
-            name: _in_our_units(name, float(summary[name]["avg"]), summary[name].get("unit"), source)
-            for name in _METRICS.values()
-            if summary.get(name)
-        }
-        return _record(means, source) | _settings(summary.get("input_config") or {})
-    except InputError:
-        raise
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
-        raise InputError(f"{source}: not a whole AIPerf summary: {type(error).__name__} {error}.") from None
+        settings = _settings(summary.get("input_config") or {})
+    except (LookupError, TypeError, AttributeError):
+        raise InputError(
+            f"{source}: input_config is not as AIPerf writes it. Delete it, and give --model."
+        ) from None
+    return _record(means, source) | settings
 
 
 def csv_records(text: str, source: str) -> dict[int, dict[str, object]]:
@@ -74,7 +80,7 @@ def csv_records(text: str, source: str) -> dict[int, dict[str, object]]:
     return {lines_above + 1: _record(means, source)}
 
 
-def _in_our_units(name: str, mean: float, unit: str | None, place: str) -> float:
+def _in_our_units(name: str, mean: float, unit: str, place: str) -> float:
     """Times become milliseconds. The other metrics have only one unit."""
     if name not in _TIMES:
         return mean
@@ -111,7 +117,9 @@ def _settings(config: dict[str, Any]) -> dict[str, object]:
     """What the client was told. Older releases have ``endpoint`` and ``loadgen``, and newer ones phases."""
     if "phases" in config:
         models = [item["name"] for item in config["models"]["items"]]
-        phases = [phase for phase in config["phases"] if "warmup" not in (phase.get("kind"), phase["name"])]
+        phases = [
+            phase for phase in config["phases"] if "warmup" not in (phase.get("kind"), phase.get("name"))
+        ]
         if len(phases) != 1:
             return {UNUSABLE_KEY: "it sums up several phases of load"}
         concurrency, rate, arrivals = phases[0].get("concurrency"), phases[0].get("rate"), phases[0]["type"]

@@ -134,7 +134,7 @@ def _devices(row: Row, setups: Setups) -> tuple[Device, int]:
         count = 1
     elif row.texts["devices"] not in ("", "auto"):
         count = len(row.texts["devices"].split("/"))
-    elif shares := [share for share in row.texts["tensor_split"].split("/") if share.strip("0.")]:
+    elif shares := [share for share in row.texts["tensor_split"].split("/") if re.search("[1-9]", share)]:
         count = len(shares)
     if count > 1 and row.texts["split_mode"] not in ("", "layer"):
         raise UnusableRowError(f"the split mode {quoted(row.texts['split_mode'])} is not simulated")
@@ -209,7 +209,7 @@ def _preset(model_type: str) -> str:
     >>> _preset("llama 8B Q4_K - Medium"), _preset("llama 7B Q2_K - Medium"), _preset("gpt2 0.1B all F32")
     ('Q4_K_M', 'Q2_K', 'F32')
     """
-    found = re.search(r"\b(I?Q\d\w*|B?F16|F32|MXFP4)(?: - (Small|Medium|Large))?", model_type)
+    found = re.search(r"\b(I?Q\d\w*|B?F16|F32|MXFP4)(?:\s+\W\s+(Small|Medium|Large))?", model_type)
     if not found:
         raise InputError(f"no format is named in {quoted(model_type)}. Give one with --precision.")
     if found[1] not in load_engine("llama.cpp").formats and found[1] not in preset_names(

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from moosearch.errors import InputError
-from moosearch.inputs.documents import parse_json
+from moosearch.inputs.documents import looks_like_json, parse_json
 from moosearch.inputs.names import fold
-from moosearch.inputs.tables import MAX_TABLE_BYTES, Table, parse_table
-from moosearch.inputs.text import PathLike, read_text
+from moosearch.inputs.tables import MAX_TABLE_BYTES, MAX_TABLE_CELLS, Table, parse_table
+from moosearch.inputs.text import PathLike, decode, read_bytes, unfenced
+from moosearch.inputs.workbooks import is_workbook, sheet_texts
 from moosearch.simulators.calibration.measurements import Measurement
 from moosearch.simulators.calibration.readers import (
     aiperf,
@@ -41,7 +42,7 @@ class _Results(Table):
 
 
 def read_measurements(path: PathLike, setups: Setups) -> list[Measurement]:
-    text, source = read_text(path, MAX_TABLE_BYTES), str(path)
+    text, source = _text_of(path), str(path)
     printed = (
         guidellm.csv_records(text, source)
         or aiperf.csv_records(text, source)
@@ -52,18 +53,31 @@ def read_measurements(path: PathLike, setups: Setups) -> list[Measurement]:
     if printed:
         records: Table | None = _table_of(Table, source, printed)
     else:
-        records = _json_table(text, source) if text.lstrip().startswith(("[", "{")) else None
+        records = _json_table(text, source) if looks_like_json(text) else None
     header = fold(",".join(records.columns) if records else text[:_HEADER_CHARACTERS])
-    if "avglatency" in header or "elapsedtime" in header:
+    if records and (records.has("avg_latency") or records.has("elapsed_time")):
         raise InputError(
             f"{source}: vLLM's latency and throughput benchmarks do not save what they ran. "
             "Use `vllm bench serve --save-result`, or write a table of measurements."
         )
     columns = max(_READERS, key=lambda names: sum(len(name) for name in names if fold(name) in header))
+    if 2 * sum(fold(name) in header for name in columns) <= len(columns) and text.strip():
+        raise InputError(
+            f"{source}: not the results of llama-bench, llama-batched-bench, vLLM, SGLang, GuideLLM or "
+            f"AIPerf as they write them, nor a table with the columns {', '.join(speed_table.COLUMNS)}."
+        )
     table = records or parse_table(text, source, columns)
     if len(table) > MAX_MEASUREMENT_ROWS:
         raise _too_many(source)
     return _READERS[columns](table, setups)
+
+
+def _text_of(path: PathLike) -> str:
+    """Of a workbook, the first sheet that holds something."""
+    content = read_bytes(path, MAX_TABLE_BYTES)
+    if is_workbook(content):
+        return next((text for _, text in sheet_texts(content, str(path), MAX_TABLE_CELLS)), "")
+    return unfenced(decode(content, path))
 
 
 def _json_table(text: str, source: str) -> Table:

@@ -75,7 +75,14 @@ def printed_records(text: str) -> dict[int, dict[str, object]]:
 
 def read_vllm_bench(table: Table, setups: Setups) -> list[Measurement]:
     return setups.read_each(
-        rows_of(table, _TEXTS, _NUMBERS, required=COLUMNS, signed=["chunked_prefill_size"]),
+        rows_of(
+            table,
+            _TEXTS,
+            _NUMBERS,
+            required=COLUMNS,
+            signed=["chunked_prefill_size"],
+            infinite=["burstiness"],
+        ),
         lambda row: _read_row(row, setups),
     )
 
