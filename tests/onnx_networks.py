@@ -17,7 +17,7 @@ SMALL_NETWORK = """(float[batch, 3, 8, 8] image) => (float[batch, 10] logits) {
 
 def save_network(path, text, opset=17, **weights):
     """Save a graph. Each weight is an array, or a shape to fill with numbers that are the same everywhere."""
-    header = f'<ir_version: 9, opset_import: ["": {opset}, "acme": 1]>'
+    header = f'<ir_version: 9, opset_import: ["": {opset}, "acme": 1, "com.microsoft": 1]>'
     model = onnx.parser.parse_model(f"{header} network {text}")
     for name, value in weights.items():
         if isinstance(value, tuple):

@@ -50,6 +50,8 @@ class Array:
     element_bytes: float = 4.0
     #: Indices and masks keep their size at every precision.
     quantisable: bool = True
+    #: Whether it exists only within a fused node, so that the model's file has no tensor of this name.
+    is_internal: bool = False
 
     @property
     def elements(self) -> int:
@@ -76,6 +78,8 @@ class Operation:
     share_read: float = 1.0
     #: The transformer block that it belongs to.
     block: int | None = None
+    #: The fused node of the model's file, if this is one of the several operations that stand for it.
+    part_of: str | None = None
 
     @property
     def parameters(self) -> int:
@@ -100,6 +104,8 @@ class Graph:
     outputs: tuple[Array, ...]
     #: What had to be assumed in reading it, one sentence each.
     notes: tuple[str, ...] = ()
+    #: Why its costs may be far off, one sentence each.
+    warnings: tuple[str, ...] = ()
 
     @cached_property
     def stored_weights(self) -> tuple[tuple[Array, ...], ...]:
@@ -173,7 +179,7 @@ class Graph:
             "flops": round(self.flops),
             "inputs": {array.name: list(array.shape) for array in self.inputs},
             "unknown_operations": self.unknown_operations,
-            "notes": list(self.notes),
+            "notes": [*self.notes, *self.warnings],
             "layers": layers,
         }
 

@@ -56,6 +56,7 @@ def describe_design(problem: Problem, genes: Genes, values: Floats, name: str | 
         details=description.details,
         reasons=description.reasons or ["it breaks a constraint of the problem."] * bool(cannot_run),
         errors=description.errors,
+        warnings=description.warnings,
         notes=problem.notes(),
         specification=problem.specification(genes),
         intervals={

@@ -35,6 +35,8 @@ class Description:
     reasons: list[str] = field(default_factory=list)
     #: The typical error of each metric that has a known one, as a share of its value.
     errors: dict[str, float] = field(default_factory=dict)
+    #: Why its numbers may be further off than that, one sentence each.
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,8 @@ def graph_inputs(
     notes += [*accuracy_notes, *graph.notes, *_optimisation_notes(settings, base, structure)]
     table = _layer_table(graph.name, layers, base, sensitivity)
     study = (options, BASE_PRECISION if by_factors else UNCOMPRESSED, confidence, errors, notes)
-    return HTPInputs(table, devices, pricing, *study, structure, language_model is not None), arrays
+    is_language = language_model is not None
+    return HTPInputs(table, devices, pricing, *study, structure, is_language, list(graph.warnings)), arrays
 
 
 def _read_graph(settings: HTPSettings) -> tuple[Graph, LanguageModel | None]:

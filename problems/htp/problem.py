@@ -162,6 +162,7 @@ class HTPProblem(ConfigurableProblem[HTPSettings]):
             details={"report": report} | savings_report(self._costed, row[0], self.settings.fusion),
             reasons=self._reasons(row, 1000 * float(values["memory"][0])),
             errors=self.stored.errors[device],
+            warnings=list(self.stored.warnings),
         )
 
     def outlines(self, genes: Genes) -> Iterable[Description]:

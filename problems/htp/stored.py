@@ -1,6 +1,6 @@
 """What a run of the problem htp stores beside its arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from moosearch.arrays import Floats
 from moosearch.hardware.device import Device
@@ -43,6 +43,7 @@ class HTPInputs:
     graph: Structure | None = None
     #: Whether a penalty is 100 times a language model's KL.
     penalty_is_kl: bool = False
+    warnings: list[str] = field(default_factory=list)
 
     def accuracy(self, penalty: Floats) -> Floats:
         return accuracy_from_kl(penalty / 100) if self.penalty_is_kl else accuracy_from_penalty(penalty)

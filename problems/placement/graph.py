@@ -79,6 +79,7 @@ def placeable_graph(settings: PlacementSettings, machine: Machine, choice: Choic
         basis="profile" if settings.sensitivity else "prior",
         loss_error=None,
         notes=notes,
+        warnings=list(graph.warnings),
     )
     forms = np.repeat(np.array(searched, dtype=np.int16)[:, None], len(layers), axis=1)
     level, plan = np.zeros(len(costs.levels), dtype=np.int16), None

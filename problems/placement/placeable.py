@@ -31,6 +31,8 @@ class Study:
     kv_cache: str | None = None
     #: Why no design at all can run.
     refusals: list[str] = field(default_factory=list)
+    #: Why the numbers of every design may be far off.
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -147,6 +147,7 @@ class PlacementProblem(ConfigurableProblem[PlacementSettings]):
             details=device_report(self._described, outcome, choices[0], choices[2]),
             reasons=reasons(self._described, outcome, choices[2][0]),
             errors=kl_errors(self.study.loss_error, outcome.loss[0]),
+            warnings=list(self.study.warnings),
         )
 
     def outlines(self, genes: Genes) -> Iterator[Description]:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from moosearch.inputs.documents import read_package_data
-from moosearch.models.graph import Array, Kind
+from moosearch.models.graph import Array, Kind, Operation
 
 UNKNOWN_RULE = "one FLOP for each output element and two for each weight, reading and writing all its tensors"
 
@@ -19,18 +19,40 @@ def known_operators() -> dict[str, Kind]:
     return {operator: Kind(kind) for kind, operators in kinds.items() for operator in operators}
 
 
-def second_operand(op_type: str) -> int:
-    """The position among a convolution's or a matmul's inputs of what is usually its weight."""
-    return 3 if op_type.startswith("QLinear") else 1
+def plain_operation(
+    op_type: str,
+    operands: Sequence[Array],
+    inputs: Sequence[Array],
+    constants: Sequence[Array],
+    outputs: Sequence[Array],
+    attributes: Mapping[str, Any],
+) -> Operation:
+    """An operation that has no name yet.
+
+    ``operands`` are its inputs in the operator's order. ``inputs`` are the activations that it reads and
+    ``constants`` the rest, with any that its bodies take.
+    """
+    weights = [array for array in constants if array.quantisable and array.elements]
+    kind = _kind_of(op_type, operands, weights, attributes)
+    return Operation(
+        "",
+        op_type,
+        kind,
+        tuple(inputs),
+        tuple(outputs),
+        () if kind is Kind.VIEW else tuple(weights),
+        _flops_of(op_type, kind, operands, weights, outputs[0], attributes),
+        share_read=min(1.0, outputs[0].elements / weights[0].elements) if kind is Kind.LOOKUP else 1.0,
+    )
 
 
-def kind_of(
+def _kind_of(
     op_type: str, operands: Sequence[Array], weights: Sequence[Array], attributes: Mapping[str, Any]
 ) -> Kind:
     """``operands`` are all its inputs in order, and ``weights`` those of them that are constant."""
     kind = known_operators().get(op_type, Kind.UNKNOWN)
     if kind is Kind.CONVOLUTION:
-        is_depthwise = attributes.get("group", 1) > 1 and operands[second_operand(op_type)].shape[1] == 1
+        is_depthwise = attributes.get("group", 1) > 1 and operands[1].shape[1] == 1
         return Kind.DEPTHWISE if is_depthwise else kind
     if op_type == "Gather" and operands[0] in weights:
         return Kind.LOOKUP
@@ -41,7 +63,7 @@ def kind_of(
     return kind
 
 
-def flops_of(
+def _flops_of(
     op_type: str,
     kind: Kind,
     operands: Sequence[Array],
@@ -54,7 +76,7 @@ def flops_of(
         case Kind.CONVOLUTION | Kind.DEPTHWISE:
             # The kernel is output channels x input channels of a group x area; transposed, input comes first.
             positions = operands[0] if op_type == "ConvTranspose" else output
-            return 2.0 * positions.elements * math.prod(operands[second_operand(op_type)].shape[1:])
+            return 2.0 * positions.elements * math.prod(operands[1].shape[1:])
         case Kind.MATMUL:
             return 2.0 * _multiply_accumulates(op_type, operands, output, attributes)
         case Kind.SOFTMAX | Kind.NORM:
@@ -74,10 +96,6 @@ def _multiply_accumulates(
     first = operands[0].shape
     if op_type in ("GRU", "LSTM", "RNN"):
         return first[0] * first[1] * (operands[1].elements + operands[2].elements)
-    if op_type == "Attention":
-        # After the mask come the past keys, which lengthen the context.
-        context = operands[1].shape[-2] + (operands[4].shape[-2] if operands[4:] and operands[4].name else 0)
-        return (operands[0].elements + output.elements) * context
     if op_type == "Einsum":
         terms = attributes["equation"].replace(b" ", b"").partition(b"->")[0].split(b",")
         sizes: dict[int, int] = {}

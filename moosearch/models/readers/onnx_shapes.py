@@ -34,7 +34,7 @@ def is_standard(node: Any) -> bool:
 
 
 class ShapeInference:
-    """Give it each node in turn with `visit`."""
+    """Give it each node in turn with `visit`, or else `record` the node's outputs."""
 
     def __init__(self, proto: Any, dimensions: Mapping[str, int], model: str) -> None:
         self._onnx = require("onnx", "onnx")
@@ -48,36 +48,45 @@ class ShapeInference:
         self.guessed: dict[str, None] = {}
         for value in data_inputs(proto):
             shape = tuple(dimensions[axis] if isinstance(axis, str) else axis for axis in axis_sizes(value))
-            self._record(value.name, Typed(shape, value.type.tensor_type.elem_type))
+            self.record(value.name, Typed(shape, value.type.tensor_type.elem_type))
         for tensor in proto.graph.initializer:
             self._record_constant(tensor.name, tensor)
         for sparse in proto.graph.sparse_initializer:
-            self._record(sparse.values.name, Typed(tuple(sparse.dims), sparse.values.data_type))
+            self.record(sparse.values.name, Typed(tuple(sparse.dims), sparse.values.data_type))
 
     def inputs_of(self, node: Any) -> list[str]:
         """Its inputs, and whatever its bodies take from the graph around them."""
         captured = (name for body in subgraphs(node) for inner in body.node for name in inner.input)
         return [*filter(None, node.input), *dict.fromkeys(name for name in captured if name in self.types)]
 
-    def visit(self, node: Any) -> None:
+    def declared(self, name: str) -> Typed | None:
+        """What the file itself states of a tensor, if that fixes its shape."""
+        return self._static(self._declared.get(name))
+
+    def require_in_order(self, node: Any) -> None:
         for name in filter(None, node.input):
             if name not in self.types:
                 raise self._fault(node, f"takes {quoted(name)}, which nothing before it produces")
         for name in filter(None, node.output):
             if name in self.types:
                 raise self._fault(node, f"writes {quoted(name)}, which already exists")
+
+    def visit(self, node: Any) -> None:
         if node.op_type == "Constant" and node.output and node.attribute and node.attribute[0].HasField("t"):
             self._record_constant(node.output[0], node.attribute[0].t)
             return
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear") and not is_standard(node):
+            # ONNX Runtime has versions of these for further types. Its schemas are not among ONNX's.
+            node = self._onnx.helper.make_node(node.op_type, node.input, node.output)
         inferred = self._infer(node)
         for position, name in enumerate(node.output):
             if name:
-                typed = self._static(inferred.get(name)) or self._static(self._declared.get(name))
-                self._record(name, typed or self._guess(node, inferred.get(name), position))
+                typed = self._static(inferred.get(name)) or self.declared(name)
+                self.record(name, typed or self._guess(node, inferred.get(name), position))
         if is_standard(node) and node.output and node.output[0]:
             self._evaluate(node)
 
-    def _record(self, name: str, typed: Typed) -> None:
+    def record(self, name: str, typed: Typed) -> None:
         if min(typed.shape, default=0) < 0 or math.prod(typed.shape) > MAX_TENSOR_ELEMENTS:
             raise InputError(
                 f"{self._model}: the tensor {quoted(name)} comes out with the impossible shape "
@@ -86,7 +95,7 @@ class ShapeInference:
         self.types[name] = typed
 
     def _record_constant(self, name: str, tensor: Any) -> None:
-        self._record(name, Typed(tuple(tensor.dims), tensor.data_type))
+        self.record(name, Typed(tuple(tensor.dims), tensor.data_type))
         if tensor.data_location != tensor.EXTERNAL and self._may_shape(self.types[name]):
             try:
                 self._values[name] = self._onnx.numpy_helper.to_array(tensor)

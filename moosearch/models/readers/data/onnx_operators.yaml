@@ -1,7 +1,8 @@
-# The ONNX operators that have a cost rule, by kind. Any other is reported as unknown.
+# The ONNX operators that have a cost rule, by kind. Fused and quantised ones are costed as these, by
+# onnx_twins.py. Any other is reported as unknown.
 kinds:
-  convolution: [Conv, ConvInteger, ConvTranspose, QLinearConv]
-  matmul: [Attention, Einsum, Gemm, GRU, LSTM, MatMul, MatMulInteger, QLinearMatMul, RNN]
+  convolution: [Conv, ConvTranspose]
+  matmul: [Einsum, Gemm, GRU, LSTM, MatMul, RNN]
   batch_norm: [BatchNormalization]
   norm: [GroupNormalization, InstanceNormalization, LayerNormalization, LpNormalization, LRN,
     MeanVarianceNormalization, RMSNormalization]
@@ -10,7 +11,7 @@ kinds:
   softmax: [LogSoftmax, Softmax]
   elementwise: [Abs, Add, And, Ceil, Cos, CumSum, DequantizeLinear, Div, DynamicQuantizeLinear, Equal, Exp,
     Floor, Greater, GreaterOrEqual, IsInf, IsNaN, Less, LessOrEqual, Log, Max, Mean, Min, Mod, Mul, Neg,
-    Not, Or, Pow, QuantizeLinear, Reciprocal, Resize, RotaryEmbedding, Round, Sign, Sin, Sqrt, Sub, Sum,
+    Not, Or, Pow, QuantizeLinear, Reciprocal, Resize, Round, Sign, Sin, Sqrt, Sub, Sum,
     Upsample, Where, Xor]
   pool: [ArgMax, ArgMin, AveragePool, GlobalAveragePool, GlobalLpPool, GlobalMaxPool, LpPool, MaxPool,
     ReduceL1, ReduceL2, ReduceLogSumExp, ReduceMax, ReduceMean, ReduceMin, ReduceProd, ReduceSum,
