@@ -223,3 +223,14 @@ def test_the_caches_cost_agrees_with_rounding_it_and_unlike_texts_widen_the_inte
     kl = float((expected.exp() * (expected - module(tokens).logits.log_softmax(-1))).sum(-1).mean())
     # The model has few heads, and each is one draw in a window.
     assert one["kv_cache"]["FP8"] == pytest.approx(kl, rel=0.6)
+
+
+@pytest.mark.parametrize("name", ["mine.yaml", "mine.yaml.unfinished.json"])
+@pytest.mark.parametrize("kind", ["language", "graph"])
+def test_a_users_file_is_refused_before_any_work(cli, llama, texts, tmp_path, monkeypatch, kind, name):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    (tmp_path / name).write_text("mine")
+    arguments = [llama, "--text", texts[0]] if kind == "language" else ["net.onnx", "--inputs", "samples.npy"]
+    outcome = cli("profile", *arguments, "--out", tmp_path / "mine.yaml")
+    assert (outcome.status, outcome.err.startswith(f"{tmp_path / name}: ")) == (2, True), outcome.err
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]

@@ -135,9 +135,8 @@ def llama_cpp_bundle(
     texts, steps = {}, {}
     if text:
         texts[_TEXT_FILE] = text
-        arguments = imatrix_arguments(sixteen_bit, _TEXT_FILE, unfinished(_IMATRIX_FILE))
-        # The last argument is the output, which must stay a `Variable`.
-        steps[_IMATRIX_FILE] = ["llama-imatrix", *arguments[:-1], unfinished(_IMATRIX_FILE)]
+        *options, output = imatrix_arguments(sixteen_bit, _TEXT_FILE, _IMATRIX_FILE)
+        steps[_IMATRIX_FILE] = ["llama-imatrix", *options, unfinished(output)]
     steps[MODEL_FILE] = ["llama-quantize", *flags, sixteen_bit, unfinished(MODEL_FILE), BASE]
     texts[_SCRIPT_FILE] = quantize_script(steps, source or weights_source(spec, weights))
     return Bundle(

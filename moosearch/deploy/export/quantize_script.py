@@ -33,11 +33,11 @@ require_replaceable() {
 
 # Record the finished file $1, and move it into place.
 keep() {
-    line=$(entry "$1" "$unfinished/$1")
+    start=$(entry "$1" "$unfinished/$1")
     size=$(wc -c <"$unfinished/$1")
     require_replaceable "$1"
     mkdir -p "$(dirname "$record")"
-    printf '%s, "size_bytes": %s, "verb": "export", "group": "@GROUP@"}\\n' "$line" "$size" >>"$record"
+    printf '%s, "size_bytes": %s, "verb": "export", "group": "@GROUP@"}\\n' "$start" "$size" >>"$record"
     mv -f "$unfinished/$1" "$1"
 }
 """
