@@ -5,13 +5,27 @@ Each ``*_refusal`` gives a sentence that says why the engine would not load some
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
+from typing import Literal
 
+import numpy as np
 from pydantic import ConfigDict
 
-from moosearch.design.deployment import Deployment
+from moosearch.arrays import Floats
+from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.formats import Format, family_formats
+from moosearch.design.kernels import (
+    Kernel,
+    NarrowCache,
+    Origin,
+    has_arithmetic,
+    is_weight_only,
+    origin_of,
+    sparse_attention_refusal,
+    weights_refusal,
+)
 from moosearch.design.plan import Plan
+from moosearch.design.pools import Pools, StaticShare
 from moosearch.design.pruning import DROP, kept_small_parameters, pruned_shape
 from moosearch.design.scheduling import Scheduler
 from moosearch.design.traits import Traits
@@ -19,24 +33,13 @@ from moosearch.hardware.device import GIB, Device
 from moosearch.inputs.documents import read_package_data
 from moosearch.inputs.names import lookup
 from moosearch.inputs.schema import from_plain
-from moosearch.models.blocks import LatentAttention
 from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import Tensor, TensorShape
 
 
-@dataclass(frozen=True)
-class NarrowCache:
-    """The compute capability that a KV cache of under 16 bits needs."""
-
-    least: float = 0.0
-    least_for_latent: float = 0.0
-    #: For attention with a learnt sink in each head.
-    least_for_sinks: float = 0.0
-
-
 @dataclass(frozen=True, eq=False)
 class Engine:
-    """An entry of ``data/engines.yaml``."""
+    """An entry of ``data/engines.yaml`` or ``data/gpu_servers.yaml``."""
 
     __pydantic_config__ = ConfigDict(extra="forbid")
 
@@ -56,7 +59,15 @@ class Engine:
     vendors: Sequence[str]
     traits: Traits
     scheduler: Scheduler = field(default_factory=Scheduler)
-    #: For each rule, such as ``fused`` or ``traits.pass_tokens``, the file of that release which states it.
+    pools: Pools = field(default_factory=Pools)
+    #: Its rule for the share of a device that holds the weights and the pools, if it goes by one.
+    static_share: StaticShare | None = None
+    #: The share of a device that it is given where the design leaves enough to spare.
+    usual_memory_share: float = 1.0
+    #: The architectures whose vision tower its server can be told not to load.
+    skips_tower_of: Literal["all"] | Sequence[str] = ()
+    #: For each rule, such as ``fused`` or ``traits.pass_tokens``, the file of that release which states it,
+    #: or else that it is measured or assumed.
     read_from: Mapping[str, str] = field(default_factory=dict)
     #: The most requests that it runs at once.
     largest_batch: int = 1024
@@ -84,14 +95,14 @@ class Engine:
     kv_group: int = 1
     refused_architectures: Sequence[str] = ()
     least_compute_capability: float = 0.0
-    weight_only_fp8_vendors: Sequence[str] = ()
-    refused_from_compute_capability: Mapping[str, float] = field(default_factory=dict)
-    needs_compute_capability: Mapping[str, float] = field(default_factory=dict)
-    #: The formats that it loads on only some vendors' devices.
-    format_vendors: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: By name, its kernels for quantised weights, with the preferred ones first. With none listed, it loads
+    #: all of its family on every device.
+    kernels: Mapping[str, Kernel] = field(default_factory=dict)
+    #: The whole parts of the compute capabilities on which it runs sparse latent attention, if not all.
+    sparse_attention_generations: Sequence[int] | None = None
     #: The architectures that it will not run in FP16.
     bf16_architectures: Sequence[str] = ()
-    narrow_kv: NarrowCache = NarrowCache()
+    narrow_kv: NarrowCache = field(default_factory=NarrowCache)
     #: Whether an expert split must give each device as many experts.
     divides_experts_evenly: bool = False
     #: The files that it loads, as `Published.container` names them.
@@ -105,13 +116,20 @@ class Engine:
     def formats(self) -> dict[str, Format]:
         return family_formats(self.family)
 
+    @cached_property
+    def loadable_formats(self) -> list[str]:
+        """The names of the formats that it loads on some device."""
+        listed = {name for kernel in self.kernels.values() for name in kernel.formats}
+        return [name for name, fmt in self.formats.items() if fmt.is_lossless or not listed or name in listed]
+
     @property
     def default_formats(self) -> list[Format]:
         """What a search uses without an importance matrix."""
         return self.searched_formats(imatrix=False)
 
     def searched_formats(self, *, imatrix: bool) -> list[Format]:
-        return [fmt for fmt in self.built_formats(imatrix=imatrix) if fmt.name not in self.unsearched_formats]
+        searched = set(self.loadable_formats) - set(self.unsearched_formats)
+        return [fmt for fmt in self.built_formats(imatrix=imatrix) if fmt.name in searched]
 
     def built_formats(self, *, imatrix: bool) -> list[Format]:
         """Those that can be made from a 16-bit checkpoint."""
@@ -132,9 +150,9 @@ class Engine:
 
     def arithmetic(self, fmt: Format, device: Device) -> str:
         """What matrix products in ``fmt`` run in on ``device``. Without that type, it is weight-only."""
-        rates = {"fp8": device.fp8_tflops, "fp4": device.fp4_tflops, "int8": device.int8_tops}
-        has = rates.get(fmt.arithmetic, True)
-        return fmt.arithmetic if has else "fp16"
+        if has_arithmetic(device, fmt) and not is_weight_only(self.kernels.values(), fmt, device):
+            return fmt.arithmetic
+        return "fp16"
 
     def pass_tokens(self, deployment: Deployment) -> int:
         """The most tokens in one pass: as the deployment says, or else the engine's default on its device."""
@@ -147,6 +165,25 @@ class Engine:
         """How much of each device's memory it can fill."""
         die = deployment.device.die
         return min(die.usable_bytes, self.traits.memory_share * die.visible_bytes)
+
+    def loads_tower(self, model: LanguageModel) -> bool:
+        """Whether its server loads a vision tower of ``model``, which a design does not count."""
+        is_skipped = self.skips_tower_of == "all" or model.architecture in self.skips_tower_of
+        return model.has_towers and not is_skipped
+
+    def held_back_bytes(
+        self, model: LanguageModel, deployment: Deployment, workload: Workload, batches: Floats
+    ) -> Floats:
+        """What it keeps free of weights and pools on each device by a rule of its own, or 0 without one.
+
+        ``batches`` are counts of the requests that one attention group runs.
+        """
+        if self.static_share is None:
+            return np.zeros(len(batches))
+        share = self.static_share.share(model, deployment, workload, self.pass_tokens(deployment), batches)
+        if self.loads_tower(model):
+            share = share * self.static_share.tower_factor
+        return (1 - share) * self.usable_bytes(deployment)
 
     def keeps(self, model: LanguageModel, shape: TensorShape) -> bool:
         """Whether a recipe leaves such a tensor at 16 bits."""
@@ -192,7 +229,7 @@ class Engine:
         return fmt.stored_bytes(replace(shape, rows=rows, columns=columns))
 
     def _is_padded(self, shape: TensorShape, fmt: Format) -> bool:
-        return shape.experts > 1 and shape.is_mlp and fmt.name in self.expert_padding
+        return _is_routed(shape) and fmt.name in self.expert_padding
 
     def deployment_refusals(self, model: LanguageModel, deployment: Deployment) -> list[str]:
         """Why it would run no plan of ``model`` on ``deployment``."""
@@ -209,6 +246,7 @@ class Engine:
         else:
             reasons.append(self.split_refusal(model, deployment.tensor_parallel, "tensor"))
             reasons.append(self.split_refusal(model, deployment.stages, "pipeline"))
+        reasons.append(self.attention_refusal(model, device))
         reasons.append(self.kv_refusal(model, deployment.kv_cache, device))
         return [reason for reason in dict.fromkeys(reasons) if reason]
 
@@ -229,22 +267,33 @@ class Engine:
             )
         return None
 
-    def format_refusal(self, fmt: Format, device: Device) -> str | None:
-        lacks_fp8 = fmt.arithmetic == "fp8" and not device.fp8_tflops
-        if lacks_fp8 and device.vendor not in self.weight_only_fp8_vendors:
-            return f"{self.name} needs FP8 arithmetic for {fmt.name}, and {device.name} has none."
-        limit = self.refused_from_compute_capability.get(fmt.name)
-        if limit and (device.compute_capability or 0.0) >= limit:
-            return f"{self.name} refuses {fmt.name} from compute capability {limit} on, as on {device.name}."
-        if device.vendor not in self.format_vendors.get(fmt.name, [device.vendor]):
-            return f"{self.name} has no kernel for {fmt.name} on {device.name}."
-        least, capability = self.needs_compute_capability.get(fmt.name, 0.0), device.compute_capability
-        if capability is not None and capability < least:
-            return (
-                f"{self.name} needs compute capability {least} for {fmt.name}, "
-                f"and {device.name} has {capability}."
-            )
-        return None
+    def attention_refusal(self, model: LanguageModel, device: Device) -> str | None:
+        if self.sparse_attention_generations is None:
+            return None
+        return self._sentence(sparse_attention_refusal(self.sparse_attention_generations, model, device))
+
+    def format_refusal(
+        self, fmt: Format, device: Device, *, experts: bool = False, origin: Origin = "built"
+    ) -> str | None:
+        """About a dense layer in ``fmt`` on ``device``, or about routed ``experts``."""
+        if fmt.is_lossless or not self.kernels:
+            return None
+        if fmt.name not in self.loadable_formats:
+            able = [name for name in self.loadable_formats if not self.formats[name].published_only]
+            return f"{self.name} cannot load {fmt.name}; it loads: {', '.join(able)}."
+        kernels = self.kernels.values()
+        return self._sentence(weights_refusal(kernels, fmt, device, experts=experts, origin=origin))
+
+    def load_refusal(
+        self, model: LanguageModel, deployment: Deployment, shape: TensorShape, fmt: Format
+    ) -> str | None:
+        """About one tensor of ``model`` in ``fmt`` on ``deployment``."""
+        experts, origin = _is_routed(shape), origin_of(model, fmt)
+        refusal = self.format_refusal(fmt, deployment.device, experts=experts, origin=origin)
+        return refusal or self.tensor_refusal(shape, fmt, deployment.tensor_parallel)
+
+    def _sentence(self, ending: str | None) -> str | None:
+        return None if ending is None else f"{self.name} {ending}"
 
     def split_refusal(self, model: LanguageModel, ranks: int, split: str) -> str | None:
         """About spreading ``model`` over ``ranks`` devices, as software counts them."""
@@ -294,23 +343,9 @@ class Engine:
         widths = {width for own in model.attentions for width in (own.key_dim, own.value_dim)}
         if self.kv_bits[kv_cache] < 16 and any(width % self.kv_group for width in widths):
             return f"A {kv_cache} KV cache needs heads whose width is a multiple of {self.kv_group}."
-        capability = device.compute_capability if device else None
-        if device is None or capability is None or self.kv_bits[kv_cache] >= 16:
+        if device is None or self.kv_bits[kv_cache] >= 16:
             return None
-        rules = self.narrow_kv
-        is_latent = any(isinstance(own, LatentAttention) for own in model.attentions)
-        needs = {
-            "": rules.least,
-            " with latent attention": rules.least_for_latent * is_latent,
-            " with attention sinks": rules.least_for_sinks * any(own.has_sinks for own in model.attentions),
-        }
-        cause, least = max(needs.items(), key=lambda need: need[1])
-        if capability < least:
-            return (
-                f"{self.name} needs compute capability {least} for an {kv_cache} KV cache{cause}, "
-                f"and {device.name} has {capability}."
-            )
-        return None
+        return self._sentence(self.narrow_kv.refusal(model, kv_cache, device))
 
     def pruning_refusal(self, model: LanguageModel, block: int, level: str) -> str | None:
         if level not in self.pruning:
@@ -331,6 +366,10 @@ class Engine:
                 "pattern of sliding-window or dense blocks."
             )
         return None
+
+
+def _is_routed(shape: TensorShape) -> bool:
+    return shape.experts > 1 and shape.is_mlp
 
 
 @cache

@@ -31,7 +31,7 @@ def _loads(model: LanguageModel, engine: Engine) -> bool:
     assert model.published is not None
     names = model.published.used_formats
     if model.published.container == engine.container:
-        return names <= engine.formats.keys()
+        return names.issubset(engine.loadable_formats)
     return model.published.is_original and names.issubset(engine.converted_as_they_are)
 
 

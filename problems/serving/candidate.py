@@ -21,7 +21,7 @@ from moosearch.simulators.serving.fitted import Calibration
 from ..describing import design_names, plan_rows
 from ..dropping import dropped_reasons
 from .metrics import MS_PER_REQUEST
-from .tables import SIMULATED_BATCHES, load_refusal
+from .tables import SIMULATED_BATCHES
 
 
 class Designs(NamedTuple):
@@ -202,5 +202,5 @@ class Candidate:
         plan = self.choices.plan(options, levels)
         for tensor, fmt in zip(self.model.tensors, plan.formats, strict=True):
             if shape := pruned_shape(tensor.shape, plan.level(tensor)):
-                reasons.append(load_refusal(self.choices, where, shape, fmt))
+                reasons.append(self.engine.load_refusal(self.model, where, shape, fmt))
         return [reason for reason in dict.fromkeys(reasons) if reason]

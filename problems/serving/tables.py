@@ -10,9 +10,9 @@ from moosearch.arrays import Floats, Indices
 from moosearch.design.choices import LayerChoices
 from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import Engine
-from moosearch.design.formats import Format
+from moosearch.design.kernels import origin_of
 from moosearch.design.pruning import DROP
-from moosearch.models.tensors import TensorShape
+from moosearch.hardware.device import Device
 from moosearch.search.exact.tables import Tables, knot_and_share
 from moosearch.simulators.serving.cells import Parts
 from moosearch.simulators.serving.fitted import Calibration
@@ -94,14 +94,6 @@ def build_tables(
     return searched, replace(searched, fixed=fixed_parts, by_kind=varying, by_layer={}, caps={})
 
 
-def load_refusal(
-    choices: LayerChoices, deployment: Deployment, shape: TensorShape, fmt: Format
-) -> str | None:
-    """Why the engine would not load one tensor in ``fmt`` on ``deployment``."""
-    refusal = choices.engine.format_refusal(fmt, deployment.device)
-    return refusal or choices.engine.tensor_refusal(shape, fmt, deployment.tensor_parallel)
-
-
 def _layouts(draft: Draft) -> Indices | None:
     if not draft.offloads:
         return None
@@ -181,16 +173,23 @@ def cell_uses(choices: LayerChoices) -> Floats:
 def _unloadable(choices: LayerChoices, deployments: Sequence[Deployment]) -> Floats:
     """[deployment, kind, option, level]: how many tensors the engine would refuse."""
 
+    engine, model = choices.engine, choices.model
+
     def count(deployment: Deployment) -> Floats:
         return choices.kind_table(
-            lambda shape, fmt: load_refusal(choices, deployment, shape, fmt) is not None
+            lambda shape, fmt: engine.load_refusal(model, deployment, shape, fmt) is not None
         )
 
-    # Only the formats that a device refuses and the width of a tensor split make a difference.
-    refused = {
-        device.id: tuple(choices.engine.format_refusal(fmt, device) is not None for fmt in choices.formats)
-        for device in {deployment.device.id: deployment.device for deployment in deployments}.values()
-    }
-    keys = [(refused[deployment.device.id], deployment.tensor_parallel) for deployment in deployments]
+    def verdicts(device: Device) -> tuple[bool, ...]:
+        return tuple(
+            engine.format_refusal(fmt, device, experts=experts, origin=origin_of(model, fmt)) is None
+            for fmt in choices.formats
+            for experts in (False, True)
+        )
+
+    # Only the formats that a device loads and the width of a tensor split make a difference.
+    devices = {deployment.device.id: deployment.device for deployment in deployments}
+    loaded = {name: verdicts(device) for name, device in devices.items()}
+    keys = [(loaded[deployment.device.id], deployment.tensor_parallel) for deployment in deployments]
     tables = {key: count(deployment) for key, deployment in dict(zip(keys, deployments, strict=True)).items()}
     return np.array([tables[key] for key in keys])

@@ -46,7 +46,7 @@ def designed(tmp_path_factory):
         keys = {
             "model": str(model),
             "engine": engine,
-            "hardware": "h100-sxm",
+            "hardware": "h200",
             "devices": 1,
             "batch": 1,
         } | keys

@@ -57,7 +57,7 @@ def test_refused_deployments(engine, model, hardware, keys, cause):
         ("vllm", "MXFP4", "t4", None),
         ("vllm", "FP8_BLOCK", "a100-40", "fp16"),
         ("sglang", "FP8_BLOCK", "mi300x", "fp8"),
-        ("sglang", "NVFP4", "h100-sxm", None),
+        ("sglang", "NVFP4", "h100-sxm", "fp16"),
     ],
 )
 def test_each_device_has_its_own_arithmetic(engine, name, hardware, arithmetic):

@@ -46,7 +46,7 @@ def mixed(folder, names, dropped, quantizer):
         format_of |= dict.fromkeys(unit, VLLM.formats["BF16"] if is_refused else fmt)
     levels = tuple("drop" if block in dropped else "none" for block in range(len(model.blocks)))
     plan = Plan(model, tuple(map(format_of.get, model.tensors)), levels)
-    deployment = Deployment(resolve_device("b200"), batch=4)
+    deployment = Deployment(resolve_device("h200"), batch=4)
     return Specification(
         plan, VLLM, load_sensitivity(model, VLLM), deployment=deployment, quantizer=quantizer
     )

@@ -1,9 +1,6 @@
 import json
 import shlex
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -86,7 +83,7 @@ def test_vllm_takes_a_context_that_only_yarn_reaches(vllm, checkpoint, tmp_path)
     assert config.model_config.max_model_len == 12_000
 
 
-def test_sglang_parses_its_commands():
+def test_sglang_parses_its_commands(ask_sglang):
     cases = [
         (
             {"batch": 16, "kv_cache": "FP8", "pass_tokens": 1024},
@@ -95,6 +92,7 @@ def test_sglang_parses_its_commands():
                 "kv_cache_dtype": "fp8_e4m3",
                 "chunked_prefill_size": 1024,
                 "host": "127.0.0.1",
+                "enable_mixed_chunk": True,
             },
         ),
         (
@@ -111,11 +109,9 @@ def test_sglang_parses_its_commands():
                 "context_length": 4096,
             },
         ),
-        ({"model": "gemma-4-12b"}, {"language_model_only": True}),
+        ({"model": "gemma-4-31b"}, {"language_model_only": True}),
     ]
-    launches = [started("sglang", **{"model": "mixtral-8x7b"} | fields) for fields, _ in cases]
-    flags = json.dumps([shlex.split(filled(launched.commands[-1]))[3:] for launched in launches])
-    parser = [sys.executable, Path(__file__).with_name("sglang_parser.py"), flags]
-    output = subprocess.run(parser, check=True, stdout=subprocess.PIPE, text=True).stdout
-    for (_, wanted), parsed in zip(cases, json.loads(output.splitlines()[-1]), strict=True):
+    for fields, wanted in cases:
+        launched = started("sglang", **{"model": "mixtral-8x7b", "device": "h200"} | fields)
+        parsed = ask_sglang("parsed", shlex.split(filled(launched.commands[-1]))[3:])
         assert {key: parsed[key] for key in wanted} == wanted

@@ -98,6 +98,22 @@ def without_kernels():
         yield
 
 
+def dense_scheme(wanted, files, capability):
+    """The name of the class that would run a dense layer on an NVIDIA GPU, or None if there is none."""
+    parts = {"weights": wanted.weights, "input_activations": wanted.input_activations, "format": files}
+    config = CompressedTensorsConfig({"Linear": parts}, [], files)
+    module = sys.modules[CompressedTensorsConfig.__module__]
+    platform = mock.Mock(wraps=current_platform, get_device_capability=lambda: capability)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(module, "current_platform", platform))
+        for scheme in vars(module).values():
+            if isinstance(scheme, type) and issubclass(scheme, module.CompressedTensorsScheme):
+                stack.enter_context(mock.patch.object(scheme, "__init__", return_value=None))
+        found = config._get_scheme_from_parts(wanted.weights, wanted.input_activations, format=files)
+        is_supported = config._check_scheme_supported(found.get_min_capability(), error=False)
+    return type(found).__name__ if is_supported else None
+
+
 @without_torchvision()
 def loaded_layers(config):
     """Build the model and load its checkpoint. Gives each layer's scheme, and its count of weights."""

@@ -16,21 +16,20 @@ from moosearch.deploy.launch.listening import (
     collectives_environment,
     internal_address,
 )
+from moosearch.deploy.launch.server_memory import ServerMemory
 from moosearch.design.deployment import Deployment
 from moosearch.errors import InputError
 from moosearch.runs.specification import Specification
-from moosearch.simulators.serving.fitted import Calibration
-from moosearch.simulators.serving.simulator import ServingSimulator
 
 _TENSORRT_OPTIONS = "trtllm-options.yaml"
 _SGLANG_NODES_PORT = 20000
-# It refuses the flag for other families: ServerArgs.LANGUAGE_MODEL_ONLY_ARCHITECTURES.
-_SGLANG_SKIPS_TOWER = ("gemma4", "muse_glimmer", "kimi_k3", "minimax_m3")
-# The default of releases that set the cache aside by an estimate, and that refuse a share near 1.
-_USUAL_VLLM_SHARE = 0.92
 _SHARE_NOTE = (
     "This design was priced with all of the GPU's memory, which vLLM 0.35 can use. If yours refuses to "
-    f"start, add --gpu-memory-utilization {_USUAL_VLLM_SHARE}; the cache then holds fewer requests."
+    "start, add --gpu-memory-utilization {}; the cache then holds fewer requests."
+)
+_PREFIX_CACHE_NOTE = (
+    "SGLang's prefix cache is off, since it would take {} recurrent states for each request in place of one. "
+    "To price it and keep it on, give the traffic its shared_prefix_tokens."
 )
 _TOWER_NOTE = "{} cannot be told to leave this model's vision tower out, and its memory was not counted."
 
@@ -39,11 +38,11 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
     attention_groups, nodes = deployment.data_parallel, _even_node_count(deployment)
     # vLLM's limits are those of each data-parallel rank.
     batch = math.ceil(deployment.batch / attention_groups)
-    share = memory_share(spec, deployment)
+    share, usual_share = memory_share(spec, deployment), spec.engine.usual_memory_share
     # The usual share will do if it leaves at least half of what is spare.
-    if share - _spare_and_working_shares(spec, deployment)[0] / 2 <= _USUAL_VLLM_SHARE:
-        share = min(share, _USUAL_VLLM_SHARE)
-    notes = [_SHARE_NOTE] * (share > _USUAL_VLLM_SHARE)
+    if share - ServerMemory(spec, deployment).unused_share / 2 <= usual_share:
+        share = min(share, usual_share)
+    notes = [_SHARE_NOTE.format(usual_share)] if share > usual_share else []
     options: dict[str, object] = {
         "--host": LOOPBACK_ADDRESS,
         # `auto` is the longest request that the cache holds, so a longer prompt than the usual is served.
@@ -57,7 +56,7 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
         "--pipeline-parallel-size": _several(deployment.stages),
         "--data-parallel-size": _several(attention_groups),
         "--enable-expert-parallel": attention_groups > 1,
-        "--language-model-only": spec.model.has_towers,
+        "--language-model-only": _skips_tower(spec),
         "--hf-overrides": _stretched_context(spec),
     }
     words = ["vllm", "serve", source, *flags(options)]
@@ -73,27 +72,38 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
 
 def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
     attention_groups, nodes = deployment.data_parallel, _even_node_count(deployment)
-    skips_tower = spec.model.architecture.startswith(_SGLANG_SKIPS_TOWER)
+    memory = ServerMemory(spec, deployment)
+    drops_prefix_cache = memory.state_slots is not None and not memory.shares_prefix
     options: dict[str, object] = {
         "--model-path": source,
         "--host": LOOPBACK_ADDRESS,
         "--context-length": spec.workload.context_tokens,
         # SGLang divides these two among the attention groups, and rounds down.
-        "--max-running-requests": math.ceil(deployment.batch / attention_groups) * attention_groups,
+        "--max-running-requests": memory.group_batch * attention_groups,
         "--chunked-prefill-size": spec.engine.pass_tokens(deployment) * attention_groups,
-        "--mem-fraction-static": _static_share(spec, deployment),
+        # Without this, no request decodes while a prompt is read.
+        "--enable-mixed-chunk": True,
+        "--mem-fraction-static": memory.static_share,
+        "--max-mamba-cache-size": memory.state_slots,
+        "--disable-radix-cache": drops_prefix_cache,
+        "--swa-full-tokens-ratio": memory.window_ratio,
         "--dtype": _dtype(spec, deployment),
         "--kv-cache-dtype": deployment.kv_cache == "FP8" and "fp8_e4m3",
         "--tp-size": _several(max(attention_groups, deployment.tensor_parallel)),
         "--pp-size": _several(deployment.stages),
         "--ep-size": _several(attention_groups),
         "--attn-dp-size": _several(attention_groups),
-        "--language-model-only": spec.model.has_towers and skips_tower,
+        "--language-model-only": _skips_tower(spec),
         "--json-model-override-args": _stretched_context(spec),
     }
-    notes = [_TOWER_NOTE.format("SGLang")] if spec.model.has_towers and not skips_tower else []
+    notes = [_TOWER_NOTE.format("SGLang")] if spec.engine.loads_tower(spec.model) else []
+    if drops_prefix_cache:
+        notes.append(_PREFIX_CACHE_NOTE.format(spec.engine.pools.states_with_prefix_cache))
     words = ["python", "-m", "sglang.launch_server", *flags(options)]
     environment = {"SGLANG_HOST_IP": internal_address(nodes)} | collectives_environment(nodes)
+    if deployment.device.vendor == "amd":
+        # The share already leaves room for AITER's workspace, and would be lowered a second time.
+        environment["SGLANG_AITER_HONOR_EXPLICIT_MEM_FRACTION"] = "1"
     if nodes > 1:
         words += [
             "--nnodes",
@@ -143,7 +153,7 @@ def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Co
         "This command follows TensorRT-LLM's manual, and has not been run. Its memory share is one of what "
         "the weights leave free, so it keeps less in reserve than was priced."
     ]
-    if spec.model.has_towers:
+    if spec.engine.loads_tower(spec.model):
         notes.append(_TOWER_NOTE.format("TensorRT-LLM"))
     if nodes > 1:
         tasks = {
@@ -161,25 +171,8 @@ def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Co
     return Command(words, 8000, notes=notes, files=files, environment=environment, key_flag=None)
 
 
-def _static_share(spec: Specification, deployment: Deployment) -> float:
-    """SGLang's share holds the weights and the cache alone, and all else must fit in the rest.
-
-    Either side may be a little more than was priced, so each gets half of what is spare.
-    """
-    spare, working = _spare_and_working_shares(spec, deployment)
-    return round(memory_share(spec, deployment) - working - spare / 2, 3)
-
-
-def _spare_and_working_shares(spec: Specification, deployment: Deployment) -> tuple[float, float]:
-    """Of the devices' memory: what the design leaves free, and what its activations and the runtime take."""
-    engine, calibration = spec.engine, spec.calibration or Calibration.load()
-    simulator = ServingSimulator(spec.model, engine, list(engine.formats), engine.pruning, calibration)
-    costs, uses = simulator.costs(deployment, spec.workload), simulator.work.uses(spec.plan)
-    # Under traffic, all that is spare was priced as cache.
-    spare = 0.0 if spec.service else max(costs.cap_bytes - costs.parts["resident"].total(uses), 0.0)
-    working = costs.parts["activations"].total(uses) + costs.parts["runtime"].total(uses)
-    visible = deployment.ranks * deployment.device.die.visible_bytes
-    return float(spare / visible), float(working / visible)
+def _skips_tower(spec: Specification) -> bool:
+    return spec.model.has_towers and not spec.engine.loads_tower(spec.model)
 
 
 def _stretched_context(spec: Specification) -> str | None:

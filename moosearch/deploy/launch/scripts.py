@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from moosearch.deploy.launch.command import Command, Variable, node_count, shell_line
 from moosearch.deploy.launch.gpu_servers import sglang, tensorrt_llm, vllm
 from moosearch.deploy.launch.listening import opening_comment
 from moosearch.deploy.launch.llama_server import llama_server
+from moosearch.deploy.launch.refusals import check_start
 from moosearch.design.deployment import Deployment
+from moosearch.design.engines import load_engine
 from moosearch.hardware.cluster.cluster import Cluster
 from moosearch.runs.specification import Specification
 
@@ -42,7 +44,16 @@ def _script(lines: list[str]) -> str:
 
 
 def launch(spec: Specification, deployment: Deployment, source: str) -> Launch:
-    """How to serve the weights at ``source`` as they were priced."""
+    """How to serve the weights at ``source`` as they were priced.
+
+    Raises:
+        InputError: A GPU server would not load the design, or has no room for it.
+    """
+    notes: list[str] = []
+    if spec.engine.kernels:
+        # A stored run holds the rules of its day, and the command is for the engine as it is known now.
+        spec = replace(spec, engine=load_engine(spec.engine.name))
+        notes += check_start(spec, deployment)
     command = SERVERS[spec.engine.name](spec, deployment, source)
     replicas, nodes = deployment.replicas, node_count(deployment)
     most = max(_ranks_per_machine(deployment) // deployment.ranks, 1)
@@ -50,7 +61,8 @@ def launch(spec: Specification, deployment: Deployment, source: str) -> Launch:
     copies = math.ceil(replicas / machines)
     last = replicas - copies * (machines - 1)
     commands = _copies(command, deployment, copies)
-    files, notes = {"serve.sh": _serving_script(command, commands)}, list(command.notes)
+    files = {"serve.sh": _serving_script(command, commands)}
+    notes += command.notes
     if command.other_nodes:
         commands.append(shell_line(command.other_nodes))
         notes.append(

@@ -62,11 +62,24 @@ class Servers:
         return between_knots(RUNNING_KNOTS, self.steps.working_bytes, self.cap)
 
     @property
+    def reserved_bytes(self) -> Floats:
+        """The pool of recurrent states that is set aside for the cap, on an engine that keeps one."""
+        return self.cap * self.steps.reserved_bytes
+
+    @property
     def pool_bytes(self) -> Floats:
         """The size of a paged cache. One of slots never fills, since each request has its own."""
         if not self.scheduler.paged_cache:
             return np.full_like(self.cap, np.inf)
-        return np.maximum(self.spare_bytes - self.working_bytes, 0.0) + self.steps.slot_bytes
+        free_bytes = self.spare_bytes - self.working_bytes - self.reserved_bytes
+        return np.maximum(free_bytes, 0.0) + self.steps.slot_bytes
+
+    @property
+    def cache_blocks(self) -> Floats:
+        """The blocks in the cache, on an engine that needs one for each request of the cap. Else infinite."""
+        has_blocks = self.steps.block_bytes > 0
+        blocks = self.pool_bytes / np.where(has_blocks, self.steps.block_bytes, 1.0)
+        return np.where(has_blocks, np.floor(blocks), np.inf)
 
     def request_bytes(self, traffic: Traffic) -> Floats:
         """What a running request holds in a paged cache on average, beside the shared prefix."""
@@ -87,13 +100,21 @@ class Servers:
         wanted = (
             self.cap * self.request_bytes(traffic) + self.steps.token_bytes * traffic.shared_prefix_tokens
         )
-        return np.maximum(np.minimum(wanted, self.pool_bytes) - self.steps.slot_bytes, 0.0)
+        pages_bytes = np.maximum(np.minimum(wanted, self.pool_bytes) - self.steps.slot_bytes, 0.0)
+        return pages_bytes + self.reserved_bytes
 
     @property
     def missing_bytes(self) -> Floats:
-        """Above 0 for a server that would not start: every slot must fit, or in pages the longest request."""
-        slots = 0.0 if self.scheduler.paged_cache else (self.cap - 1) * self.steps.slot_bytes
-        return self.working_bytes + slots - self.spare_bytes
+        """Above 0 for a server that would not start.
+
+        Every slot must fit. A paged cache must hold the longest request, beside any pool of states, and on
+        some engines a block for each request of the cap.
+        """
+        if self.scheduler.paged_cache:
+            beyond_one_request = np.maximum(self.cap * self.steps.block_bytes - self.steps.slot_bytes, 0.0)
+        else:
+            beyond_one_request = (self.cap - 1) * self.steps.slot_bytes
+        return self.working_bytes + self.reserved_bytes + beyond_one_request - self.spare_bytes
 
 
 def step_tokens(engine: Engine, deployment: Deployment) -> int:

@@ -3,8 +3,8 @@
 Every figure here is a sum over layers, so a search can hold them in its tables.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ import numpy as np
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.traffic import Traffic
+from moosearch.models.blocks import Mixer
+from moosearch.simulators.serving.cache import RequestCache
 from moosearch.simulators.serving.cells import Parts
 from moosearch.simulators.serving.simulator import ServingSimulator
 
@@ -66,13 +68,20 @@ class StepCosts:
     token_bytes: Floats
     state_bytes: Floats
     slot_bytes: Floats
-    #: How much more the activations take with `RUNNING_KNOTS` requests than with one.
+    #: How much more the activations and the runtime take with `RUNNING_KNOTS` requests than with one.
     working_bytes: Floats
+    #: The recurrent states that are set aside for each request of the cap, whether or not it runs. Where
+    #: there are any, they are no part of a request's cache.
+    reserved_bytes: Floats = field(default_factory=lambda: np.zeros((1, 1)))
+    #: One block of the cache, on an engine that starts only with a block for each request of the cap.
+    block_bytes: Floats = field(default_factory=lambda: np.zeros((1, 1)))
 
     @classmethod
     def from_totals(cls, totals: Mapping[str, Any]) -> "StepCosts":
-        """From the sums of `step_parts`."""
-        return cls(*(np.column_stack([totals[name] for name in _names(own.name)]) for own in fields(cls)))
+        """From the sums of `step_parts`. A figure that has a default is 0 where they lack it."""
+        nothing = np.zeros(len(totals[TOTAL_PREFIX + "token_bytes"]))
+        known = {TOTAL_PREFIX + "reserved_bytes": nothing, TOTAL_PREFIX + "block_bytes": nothing, **totals}
+        return cls(*(np.column_stack([known[name] for name in _names(cost.name)]) for cost in fields(cls)))
 
     def take(self, designs: Any) -> "StepCosts":
         return StepCosts(*(getattr(self, own.name)[designs] for own in fields(self)))
@@ -86,9 +95,9 @@ class StepCosts:
         return np.maximum(matrices_ms + running * self.sample_ms, self.decoding_ms(running) * (running > 0))
 
 
-def _names(field: str) -> list[str]:
-    knots = _KNOTS.get(field)
-    return [TOTAL_PREFIX + field] if knots is None else [f"{TOTAL_PREFIX}{field}.{knot}" for knot in knots]
+def _names(cost: str) -> list[str]:
+    knots = _KNOTS.get(cost)
+    return [TOTAL_PREFIX + cost] if knots is None else [f"{TOTAL_PREFIX}{cost}.{knot}" for knot in knots]
 
 
 def lanes_of(deployment: Deployment) -> int:
@@ -131,9 +140,19 @@ def step_parts(
         request, batches = replace(workload, context_tokens=tokens), np.atleast_1d(running).astype(float)
         return flat(simulator.memory.parts_by_batch(deployment, batches, request)[total])
 
+    def in_kept_blocks(bytes_of: Callable[[Mixer], float]) -> Floats:
+        by_block = np.array([bytes_of(block.mixer) for block in cells.model.distinct_blocks])
+        return flat(cells.filled(1, blocks=cells.kept * by_block[:, None]))
+
+    cells, pools = simulator.work, simulator.work.engine.pools
+    cache = RequestCache(cells.model, cells.engine, deployment, workload.reserved_tokens)
+    nothing, one_state = flat(cells.filled(1)), in_kept_blocks(cache.state_bytes)
+    reserved_states = pools.reserved_states(shares_prefix=traffic.shared_prefix_tokens > 0)
+
     def cache_bytes(tokens: int) -> Floats:
         # Under an expert split a first request makes every device set room aside.
-        return held("kv_cache", deployment.data_parallel, tokens) / deployment.data_parallel
+        whole = held("kv_cache", deployment.data_parallel, tokens) / deployment.data_parallel
+        return whole - one_state if reserved_states else whole
 
     decoding = probe("tpot_ms", RUNNING_KNOTS * lanes, 0, 2, context)
     stretch = max(context // 4, 1)
@@ -152,7 +171,7 @@ def step_parts(
     own_tokens = max(workload.prompt_tokens - shared, 1)
     typical, longer = cache_bytes(context), cache_bytes(context + _CACHE_STRETCH)
     token_bytes, reserved = (longer - typical) / _CACHE_STRETCH, workload.reserved_tokens
-    working = held("activations", RUNNING_KNOTS, reserved)
+    working = held("activations", RUNNING_KNOTS, reserved) + held("runtime", RUNNING_KNOTS, reserved)
     costs = StepCosts(
         decode_ms=decoding - context_ms * (context + 1) * RUNNING_KNOTS[:, None],
         prompt_ms=prompts - pair_ms * TOKEN_KNOTS[:, None] ** 2 / 2,
@@ -164,6 +183,8 @@ def step_parts(
         state_bytes=typical - token_bytes * context,
         slot_bytes=cache_bytes(reserved),
         working_bytes=working - working[0],
+        reserved_bytes=reserved_states * one_state,
+        block_bytes=in_kept_blocks(cache.pool_block_bytes) if pools.cap_within_blocks else nothing,
     )
     return {
         name: simulator.work.split(row[None]).at(0)

@@ -109,6 +109,7 @@ def test_sglang_is_given_room_for_the_weights_and_the_cache_and_no_more_than_fit
         "--model-path": "./model",
         "--max-running-requests": "32",
         "--chunked-prefill-size": "1024",
+        "--enable-mixed-chunk": True,
         "--dtype": "bfloat16",
         "--host": "127.0.0.1",
     }
