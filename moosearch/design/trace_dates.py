@@ -295,4 +295,4 @@ def seconds_elapsed(column: Column, texts: Sequence[str]) -> Floats:
     seconds = lengths.dt.total_seconds().to_numpy(float)
     if np.isnan(seconds).any():
         raise column.refusal(np.isnan(seconds).argmax(), "is not a length of time, as the other cells are.")
-    return seconds
+    return np.asarray(seconds, dtype=float)

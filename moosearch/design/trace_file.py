@@ -58,7 +58,8 @@ def read_trace(
         is_usable &= ~is_blank
     dates = None if dates is None else dates.take(is_usable)
     _refuse_too_few(int(is_usable.sum()), path)
-    rules = TimeRules(_layout(found, cells.hashes), time_unit or found.time_unit, date_order, stray_times)
+    stated_unit = time_unit or found.time_unit or rows.time_unit
+    rules = TimeRules(_layout(found, cells.hashes), stated_unit, date_order, stray_times)
     arrival_s = arrival_seconds(times.take(is_usable), dates, rules)
 
     recorded = Requests(arrival_s, prompts[is_usable], np.maximum(outputs[is_usable], 1))

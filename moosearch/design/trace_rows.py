@@ -33,6 +33,8 @@ MAX_JSON_LINES_BYTES = 1_000_000_000
 #: Columns are told apart by so many of the first rows.
 _HEAD_ROWS = 200
 _HEAD_CHARACTERS = 1_000_000
+#: How our own ``traffic.jsonl`` starts. It has Mooncake's names, but its times are seconds.
+_AS_WE_EXPORT = re.compile(r'\{"timestamp":0\.000000,"input_length":')
 _BLANKS = [spell(word) for word in (*MISSING, "NaN", "NaT", "\\N") for spell in (str, str.upper, str.title)]
 
 
@@ -91,6 +93,8 @@ class TraceRows(ABC):
     """An opened trace."""
 
     source: str
+    #: The unit of the times, where the file's very spelling shows it.
+    time_unit: str | None = None
 
     @abstractmethod
     def head(self) -> dict[str, list[str]]:
@@ -232,6 +236,8 @@ class _JsonLines(TraceRows):
         self.source = source
         self._lines = lines
         self._cut_rows = 0
+        if _AS_WE_EXPORT.match(next(lines(), "")):
+            self.time_unit = "s"
 
     def head(self) -> dict[str, list[str]]:
         cells: dict[str, list[str]] = {}

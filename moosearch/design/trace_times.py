@@ -48,7 +48,7 @@ class Layout(Enum):
 
     #: Whole milliseconds, and hashes of 512 tokens.
     MOONCAKE = auto()
-    #: Mooncake's names, without its hashes. Bailian's traces and our export have seconds with a fraction.
+    #: Mooncake's names, without its hashes. Bailian's traces have seconds with a fraction.
     LIKE_MOONCAKE = auto()
     #: Whole seconds.
     BURSTGPT = auto()
@@ -161,9 +161,7 @@ def _unit(times: Column, numbers: Floats, layout: Layout) -> str:
         doubt = _either_unit(span)
     else:
         is_too_dense_for_milliseconds = mean_gap <= 1
-        if layout is Layout.MOONCAKE or (
-            layout is Layout.LIKE_MOONCAKE and not is_too_dense_for_milliseconds
-        ):
+        if layout is not Layout.OTHER and not is_too_dense_for_milliseconds:
             return "ms"
         # In milliseconds, such a trace would have over 1,000 requests a second, or last less than one.
         if layout is Layout.OTHER and (is_too_dense_for_milliseconds or span < 1000):

@@ -126,7 +126,8 @@ def test_blank_and_cut_rows_are_counted_and_the_rest_is_read(tmp_path, text, ski
     "keys",
     [
         {"requests_per_second": 2},
-        {"requests_per_second": 0.5, "arrivals": "even"},
+        {"requests_per_second": 0.5, "arrivals": "even", "prompt_tokens": 1000, "shared_prefix_tokens": 512},
+        {"requests_per_second": 0.002},
         {"requests_per_second": 40, "prompt_tokens": {"min": 700, "max": 900}, "shared_prefix_tokens": 640},
     ],
 )
