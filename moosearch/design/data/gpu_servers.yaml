@@ -95,7 +95,7 @@ vllm:
     traits.runtime_mib: "measured: its own start-up reports, as in docs/validation/memory.md"
     traits.logit_bytes: "measured: its own start-up reports, as in docs/validation/memory.md"
     traits.collective_mib: "measured: its own start-up reports, as in docs/validation/memory.md"
-    traits.window_holds_pass: v1/kv_cache_interface.py
+    traits.window_holds_pass: v1/core/kv_cache_coordinator.py
     traits.index_bits: v1/attention/backends/mla/indexer.py
     traits.pages_match_state: platforms/interface.py
     traits.keeps_expert_buffers: model_executor/layers/fused_moe/modular_kernel.py
