@@ -8,6 +8,7 @@ from moosearch.accuracy.profiling.sample_text import tokenise
 from moosearch.accuracy.profiling.weights import weights_of
 from moosearch.accuracy.quantisers import ggml
 from moosearch.models.load import load_language_model
+from tests.files import visible_files
 
 KEYS = {"engine": "llama.cpp", "hardware": "rtx-4090", "devices": 1, "batch": 1}
 
@@ -93,7 +94,7 @@ def test_an_interrupted_profile_goes_on_to_the_same_result(small, texts, tmp_pat
     assert summary["resumed_steps"] == kept
     assert (steps[0], steps[-1], steps) == (0, 1000, sorted(steps))
     assert figures(tmp_path / "resumed.json") == figures(tmp_path / "whole.json")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed.json", "whole.json"]
+    assert sorted(visible_files(tmp_path)) == ["resumed.json", "whole.json"]
 
     with pytest.raises(KeyboardInterrupt):
         ms.profile(small, out=tmp_path / "other.json", progress=interrupt, **options)
