@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import InstanceOf
 
 from moosearch.arrays import Floats
+from moosearch.design.arrivals import STEADY, arrival_pattern, gap_quantiles
 
 _P99_SCORE = NormalDist().inv_cdf(0.99)
 #: No log-normal distribution has a 99th percentile further above its mean.
@@ -109,6 +110,12 @@ class Trace:
         """The mean rate, as recorded."""
         return (len(self.requests) - 1) / self.span_s
 
+    def most_requests_per_second(self, window_s: float) -> float:
+        """The recorded rate in the busiest window of that length."""
+        arrival_s = self.requests.arrival_s
+        in_window = np.searchsorted(arrival_s, arrival_s + window_s) - np.arange(len(arrival_s))
+        return float(in_window.max() / window_s)
+
 
 @dataclass(frozen=True)
 class Traffic:
@@ -126,18 +133,32 @@ class Traffic:
     seed: int = 0
     #: If it is set, the requests that are longer are cut to it.
     context_tokens: int | None = None
+    #: How a trace's load swings: see `arrivals.ArrivalPattern`.
+    relative_loads: tuple[float, ...] = STEADY
 
     @classmethod
     def replaying(cls, trace: Trace) -> "Traffic":
-        requests, gaps_s = trace.requests, np.diff(trace.requests.arrival_s)
+        requests = trace.requests
+        pattern = arrival_pattern(requests.arrival_s, requests.prompt_tokens, requests.output_tokens)
         return cls(
             trace.requests_per_second,
             Lengths.of(requests.prompt_tokens),
             Lengths.of(requests.output_tokens),
-            float(gaps_s.std() / gaps_s.mean()),
+            pattern.burstiness,
             trace.shared_prefix_tokens,
             trace,
+            relative_loads=pattern.relative_loads,
         )
+
+    @property
+    def swings(self) -> bool:
+        """Whether its rate rises and falls by more than chance would make it."""
+        return self.relative_loads != STEADY
+
+    @cached_property
+    def peak_load(self) -> float:
+        """The load of the busiest stretch, over the mean."""
+        return max(self.relative_loads)
 
     @cached_property
     def requests(self) -> Requests:
@@ -169,10 +190,9 @@ class Traffic:
             recorded = self.trace.requests.slowed(self.trace.requests_per_second)
             return self._cut(recorded.arrival_s, recorded.prompt_tokens, recorded.output_tokens)
         random, shares = np.random.default_rng(self.seed), (np.arange(count) + 0.5) / count
-        gaps, prompts, outputs = (
-            random.permutation(values)
-            for values in (self._gaps(shares), self.prompt_tokens.at(shares), self.output_tokens.at(shares))
-        )
+        gaps = random.permutation(gap_quantiles(shares, self.burstiness))
+        prompts = random.permutation(self.prompt_tokens.at(shares))
+        outputs = random.permutation(self.output_tokens.at(shares))
         return self._cut(np.cumsum(gaps / gaps.mean()), prompts, outputs)
 
     def first(self, count: int) -> Requests:
@@ -189,16 +209,35 @@ class Traffic:
     def describe(self) -> str:
         """Words that follow "The traffic is"."""
         if self.trace:
-            pattern = f"replaying the {len(self.trace.requests):,} in {self.trace.name}"
+            pattern = self._describe_trace(self.trace)
         else:
             named = {0.0: "evenly spaced", 1.0: "Poisson"}
-            pattern = named.get(self.burstiness, f"with a burstiness of {self.burstiness:g}")
+            pattern = ", " + named.get(self.burstiness, f"with a burstiness of {self.burstiness:g}")
         shared = f" ({self.shared_prefix_tokens:,} shared)" if self.shared_prefix_tokens else ""
         return (
-            f"{self.requests_per_second:.4g} requests a second, {pattern}, of "
+            f"{self.requests_per_second:.4g} requests a second{pattern}, of "
             f"{self.prompt_tokens.describe()} prompt tokens{shared} and {self.output_tokens.describe()} "
             "output tokens"
         )
+
+    def _describe_trace(self, trace: Trace) -> str:
+        """Its peak rate, its span and its rows, so that a misread time shows."""
+        speed = self.requests_per_second / trace.requests_per_second
+        span_s = trace.span_s / speed
+        # A short trace has too few minutes to tell a peak from the mean.
+        window_s = min(60.0, span_s / 10)
+        window = "minute" if window_s == 60 else _duration_text(window_s)
+        peak = speed * trace.most_requests_per_second(window_s * speed)
+        text = (
+            f" on average and {peak:.4g} in its busiest {window}, "
+            f"replaying the {len(trace.requests):,} in {trace.name} over {_duration_text(span_s)}"
+        )
+        remarks = []
+        if not math.isclose(speed, 1.0):
+            remarks.append(f"at {speed:.3g} times the recorded rate")
+        if trace.skipped_rows:
+            remarks.append(f"without {trace.skipped_rows:,} of its rows, which lack a length or a prompt")
+        return f"{text} ({', and '.join(remarks)})" if remarks else text
 
     def _cut(self, arrival_s: Floats, prompts: Floats, outputs: Floats) -> Requests:
         if self.context_tokens:
@@ -206,12 +245,14 @@ class Traffic:
             prompts = np.minimum(prompts, self.context_tokens - outputs)
         return Requests(arrival_s, prompts, outputs)
 
-    def _gaps(self, shares: Floats) -> Floats:
-        """Quantiles of a gamma distribution, of which Poisson arrivals' exponential gaps are a case."""
-        if self.burstiness < 1e-3:
-            return np.ones_like(shares)
-        if self.burstiness == 1:
-            return -np.log1p(-shares)
-        from scipy.special import gammaincinv
 
-        return np.asarray(gammaincinv(self.burstiness**-2, shares))
+def _duration_text(seconds: float) -> str:
+    """In the largest unit of which it has two or more.
+
+    >>> _duration_text(90), _duration_text(86_400)
+    ('90 seconds', '24 hours')
+    """
+    units = {"days": 86_400, "hours": 3600, "minutes": 60}
+    unit = next((unit for unit, size in units.items() if seconds >= 2 * size), "seconds")
+    count = seconds / units.get(unit, 1)
+    return f"{count:.3g} {unit}" if count < 999 else f"{count:,.0f} {unit}"

@@ -42,7 +42,7 @@ def lasting_name(label: object, genes: Genes) -> str:
 
 def describe_design(problem: Problem, genes: Genes, values: Floats, name: str | None = None) -> Design:
     """One design, from its row of genes and its row of measured values."""
-    if problem.exact is not problem:
+    if problem.exact.measure_in_full(genes) or problem.exact is not problem:
         problem, values = problem.exact, measured(problem.exact, genes[None])[0]
     labels = {key: plain(next(iter(column))) for key, column in problem.labels(genes[None]).items()}
     description = problem.describe(genes)

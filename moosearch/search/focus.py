@@ -114,6 +114,12 @@ class Focus:
         design = self.best_of_equals(pool)
         return Answer(design, self._gap(design, need, bound), need.metric, is_impossible)
 
+    def holds_in_full(self, design: Batch, need: Need) -> bool:
+        """Whether a design that meets ``need`` on a sample also does so on all the data."""
+        if not self.problem.measure_in_full(design.genes[0]):
+            return True
+        return bool(self.evaluator(need)(design.genes).violation[0] <= 0)
+
     def on_loss(self, need: Need) -> Need:
         """The same need in the metric in which gaps are measured: KL, say, in place of accuracy."""
         if not need.metric.loss:

@@ -122,6 +122,13 @@ class Problem(PymooProblem):  # type: ignore[misc]
         """Where `measure` approximates for speed, the twin that measures the designs that are shown."""
         return self
 
+    def measure_in_full(self, genes: Genes) -> bool:
+        """Where `measure` goes by a sample, take one design's numbers from all the data from now on.
+
+        It tells whether the design had been measured on a sample.
+        """
+        return False
+
     def canonical(self, genes: Genes) -> Genes:
         """One spelling for all genes that mean the same design. `measure` must accept any spelling."""
         return genes

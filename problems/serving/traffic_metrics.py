@@ -11,7 +11,7 @@ from moosearch.hardware.pricing import HOURS_PER_MONTH
 from moosearch.search.exact.additive import Additive
 from moosearch.search.metrics import Metric
 from moosearch.search.problem import VIOLATION
-from moosearch.simulators.queueing.closed_form import ClosedForm, Statistics
+from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
 from moosearch.simulators.queueing.servers import Servers, idle_watts, step_tokens
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
 from moosearch.simulators.queueing.steps import StepCosts, lanes_of
@@ -21,7 +21,7 @@ from .metrics import Finish
 
 #: What a simulation gives otherwise than the closed form does.
 SIMULATED = (*TIMES, "tokens_per_second")
-#: A search may add up to four times the replicas that just keep up, and seven more.
+#: A search may add up to four times the replicas that just keep up with the peak, and seven more.
 _SPARE_FACTOR, _SPARE_COUNT = 4, 7
 SPARE_OPTIONS = 4096
 REPLICAS_SEARCHED = "up to five times the replicas that keep up"
@@ -53,7 +53,7 @@ class Fleet:
         self, candidates: Sequence[Candidate], additive: Additive, traffic: Traffic, replica_range: Floats
     ) -> None:
         self.additive, self.traffic, self.replica_range = additive, traffic, replica_range
-        self._statistics = Statistics(traffic)
+        self._statistics = statistics_of(traffic)
         pairs = [(own, where) for own in candidates for where in own.deployments]
         assert isinstance(additive.finish, Finish)
         self._usd_per_hour = additive.finish.usd_per_hour
@@ -89,9 +89,9 @@ class Fleet:
     def queue(self, designs: Sized) -> ClosedForm:
         return ClosedForm(self.servers(designs), self._statistics)
 
-    def least_replicas(self, queue: ClosedForm) -> Floats:
-        """The fewest that keep up."""
-        return np.floor(self.traffic.requests_per_second / queue.capacity_per_s) + 1
+    def least_replicas(self, queue: ClosedForm, relative_load: float = 1.0) -> Floats:
+        """The fewest that keep up with so many times the mean rate."""
+        return np.floor(relative_load * self.traffic.requests_per_second / queue.capacity_per_s) + 1
 
     def measure(
         self, designs: Sized, *, spare: Indices | None = None, wanted: Floats | None = None
@@ -106,7 +106,8 @@ class Fleet:
             own = designs.take(rows := np.flatnonzero(kinds == kind))
             queue = self.queue(own)
             least = self.least_replicas(queue)
-            options = np.minimum(_SPARE_FACTOR * least + _SPARE_COUNT + 1, SPARE_OPTIONS)
+            at_peak = self.least_replicas(queue, self.traffic.peak_load)
+            options = np.minimum(at_peak - least + _SPARE_FACTOR * at_peak + _SPARE_COUNT + 1, SPARE_OPTIONS)
             if wanted is not None:
                 added = np.clip(wanted[rows] - least, 0, options - 1)
             else:
@@ -146,6 +147,7 @@ class Fleet:
             values
             | {name: found[name] for name in (*TIMES, "utilization")}
             | {
+                "peak_utilization": found["utilization"] * self.traffic.peak_load,
                 "throughput": queue.capacity_per_s,
                 "total_throughput": capacity,
                 "memory": values["memory"] + added_bytes[:, 0] / 1e9,

@@ -1,6 +1,7 @@
 """Serving under traffic: the batch is a cap, the replicas are a gene, and times include queueing."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,10 +16,11 @@ from moosearch.runs.specification import Specification
 from moosearch.runs.stored.traffic import stored_traffic
 from moosearch.search.configurable import Choice, Inputs, Space
 from moosearch.search.exact.additive import Additive, Within
+from moosearch.search.focus import best_rank
 from moosearch.search.need import Limit, Need
 from moosearch.search.problem import VIOLATION, Bound, Description
 from moosearch.simulators.confidence import Confidence
-from moosearch.simulators.queueing.load import Service
+from moosearch.simulators.queueing.load import Service, is_long_trace
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
 
 from .candidate import Candidate
@@ -38,6 +40,11 @@ _OF_THE_PLAN = ("accuracy", "kl", "score", "size", "usd_per_hour")
 FULLEST_ON_A_FRONT = 0.85
 _NEAR_CAPACITY = 0.9
 _SEEDS_WANTED = 3000
+#: A fleet that keeps up on average can still queue for hours at a peak. Proxies commonly give up after a
+#: minute, so that is the limit on a trace whose rate swings, unless its user sets another.
+_FLOOR_FOR_PEAKS = "ttft_p99_ms <= 60s"
+#: A sample that missed a whole overload says nothing of how far it is off for a larger fleet.
+_MOST_CORRECTION_FOR_OTHER_FLEETS = 1.25
 
 
 class TrafficProblem(ServingProblem):
@@ -72,11 +79,16 @@ class TrafficProblem(ServingProblem):
         self.fleet = Fleet(self.candidates, self.additive, self.traffic, replica_range)
         self._services: dict[bytes, Service] = {}
         self._answers: dict[tuple[Need, bool], Genes] = {}
+        #: Of a long trace, the designs that were played all of it, by their deployment's number.
+        self._played_in_full: defaultdict[int, list[Service]] = defaultdict(list)
         options = [*self.additive.options, 1 if given else SPARE_OPTIONS]
         metrics = traffic_metrics(list(space.metrics))
         uncertain = {own.name: own for own in metrics if own.name not in self.errorless}
         self._odds = replace(self._odds, metrics=uncertain)
-        return replace(space, options=options, metrics=metrics)
+        floors = list(space.floors)
+        if self.traffic.swings:
+            floors.append(_FLOOR_FOR_PEAKS)
+        return replace(space, options=options, metrics=metrics, floors=floors)
 
     @classmethod
     def for_estimate(cls, choice: Choice, keys: dict[str, Any]) -> tuple["TrafficProblem", Genes]:
@@ -117,12 +129,20 @@ class TrafficProblem(ServingProblem):
         values = self.fleet.measure(self._sized(genes), spare=genes[:, -1])
         values[VIOLATION] += len(self.stored.refusals)
         if self.answers_alone:
-            times = [self._service(row).times for row in genes]
+            times = [self._simulated_times(row) for row in genes]
             values |= {name: np.array([own[name] for own in times]) for name in TIMES}
             return values | {"tokens_per_second": 1000 / values["tpot_ms"]}
         can_grow = values["replicas"] < self.fleet.replica_range[1, self.additive.grid.numbers(genes)]
         values[VIOLATION] += can_grow * np.maximum(values["utilization"] - FULLEST_ON_A_FRONT, 0.0)
         return values
+
+    def measure_in_full(self, genes: Genes) -> bool:
+        if not is_long_trace(self.traffic):
+            return False
+        service, played = self._service(genes), self._played_in_full[self._deployment_number(genes)]
+        if service not in played:
+            played.append(service)
+        return True
 
     def canonical(self, genes: Genes) -> Genes:
         return np.hstack([self.additive.canonical(genes[:, :-1]), genes[:, -1:]])
@@ -178,11 +198,15 @@ class TrafficProblem(ServingProblem):
     def runners_up(self, need: Need, most: int | None) -> Genes:
         is_open, loads = self._within(need.conditions)
         group, found = self.additive.tables_of * len(self._hardware) + self._hardware, list[Genes]()
-        while is_open.any() and len(found) < (most or np.inf):
-            if (best := self._best(need, Within(is_open, loads), is_brief=bool(most and found))) is None:
-                break
+        answers = [*self._answer(need, is_plain=False), *self._answer(need, is_plain=True)]
+        best = answers[0] if answers else None
+        while best is not None:
             found.append(best)
-            is_open = is_open & (group != group[self.additive.grid.numbers(best[None])[0]])
+            is_open = is_open & (group != group[self._deployment_number(best)])
+            if len(found) == most or not is_open.any():
+                break
+            following = self._search.best(need, Within(is_open, loads), is_brief=bool(most))
+            best = following.genes if following else None
         return np.array(found, dtype=np.int16).reshape(-1, self.n_var)
 
     def ranges_over(self, need: Need) -> str:
@@ -295,18 +319,34 @@ class TrafficProblem(ServingProblem):
 
     def _answer(self, need: Need, *, is_plain: bool) -> Genes:
         """The best design as one row, or none."""
-        if (need, is_plain) not in self._answers:
-            best = self._best(need, self._within(need.conditions), is_plain=is_plain)
-            self._answers[need, is_plain] = (
-                np.zeros((0, self.n_var), np.int16) if best is None else best[None]
-            )
-        return self._answers[need, is_plain]
+        known = self._answers.get((need, is_plain))
+        # What was found on a sample of a trace may since have been played all of it.
+        if known is None or (len(known) and best_rank(self.exact, need, known) == np.inf):
+            to_beat = np.inf
+            if is_long_trace(self.traffic) and not is_plain:
+                # Each answer is played the whole trace, and a mix that only ties is not worth that wait.
+                to_beat = float(np.float32(best_rank(self.exact, need, self._answer(need, is_plain=True))))
+            best = self._search.best(need, self._within(need.conditions), is_plain=is_plain, to_beat=to_beat)
+            known = best.genes[None] if best else np.zeros((0, self.n_var), np.int16)
+            self._answers[need, is_plain] = known
+        return known
 
-    def _best(
-        self, need: Need, within: Within, *, is_plain: bool = False, is_brief: bool = False
-    ) -> Genes | None:
-        best = self._search.best(need, within, is_plain=is_plain, is_brief=is_brief)
-        return best.genes if best else None
+    def _simulated_times(self, genes: Genes) -> dict[str, float]:
+        """One design's times. Those on a sample are raised by as much as its like's proved too low."""
+        service, played = self._service(genes), self._played_in_full[self._deployment_number(genes)]
+        if service in played:
+            return service.times
+        times = dict(service.sampled_times)
+        if played:
+            last = played[-1]
+            is_same_fleet = last.server.replicas.item() == service.server.replicas.item()
+            most = np.inf if is_same_fleet else _MOST_CORRECTION_FOR_OTHER_FLEETS
+            for name in times:
+                times[name] *= float(np.clip(last.times[name] / last.sampled_times[name], 1.0, most))
+        return times
+
+    def _deployment_number(self, genes: Genes) -> int:
+        return int(self.additive.grid.numbers(genes.reshape(1, -1))[0])
 
     def _sized(self, genes: Genes) -> Sized:
         deployment, load, _ = self.additive.points(genes)
@@ -328,11 +368,13 @@ class TrafficProblem(ServingProblem):
         plans = additive.split(genes, additive.tables_of[designs.deployment[0]])
         layout = additive.points(genes).layout
         genes = additive.join(designs.deployment, *plans, np.searchsorted(additive.loads, top), layout)
-        load = (
-            self.traffic.requests_per_second
-            / self.fleet.queue(designs._replace(cap=top.astype(float))).capacity_per_s
+        capacity_per_s = self.fleet.queue(designs._replace(cap=top.astype(float))).capacity_per_s
+        load = self.traffic.requests_per_second / capacity_per_s
+        spares = (
+            np.ceil(load * self.traffic.peak_load / np.array([[FULLEST_ON_A_FRONT], [0.65], [0.4]]))
+            - np.floor(load)
+            - 1
         )
-        spares = np.ceil(load / np.array([[FULLEST_ON_A_FRONT], [0.65], [0.4]])) - np.floor(load) - 1
         sized = [_with_spare(genes, np.clip(own, 0, self.options[-1] - 1)) for own in spares]
         return np.unique(np.vstack(sized), axis=0)
 

@@ -2,10 +2,14 @@
 
 Deployments are taken best first. On each, the closed form chooses a plan, a cap and the replicas, giving
 every time the benefit of the doubt. A simulation then decides, and what it finds corrects the closed form.
+
+On a trace the closed form is too rough to rule a fleet out, so smaller fleets are then bisected by
+simulation alone.
 """
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -17,6 +21,7 @@ from moosearch.search.exact.additive import Within
 from moosearch.search.exact.allowances import Allowances
 from moosearch.search.need import Limit, Need
 from moosearch.search.problem import VIOLATION
+from moosearch.simulators.queueing.load import is_long_trace
 from moosearch.simulators.queueing.simulation import TIMES
 from moosearch.uncertainty import Uncertainty
 
@@ -41,6 +46,13 @@ _FEW_SIMULATIONS = 4
 BILLED = ("cost", "usd_per_month", "usd_per_million_tokens", "replicas")
 #: Among the scales: 1 for a design that has been simulated, or whose fleet has had all its tries.
 _SPENT = "spent"
+#: On the burstiest published trace, Azure's code service, the closed form's waits were up to 3.5 times the
+#: simulated ones, and its times per token 1.5 times. Only a design that misses by more is ruled out unseen.
+_HOPES_ON_A_TRACE: Values = {name: np.array(0.6 if "tpot" in name else 0.25) for name in TIMES}
+_HOPES_ON_A_TRACE["tokens_per_second"] = 1 / _HOPES_ON_A_TRACE["tpot_ms"]
+#: By how much the percentiles of a whole trace pass those of its sample, on a server that keeps up.
+_SAMPLING_ERROR = 0.04
+_PER_TOKEN = {name for name in SIMULATED if name.startswith(("tpot", "tokens_per"))}
 _CAPS = np.array([1, *(n * 2**power for power in range(20) for n in (2, 3))])
 _FLEET_GROWTH = np.array([1.0, 1.15, 1.3, 1.6, 2.0, 3.0, 5.0])
 
@@ -50,6 +62,8 @@ Uncertainties = Mapping[str, Uncertainty]
 class Found(NamedTuple):
     rank: float
     genes: Genes
+    #: Where it was found.
+    options: "_Options"
 
 
 class _Trial(NamedTuple):
@@ -59,6 +73,14 @@ class _Trial(NamedTuple):
     replicas: float
     #: Each simulated number over the closed form's.
     ratios: Values
+
+
+class _Start(NamedTuple):
+    """Where a bisection over caps starts: a plan's number in `_Options`, a cap, and the caps it may have."""
+
+    plan: int
+    cap: int
+    caps: Indices
 
 
 class _Options:
@@ -98,6 +120,23 @@ class _Options:
             return None
         keys = self.keys(need, scales(self.values["replicas"]))
         return (row := int(np.lexsort(keys[::-1])[0])), keys[:, row]
+
+    def roomiest(self, need: Need, replicas: int) -> _Start | None:
+        """The plan and cap that are least pressed on so many replicas, among those that may meet it."""
+        top = self._top_caps()
+        self._measure([(np.arange(len(top))[:, None], top[:, None] // 2 ** np.arange(0, 8, 2), replicas)])
+        miss, *_, strain = self.keys(need, _HOPES_ON_A_TRACE)
+        rows = np.flatnonzero((miss <= 0) & (self.values["replicas"] == replicas))
+        if not len(rows):
+            return None
+        plan, cap, _ = self._points[rows[strain[rows].argmin()]].tolist()
+        return _Start(plan, cap, self._caps[self._caps <= top[plan]])
+
+    def genes_of(self, plan: int, cap: int, replicas: int) -> Genes | None:
+        """That design, or None if so few replicas would not keep up with that cap."""
+        self._measure([(plan, cap, replicas)])
+        rows = np.flatnonzero((self._points == [plan, cap, replicas]).all(axis=1))
+        return self.genes(rows[:1])[0] if len(rows) else None
 
     def keys(self, need: Need, scales: Values) -> Floats:
         if need.chance is None:
@@ -198,7 +237,7 @@ def _keys(need: Need, values: Values, scales: Values, uncertainties: Uncertainti
     pressed = [
         1 + limit.excess(values[limit.metric.name]) for limit in need.limits if limit.metric.name in SIMULATED
     ]
-    strain = np.max([values["utilization"], *pressed], axis=0)
+    strain = np.max([values["peak_utilization"], *pressed], axis=0)
     rank = need.rank(scaled[need.metric.name])
     return np.array(
         [
@@ -257,19 +296,23 @@ class Search:
         queue = [(self._least_rank(need, at[0]), -2.0, 0.0, at) for at in asked]
         heapq.heapify(queue)
         trials: dict[tuple[int, int], list[_Trial]] = {at: [] for at in asked}
+        is_billed = need.metric.name in BILLED and not need.maximize
+        bisects = is_billed and self.fleet.traffic.trace is not None and not is_brief
+        explored: dict[tuple[int, int], _Options] = {}
         best, simulations = None, (_MOST_SIMULATIONS - _FEW_SIMULATIONS) * is_brief
         while queue and queue[0][0] < to_beat and simulations < _MOST_SIMULATIONS:
             rank, strain, _, at = heapq.heappop(queue)
             key: tuple[object, ...] = (self._on_plans(need.limits), at, within.loads)
             if strain == -2:
-                keys = _keys(need, self._hope(key, *asked[at]), _scales([], np.ones(1)))
+                scales = _HOPES_ON_A_TRACE if bisects else _scales([], np.ones(1))
+                keys = _keys(need, self._hope(key, *asked[at]), scales)
                 if (keys[0] <= 0).any():
                     heapq.heappush(queue, (max(rank, keys[1, keys[0] <= 0].min()), -1.0, 0.0, at))
                 continue
             key = (*key, is_plain, with_margins := need.chance is not None)
             if key not in self._options:
                 self._options[key] = _Options(self, *asked[at], is_plain=is_plain, with_margins=with_margins)
-            options = self._options[key]
+            options = explored[at] = self._options[key]
             chosen = options.best(need, partial(_scales, trials[at]))
             if chosen is None or chosen[1][0] > 0:
                 continue
@@ -285,9 +328,81 @@ class Search:
                 if miss <= 0 and rank < to_beat:
                     if best is None:
                         simulations = max(simulations, _MOST_SIMULATIONS - _MOST_TO_IMPROVE)
-                    best, to_beat = Found(rank, genes), rank
+                    best, to_beat = Found(rank, genes, options), rank
             heapq.heappush(queue, entry)
+        if bisects:
+            for (deployment, _), options in explored.items():
+                if cheaper := self._fewest_replicas(need, deployment, options, to_beat):
+                    best, to_beat = cheaper, cheaper.rank
+        if bisects and best and is_long_trace(self.fleet.traffic):
+            return self._with_room_for_sampling(need, best)
         return best
+
+    def _with_room_for_sampling(self, need: Need, found: Found) -> Found:
+        """For a design that only just meets ``need`` on a sample, one of its fleet with more room, if any.
+
+        That spares playing the whole trace to a design that will probably miss.
+        """
+        limits = []
+        for limit in need.limits:
+            is_on_a_time = limit.metric.name in TIMES and limit.is_upper
+            limits.append(
+                replace(limit, value=limit.value / (1 + _SAMPLING_ERROR)) if is_on_a_time else limit
+            )
+        values = self._simulated(found.genes)
+        if not any(_is_missed(limit, values) for limit in limits):
+            return found
+        tighter = replace(need, limits=tuple(limits))
+        genes = self._design_that_meets(tighter, found.options, int(values["replicas"][0]))
+        return found if genes is None else found._replace(genes=genes)
+
+    def _fewest_replicas(
+        self, need: Need, deployment: int, options: _Options, to_beat: float
+    ) -> Found | None:
+        """The smallest fleet with a rank below ``to_beat`` whose roomiest plan meets ``need``.
+
+        More replicas never slow a request. So this steps down from the largest such fleet in doubling
+        strides, and bisects once a fleet has missed.
+        """
+        if not options.values:
+            return None
+        fleets = np.arange(1.0, options.values["replicas"].max() + 1)
+        ranks = need.rank(self.fleet.bill(np.full(len(fleets), deployment), fleets)[need.metric.name])
+        missed, enough = 0, int((ranks.astype(np.float32) < to_beat).sum()) + 1
+        best, stride = None, 1
+        while enough - missed > 1:
+            replicas = max(enough - stride, (missed + enough) // 2)
+            genes = self._design_that_meets(need, options, replicas)
+            if genes is not None:
+                best, enough = Found(float(np.float32(ranks[replicas - 1])), genes, options), replicas
+                stride *= 2
+            else:
+                missed = replicas
+        return best
+
+    def _design_that_meets(self, need: Need, options: _Options, replicas: int) -> Genes | None:
+        """The roomiest plan on so many replicas, at a cap with which it meets ``need`` in a simulation.
+
+        A lower cap makes tokens come faster and requests wait longer. So a miss on only one of the two tells
+        which way the cap must go, and a miss on both that no cap will do.
+        """
+        if (start := options.roomiest(need, replicas)) is None:
+            return None
+        cap, caps = start.cap, start.caps
+        while True:
+            is_slow, waits = False, True
+            if (genes := options.genes_of(start.plan, cap, replicas)) is not None:
+                found = self._simulated(genes)
+                errors = self.uncertainties(genes[None], found) if need.chance else None
+                if _keys(need, found, {}, errors)[0, 0] <= 0:
+                    return genes
+                missed = {limit.metric.name for limit in need.limits if _is_missed(limit, found)}
+                is_slow, waits = bool(missed & _PER_TOKEN), bool(missed - _PER_TOKEN)
+            caps = caps[caps < cap] if is_slow else caps[caps > cap]
+            if is_slow == waits or not len(caps):
+                return None
+            # The geometric middle, since a cap acts by its ratio.
+            cap = int(caps[np.searchsorted(caps, np.sqrt(caps[0] * caps[-1]))])
 
     def nearest(self, need: Need, within: Within) -> Genes | None:
         """For a need that nothing meets, the plain design that comes nearest by the closed form."""
@@ -370,6 +485,10 @@ class Search:
 
     def _on_plans(self, limits: Sequence[Limit]) -> tuple[Limit, ...]:
         return tuple(limit for limit in limits if limit.metric.name in self.fleet.additive.drivers)
+
+
+def _is_missed(limit: Limit, one_design: Values) -> bool:
+    return bool(limit.excess(one_design[limit.metric.name])[0] > 0)
 
 
 def _scales(trials: Sequence[_Trial], replicas: Floats) -> Values:

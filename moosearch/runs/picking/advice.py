@@ -59,12 +59,17 @@ class Advice:
 
     @cached_property
     def _plain(self) -> tuple[Batch, Design] | None:
+        return self._best_plain()
+
+    def _best_plain(self) -> tuple[Batch, Design] | None:
         baselines = [
             (label, batch[batch.violation <= 0]) for label, batch in self._focus.baselines(self._on_loss)
         ]
         if not any(len(batch) for _, batch in baselines):
             return None
         best = self._focus.best_of_equals(Batch.concatenate([batch for _, batch in baselines]))
+        if not self._focus.holds_in_full(best, self._on_loss):
+            return self._best_plain()
         label = next(label for label, batch in baselines if (batch.genes == best.genes).all(axis=1).any())
         design = describe_design(self._focus.problem, best.genes[0], best.values[0])
         return best, self._keep(best, replace(design, details=design.details | {"baseline": label}))

@@ -70,6 +70,9 @@ def stated_need(problem: Problem, text: str) -> Need:
 
 def pick_design(focus: Focus, need: Need, budget: Budget | None) -> tuple[Batch, Design]:
     answer = focus.answer(need, budget)
+    while answer.is_met and not focus.holds_in_full(answer.design, need):
+        # The problem now knows that design's full numbers, and how far its sample was off.
+        answer = focus.answer(need, budget)
     if not answer.is_met and need.chance is not None:
         bold = pick_design(focus, replace(need, chance=None), budget)[1]
         raise NoDesignError(
@@ -88,9 +91,9 @@ def pick_design(focus: Focus, need: Need, budget: Budget | None) -> tuple[Batch,
     gap_note = _gap_note(answer, focus.problem.ranges_over(need))
     gap_note = f"{gap_note} {focus.problem.gap_remark(need, answer.gap)}".rstrip()
     details = {"need": need_text(need), "gap": answer.gap, "gap_note": gap_note}
-    return answer.design, with_risks(
-        focus, need, answer.design, replace(design, details=design.details | details)
-    )
+    picked = replace(answer.design, values=answer.design.values.copy())
+    picked.values[0, : len(design.values)] = list(design.values.values())
+    return picked, with_risks(focus, need, picked, replace(design, details=design.details | details))
 
 
 def with_risks(focus: Focus, need: Need, found: Batch, design: Design) -> Design:

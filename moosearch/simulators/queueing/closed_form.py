@@ -2,10 +2,13 @@
 
 The requests in a lane are a birth-death chain, whose rate of leaving is that of a closed loop of so many.
 It gives the time per token and the wait for a seat. The wait behind other prompts comes from `prompt_queue`.
+
+Those formulas are for a steady rate. Where a trace's rate swings, they are taken at its typical, busy and
+peak loads, and the fluid backlog of the stretches that overload the server is added to the waits.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import NormalDist
 from typing import Any
 
@@ -13,11 +16,14 @@ import numpy as np
 
 from moosearch.arrays import Floats, Values
 from moosearch.design.traffic import Traffic
+from moosearch.simulators.queueing.backlog import backlog_s
 from moosearch.simulators.queueing.prompt_queue import first_token_ms
 from moosearch.simulators.queueing.servers import Servers
 from moosearch.simulators.queueing.simulation import MEANS, PERCENTILES
 from moosearch.simulators.queueing.steps import RUNNING_KNOTS, between_knots
 
+#: The columns of an array of statistics.
+_MEAN, _P50, _P90, _P99 = range(4)
 _SHARES = np.array(PERCENTILES) / 100
 _SCORES = np.array([NormalDist().inv_cdf(share) for share in _SHARES])
 #: The chain's states: every number at first, and then strides well inside a Poisson count's spread.
@@ -26,6 +32,11 @@ _STATES = np.union1d(np.arange(1, 16), np.round(np.arange(4, 256.1, 0.3) ** 2))
 _FULLEST = 0.999
 #: The correlation of a request's two waits, for its first token and for the rest. It matches simulations.
 _TOGETHER = 0.5
+#: The 99th percentile of all requests is at least the 90th of the busiest tenth, and the median of the
+#: busiest fiftieth.
+_BUSY_SHARE, _PEAK_SHARE = 0.1, 0.02
+#: A stretch does not last long enough for the steady queue of a higher load. The backlog stands for that.
+_FULLEST_IN_A_STRETCH = 0.9
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,35 @@ class Statistics:
         overlap = float(np.diff(lives, prepend=0) @ np.linspace(1, 0, len(lives), endpoint=False) ** 2)
         return max(1 + (self.variations[0] - 1) * overlap / float(lives.mean()), 0.02)
 
+    @cached_property
+    def load_levels(self) -> list[float]:
+        """Of the `Traffic.relative_loads`: the median, and the middles of the busy and the peak share."""
+        shares = [0.5, 1 - _BUSY_SHARE / 2, 1 - _PEAK_SHARE / 2]
+        return [float(load) for load in np.quantile(self.traffic.relative_loads, shares)]
+
+    def backlog_ms(self, utilization: Floats) -> Floats:
+        """[design, statistic]: the fluid backlog that requests find, at each mean ``utilization``."""
+        utilizations, table_ms = self._backlog_table
+        return np.hstack([np.interp(utilization, utilizations, row_ms) for row_ms in table_ms])
+
+    @cached_property
+    def _backlog_table(self) -> tuple[Floats, Floats]:
+        """Utilisations from where the peak first overloads a server, and [statistic, utilisation] in ms."""
+        loads = np.array(self.traffic.relative_loads)
+        mean_duration_s = len(self.traffic.requests) / self.traffic.requests_per_second / len(loads)
+        starts_s = np.append(0.0, np.cumsum(mean_duration_s / loads))
+        utilizations = np.geomspace(1 / loads.max(), 1.0, 200)
+        work_s = np.outer(utilizations, np.full(len(starts_s), mean_duration_s))
+        # Each stretch is given the backlog at its end.
+        found_ms = 1e3 * backlog_s(starts_s, work_s)[:, 1:]
+        return utilizations, np.vstack([found_ms.mean(axis=1), np.percentile(found_ms, PERCENTILES, axis=1)])
+
+
+@lru_cache(maxsize=8)
+def statistics_of(traffic: Traffic) -> Statistics:
+    """They are kept, since those of a long trace take a moment to work out."""
+    return Statistics(traffic)
+
 
 @dataclass(frozen=True)
 class _Chain:
@@ -116,11 +156,44 @@ class ClosedForm:
         """Of one replica."""
         return np.asarray(1e3 * self._full_rate * self.servers.lanes)[:, 0]
 
+    @property
+    def prompt_share(self) -> Floats:
+        """[design, 1]: the share of a full lane's time that goes to prompts."""
+        work_ms = np.where(self.seats > 1, self._prompt_work_ms(self.seats), self._alone_ms[:, :1])
+        return np.asarray(np.minimum(self._full_rate * work_ms, 1.0))
+
     def values(self, replicas: Floats) -> Values:
         """The `simulation.TIMES`, ``utilization`` and a request's ``joules``, on so many replicas."""
-        later, lanes = self.statistics.means[2], replicas[:, None] * self.servers.lanes
+        lanes = replicas[:, None] * self.servers.lanes
         utilization = self.traffic.requests_per_second / 1e3 / lanes / self._full_rate
         load = np.minimum(utilization, _FULLEST)
+        times_ms = (
+            self._swinging_times(load, lanes) if self.traffic.swings else self._steady_times(load, lanes)
+        )
+        found = {"utilization": utilization[:, 0], "joules": self._joules(load)[:, 0]}
+        for time, figures in zip(MEANS, times_ms, strict=True):
+            names = [MEANS[time], *(f"{time}_p{share}_ms" for share in PERCENTILES)]
+            found |= dict(zip(names, figures.T, strict=True))
+        return found
+
+    def _swinging_times(self, load: Floats, lanes: Floats) -> Floats:
+        """As `_steady_times`, for a traffic whose mean is ``load``."""
+        fullest = np.maximum(load, _FULLEST_IN_A_STRETCH)
+        typical, busy, peak = (
+            self._steady_times(np.minimum(load * factor, fullest), lanes)
+            for factor in self.statistics.load_levels
+        )
+        times_ms = typical.copy()
+        times_ms[..., _MEAN] += _BUSY_SHARE * (busy[..., _MEAN] - typical[..., _MEAN])
+        times_ms[..., _P99] = np.max([typical[..., _P99], busy[..., _P90], peak[..., _P50]], axis=0)
+        # The running requests hold some of the backlog, and only the rest is a wait for the first token.
+        queued_ms = np.maximum(self.statistics.backlog_ms(load) - self.seats / self._full_rate, 0.0)
+        times_ms[[0, 2]] += queued_ms
+        return times_ms
+
+    def _steady_times(self, load: Floats, lanes: Floats) -> Floats:
+        """[ttft, tpot or latency; design; the mean, then each of the `PERCENTILES`], in ms."""
+        later = self.statistics.means[2]
         chain, crowded = self._chains(load)
 
         # A request runs beside those that it finds.
@@ -137,12 +210,7 @@ class ClosedForm:
         ttft = _added(seated, self._seat_wait_ms(crowded.mean(chain.states == self.seats, 0.0), load))
         replies = np.hstack([[[later]], self.statistics.percentiles[2]]) * mean_ms
         latency = _added(_added(replies, later * (tpot - mean_ms)), ttft, together=_TOGETHER)
-
-        found = {"utilization": utilization[:, 0], "joules": self._joules(load)[:, 0]}
-        for time, figures in zip(MEANS, (ttft, tpot, latency), strict=True):
-            names = [MEANS[time], *(f"{time}_p{share}_ms" for share in PERCENTILES)]
-            found |= dict(zip(names, figures.T, strict=True))
-        return found
+        return np.array([ttft, tpot, latency])
 
     def least_times(self) -> Values:
         """What the times to the first token and per token cannot be below: those of a request alone."""
@@ -291,11 +359,7 @@ class ClosedForm:
     def _seat_wait_ms(self, full: Floats, load: Floats) -> Floats:
         """[design, statistic]. The mean is Allen and Cunneen's, which for one seat is exact."""
         gaps, prompts, replies = self.statistics.variations
-        on_prompts = np.minimum(
-            self._full_rate
-            * np.where(self.seats > 1, self._prompt_work_ms(self.seats), self._alone_ms[:, :1]),
-            1.0,
-        )
+        on_prompts = self.prompt_share
         service = on_prompts**2 * prompts + (1 - on_prompts) ** 2 * replies
         # In light traffic on many seats, the wait is for the first to leave, however regular the service is.
         service = service + np.maximum(1 - service, 0) * np.minimum(

@@ -1,17 +1,27 @@
-"""One design at other rates than its own: the curve of its times, and how much more it can take."""
+"""One design under its traffic: its times, those at other rates, and how much more it can take."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from moosearch.design.traffic import Traffic
-from moosearch.simulators.queueing.closed_form import ClosedForm, Statistics
-from moosearch.simulators.queueing.servers import Servers
-from moosearch.simulators.queueing.simulation import simulate
+import numpy as np
 
+from moosearch.design.traffic import Traffic
+from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
+from moosearch.simulators.queueing.plays import Lane, trace_sample, whole_trace
+from moosearch.simulators.queueing.servers import Servers
+from moosearch.simulators.queueing.simulation import lane_count, played, simulate
+
+#: A search plays about this many requests of a longer trace.
+SAMPLE_OF_A_TRACE = 20_000
 #: Other rates are simulated on fewer requests, and scaled to agree with the full simulation at the demand.
 _FEWER_REQUESTS = 2500
 _BISECTIONS = 6
+#: Requests that run together meet the same delays, so the more run at once, the more it takes to see the
+#: tail. A described traffic's sample is enough for this many, and is doubled for each doubling beyond. Up
+#: to 97 % of capacity, that keeps the time per token within 4 % of that in a sample of 200,000.
+_RUNNING_IN_A_SAMPLE, _MOST_DOUBLINGS = 100, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,21 +30,34 @@ class Service:
 
     server: Servers
     traffic: Traffic
-    _known: dict[float, dict[str, float]] = field(default_factory=dict, repr=False)
+    _times_by_rate: dict[float, dict[str, float]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def capacity_per_s(self) -> float:
-        """The rate at which it no longer keeps up."""
-        each = ClosedForm(self.server, Statistics(self.traffic)).capacity_per_s
-        return float(each[0] * self.server.replicas.item())
+        """The mean rate at which it no longer keeps up."""
+        return float(self._closed_form.capacity_per_s[0] * self.server.replicas.item())
 
     @cached_property
     def times(self) -> dict[str, float]:
-        """The `simulation.TIMES` at the traffic's own rate."""
-        return simulate(self.server, self.traffic)
+        """The `simulation.TIMES` at the traffic's own rate. Every request of a trace is played."""
+        traffic = self.traffic
+        if traffic.trace:
+            return played(self.server, whole_trace(traffic, self._lane), traffic.shared_prefix_tokens)
+        running = traffic.requests_per_second * self._lane.stay_s / self._lane.count
+        if running <= _RUNNING_IN_A_SAMPLE or traffic.requests_per_second >= self.capacity_per_s:
+            return simulate(self.server, traffic)
+        doublings = min(math.ceil(math.log2(running / _RUNNING_IN_A_SAMPLE)), _MOST_DOUBLINGS)
+        return simulate(self.server, traffic, len(traffic.requests) * 2**doublings)
+
+    @cached_property
+    def sampled_times(self) -> dict[str, float]:
+        """What a search goes by: `times`, or for a long trace those of a sample of it."""
+        if not is_long_trace(self.traffic):
+            return self.times
+        return self._on_a_sample(self.traffic, SAMPLE_OF_A_TRACE)
 
     def at(self, requests_per_second: float) -> dict[str, float]:
-        """The times and the ``utilization`` at another rate."""
+        """The times and the ``utilization`` at another mean rate."""
         found = self._roughly(requests_per_second)
         scaled = {name: time * self._scales[name] for name, time in found.items()}
         return scaled | {"utilization": requests_per_second / self.capacity_per_s}
@@ -50,14 +73,42 @@ class Service:
         return low
 
     @cached_property
+    def _closed_form(self) -> ClosedForm:
+        return ClosedForm(self.server, statistics_of(self.traffic))
+
+    @cached_property
+    def _lane(self) -> Lane:
+        closed_form = self._closed_form
+        times = closed_form.values(self.server.replicas[:, 0])
+        return Lane(
+            count=lane_count(self.server),
+            capacity_per_s=self.capacity_per_s / lane_count(self.server),
+            most_running=int(closed_form.seats.item()),
+            prompt_share=float(closed_form.prompt_share.item()),
+            stay_s=float(np.maximum(times["latency"] - times["ttft_ms"], 0.0)[0]) / 1e3,
+        )
+
+    @cached_property
     def _scales(self) -> dict[str, float]:
-        if self.traffic.requests_per_second >= self.capacity_per_s:
+        """What turns the times of `_roughly` into `times`, unless a queue is so long that they say little."""
+        if self.traffic.requests_per_second * self.traffic.peak_load >= self.capacity_per_s:
             return dict.fromkeys(self.times, 1.0)
         rough = self._roughly(self.traffic.requests_per_second)
         return {name: time / rough[name] for name, time in self.times.items()}
 
     def _roughly(self, requests_per_second: float) -> dict[str, float]:
-        if requests_per_second not in self._known:
+        if requests_per_second not in self._times_by_rate:
             traffic = replace(self.traffic, requests_per_second=requests_per_second)
-            self._known[requests_per_second] = simulate(self.server, traffic, _FEWER_REQUESTS)
-        return self._known[requests_per_second]
+            self._times_by_rate[requests_per_second] = self._on_a_sample(traffic, _FEWER_REQUESTS)
+        return self._times_by_rate[requests_per_second]
+
+    def _on_a_sample(self, traffic: Traffic, request_count: int) -> dict[str, float]:
+        if not traffic.trace:
+            return simulate(self.server, traffic, request_count)
+        plays = trace_sample(traffic, self._lane, request_count)
+        return played(self.server, plays, traffic.shared_prefix_tokens)
+
+
+def is_long_trace(traffic: Traffic) -> bool:
+    """Whether it is a trace that a search plays only a sample of."""
+    return traffic.trace is not None and len(traffic.requests) > SAMPLE_OF_A_TRACE

@@ -9,11 +9,14 @@ from functools import lru_cache
 import numpy as np
 
 from moosearch.arrays import Floats
-from moosearch.design.traffic import Traffic
+from moosearch.design.arrivals import gap_quantiles
+from moosearch.design.traffic import Requests, Traffic
 from moosearch.simulators.queueing.simulation import PERCENTILES
 from moosearch.simulators.queueing.steps import between_knots
 
 _REQUESTS = 3000
+#: Dealt out to so many lanes, a steady stretch gives each one gaps that are nearly even.
+_EVEN_LANES = 8
 #: The share of the time that goes to prompts, and the base 4 logarithm of a step over a prompt's work.
 _LOADS = np.array([0.002, 0.01, 0.03, 0.07, 0.13, 0.2, 0.3, 0.4, 0.5, 0.6, 0.68, 0.75, 0.82, 0.88, 0.94])
 _STEPS = np.arange(-4, 4.5, 0.75)
@@ -32,7 +35,7 @@ def first_token_ms(
 
     ``work_ms`` is what the mean prompt adds to the steps that carry it. The arrays are [design, 1].
     """
-    table = _table(traffic, step_tokens, works_ahead, lanes)
+    table = _table(traffic, step_tokens, works_ahead, min(lanes, _EVEN_LANES) if traffic.swings else lanes)
     place = np.clip(np.log(step_ms / work_ms) / np.log(4), _STEPS[0], _STEPS[-1])
     below = np.minimum(np.searchsorted(_STEPS, place[:, 0], side="right") - 1, len(_STEPS) - 2)
     share = (place - _STEPS[below, None]) / (_STEPS[1] - _STEPS[0])
@@ -45,13 +48,26 @@ def first_token_ms(
     return np.asarray(np.exp(np.hstack(found)) * (step_ms + work_ms))
 
 
+def _lane_requests(traffic: Traffic, lanes: int) -> Requests:
+    """Some of the requests that one of ``lanes`` receives, at a steady rate."""
+    if not traffic.trace:
+        return traffic.sample(_REQUESTS)
+    recorded = traffic.requests
+    if not traffic.swings:
+        stride = min(lanes, max(len(recorded) // 200, 1))
+        return recorded.take(slice(0, stride * _REQUESTS, stride))
+    # The closed form accounts for swings itself, so here the lengths get gaps that are only as bursty as the
+    # local ones. A lane's gap is the sum of one for each lane.
+    spread = recorded.take(slice(None, None, max(len(recorded) // _REQUESTS, 1)))
+    shares = (np.arange(len(spread)) + 0.5) / len(spread)
+    gaps = np.random.default_rng(0).permutation(gap_quantiles(shares, traffic.burstiness / lanes**0.5))
+    return Requests(np.cumsum(gaps), spread.prompt_tokens, spread.output_tokens)
+
+
 @lru_cache(maxsize=64)
 def _table(traffic: Traffic, step_tokens: int, works_ahead: bool, lanes: int) -> Floats:
     """[statistic, step, load]: the logarithm of the time, in units of a step plus a mean prompt's work."""
-    requests = traffic.sample(_REQUESTS)
-    if traffic.trace:
-        requests = requests.take(slice(None, None, min(lanes, max(len(requests) // 200, 1))))
-        requests = requests.take(slice(_REQUESTS))
+    requests = _lane_requests(traffic, lanes)
     tokens = requests.prompt_tokens - traffic.cached_tokens(requests.prompt_tokens)
     span_s = max(requests.arrival_s[-1] - requests.arrival_s[0], 1e-9)
     arrivals = (requests.arrival_s - requests.arrival_s[0]) * (len(requests) - 1) / span_s

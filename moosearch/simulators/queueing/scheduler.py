@@ -1,12 +1,16 @@
-"""Continuous batching, simulated step by step.
+"""Continuous batching with chunked prompts, simulated step by step.
 
-Each step gives every running request a token, and fills up with waiting prompts in order of arrival. Runs of
-steps in which nothing joins or leaves are taken in one stride, so the time taken follows the requests alone.
+Each step gives every running request one token, and fills the rest of its token budget with waiting prompts,
+in order of arrival. That is the policy of Orca (Yu et al., OSDI 2022) with the chunks of Sarathi-Serve
+(Agrawal et al., OSDI 2024).
+
+Steps in which no request joins or leaves differ only in the growing context, so a run of them is summed in
+one *stride*. The time that a simulation takes therefore follows the requests, and not their tokens.
 """
 
-import heapq
 import math
 from dataclasses import dataclass
+from heapq import heappop, heappush
 
 import numpy as np
 
@@ -14,6 +18,8 @@ from moosearch.arrays import Floats
 from moosearch.design.traffic import Requests
 from moosearch.simulators.queueing.servers import Servers
 from moosearch.simulators.queueing.steps import TOKEN_KNOTS, between_knots
+
+_NO_REQUEST = -1
 
 
 @dataclass(frozen=True)
@@ -25,8 +31,9 @@ class Served:
     latency_ms: Floats
     #: The number of requests that were running, integrated over time.
     running_ms: float
-    #: When each request was first given a seat, and how often one lost it to a full cache.
+    #: How long each request waited before it first ran.
     queued_ms: Floats
+    #: How often a running request had to give its pages back to a full cache.
     preemptions: int
 
     @property
@@ -36,109 +43,167 @@ class Served:
         return np.asarray((self.latency_ms - self.ttft_ms)[later > 0] / later[later > 0])
 
 
-def serve(server: Servers, requests: Requests, shared_prefix_tokens: int = 0) -> Served:
+def serve(server: Servers, requests: Requests, cached_prefix_tokens: int = 0) -> Served:
     """Play ``requests`` to one lane of one replica of the only design in ``server``.
 
-    A prompt is let in when a seat is free and the cache has room for it. When growing replies fill a paged
-    cache, the newest request gives its pages back, and later computes again those that others took meanwhile.
+    A prompt is admitted when fewer requests run than the cap allows, and the cache has room for it. When
+    growing replies fill a paged cache, the newest request is preempted: it gives its pages back, and later
+    computes again those that others took meanwhile.
+
+    The loop runs about three times for each request, and a trace may have millions. That is why it is one
+    function of local variables, with comparisons where `min` and `max` would read better.
+
+    Args:
+        server: One design.
+        requests: What this lane receives.
+        cached_prefix_tokens: How many of each prompt's first tokens the cache already holds.
     """
-    steps, scheduler, lanes = server.steps, server.scheduler, server.lanes.item()
-    budget = int(min(server.step_tokens.item(), requests.prompt_tokens.sum() + server.cap.item()))
-    cap = min(int(server.cap.item() // lanes), budget)
+    steps, lanes = server.steps, server.lanes.item()
+    token_budget = int(min(server.step_tokens.item(), requests.prompt_tokens.sum() + server.cap.item()))
+    cap = min(int(server.cap.item() // lanes), token_budget)
+    steps_ahead = int(server.scheduler.works_ahead)
+
+    # The time of a step, by its decoding requests or by all its tokens, and what attention adds to that.
     decode_ms = steps.decoding_ms(np.arange(cap + 1.0)[None])[0].tolist()
-    prompt_ms = between_knots(TOKEN_KNOTS, steps.prompt_ms, np.arange(budget + 1.0)[None])[0].tolist()
+    decode_ms[0] = 0.0
+    prompt_ms = between_knots(TOKEN_KNOTS, steps.prompt_ms, np.arange(token_budget + 1.0)[None])[0].tolist()
     context_ms, pair_ms, sample_ms = steps.context_ms.item(), steps.pair_ms.item(), steps.sample_ms.item()
+
     # The cache is counted in tokens. A model with no cache but its state has tokens of next to no size.
     token_bytes = max(steps.token_bytes.item(), 1e-3)
-    state = steps.state_bytes.item() / token_bytes
-    pool = (server.pool_bytes.item() / token_bytes - shared_prefix_tokens) / lanes
+    state_tokens = steps.state_bytes.item() / token_bytes
+    pool_tokens = (server.pool_bytes.item() / token_bytes - cached_prefix_tokens) / lanes
 
     arrival_ms = 1e3 * requests.arrival_s
-    # Prompts are tokenised one after another, so none overtakes.
-    ready_ms = np.maximum.accumulate(arrival_ms + scheduler.admission_ms(requests.prompt_tokens))
-    ready = [*ready_ms.tolist(), math.inf]
-    prompts, outputs = (
-        tokens.astype(int).tolist() for tokens in (requests.prompt_tokens, requests.output_tokens)
-    )
-    totals = [prompt + output for prompt, output in zip(prompts, outputs, strict=True)]
-    cached = np.minimum(shared_prefix_tokens, requests.prompt_tokens - 1).astype(int).tolist()
-    count, ahead = len(prompts), int(scheduler.works_ahead)
-    seated, first, last = [math.nan] * count, [math.nan] * count, [0.0] * count
+    # Prompts are tokenised one after another, so none overtakes. The last entry stands for "no more".
+    admission_ms = server.scheduler.admission_ms(requests.prompt_tokens)
+    ready_ms = [*np.maximum.accumulate(arrival_ms + admission_ms).tolist(), math.inf]
+    prompts = requests.prompt_tokens.astype(int).tolist()
+    outputs = requests.output_tokens.astype(int).tolist()
+    cached = np.minimum(cached_prefix_tokens, requests.prompt_tokens - 1).astype(int).tolist()
+    count = len(prompts)
+    admitted_ms, first_token_ms, last_token_ms = [0.0] * count, [math.inf] * count, [0.0] * count
 
-    #: Each running request's last step, in order of admission; and the same as a heap.
-    running: dict[int, int] = {}
+    # The step in which each decoding request ends, in order of admission, and the same pairs as a heap.
+    last_step_of: dict[int, int] = {}
     endings: list[tuple[int, int]] = []
-    #: Each with the tokens that the server had generated by then.
+    # Each preempted request, with the tokens that the server had generated by then.
     preempted: list[tuple[int, int]] = []
-    now = planned = running_ms = held = 0.0
-    step = context = following = finished = preemptions = generated = 0
-    # The request whose prompt is under way, and how far it is.
-    filling, filled = -1, 0
-    while finished < count:
-        decoding = len(running)
-        if not decoding and filling < 0:
-            planned = now = now if preempted else max(now, ready[following])
-        room, pairs, is_blocked = budget - decoding, 0.0, False
-        prompted: list[int] = []
-        while room > 0:
-            if filling < 0:
-                head = preempted[-1][0] if preempted else following
-                if ready[head] > planned:
+    # The request whose prompt is under way, and how many of its tokens are done.
+    prefilling, prefilled = _NO_REQUEST, 0
+    # A step takes the requests that were ready when it was planned.
+    now_ms = planned_ms = 0.0
+    running_ms = held_tokens = 0.0
+    step = context_tokens = generated_tokens = next_request = unfinished = preemptions = 0
+
+    while unfinished or next_request < count:
+        decoding = len(last_step_of)
+        if not decoding and prefilling == _NO_REQUEST:
+            if not preempted and now_ms < ready_ms[next_request]:
+                now_ms = ready_ms[next_request]
+            planned_ms = now_ms
+
+        # Fill what the decoding requests leave of the budget with chunks of prompts.
+        step_tokens, attention_pairs, is_blocked = decoding, 0.0, decoding == token_budget
+        prompted: tuple[int, ...] = ()
+        while step_tokens < token_budget:
+            if prefilling == _NO_REQUEST:
+                head = preempted[-1][0] if preempted else next_request
+                if ready_ms[head] > planned_ms:
                     break
-                needed, others = prompts[head] - cached[head] + 1 + state, decoding + len(prompted)
-                if is_blocked := others >= cap or (others > 0 and held + needed + decoding > pool):
+                needed_tokens = prompts[head] - cached[head] + 1 + state_tokens
+                running = decoding + len(prompted)
+                if running >= cap or (running and held_tokens + needed_tokens + decoding > pool_tokens):
+                    is_blocked = True
                     break
-                filling, filled, held = head, cached[head], held + needed
+                prefilling, prefilled = head, cached[head]
+                held_tokens += needed_tokens
                 if preempted:
-                    filled = max(filled, prompts[head] - 1 - (generated - preempted.pop()[1]))
+                    overwritten_tokens = generated_tokens - preempted.pop()[1]
+                    prefilled = max(prefilled, prompts[head] - 1 - overwritten_tokens)
                 else:
-                    following, seated[head] = following + 1, now
-            chunk = min(room, prompts[filling] - filled)
-            pairs += chunk * (filled + chunk / 2)
-            room, filled = room - chunk, filled + chunk
-            if filled == prompts[filling]:
-                prompted.append(filling)
-                filling = -1
+                    admitted_ms[head] = now_ms
+                    next_request += 1
+                    unfinished += 1
+            chunk = prompts[prefilling] - prefilled
+            if step_tokens + chunk > token_budget:
+                chunk = token_budget - step_tokens
+            else:
+                prompted += (prefilling,)
+                prefilling = _NO_REQUEST
+            attention_pairs += chunk * (prefilled + chunk / 2)
+            step_tokens += chunk
+            prefilled += chunk
 
-        stride, step_ms = 1, decode_ms[decoding] if decoding else 0.0
-        if room < budget - decoding:
-            step_ms = max(step_ms, prompt_ms[budget - room] + decoding * sample_ms) + pairs * pair_ms
-            elapsed_ms = step_ms = step_ms + context * context_ms
+        step_ms = decode_ms[decoding]
+        if step_tokens > decoding:
+            # One step that carries prompt tokens.
+            mixed_ms = prompt_ms[step_tokens] + decoding * sample_ms
+            if mixed_ms > step_ms:
+                step_ms = mixed_ms
+            step_ms = step_ms + attention_pairs * pair_ms + context_tokens * context_ms
+            stride, elapsed_ms = 1, step_ms
+            running_ms += elapsed_ms * (decoding + len(prompted) + (prefilling != _NO_REQUEST))
         else:
-            step_ms += context * context_ms
+            # Steps that only decode, until a request ends, one can be admitted, or the cache is full.
+            step_ms += context_tokens * context_ms
             stride = endings[0][0] - step
-            if not is_blocked and room > 0 and (wait_ms := ready[following] - now) < stride * step_ms:
-                stride = min(stride, max(math.ceil(wait_ms / step_ms), 0) + ahead)
-            if held + stride * decoding > pool and decoding > 1:
-                stride = int((pool - held) / decoding)
-            stride = max(stride, 1)
+            wait_ms = ready_ms[next_request] - now_ms
+            if not is_blocked and wait_ms < stride * step_ms:
+                steps_to_admission = steps_ahead + (math.ceil(wait_ms / step_ms) if wait_ms > 0 else 0)
+                if steps_to_admission < stride:
+                    stride = steps_to_admission
+            if held_tokens + stride * decoding > pool_tokens and decoding > 1:
+                stride = int((pool_tokens - held_tokens) / decoding)
+            if stride < 1:
+                stride = 1
             elapsed_ms = stride * (step_ms + context_ms * decoding * (stride - 1) / 2)
-        running_ms += elapsed_ms * (decoding + len(prompted) + (filling >= 0))
-        now, step = now + elapsed_ms, step + stride
-        grown = stride * decoding
-        context, held, generated = context + grown, held + grown, generated + grown
-        # A scheduler that works ahead fixed the next step while this one ran.
-        planned = now - ahead * step_ms
+            running_ms += elapsed_ms * (decoding + (prefilling != _NO_REQUEST))
 
+        now_ms += elapsed_ms
+        step += stride
+        new_tokens = stride * decoding
+        context_tokens += new_tokens
+        held_tokens += new_tokens
+        generated_tokens += new_tokens
+        # A scheduler that works ahead planned the next step while this one ran.
+        planned_ms = now_ms - step_ms if steps_ahead else now_ms
+
+        # A prompt's last chunk gives the first token.
         for request in prompted:
-            if math.isnan(first[request]):
-                first[request] = now
-            running[request] = step + outputs[request] - 1
-            heapq.heappush(endings, (running[request], request))
-            context += prompts[request] + 1
+            if now_ms < first_token_ms[request]:
+                first_token_ms[request] = now_ms
+            last_step = last_step_of[request] = step + outputs[request] - 1
+            heappush(endings, (last_step, request))
+            context_tokens += prompts[request] + 1
+
         while endings and endings[0][0] <= step:
-            ending, request = heapq.heappop(endings)
-            if running.get(request) == ending:
-                del running[request]
-                last[request], finished = now, finished + 1
-                context, held = context - totals[request], held - (totals[request] - cached[request] + state)
-        while held + len(running) > pool and len(running) > 1:
-            request, ending = running.popitem()
-            outputs[request] = ending - step
-            prompts[request] = totals[request] - outputs[request]
-            context, held = context - prompts[request], held - (prompts[request] - cached[request] + state)
-            preempted.append((request, generated))
+            last_step, request = heappop(endings)
+            # The heap keeps the outdated entries of preempted requests.
+            if last_step_of.get(request) == last_step:
+                del last_step_of[request]
+                last_token_ms[request] = now_ms
+                unfinished -= 1
+                all_tokens = prompts[request] + outputs[request]
+                context_tokens -= all_tokens
+                held_tokens -= all_tokens - cached[request] + state_tokens
+
+        while held_tokens + len(last_step_of) > pool_tokens and len(last_step_of) > 1:
+            # What the newest request has generated so far becomes part of its prompt.
+            request, last_step = last_step_of.popitem()
+            tokens_left = last_step - step
+            prompts[request] += outputs[request] - tokens_left
+            outputs[request] = tokens_left
+            context_tokens -= prompts[request]
+            held_tokens -= prompts[request] - cached[request] + state_tokens
+            preempted.append((request, generated_tokens))
             preemptions += 1
 
-    ttft_ms, latency_ms, queued_ms = (np.array(times) - arrival_ms for times in (first, last, seated))
-    return Served(requests, ttft_ms, latency_ms, running_ms, queued_ms, preemptions)
+    return Served(
+        requests,
+        ttft_ms=np.array(first_token_ms) - arrival_ms,
+        latency_ms=np.array(last_token_ms) - arrival_ms,
+        running_ms=running_ms,
+        queued_ms=np.array(admitted_ms) - arrival_ms,
+        preemptions=preemptions,
+    )

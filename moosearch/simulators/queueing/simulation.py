@@ -1,12 +1,12 @@
 """The times of one design under traffic, from a simulation of its scheduler."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.design.traffic import Requests, Traffic
+from moosearch.simulators.queueing.plays import Play, dealt, described_play
 from moosearch.simulators.queueing.scheduler import serve
 from moosearch.simulators.queueing.servers import Servers
 
@@ -16,66 +16,55 @@ MEANS = {"ttft": "ttft_ms", "tpot": "tpot_ms", "latency": "latency"}
 #: The means, then the percentiles.
 TIMES = (*MEANS.values(), *(f"{time}_p{share}_ms" for time in MEANS for share in PERCENTILES))
 
-#: These shares of the requests are also played before and after, so that none meets an empty server.
-_WARM_UP, _COOL_DOWN = 0.15, 0.05
-
 
 def simulate(server: Servers, traffic: Traffic, request_count: int | None = None) -> dict[str, float]:
-    """The `TIMES` of the only design in ``server``. Fewer requests than the traffic's own are quicker."""
-    return _played(server, _shares(traffic, _lane_count(server), request_count), traffic.shared_prefix_tokens)
+    """The `TIMES` of the only design in ``server``, on so many requests of a described traffic."""
+    play = described_play(traffic, lane_count(server), request_count)
+    return played(server, [play], traffic.shared_prefix_tokens)
 
 
-def replay(server: Servers, requests: Requests, shared_prefix_tokens: int) -> dict[str, float]:
+def replay(server: Servers, requests: Requests, cached_prefix_tokens: int) -> dict[str, float]:
     """The `TIMES` of just these requests, dealt out in turn to replicas that start empty."""
-    lanes = _lane_count(server)
-    shares = [
-        (requests.take(slice(lane, None, lanes)), slice(None)) for lane in range(min(lanes, len(requests)))
-    ]
-    return _played(server, shares, shared_prefix_tokens)
+    return played(server, dealt(requests, np.ones(len(requests)), lane_count(server)), cached_prefix_tokens)
 
 
-def _lane_count(server: Servers) -> int:
+def lane_count(server: Servers) -> int:
     return int(server.replicas.item() * server.lanes.item())
 
 
-def _played(
-    server: Servers, shares: Iterable[tuple[Requests, slice]], shared_prefix_tokens: int
-) -> dict[str, float]:
+def played(server: Servers, plays: Iterable[Play], cached_prefix_tokens: int) -> dict[str, float]:
+    """The `TIMES` over the counted requests of all ``plays``."""
     parts = []
-    for requests, counted in shares:
-        served = serve(server, requests, shared_prefix_tokens)
-        parts.append(np.array([served.ttft_ms, served.latency_ms, requests.output_tokens - 1])[:, counted])
-    ttft_ms, latency_ms, later = np.hstack(parts)
-    tpot_ms = (latency_ms - ttft_ms)[later > 0] / later[later > 0]
-    # Where no reply has a second token, it is the time that one would take.
-    tpot_ms = tpot_ms if len(tpot_ms) else server.steps.decode_ms[0, :1]
-    return summarise({"ttft": ttft_ms, "tpot": tpot_ms, "latency": latency_ms})
+    for play in plays:
+        served, waited_ms = serve(server, play.requests, cached_prefix_tokens), 1e3 * play.waited_s
+        later_tokens = play.requests.output_tokens - 1
+        columns = [served.ttft_ms + waited_ms, served.latency_ms + waited_ms, later_tokens, play.weights]
+        parts.append(np.array(columns)[:, play.weights > 0])
+    ttft_ms, latency_ms, later_tokens, weights = np.hstack(parts)
+
+    decodes = later_tokens > 0
+    if decodes.any():
+        tpot = _statistics("tpot", (latency_ms - ttft_ms)[decodes] / later_tokens[decodes], weights[decodes])
+    else:
+        # No reply has a second token, so this is the time that one would take.
+        tpot = _statistics("tpot", server.steps.decode_ms[0, :1])
+    found = _statistics("ttft", ttft_ms, weights) | tpot | _statistics("latency", latency_ms, weights)
+    return {name: found[name] for name in TIMES}
 
 
 def summarise(times_ms: dict[str, Floats]) -> dict[str, float]:
     """The `TIMES`, from each request's ``ttft``, ``tpot`` and ``latency``."""
-    found = {MEANS[time]: float(own.mean()) for time, own in times_ms.items()}
-    for time, own in times_ms.items():
-        names = [f"{time}_p{share}_ms" for share in PERCENTILES]
-        found |= dict(zip(names, np.percentile(own, PERCENTILES).tolist(), strict=True))
+    found: dict[str, float] = {}
+    for time, values_ms in times_ms.items():
+        found |= _statistics(time, values_ms)
     return found
 
 
-def _shares(traffic: Traffic, lanes: int, request_count: int | None) -> Iterator[tuple[Requests, slice]]:
-    """What lanes receive, and which of it counts.
-
-    Each gets a described traffic's pattern at its share of the rate. A trace is dealt out to them in turn.
-    """
-    if traffic.trace:
-        requests = traffic.requests.slowed(1 / traffic.requests_per_second)
-        played = math.ceil(min(lanes, len(requests)) * min((request_count or math.inf) / len(requests), 1))
-        for lane in range(played):
-            yield requests.take(slice(lane, None, lanes)), slice(None)
-        return
-    requests = traffic.sample(request_count) if request_count else traffic.requests
-    count, before = len(requests), int(_WARM_UP * len(requests))
-    laps, index = np.divmod(np.arange(count - before, 2 * count + int(_COOL_DOWN * count)), count)
-    looped = requests.take(index)
-    arrival_s = looped.arrival_s + count * laps - looped.arrival_s[0]
-    looped = Requests(arrival_s, looped.prompt_tokens, looped.output_tokens)
-    yield looped.slowed(lanes / traffic.requests_per_second), slice(before, before + count)
+def _statistics(time: str, values_ms: Floats, weights: Floats | None = None) -> dict[str, float]:
+    """The mean and the `PERCENTILES` of one time, by their names."""
+    if weights is None or (weights == weights[0]).all():
+        percentiles = np.percentile(values_ms, PERCENTILES)
+    else:
+        percentiles = np.percentile(values_ms, PERCENTILES, weights=weights, method="inverted_cdf")
+    named = {f"{time}_p{share}_ms": float(ms) for share, ms in zip(PERCENTILES, percentiles, strict=True)}
+    return {MEANS[time]: float(np.average(values_ms, weights=weights))} | named

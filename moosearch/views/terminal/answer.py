@@ -32,7 +32,7 @@ _SETUP = ("model", "engine", "hardware", "devices", "replicas", "batch")
 _LEAST_CHANGE_SHOWN = 0.0005
 _LEAST_GB_SHOWN = 0.1
 #: Every speed and price rests on the size of a request, which the user may never have chosen.
-_REQUEST_NOTE = "A request has "
+_REQUEST_NOTES = ("A request has ", "The traffic is ")
 
 
 def print_answer(pick: Design, folder: Path, *, verbose: bool, by_name: bool = False) -> None:
@@ -215,7 +215,7 @@ def _caveats(design: Design) -> Iterator[str]:
     ] * bool(limits and not design.details.get("chance_note"))
     if risks := [*thin, *(own for own in design.warnings if own not in margins)]:
         yield " ".join(risks)
-    yield from (note for note in design.notes if note.startswith(_REQUEST_NOTE))
+    yield from (note for note in design.notes if note.startswith(_REQUEST_NOTES))
     basis = {
         "prior": "accuracy is a prior until you run `moosearch profile`",
         "profile": "accuracy is profiled",
