@@ -1,6 +1,7 @@
 """How an engine's server treats the requests that arrive."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from moosearch.arrays import Floats
 
@@ -20,6 +21,14 @@ class Scheduler:
     #: The time that a request spends outside the engine's steps: in HTTP, and in the tokeniser.
     request_ms: float = 0.0
     prompt_token_us: float = 0.0
+    #: A shared prefix is reused in whole pages of this many tokens.
+    prefix_page_tokens: int = 1
+    #: Where it saves a recurrent state for later prompts to go on from: nowhere, at the ends of pages that
+    #: have grown to a state's size, or at the last end of a chunk before prompts part.
+    saves_states: Literal["never", "at_pages", "at_chunks"] = "at_chunks"
+    state_chunk_tokens: int = 1
+    #: Whether a sliding window's cache is a ring, in which later tokens overwrite those of a prefix.
+    windows_are_rings: bool = False
 
     def admission_ms(self, prompt_tokens: Floats) -> Floats:
         return self.request_ms + 1e-3 * self.prompt_token_us * prompt_tokens

@@ -133,6 +133,8 @@ class Traffic:
     seed: int = 0
     #: If it is set, the requests that are longer are cut to it.
     context_tokens: int | None = None
+    #: For one server, the tokens of the shared prefix that it computes again for every request.
+    lost_prefix_tokens: int = 0
     #: How a trace's load swings: see `arrivals.ArrivalPattern`.
     relative_loads: tuple[float, ...] = STEADY
 
@@ -177,6 +179,10 @@ class Traffic:
         prompts, outputs = self.requests.prompt_tokens, self.requests.output_tokens
         return float(np.average(prompts + outputs / 2, weights=outputs))
 
+    @property
+    def cached_prefix_tokens(self) -> int:
+        return self.shared_prefix_tokens - self.lost_prefix_tokens
+
     @cached_property
     def mean_cached_tokens(self) -> float:
         return float(self.cached_tokens(self.requests.prompt_tokens).mean())
@@ -204,7 +210,7 @@ class Traffic:
 
     def cached_tokens(self, prompt_tokens: Floats) -> Floats:
         """The part of each prompt that the prefix cache holds. Its last token is always computed."""
-        return np.minimum(self.shared_prefix_tokens, prompt_tokens - 1)
+        return np.minimum(self.cached_prefix_tokens, prompt_tokens - 1)
 
     def describe(self) -> str:
         """Words that follow "The traffic is"."""
@@ -236,7 +242,7 @@ class Traffic:
         if not math.isclose(speed, 1.0):
             remarks.append(f"at {speed:.3g} times the recorded rate")
         if trace.skipped_rows:
-            remarks.append(f"without {trace.skipped_rows:,} of its rows, which lack a length or a prompt")
+            remarks.append(f"without {trace.skipped_rows:,} of its rows, which lack a time, a length or a prompt")
         return f"{text} ({', and '.join(remarks)})" if remarks else text
 
     def _cut(self, arrival_s: Floats, prompts: Floats, outputs: Floats) -> Requests:

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from moosearch.arrays import Floats, NamedArrays
+from moosearch.design.deployment import Deployment
 from moosearch.design.engines import Engine
 from moosearch.design.traffic import Traffic
 from moosearch.errors import InputError, blame
 from moosearch.runs.stored.traffic import traffic_as_inputs
 from moosearch.search.configurable import Inputs
+from moosearch.simulators.queueing.prefix import with_cached_prefix
 from moosearch.simulators.queueing.steps import mean_workload, step_parts
 from moosearch.simulators.serving.cells import Parts
 from moosearch.simulators.serving.simulator import ServingSimulator
@@ -65,7 +67,7 @@ def with_steps(inputs: Inputs, settings: ServingSettings, traffic: Traffic) -> I
         deployments = [replace(where, offload=next(iter(own.offloads), None)) for where in own.deployments]
         # As in `build_tables`, each kind is on the device, and then with an offload each is on the host.
         places = [
-            [step_parts(simulator, where, traffic, alone.workload, on_host=on_host) for where in deployments]
+            [_steps_on(simulator, where, traffic, alone, on_host=on_host) for where in deployments]
             for on_host in (False, True)[: 1 + bool(own.offloads)]
         ]
         for total in places[0][0]:
@@ -84,6 +86,15 @@ def with_steps(inputs: Inputs, settings: ServingSettings, traffic: Traffic) -> I
             arrays[f"{index}.{tables}.knots"] = np.array(runnable[-1:])
     kept = traffic_as_inputs(traffic)
     return Inputs(inputs.documents | kept.documents, inputs.arrays | arrays | kept.arrays)
+
+
+def _steps_on(
+    simulator: ServingSimulator, deployment: Deployment, traffic: Traffic, alone: ServingSettings, on_host: bool
+) -> dict[str, Parts]:
+    """The totals serve every cap, so a request's energy is taken with what several at once find cached."""
+    work = simulator.work
+    met = with_cached_prefix(traffic, work.model, work.engine, replace(deployment, batch=2))
+    return step_parts(simulator, deployment, met, alone.workload, on_host=on_host)
 
 
 def _cells(parts: Parts) -> Floats:

@@ -1,17 +1,20 @@
 """The numbers of designs under traffic, from their tables' totals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from moosearch.arrays import Floats, Indices, Values
+from moosearch.design.scheduling import Scheduler
 from moosearch.design.traffic import Traffic
 from moosearch.hardware.pricing import HOURS_PER_MONTH
 from moosearch.search.exact.additive import Additive
 from moosearch.search.metrics import Metric
 from moosearch.search.problem import VIOLATION
 from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
+from moosearch.simulators.queueing.prefix import with_cached_prefix
 from moosearch.simulators.queueing.servers import Servers, idle_watts, step_tokens
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
 from moosearch.simulators.queueing.steps import StepCosts, lanes_of
@@ -46,6 +49,14 @@ class Sized(NamedTuple):
         return Sized(self.deployment[rows], totals, self.cap[rows])
 
 
+class _Kind(NamedTuple):
+    """What designs must share for one closed form to measure them all."""
+
+    scheduler: Scheduler
+    #: With the part of its shared prefix that they have cached.
+    traffic: Traffic
+
+
 class Fleet:
     """Sizes and measures designs. ``replica_range`` is [least or most, deployment]."""
 
@@ -53,12 +64,19 @@ class Fleet:
         self, candidates: Sequence[Candidate], additive: Additive, traffic: Traffic, replica_range: Floats
     ) -> None:
         self.additive, self.traffic, self.replica_range = additive, traffic, replica_range
-        self._statistics = statistics_of(traffic)
+        self._output_tokens = float(traffic.requests.output_tokens.mean())
         pairs = [(own, where) for own in candidates for where in own.deployments]
         assert isinstance(additive.finish, Finish)
         self._usd_per_hour = additive.finish.usd_per_hour
-        self._schedulers = list(dict.fromkeys(own.engine.scheduler for own in candidates))
-        self._scheduler_of = np.array([self._schedulers.index(own.engine.scheduler) for own, _ in pairs])
+        kinds: dict[_Kind, int] = {}
+        #: [deployment, whether the cap is above 1]: the place in `_kinds`.
+        self._kind_numbers = np.empty((len(pairs), 2), dtype=np.intp)
+        for number, (candidate, deployment) in enumerate(pairs):
+            for cap in (1, 2):
+                met = with_cached_prefix(traffic, candidate.model, candidate.engine, replace(deployment, batch=cap))
+                kind = _Kind(candidate.engine.scheduler, met)
+                self._kind_numbers[number, cap - 1] = kinds.setdefault(kind, len(kinds))
+        self._kinds = list(kinds)
         self._step_tokens, self._stages, self._idle_w = np.array(
             [
                 (
@@ -83,11 +101,19 @@ class Fleet:
             spare_bytes,
             self._idle_w[at],
         )
-        scheduler = self._schedulers[self._scheduler_of[at[0]]]
+        scheduler = self._kinds[self._kind_numbers[at[0], 0]].scheduler
         return Servers(scheduler, StepCosts.from_totals(totals), *np.array(figures, dtype=float)[..., None])
 
+    def traffic_of(self, designs: Sized) -> Traffic:
+        """The traffic as the first of ``designs`` meets it."""
+        return self._kinds[self._kinds_of(designs)[0]].traffic
+
     def queue(self, designs: Sized) -> ClosedForm:
-        return ClosedForm(self.servers(designs), self._statistics)
+        """For designs on one deployment, with the prefix cached that the first of them has."""
+        return ClosedForm(self.servers(designs), statistics_of(self.traffic_of(designs)))
+
+    def _kinds_of(self, designs: Sized) -> Indices:
+        return np.asarray(self._kind_numbers[designs.deployment, (designs.cap > 1).astype(np.intp)])
 
     def least_replicas(self, queue: ClosedForm, relative_load: float = 1.0) -> Floats:
         """The fewest that keep up with so many times the mean rate."""
@@ -101,7 +127,7 @@ class Fleet:
         Give that gene, or the ``wanted`` replicas, of which each design gets the nearest that it can have.
         """
         values: Values = {}
-        kinds = self._scheduler_of[designs.deployment]
+        kinds = self._kinds_of(designs)
         for kind in np.unique(kinds):
             own = designs.take(rows := np.flatnonzero(kinds == kind))
             queue = self.queue(own)
@@ -130,7 +156,7 @@ class Fleet:
             "replicas": replicas,
             "cost": cost,
             "usd_per_month": usd_per_hour * HOURS_PER_MONTH,
-            "usd_per_million_tokens": cost / (self._statistics.means[2] + 1),
+            "usd_per_million_tokens": cost / self._output_tokens,
         }
 
     def _values(self, designs: Sized, queue: ClosedForm, replicas: Floats) -> Values:
@@ -138,7 +164,7 @@ class Fleet:
         values, found = self.additive.finish(deployment, totals), queue.values(replicas)
         served = np.minimum(rate, capacity := replicas * queue.capacity_per_s)
         values |= self.bill(deployment, replicas, served)
-        added_bytes = servers.working_bytes + servers.added_cache_bytes(self.traffic)
+        added_bytes = servers.working_bytes + servers.added_cache_bytes(queue.traffic)
         missing = np.maximum(servers.missing_bytes[:, 0], 0) / np.maximum(
             self.additive.caps["resident"][deployment], 1
         )

@@ -250,7 +250,7 @@ class TrafficProblem(ServingProblem):
     def describe(self, genes: Genes) -> Description:
         description, service = super().describe(genes), self._service(genes)
         server, parts = service.server, dict(description.details["memory_parts"])
-        parts["kv_cache"] += server.added_cache_bytes(self.traffic).item() / 1e9
+        parts["kv_cache"] += server.added_cache_bytes(service.traffic).item() / 1e9
         parts["activations"] += server.working_bytes.item() / 1e9
         reasons, rate = list(description.reasons), self.traffic.requests_per_second
         if server.spare_bytes.item() >= 0 and (missing := server.missing_bytes.item()) > 0:
@@ -270,7 +270,9 @@ class TrafficProblem(ServingProblem):
                 f"{service.capacity_per_s:.4g}, so its queue grows without end. It takes {enough:,} replicas."
             )
         details = description.details | {"memory_parts": parts} | self.margins(genes, self.limits)
-        return replace(description, details=details, reasons=reasons)
+        details["cached_prefix_tokens"] = service.traffic.cached_prefix_tokens
+        warnings = [*description.warnings, *_prefix_warnings(service.traffic)]
+        return replace(description, details=details, reasons=reasons, warnings=warnings)
 
     def specification(self, genes: Genes) -> Specification:
         return replace(
@@ -357,7 +359,7 @@ class TrafficProblem(ServingProblem):
         if row.tobytes() not in self._services:
             replicas = self.fleet.measure(design := self._sized(row), spare=row[:, -1])["replicas"]
             self._services[row.tobytes()] = Service(
-                self.fleet.servers(design).sized(replicas=replicas), self.traffic
+                self.fleet.servers(design).sized(replicas=replicas), self.fleet.traffic_of(design)
             )
         return self._services[row.tobytes()]
 
@@ -377,6 +379,16 @@ class TrafficProblem(ServingProblem):
         )
         sized = [_with_spare(genes, np.clip(own, 0, self.options[-1] - 1)) for own in spares]
         return np.unique(np.vstack(sized), axis=0)
+
+
+def _prefix_warnings(traffic: Traffic) -> list[str]:
+    """A sentence if the server computes most of the shared prefix again."""
+    if traffic.lost_prefix_tokens <= traffic.cached_prefix_tokens:
+        return []
+    return [
+        f"With this model the engine reuses {traffic.cached_prefix_tokens:,} of the "
+        f"{traffic.shared_prefix_tokens:,} shared tokens, and computes the rest for every request."
+    ]
 
 
 def _with_spare(genes: Genes, spare: Any = 0) -> Genes:

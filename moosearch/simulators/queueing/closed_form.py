@@ -109,7 +109,7 @@ class Statistics:
         return utilizations, np.vstack([found_ms.mean(axis=1), np.percentile(found_ms, PERCENTILES, axis=1)])
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def statistics_of(traffic: Traffic) -> Statistics:
     """They are kept, since those of a long trace take a moment to work out."""
     return Statistics(traffic)
@@ -349,7 +349,7 @@ class ClosedForm:
         prompts = np.hstack(
             [
                 [[self.traffic.prompt_tokens.mean]],
-                self.statistics.percentiles[0] + self.traffic.shared_prefix_tokens,
+                self.statistics.percentiles[0] + self.traffic.cached_prefix_tokens,
             ]
         )
         return np.asarray(

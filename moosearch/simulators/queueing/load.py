@@ -42,7 +42,7 @@ class Service:
         """The `simulation.TIMES` at the traffic's own rate. Every request of a trace is played."""
         traffic = self.traffic
         if traffic.trace:
-            return played(self.server, whole_trace(traffic, self._lane), traffic.shared_prefix_tokens)
+            return played(self.server, whole_trace(traffic, self._lane), traffic.cached_prefix_tokens)
         running = traffic.requests_per_second * self._lane.stay_s / self._lane.count
         if running <= _RUNNING_IN_A_SAMPLE or traffic.requests_per_second >= self.capacity_per_s:
             return simulate(self.server, traffic)
@@ -106,7 +106,7 @@ class Service:
         if not traffic.trace:
             return simulate(self.server, traffic, request_count)
         plays = trace_sample(traffic, self._lane, request_count)
-        return played(self.server, plays, traffic.shared_prefix_tokens)
+        return played(self.server, plays, traffic.cached_prefix_tokens)
 
 
 def is_long_trace(traffic: Traffic) -> bool:

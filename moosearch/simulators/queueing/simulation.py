@@ -20,7 +20,7 @@ TIMES = (*MEANS.values(), *(f"{time}_p{share}_ms" for time in MEANS for share in
 def simulate(server: Servers, traffic: Traffic, request_count: int | None = None) -> dict[str, float]:
     """The `TIMES` of the only design in ``server``, on so many requests of a described traffic."""
     play = described_play(traffic, lane_count(server), request_count)
-    return played(server, [play], traffic.shared_prefix_tokens)
+    return played(server, [play], traffic.cached_prefix_tokens)
 
 
 def replay(server: Servers, requests: Requests, cached_prefix_tokens: int) -> dict[str, float]:
