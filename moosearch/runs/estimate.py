@@ -69,4 +69,4 @@ def estimate(
         warnings.append(
             'Nothing is compressed: "precisions" is for a search, and "precision" for one design.'
         )
-    return replace(design, warnings=warnings)
+    return replace(design, warnings=[*design.warnings, *warnings])

@@ -262,6 +262,10 @@ def test_an_unknown_operator_is_a_warning_unless_it_is_too_small_to_matter(keys,
     assert warning.startswith(
         "There is no cost rule for acme.Mixer, so latency and memory may be far too low."
     )
+    assert ms.estimate(**keys, model=model).warnings.count(warning) == 1
+    picked = run.pick(minimize="latency")
+    assert picked.warnings.count(warning) == 1
+    assert ms.load(run.folder).design(picked.name).warnings.count(warning) == 1
 
 
 def test_a_fused_operator_in_a_form_that_is_not_known_is_not_passed_over(tmp_path):

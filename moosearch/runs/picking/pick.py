@@ -101,7 +101,8 @@ def with_risks(focus: Focus, need: Need, found: Batch, design: Design) -> Design
     details = focus.problem.margins(found.genes[0], need.limits) | _odds(focus, need, found)
     warnings = [_thin_margin(design, limit) for limit in need.limits if need.chance is None]
     warnings += [_skipped(focus, need), *_other_weights(design), *focus.problem.hints(need, found.genes[0])]
-    return replace(design, details=design.details | details, warnings=list(filter(None, warnings)))
+    warnings = [*design.warnings, *filter(None, warnings)]
+    return replace(design, details=design.details | details, warnings=warnings)
 
 
 def _odds(focus: Focus, need: Need, picked: Batch) -> dict[str, Any]:
