@@ -232,17 +232,19 @@ class Traffic:
         span_s = trace.span_s / speed
         # A short trace has too few minutes to tell a peak from the mean.
         window_s = min(60.0, span_s / 10)
-        window = "minute" if window_s == 60 else _duration_text(window_s)
+        window = "minute" if window_s == 60 else duration_text(window_s)
         peak = speed * trace.most_requests_per_second(window_s * speed)
         text = (
             f" on average and {peak:.4g} in its busiest {window}, "
-            f"replaying the {len(trace.requests):,} in {trace.name} over {_duration_text(span_s)}"
+            f"replaying the {len(trace.requests):,} in {trace.name} over {duration_text(span_s)}"
         )
         remarks = []
         if not math.isclose(speed, 1.0):
             remarks.append(f"at {speed:.3g} times the recorded rate")
         if trace.skipped_rows:
-            remarks.append(f"without {trace.skipped_rows:,} of its rows, which lack a time, a length or a prompt")
+            remarks.append(
+                f"without {trace.skipped_rows:,} of its rows, which lack a time, a length or a prompt"
+            )
         return f"{text} ({', and '.join(remarks)})" if remarks else text
 
     def _cut(self, arrival_s: Floats, prompts: Floats, outputs: Floats) -> Requests:
@@ -252,10 +254,10 @@ class Traffic:
         return Requests(arrival_s, prompts, outputs)
 
 
-def _duration_text(seconds: float) -> str:
+def duration_text(seconds: float) -> str:
     """In the largest unit of which it has two or more.
 
-    >>> _duration_text(90), _duration_text(86_400)
+    >>> duration_text(90), duration_text(86_400)
     ('90 seconds', '24 hours')
     """
     units = {"days": 86_400, "hours": 3600, "minutes": 60}

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
-from moosearch.design.trace_file import TraceColumns, read_trace
+from moosearch.design.trace_file import DateOrder, StrayTimes, TimeUnit, TraceColumns, read_trace
 from moosearch.design.traffic import MOST_P99_OVER_MEAN, Lengths, Traffic
 from moosearch.errors import InputError
 from moosearch.inputs.names import lookup
 from moosearch.inputs.schema import Count, NonNegative, Positive, Schema, Text
 
 _PATTERNS = {"poisson": 1.0, "even": 0.0}
+_TRACE_KEYS = ("rate_scale", "columns", "time_unit", "date_order", "stray_times", "hash_block_tokens")
 _Tokens = Annotated[Count, Field(le=10**8)]
 
 
@@ -82,7 +83,10 @@ class TrafficKeys(Schema):
     trace: Text | None = None
     rate_scale: Annotated[Positive, Field(ge=1e-6, le=1e6)] | None = None
     columns: TraceColumns | None = None
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_unit: TimeUnit | None = None
+    date_order: DateOrder | None = None
+    stray_times: StrayTimes | None = None
+    hash_block_tokens: _Tokens | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -94,7 +98,7 @@ class TrafficKeys(Schema):
     @model_validator(mode="after")
     def _has_one_source(self) -> "TrafficKeys":
         if self.trace is None:
-            self.refuse_changed(("rate_scale", "columns", "time_unit"), "needs a trace.")
+            self.refuse_changed(_TRACE_KEYS, "needs a trace.")
             if self.requests_per_second is None:
                 raise InputError("give requests_per_second, or a trace.")
         else:
@@ -106,7 +110,15 @@ class TrafficKeys(Schema):
     def traffic(self, prompt_tokens: int, output_tokens: int) -> Traffic:
         """The traffic, with these lengths where it names none. A trace is read here."""
         if self.trace:
-            found = Traffic.replaying(read_trace(self.trace, self.columns, self.time_unit))
+            trace = read_trace(
+                self.trace,
+                self.columns,
+                self.time_unit,
+                date_order=self.date_order,
+                stray_times=self.stray_times,
+                hash_block_tokens=self.hash_block_tokens,
+            )
+            found = Traffic.replaying(trace)
         else:
             prompts, outputs = (
                 keys.lengths() if keys else Lengths.uniform(usual, usual)

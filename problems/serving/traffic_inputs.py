@@ -89,7 +89,11 @@ def with_steps(inputs: Inputs, settings: ServingSettings, traffic: Traffic) -> I
 
 
 def _steps_on(
-    simulator: ServingSimulator, deployment: Deployment, traffic: Traffic, alone: ServingSettings, on_host: bool
+    simulator: ServingSimulator,
+    deployment: Deployment,
+    traffic: Traffic,
+    alone: ServingSettings,
+    on_host: bool,
 ) -> dict[str, Parts]:
     """The totals serve every cap, so a request's energy is taken with what several at once find cached."""
     work = simulator.work

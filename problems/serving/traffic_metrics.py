@@ -73,7 +73,9 @@ class Fleet:
         self._kind_numbers = np.empty((len(pairs), 2), dtype=np.intp)
         for number, (candidate, deployment) in enumerate(pairs):
             for cap in (1, 2):
-                met = with_cached_prefix(traffic, candidate.model, candidate.engine, replace(deployment, batch=cap))
+                met = with_cached_prefix(
+                    traffic, candidate.model, candidate.engine, replace(deployment, batch=cap)
+                )
                 kind = _Kind(candidate.engine.scheduler, met)
                 self._kind_numbers[number, cap - 1] = kinds.setdefault(kind, len(kinds))
         self._kinds = list(kinds)

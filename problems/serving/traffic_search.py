@@ -216,7 +216,10 @@ def top_caps(fleet: Fleet, designs: Sized, caps: Indices) -> Indices:
     while (low < high).any():
         trial = servers.sized(cap=caps[middle := (low + high + 1) // 2])
         # Short requests can take more seats than mean ones do.
-        is_useful = (trial.missing_bytes <= 0) & (trial.cap <= 2 * trial.seats(fleet.traffic_of(designs._replace(cap=trial.cap[:, 0]))) * trial.lanes)
+        is_useful = (trial.missing_bytes <= 0) & (
+            trial.cap
+            <= 2 * trial.seats(fleet.traffic_of(designs._replace(cap=trial.cap[:, 0]))) * trial.lanes
+        )
         low, high = (
             np.where(is_useful[:, 0], middle, low),
             np.where(is_useful[:, 0], high, np.maximum(middle - 1, low)),

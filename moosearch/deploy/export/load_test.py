@@ -6,7 +6,7 @@ from pathlib import Path
 from moosearch.deploy.export.replay_file import block_tokens_for, replay_text
 from moosearch.deploy.launch.command import flags
 from moosearch.deploy.launch.scripts import SERVERS
-from moosearch.design.traffic import Lengths, Requests, Traffic
+from moosearch.design.traffic import Lengths, Requests, Traffic, duration_text
 from moosearch.runs.specification import Specification
 
 _TRACE_FILE = "traffic.jsonl"
@@ -71,22 +71,10 @@ def _note(scripts: list[str], traffic: Traffic, requests: Requests) -> str:
         sent = f"a sample of {len(requests):,} requests at the traffic's full rate"
     return (
         f"Once the design is served, {' or '.join(scripts)} sends it {sent}, over "
-        f"{_duration(float(requests.arrival_s[-1]))}. Set URL to the address in front of all replicas. "
+        f"{duration_text(float(requests.arrival_s[-1]))}. Set URL to the address in front of all replicas. "
         "To stop sooner, run `./bench.sh --constraint kind=max_requests,count=200`. "
         "`moosearch calibrate` reads the result."
     )
-
-
-def _duration(seconds: float) -> str:
-    """
-    >>> _duration(45), _duration(300), _duration(86_400)
-    ('45 seconds', '5 minutes', '24 hours')
-    """
-    if seconds < 120:
-        return f"{seconds:.3g} seconds"
-    if seconds < 7200:
-        return f"{seconds / 60:.0f} minutes"
-    return f"{seconds / 3600:,.0f} hours"
 
 
 def _vllm_flags(spec: Specification, traffic: Traffic, request_count: int) -> list[str]:

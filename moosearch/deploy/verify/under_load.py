@@ -25,6 +25,7 @@ from moosearch.inputs.names import quoted
 from moosearch.inputs.text import PathLike
 from moosearch.runs.specification import Specification
 from moosearch.simulators.queueing.load import Service
+from moosearch.simulators.queueing.prefix import with_cached_prefix
 from moosearch.simulators.queueing.servers import one_server
 from moosearch.simulators.queueing.simulation import TIMES, replay, summarise
 from moosearch.simulators.serving.fitted import Calibration
@@ -100,7 +101,7 @@ def measure_under_load(
         raise InputError(f"{root}: all {len(replies)} requests failed. The first: {replies[0].failure}")
 
     predicted, measured = (
-        replay(service.server, requests, service.traffic.shared_prefix_tokens),
+        replay(service.server, requests, service.traffic.cached_prefix_tokens),
         _times(replies),
     )
     rows = [
@@ -140,9 +141,8 @@ def _service_on(spec: Specification, deployment: Deployment, service: Service) -
     engine, calibration = spec.engine, spec.calibration or Calibration.load()
     simulator = ServingSimulator(spec.model, engine, list(engine.formats), engine.pruning, calibration)
     uses = simulator.work.uses(spec.plan)
-    return Service(
-        one_server(simulator, uses, deployment, service.traffic, spec.workload, calibration), service.traffic
-    )
+    traffic = with_cached_prefix(service.traffic, spec.model, engine, deployment)
+    return Service(one_server(simulator, uses, deployment, traffic, spec.workload, calibration), traffic)
 
 
 def _model_file(

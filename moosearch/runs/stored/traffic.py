@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from moosearch.arrays import NamedArrays
 from moosearch.design.traffic import Requests, Trace, Traffic
 from moosearch.inputs.schema import from_plain, to_plain
 from moosearch.search.configurable import Inputs
@@ -19,7 +20,7 @@ def traffic_as_inputs(traffic: Traffic) -> Inputs:
         "skipped_rows": trace.skipped_rows,
         "shared_prefix_tokens": trace.shared_prefix_tokens,
     }
-    arrays = {
+    arrays: NamedArrays = {
         "trace.arrival_s": trace.requests.arrival_s,
         "trace.prompt_tokens": trace.requests.prompt_tokens.astype(np.int32),
         "trace.output_tokens": trace.requests.output_tokens.astype(np.int32),
