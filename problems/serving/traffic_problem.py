@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Values
+from moosearch.design.traffic import Traffic
 from moosearch.errors import InputError
 from moosearch.inputs.schema import validate
 from moosearch.runs.specification import Specification
