@@ -19,6 +19,8 @@ class Hollow:
     blocks: list
     keys: dict = field(default_factory=dict)
     ends: dict = field(default_factory=lambda: vectors("output_norm"))
+    #: A server needs one to turn its reply into text.
+    has_tokenizer: bool = False
 
     def write(self, path):
         writer = gguf.GGUFWriter(path, self.architecture)
@@ -37,7 +39,10 @@ class Hollow:
         adders = {bool: writer.add_bool, int: writer.add_uint32, float: writer.add_float32}
         for key, value in (keys | self.keys).items():
             adders.get(type(value), writer.add_array)(f"{self.architecture}.{key}", value)
-        writer.add_tokenizer_model("none")
+        if self.has_tokenizer:
+            add_tokenizer(writer)
+        else:
+            writer.add_tokenizer_model("none")
         shapes = {"token_embd": (VOCABULARY, HIDDEN)} | self.ends
         for index, block in enumerate(self.blocks):
             shapes |= {f"blk.{index}.{name}": shape for name, shape in block.items()}
@@ -53,6 +58,18 @@ class Hollow:
         writer.close()
         os.truncate(path, sum(32 * math.ceil(size / 32) for size in (path.stat().st_size, *sizes.values())))
         return path
+
+
+def add_tokenizer(writer):
+    """Three special tokens, one for each byte, and words for the rest."""
+    kinds = gguf.TokenType
+    tokens = {"<unk>": kinds.UNKNOWN, "<s>": kinds.CONTROL, "</s>": kinds.CONTROL}
+    tokens |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
+    tokens |= {f"word{number}": kinds.NORMAL for number in range(len(tokens), VOCABULARY)}
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(list(tokens))
+    writer.add_token_types(list(tokens.values()))
+    writer.add_token_scores([0.0] * VOCABULARY)
 
 
 def vectors(*names, width=HIDDEN):

@@ -22,6 +22,7 @@ from moosearch.search.need import Limit, Need
 from moosearch.search.problem import VIOLATION, Bound, Description
 from moosearch.simulators.confidence import Confidence
 from moosearch.simulators.queueing.load import Service, is_long_trace
+from moosearch.simulators.queueing.servers import Servers
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
 
 from .candidate import Candidate
@@ -254,16 +255,8 @@ class TrafficProblem(ServingProblem):
         parts["kv_cache"] += server.added_cache_bytes(service.traffic).item() / 1e9
         parts["activations"] += server.working_bytes.item() / 1e9
         reasons, rate = list(description.reasons), self.traffic.requests_per_second
-        if server.spare_bytes.item() >= 0 and (missing := server.missing_bytes.item()) > 0:
-            slots = (
-                "requests"
-                if server.scheduler.paged_cache
-                else f"slots of {self._alone.context_tokens:,} tokens"
-            )
-            reasons.append(
-                f"It does not fit in memory: {server.cap.item():.0f} {slots} need {missing / 1e9:.2g} GB "
-                "more than there is. Try a smaller batch or context_tokens."
-            )
+        if server.spare_bytes.item() >= 0 and server.missing_bytes.item() > 0:
+            reasons.append(self._start_refusal(server))
         if rate >= service.capacity_per_s and server.missing_bytes.item() <= 0:
             enough = int(rate * server.replicas.item() / service.capacity_per_s) + 1
             reasons.append(
@@ -274,6 +267,25 @@ class TrafficProblem(ServingProblem):
         details["cached_prefix_tokens"] = service.traffic.cached_prefix_tokens
         warnings = [*description.warnings, *_prefix_warnings(service.traffic)]
         return replace(description, details=details, reasons=reasons, warnings=warnings)
+
+    def _start_refusal(self, server: Servers) -> str:
+        """Why a server that has room for one request would not start with its cap."""
+        cap, missing_gb = int(server.cap.item()), server.missing_bytes.item() / 1e9
+        if server.cache_blocks.item() < cap:
+            return (
+                f"It would not start: the engine needs a block of its cache for each of {cap:,} requests, "
+                f"however few run, and has room for {server.cache_blocks.item():,.0f}. Try a smaller batch."
+            )
+        if server.reserved_bytes.item() > 0:
+            held = "requests, with the recurrent states that are set aside for them,"
+        elif server.scheduler.paged_cache:
+            held = "requests"
+        else:
+            held = f"slots of {self._alone.context_tokens:,} tokens"
+        return (
+            f"It does not fit in memory: {cap} {held} need {missing_gb:.2g} GB more than there is. "
+            "Try a smaller batch or context_tokens."
+        )
 
     def specification(self, genes: Genes) -> Specification:
         return replace(

@@ -48,7 +48,8 @@ vllm:
   narrow_kv: {least: 8.0, least_for_latent: 8.9, least_for_sinks: 8.9}
   skips_tower_of: all
   usual_memory_share: 0.92
-  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2}
+  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2,
+              prefix_page_tokens: 64, saves_states: at_pages}
   pools: {cap_within_blocks: true, page_step_tokens: 64}
   # It keeps the A100 and the GB10 at the smallest pass. The indexer's keys are FP8 with a scale for each 128.
   traits: {pass_tokens: 2048, pass_tokens_from_gib: [[70, 8192], [160, 16384]], small_pass_architectures: [sm80, sm121],
@@ -86,6 +87,8 @@ vllm:
     scheduler.usual_cap: engine/arg_utils.py; the default below 70 GiB, which is 1,024 above
     scheduler.paged_cache: v1/core/block_pool.py
     scheduler.works_ahead: v1/core/sched/async_scheduler.py
+    scheduler.prefix_page_tokens: config/cache.py
+    scheduler.saves_states: platforms/interface.py, v1/core/sched/scheduler.py
     scheduler.prompt_token_us: "measured: fitted to published runs by benchmarks/open_loop.py"
     pools.cap_within_blocks: config/compilation.py, v1/core/kv_cache_planning.py
     pools.page_step_tokens: config/cache.py, platforms/interface.py
@@ -150,7 +153,8 @@ sglang:
   narrow_kv: {least: 8.0, least_for_latent: 8.9, least_for_sinks: 8.9}
   # Kimi K3 is read as kimi_linear. Gemma 4's unified models are not among them.
   skips_tower_of: [gemma4_text, deepseek_v4, kimi_linear]
-  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2}
+  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2,
+              saves_states: at_chunks, state_chunk_tokens: 64}
   # A window is trimmed every 128 tokens, and a page of up to 64 lies at each of its ends.
   pools: {states_per_request: 1, states_with_prefix_cache: 5, float32_states: true, windows_apart: true,
           window_slack_tokens: 256, passes_in_flight: 2}
@@ -212,6 +216,8 @@ sglang:
     scheduler.usual_cap: srt/arg_groups/memory_hook.py; the batch that it captures graphs for on an 80 GB device
     scheduler.paged_cache: srt/mem_cache/memory_pool.py
     scheduler.works_ahead: srt/managers/scheduler.py
+    scheduler.saves_states: srt/mem_cache/common.py
+    scheduler.state_chunk_tokens: srt/runtime_context.py; the chunk of most models
     scheduler.prompt_token_us: "assumed: as measured for vLLM, which has the same tokeniser"
     pools.states_per_request: srt/mem_cache/kv_cache_configurator.py
     pools.states_with_prefix_cache: srt/mem_cache/kv_cache_configurator.py; a few families need only 3
@@ -269,7 +275,8 @@ tensorrt-llm:
   sparse_attention_generations: [9, 10, 12]
   bf16_architectures: [gpt_oss]
   narrow_kv: {least: 8.0, least_for_latent: 8.9, least_for_sinks: 8.9}
-  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2}
+  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2,
+              prefix_page_tokens: 32, saves_states: never}
   pools: {states_per_request: 1}
   traits: {pass_tokens: 8192, runtime_mib: 1024, memory_share: 0.95, collective_mib: [[pcie, 256], [other, 1900]]}
   read_from:
@@ -297,6 +304,8 @@ tensorrt-llm:
     scheduler.usual_cap: "assumed: a usual batch, and not its default"
     scheduler.paged_cache: docs/source/features/kvcache.md at 0076e93
     scheduler.works_ahead: docs/source/features/overlap-scheduler.md at 081661b
+    scheduler.prefix_page_tokens: "assumed: its usual tokens_per_block"
+    scheduler.saves_states: docs/source/features/kvcache.md at 0076e93
     scheduler.prompt_token_us: "assumed: as measured for vLLM, which has the same tokeniser"
     pools.states_per_request: "assumed: each request that may run has a state set aside"
     traits.pass_tokens: "assumed: its usual max_num_tokens"

@@ -88,7 +88,7 @@ class Servers:
 
     def seats(self, traffic: Traffic) -> Floats:
         """How many requests run at once in a lane that is kept full: the cap, or fewer if the cache fills."""
-        free_bytes = self.pool_bytes - self.steps.token_bytes * traffic.shared_prefix_tokens
+        free_bytes = self.pool_bytes - self.steps.token_bytes * traffic.cached_prefix_tokens
         # The request at the head of the queue waits for all of its pages, so some stay empty.
         most = np.minimum(self.cap, free_bytes / self.request_bytes(traffic) - self.lanes / 2)
         return np.maximum(np.floor(most / self.lanes), 1.0)
@@ -98,7 +98,7 @@ class Servers:
         if not self.scheduler.paged_cache:
             return (self.cap - 1) * self.steps.slot_bytes
         wanted = (
-            self.cap * self.request_bytes(traffic) + self.steps.token_bytes * traffic.shared_prefix_tokens
+            self.cap * self.request_bytes(traffic) + self.steps.token_bytes * traffic.cached_prefix_tokens
         )
         pages_bytes = np.maximum(np.minimum(wanted, self.pool_bytes) - self.steps.slot_bytes, 0.0)
         return pages_bytes + self.reserved_bytes

@@ -78,20 +78,30 @@ class RequestCache:
             total += count * self.token_bytes(mixer) * tokens
         return total
 
+    @cached_property
+    def state_page_tokens(self) -> int | None:
+        """The fewest tokens, in whole steps, whose keys and values take as much as a recurrent state.
+
+        None for a model that caches no keys and values.
+        """
+        mixers = [block.mixer for block in self.model.distinct_blocks]
+        step_tokens, token_bytes = self.engine.pools.page_step_tokens, max(map(self.token_bytes, mixers))
+        if not token_bytes:
+            return None
+        return step_tokens * math.ceil(max(map(self.state_bytes, mixers)) / (step_tokens * token_bytes))
+
     def pool_block_bytes(self, mixer: Mixer) -> float:
         """What a layer adds to one block of a cache whose pages hold states as well as keys and values.
 
         The layers form groups of one kind, each as large as the rarest kind, or as the commonest if that is
-        less than half as many again. A block is one page in each layer of a group, and a page is the fewest
-        tokens whose keys and values take as much as a state.
+        less than half as many again. A block is one page in each layer of a group.
         """
         mixers = [block.mixer for block in self.model.blocks]
         page_bytes = max(map(self.state_bytes, mixers))
         if not page_bytes:
             return 0.0
-        step_bytes = self.engine.pools.page_step_tokens * max(map(self.token_bytes, mixers))
-        if step_bytes:
-            page_bytes = step_bytes * math.ceil(page_bytes / step_bytes)
+        if self.state_page_tokens:
+            page_bytes = self.state_page_tokens * max(map(self.token_bytes, mixers))
         layers = Counter(kind for other in mixers for kind in _cache_kinds(other))
         rarest, commonest = min(layers, key=layers.__getitem__), max(layers, key=layers.__getitem__)
         sizing = commonest if layers[commonest] < _NEARLY_AS_MANY * layers[rarest] else rarest

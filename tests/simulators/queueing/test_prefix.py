@@ -1,7 +1,6 @@
 """A shared prefix is credited as far as the engine reuses it with the flags that are exported."""
 
 import json
-import os
 import socket
 import subprocess
 import time
@@ -26,8 +25,8 @@ def design(model, engine, shared, prompt, **keys):
     [
         ("llama-3.2-1b", "llama.cpp", 1203, 2000, 4, 1203),
         ("llama-3.2-1b", "sglang", 1203, 2000, 4, 1203),
-        # vLLM's pages hold 16 tokens, and TensorRT-LLM's 32.
-        ("llama-3.2-1b", "vllm", 1210, 2000, 4, 1200),
+        # vLLM's pages hold 64 tokens, and TensorRT-LLM's 32.
+        ("llama-3.2-1b", "vllm", 1210, 2000, 4, 1152),
         ("llama-3.2-1b", "tensorrt-llm", 1210, 2000, 4, 1184),
         ("qwen3.5-27b", "llama.cpp", 1990, 2000, 1, 0),
         ("qwen3.5-27b", "vllm", 369, 371, 4, 0),
@@ -36,7 +35,7 @@ def design(model, engine, shared, prompt, **keys):
         ("gemma-3-4b", "llama.cpp", 1200, 2000, 1, 0),
         ("gemma-3-4b", "llama.cpp", 1600, 2000, 1, 1600),
         ("gemma-3-4b", "llama.cpp", 1600, 2000, 4, 0),
-        ("gemma-3-4b", "vllm", 1200, 2000, 4, 1200),
+        ("gemma-3-4b", "vllm", 1200, 2000, 4, 1152),
     ],
 )
 def test_what_each_engine_finds_cached(model, engine, shared, prompt, batch, cached):
@@ -73,7 +72,7 @@ def served(folder):
         port = probe.getsockname()[1]
     with (folder / "server.log").open("wb") as log:
         command = ["sh", folder / "serve.sh", "--port", str(port), "--threads", "1"]
-        server = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ)
+        server = subprocess.Popen(command, stdout=log, stderr=log)
     try:
         while not is_healthy(url := f"http://127.0.0.1:{port}"):
             assert server.poll() is None, (folder / "server.log").read_text()
