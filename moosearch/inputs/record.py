@@ -67,7 +67,7 @@ def _sha256_of_large_file(path: Path, state: str) -> str:
 
 
 def hidden_folder(folder: Path) -> Path:
-    """Where the record is. In a shared folder such as ``/tmp``, the usual one may be another user's."""
+    """Where the record is. In a folder that users share, the usual one may be another user's."""
     usual = folder / HIDDEN_FOLDER
     if os.path.isdir(usual) and os.access(folder, os.W_OK) and not os.access(usual, os.W_OK):  # noqa: PTH112
         return folder / f"{HIDDEN_FOLDER}-{getpass.getuser()}"

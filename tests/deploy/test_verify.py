@@ -23,7 +23,16 @@ def test_without_llama_cpp_it_says_how_to_get_it(cli, designed, llama, texts, mo
     monkeypatch.setenv("PATH", "")
     outcome = cli("verify", run.folder, run.front.name[0], "--text", texts[1])
     assert (outcome.status, "conda install -c conda-forge llama.cpp" in outcome.err) == (2, True)
-    assert not list(run.folder.glob(".building*"))
+    assert not list(run.folder.glob("moosearch-scratch-*"))
+
+
+def test_a_users_file_in_the_place_of_the_result_is_refused_before_the_work(cli, designed, llama, texts):
+    run, _ = designed(llama, "llama.cpp", {}, batch=3)
+    mine = run.folder / "verifications" / f"{run.front.name[0]}.json"
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    outcome = cli("verify", run.folder, run.front.name[0], "--text", texts[1].with_name("never-read.txt"))
+    assert (outcome.status, outcome.err.startswith(f"{mine}: "), mine.read_text()) == (2, True, "mine")
 
 
 @pytest.mark.real

@@ -11,11 +11,12 @@ from compressed_tensors.quantization import preset_name_to_scheme
 from safetensors import safe_open
 
 from moosearch.accuracy.prior import load_sensitivity
-from moosearch.deploy.export.llm_compressor import export_llm_compressor
+from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
 from moosearch.design.deployment import Deployment
 from moosearch.design.engines import load_engine
 from moosearch.design.plan import Plan
 from moosearch.hardware.catalogue import resolve_device
+from moosearch.inputs.ownership import OutputFolder
 from moosearch.models.load import load_language_model
 from moosearch.runs.specification import Specification
 from tests.engines.tiny_models import CONFIGS
@@ -84,7 +85,9 @@ def test_vllm_finds_each_layer_in_its_format(
     checkpoint, tmp_path, monkeypatch, kind, names, dropped, quantizer
 ):
     spec = mixed(checkpoint(kind), names, dropped, quantizer)
-    compress, serve = export_llm_compressor(spec, tmp_path, None, topics["execmodel"][:120]).commands
+    bundle = llm_compressor_bundle(spec, None, topics["execmodel"][:120])
+    OutputFolder(tmp_path, "export").write(bundle.texts)
+    compress, serve = bundle.commands
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", shlex.split(compress)[1:])
     runpy.run_path(str(tmp_path / "compress.py"), run_name="__main__")

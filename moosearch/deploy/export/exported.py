@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from moosearch.inputs.names import printable
-from moosearch.inputs.ownership import OutputFolder
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,8 +25,3 @@ class Exported:
         return "\n".join(
             map(printable, [*(f"Wrote {path}" for path in self.files), *self.commands, *self.notes])
         )
-
-
-def write_files(folder: Path, texts: dict[str, str]) -> list[Path]:
-    OutputFolder(folder, "export").write(texts)
-    return [folder / name for name in texts]

@@ -10,25 +10,16 @@ import yaml
 from moosearch.deploy.checkpoints import checkpoint_note, is_as_stored, require_sixteen_bits, weights_source
 from moosearch.deploy.designs import served_as
 from moosearch.deploy.export import standalone_compressor
-from moosearch.deploy.export.bundle import Bundle, write_bundle
-from moosearch.deploy.export.exported import Exported
+from moosearch.deploy.export.bundle import Bundle
 from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.recipe import needs_text, recipe
 from moosearch.deploy.launch.scripts import launch
 from moosearch.design.choices import plan_refusals
 from moosearch.errors import InputError
-from moosearch.inputs.ownership import OutputFolder
 from moosearch.inputs.text import PathLike
 from moosearch.runs.specification import Specification
 
 _TEXT_FILE = "calibration.txt"
-
-
-def export_llm_compressor(
-    spec: Specification, out: Path, weights: PathLike | None, text: str | None
-) -> Exported:
-    bundle = llm_compressor_bundle(spec, weights, text)
-    return write_bundle(bundle, "llm-compressor", OutputFolder(out, "export"))
 
 
 def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: str | None) -> Bundle:

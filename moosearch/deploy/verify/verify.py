@@ -119,6 +119,7 @@ def verify(
     if text is None:
         if url is None and spec.service is None:
             raise InputError("Give --text, a file of text to measure on, other than the profile's.")
+        run.require_attachable("verifications", f"{design.name}-load")
         count = DEFAULT_REQUESTS if requests is None else requests
         files: dict[str, Any] = {"gguf": gguf_path, "weights": weights, "imatrix": imatrix_path}
         found = measure_under_load(
@@ -139,6 +140,7 @@ def verify(
             "--text measures accuracy, and --url, --requests, --replicas and --served-model a server. "
             "Ask for one."
         )
+    run.require_attachable("verifications", design.name)
     content = read_text(text, MAX_TEXT_BYTES)
     is_gguf = spec.plan.formats[0].scheme == "gguf"
     if not is_gguf and (gguf or imatrix):

@@ -21,7 +21,7 @@ _WARM_UP_SHARE, _COOL_DOWN_SHARE = 0.15, 0.05
 #: mean time per token is then within 1 % of where it ends.
 _STAYS_TO_FILL = 10
 #: A trace that lasts this many stays or more is played as it is, since the start is a small part of it.
-_STAYS_OF_A_LONG_TRACE = 40
+_STAYS_OF_A_LONG_TRACE = 20
 #: A loop of a trace is played to only so many lanes that it has about this many requests.
 _MOST_LOOPED_REQUESTS = 500_000
 _LEAST_STRETCH_REQUESTS, _LEAST_STRETCHES = 400, 10

@@ -8,13 +8,13 @@ import pytest
 import yaml
 
 from moosearch.accuracy.prior import load_sensitivity
-from moosearch.deploy.export.exported import write_files
 from moosearch.deploy.launch.scripts import launch
 from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import load_engine
 from moosearch.design.plan import Plan
 from moosearch.errors import InputError
 from moosearch.hardware.catalogue import resolve_device
+from moosearch.inputs.ownership import OutputFolder
 from moosearch.models.load import load_language_model
 from moosearch.runs.specification import Specification
 
@@ -47,7 +47,7 @@ def run_script(launched, folder, name="serve.sh", **environment):
     for program in ("vllm", "llama-server", "python"):
         (folder / "bin" / program).write_text('#!/bin/sh\necho "[$CUDA_VISIBLE_DEVICES] $*"\n')
         (folder / "bin" / program).chmod(0o755)
-    write_files(folder, launched.files)
+    OutputFolder(folder, "export").write(launched.files)
     environment["PATH"] = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
     return subprocess.run(
         [folder / name, "--more"],
