@@ -66,6 +66,9 @@ class Deployment:
     replicas: int = 1
     #: Among how many parts of a tensor group whole experts are shared out. With 1, every expert is cut.
     expert_groups: int = 1
+    #: Whether the slots of the requests are cells of one cache, rather than a cache each. Any of them can
+    #: then share a pass, but the attention mask spans them all.
+    unified_cache: bool = False
 
     @property
     def ranks(self) -> int:

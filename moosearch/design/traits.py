@@ -3,7 +3,28 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from moosearch.hardware.device import Device
 from moosearch.models.language import LanguageModel
+
+
+@dataclass(frozen=True)
+class BackEnd:
+    """How an engine's kernels for one vendor's devices differ from those for the others."""
+
+    vendor: str = ""
+    #: The bytes of each entry of the attention mask as it is handed over, or 0 if there is no mask in memory.
+    mask_bytes: int = 0
+    #: Whether attention first copies a block's quantised keys and values to 16 bits, in every pass.
+    widens_cache: bool = False
+    #: A request that decodes in a cache of its own is spared that copy in these KV formats. Each query head
+    #: then unpacks every value for itself, which takes as long as reading so many bytes.
+    head_unpack_bytes: tuple[tuple[str, float], ...] = ()
+    #: The widest head for which there is such a kernel.
+    widest_unpacked_head: int = 256
+    #: Whether a pass in a unified cache attends only to the cells of the requests that are in that pass.
+    gathers_cells: bool = False
+    #: From this many tokens in a pass, a build with BLAS converts each weight to a float and then multiplies.
+    least_blas_tokens: int | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +66,15 @@ class Traits:
     index_bits: float | None = None
     #: Whether recurrent states lie in the pool of KV pages, which then grow to the size of one.
     pages_match_state: bool = False
+    #: Whether it sets room aside for the logits of every token of a pass, and not only of the sampled ones.
+    reserves_pass_logits: bool = False
+    #: Whether its slots share one cache under traffic. See `Deployment.unified_cache`.
+    unifies_slots: bool = False
+    back_ends: tuple[BackEnd, ...] = ()
+
+    def back_end(self, device: Device) -> BackEnd:
+        """The kernels for ``device``. Those of a vendor that is not listed have no peculiarities."""
+        return next((listed for listed in self.back_ends if listed.vendor == device.vendor), BackEnd())
 
     def trims_windows(self, model: LanguageModel) -> bool:
         """Whether a block with a sliding window caches only that, and not the whole context."""

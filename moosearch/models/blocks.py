@@ -5,6 +5,7 @@ Each part says what it holds, computes and caches. The simulators ask it, so a n
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -83,6 +84,11 @@ class Mixer:
     window: int | None = None
     state: State = State()
     index: Index = Index()
+
+    @cached_property
+    def live_values_per_token(self) -> int:
+        """The activations that its matrices keep alive at once."""
+        return _live_values(self.tensors)
 
     def cached_tokens(self, context_tokens: float) -> float:
         """The tokens that an engine keeps if it trims the cache to the window."""
@@ -227,14 +233,15 @@ class Block:
 
     def live_values_per_token(self, *, with_experts: bool) -> int:
         """The activations that are alive at once in its wider part."""
-        return max(
-            sum(
-                shape.active_experts * (shape.columns if shape.is_split_by_input else shape.rows)
-                for shape in part
-                if with_experts or shape.experts == 1
-            )
-            for part in (self.mixer.tensors, self.feed_forward.tensors)
-        )
+        counted = [shape for shape in self.feed_forward.tensors if with_experts or shape.experts == 1]
+        return max(self.mixer.live_values_per_token, _live_values(counted))
+
+
+def _live_values(shapes: Sequence[TensorShape]) -> int:
+    """For one token: the input of the matrix that ends a part, and the outputs of the others."""
+    return sum(
+        shape.active_experts * (shape.columns if shape.is_split_by_input else shape.rows) for shape in shapes
+    )
 
 
 def by_part(shapes: Sequence[TensorShape]) -> tuple[tuple[TensorShape, ...], tuple[TensorShape, ...]]:

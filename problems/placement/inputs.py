@@ -164,7 +164,10 @@ def _with_planned_devices(
     for layer, device in (plan.choices("device", machine.spellings) if plan else {}).items():
         if allowed[layer, 0, device]:
             allowed[layer, 0] = np.arange(len(machine)) == device
-        elif study.operations[layer] == "token_embd" and not placeable.costs.allowed[layer, device].any():
+        elif (
+            study.operations[layer].endswith("token_embd")
+            and not placeable.costs.allowed[layer, device].any()
+        ):
             notes.append(f"{study.engine} keeps the embedding table on the host, wherever the plan puts it.")
         elif plan and not is_removed[layer]:
             raise InputError(

@@ -71,8 +71,9 @@ def placeable_language(settings: PlacementSettings, machine: Machine, choice: Ch
     parameters[: len(kind)], parameters[-1] = choices.parameters[kind, 0], model.unquantized_parameters
     allowed = np.zeros((len(model.tensors), len(machine), len(formats)), dtype=bool)
     allowed[layer, :, form] = True
-    if engine.traits.embedding_on_host and not model.tied:
-        allowed[0, HOST + 1 :] = False
+    if engine.traits.embedding_on_host:
+        is_only_looked_up = [not tensor.shape.multiplied for tensor in model.tensors]
+        allowed[is_only_looked_up, HOST + 1 :] = False
 
     tables = language_tables(
         model,

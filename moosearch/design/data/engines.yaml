@@ -1,7 +1,8 @@
 # What each engine can load, and how it runs a model. The fields are those of engines.Engine.
+# `read_from` gives each rule's file within the release, or says that it is measured or assumed.
 llama.cpp:
   summary: GGUF files on GPUs, Apple silicon and CPUs
-  source: llama.cpp f5e6915c2, src/llama-quant.cpp and gguf-py
+  source: llama.cpp f5e6915c2
   family: ggml
   container: gguf
   converted_as_they_are: [MXFP4]
@@ -12,7 +13,7 @@ llama.cpp:
   stores_buffers: true
   pruning: [none, drop]
   drop_renumbers_blocks: true
-  # src/models: DeepSeek's "lite" and GLM's gating, Gemma 27B's attention scale, EXAONE 32B's window.
+  # DeepSeek's "lite" and GLM's gating, Gemma 27B's attention scale, EXAONE 32B's window.
   variant_block_counts: {deepseek_v2: [26, 27], deepseek_v3: [26, 27, 48], glm4_moe_lite: [47, 48], gemma2: [46],
                          gemma3_text: [62], exaone4: [64]}
   # A cached row is one head wide, and its blocks hold 32 values.
@@ -26,16 +27,68 @@ llama.cpp:
   # llama-server fills a logical batch (-b) with prompts, and cuts it into passes (-ub).
   scheduler: {least_step_tokens: 2048, request_ms: 2}
   places_layers: true
-  # The cache: src/llama-context.cpp and llama-kv-cache-iswa.cpp. Only these of src/models keep a window.
-  traits: {pass_tokens: 512, activation_bytes: 4, runtime_mib: 256, cache_step_tokens: 256, window_holds_pass: each,
-           window_architectures: [afmoe, cohere2, cohere2moe, cohere2_moe, deepseek_v4, exaone4, exaone_moe, gemma2, gemma3_text,
-             gemma3n_text, gemma4_text, gemma4_unified_text, gpt_oss, laguna, lfm2, llama4_text, mellum, mimo2, mimo_v2_flash,
-             olmo2, olmo3, plamo3, smallthinker, step35],
-           embedding_on_host: true, accumulates_in_fp16: true, least_streamed_tokens: 32, blocks_in_order: true}
+  traits:
+    pass_tokens: 512
+    activation_bytes: 4
+    runtime_mib: 256
+    cache_step_tokens: 256
+    window_holds_pass: each
+    window_architectures: [afmoe, cohere2, cohere2moe, cohere2_moe, deepseek_v4, exaone4, exaone_moe, gemma2, gemma3_text,
+      gemma3n_text, gemma4_text, gemma4_unified_text, gpt_oss, laguna, lfm2, llama4_text, mellum, mimo2, mimo_v2_flash,
+      olmo2, olmo3, plamo3, smallthinker, step35]
+    embedding_on_host: true
+    accumulates_in_fp16: true
+    least_streamed_tokens: 32
+    blocks_in_order: true
+    reserves_pass_logits: true
+    unifies_slots: true
+    # CUDA, HIP, SYCL, Metal and the CPU.
+    back_ends:
+      - {vendor: nvidia, mask_bytes: 2, widens_cache: true, head_unpack_bytes: [[Q8_0, 0.8], [Q4_0, 0.8]], gathers_cells: true}
+      - {vendor: amd, mask_bytes: 2, widens_cache: true, head_unpack_bytes: [[Q8_0, 0.6], [Q4_0, 1.2]]}
+      - {vendor: intel, mask_bytes: 2, widens_cache: true}
+      - {vendor: apple, mask_bytes: 2, widens_cache: true, head_unpack_bytes: [[Q8_0, 0.8], [Q4_0, 0.8]], gathers_cells: true}
+      - {vendor: cpu, mask_bytes: 4, gathers_cells: true, least_blas_tokens: 32}
+  read_from:
+    family: src/llama-quant.cpp, gguf-py/gguf/constants.py
+    container: src/llama-model-loader.cpp
+    converted_as_they_are: conversion/gpt_oss.py
+    unquantized_bytes: src/llama-quant.cpp, conversion/base.py
+    stores_buffers: conversion/llama.py
+    pruning: src/llama-quant.cpp
+    drop_renumbers_blocks: src/llama-quant.cpp
+    variant_block_counts: src/models/deepseek2.cpp, src/models/gemma2.cpp, src/models/gemma3.cpp, src/models/exaone4.cpp
+    kv_bits: common/arg.cpp, ggml/src/ggml-common.h
+    kv_group: src/llama-context.cpp
+    splits: common/arg.cpp, docs/multi-gpu.md
+    vendors: docs/build.md
+    refused_architectures: src/llama-arch.cpp
+    largest_batch: src/llama-cparams.h
+    places_layers: common/arg.cpp
+    scheduler.least_step_tokens: common/common.h, tools/server/server-context.cpp
+    scheduler.request_ms: "assumed: for HTTP and the tokeniser"
+    traits.pass_tokens: common/common.h
+    traits.activation_bytes: src/llama-graph.cpp
+    traits.runtime_mib: "assumed: for a back end's own pools, with two published runs that only just fit in view"
+    traits.cache_step_tokens: src/llama-context.cpp
+    traits.window_holds_pass: src/llama-kv-cache-iswa.cpp
+    traits.window_architectures: src/llama-model.cpp, and each architecture's file in src/models
+    traits.embedding_on_host: src/llama-model.cpp, src/llama-arch.cpp
+    traits.accumulates_in_fp16: ggml/src/ggml-cuda/ggml-cuda.cu
+    traits.least_streamed_tokens: ggml/src/ggml-cuda/ggml-cuda.cu
+    traits.blocks_in_order: src/llama-model.cpp
+    traits.reserves_pass_logits: >-
+      src/llama-context.cpp; measured on build 9222. The llama-server of this release reserves only a row for each slot
+    traits.unifies_slots: src/llama-batch.cpp, src/llama-kv-cache.cpp, tools/server/server.cpp
+    traits.back_ends: >-
+      src/llama-graph.cpp, ggml/src/ggml-cuda/fattn.cu, ggml/src/ggml-sycl/fattn.cpp,
+      ggml/src/ggml-metal/ggml-metal-ops.cpp, ggml/src/ggml-blas/ggml-blas.cpp. The CPU's mask is measured on build 9222.
+      head_unpack_bytes is measured for Q8_0 on NVIDIA (ik_llama.cpp discussion 357) and for AMD (llama.cpp issue 27796),
+      and assumed for the rest
 
 qnn:
   summary: fixed graphs on a Snapdragon's HTP
-  source: pytorch/executorch 004c2a67, backends/qualcomm; aimet-onnx 2.42.0
+  source: pytorch/executorch 004c2a67; aimet-onnx 2.42.0
   family: qnn
   uncompressed: FP16
   other_spellings: {F16: FP16, INT8: W8A8}
@@ -44,6 +97,15 @@ qnn:
   splits: []
   vendors: [qualcomm]
   traits: {pass_tokens: 128, runtime_mib: 128, fixed_shapes: true}
+  read_from:
+    family: backends/qualcomm/quantizer/quantizer.py
+    pruning: "assumed: a graph can be compiled from a checkpoint with fewer blocks"
+    kv_bits: "assumed: the cache has the width of the activations, or 8 bits"
+    splits: "assumed: a phone has one HTP"
+    vendors: backends/qualcomm/quantizer/quantizer.py
+    traits.pass_tokens: examples/qualcomm/oss_scripts/llama/README.md, whose examples use it, as of commit 0300e224
+    traits.runtime_mib: "assumed: for the runtime's libraries and scratch memory"
+    traits.fixed_shapes: examples/qualcomm/oss_scripts/llama/README.md, as of commit 0300e224
 
 generic:
   summary: an imagined runtime that runs any mix, for design studies

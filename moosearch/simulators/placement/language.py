@@ -43,9 +43,8 @@ def language_tables(
 ) -> dict[str, Any]:
     """The fields of `Costs` that follow from the shapes and the machine, for every format of ``engine``."""
     simulator = ServingSimulator(model, engine, list(engine.formats), levels, calibration)
-    served = [
-        simulator.costs(Deployment(unit.device, 1, batch, kv_cache), workload) for unit in machine.units
-    ]
+    deployments = [Deployment(unit.device, 1, batch, kv_cache) for unit in machine.units]
+    served = [simulator.costs(deployment, workload) for deployment in deployments]
     sites, traits = _Sites(model), engine.traits
     repeats = np.array([1.0, workload.output_tokens - 1])
     seconds = np.array([sites.table(served, total) for total in ("ttft_ms", "tpot_ms")]) / 1000
@@ -77,15 +76,20 @@ def language_tables(
     shapes = [tensor.shape for tensor in model.tensors]
     depth = np.maximum(sites.group[: len(shapes)], 0)
     depth[sites.head] = len(model.blocks)
+    # Only the device that has the head needs room for the logits.
+    head_bytes = np.array([simulator.memory.head_bytes(deployment, workload) for deployment in deployments])
+    held_bytes = weights + batches_in_flight * sites.table(served, "kv_cache")
+    held_bytes[sites.head] += np.append(head_bytes, head_bytes[HOST])[:, None, None]
+    working_bytes = np.array(
+        [costs.parts["activations"].fixed + costs.parts["runtime"].fixed for costs in served]
+    )
     return {
         "repeats": repeats,
         "seconds": seconds,
         "joules": joules,
-        "held_bytes": weights + batches_in_flight * sites.table(served, "kv_cache"),
+        "held_bytes": held_bytes,
         "working_bytes": np.zeros(len(sites.group)),
-        "runtime_bytes": np.array(
-            [own.parts["activations"].fixed + own.parts["runtime"].fixed for own in served]
-        ),
+        "runtime_bytes": working_bytes - head_bytes,
         "group": sites.group,
         "removing_level": list(levels).index(DROP) if DROP in levels else -1,
         "activation": activation,

@@ -18,6 +18,7 @@ from moosearch.simulators.serving.roofline import Kernel, Operations, share_read
 
 #: For the balance between devices. It is about what is fitted as `routing_skew`.
 _USUAL_SKEW = 1.0
+_FLOAT_BYTES = 4
 
 MatrixKind = Literal["dense", "routed", "head"]
 
@@ -96,9 +97,14 @@ class Matrices:
             quantisings=(kernel == Kernel.NARROW) * (1 - is_unpacked),
             prefill_share=self._block_share * HOLDS_PROMPT_TOKENS,
         )
-        if self.kind != "routed":
+        if self.kind == "routed":
+            return self._routed(operations, tokens, deployment.data_parallel, deployment.expert_groups)
+        # BLAS multiplies plain matrices only, and never a stack of experts.
+        least_tokens = cells.traits.back_end(device).least_blas_tokens
+        if least_tokens is None:
             return operations
-        return self._routed(operations, tokens, deployment.data_parallel, deployment.expert_groups)
+        is_converted = (tokens * passes.joined >= least_tokens) & (self._bytes < _FLOAT_BYTES * self._weights)
+        return replace(operations, converted_weights=is_converted * self._weights * share / passes.joined)
 
     def _routed(self, operations: Operations, tokens: Floats, peers: int, groups: int) -> Operations:
         """Only the experts that some token chose are read. Spread over devices, the busiest sets the time."""

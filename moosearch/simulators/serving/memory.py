@@ -9,15 +9,11 @@ from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.pruning import kept_small_parameters
 from moosearch.hardware.device import GIB
+from moosearch.simulators.serving.activations import Activations
 from moosearch.simulators.serving.cache import RequestCache
 from moosearch.simulators.serving.cells import Cells, Parts, stage_evenness
 
 MEMORY_PARTS = ("weights", "kv_cache", "activations", "runtime")
-
-#: While an MLP runs, the residual, its norm and the output are alive too.
-_LIVE_HIDDEN_STATES = 3
-#: A tensor that is streamed from the host needs room on the GPU. This is for one in Q5_K.
-_STREAMED_BYTES_PER_WEIGHT = 0.69
 
 
 class ServingMemory:
@@ -28,10 +24,8 @@ class ServingMemory:
         blocks = work.model.distinct_blocks
         small = [[kept_small_parameters(block, level) for level in levels] for block in blocks]
         self._small_bytes = np.array(small, dtype=float) * work.engine.unquantized_bytes
-        with_experts = not work.traits.keeps_expert_buffers
-        self._widest_block = max(block.live_values_per_token(with_experts=with_experts) for block in blocks)
+        self._activations = Activations(work.model, work.engine)
         shapes = work.model.tensor_shapes
-        self._largest_in_a_block = max(s.parameters for s in shapes if s.purpose.part != "ends")
         self._is_tied = work.by_shape([shape.looked_up and shape.multiplied for shape in shapes])
         self._is_only_looked_up = work.by_shape([not shape.multiplied for shape in shapes])
 
@@ -58,10 +52,11 @@ class ServingMemory:
             work.kept * self._kv_bytes(deployment, workload)[:, None]
         )
         tokens = self._pass_tokens(deployment, own_batches, workload)
-        activations = self.activation_bytes(deployment, tokens, own_batches)
-        cache = RequestCache(self._model, work.engine, deployment, workload.reserved_tokens)
+        cache = self._cache(deployment, workload)
+        activations = self._activations.peak(cache, tokens, own_batches).on_all_devices(deployment)
+        runtime = self._runtime_bytes(deployment, workload, own_batches, activations)
         activations += peers * cache.lent_bytes(tokens, own_batches)
-        runtime, count = deployment.ranks * self._runtime_mib(deployment) * 2.0**20, len(batches)
+        count = len(batches)
         return {
             "weights": work.filled(count, weights, small, fixed),
             "kv_cache": work.filled(count, blocks=kv_cache),
@@ -88,26 +83,28 @@ class ServingMemory:
         }
 
     def activation_bytes(self, deployment: Deployment, tokens: Floats, batches: Floats) -> Floats:
-        """The peak of a pass of ``tokens`` tokens. The logits come last, and reuse the blocks' buffers."""
-        hidden_size, traits = self._model.hidden_size, self._traits
-        width = self._widest_block / deployment.tensor_parallel + _LIVE_HIDDEN_STATES * hidden_size
-        in_blocks = tokens * width * traits.activation_bytes
-        at_head = (
-            batches * self._model.vocabulary * traits.logit_bytes
-            + tokens * hidden_size * traits.activation_bytes
-        )
-        streams = deployment.offload is not None and traits.least_streamed_tokens is not None
-        beyond = np.maximum(
-            at_head - in_blocks, streams * self._largest_in_a_block * _STREAMED_BYTES_PER_WEIGHT
-        )
-        parts, blocks = deployment.tensor_parallel, self._model.distinct_blocks
-        buffered = max(block.feed_forward.buffered_values_per_token(parts) for block in blocks)
-        buffers = tokens * buffered * traits.activation_bytes * traits.keeps_expert_buffers
-        return np.asarray(deployment.ranks * (in_blocks + buffers + beyond / deployment.stages))
+        """The peak of a pass of ``tokens`` tokens, without what grows with the context."""
+        no_cache = self._cache(deployment, Workload(0, 0))
+        return self._activations.peak(no_cache, tokens, batches).on_all_devices(deployment)
+
+    def head_bytes(self, deployment: Deployment, workload: Workload) -> float:
+        """The part of one device's ``activations`` that it would not need without the head."""
+        batches = np.array([deployment.batch], dtype=float)
+        tokens = self._pass_tokens(deployment, batches, workload)
+        peak = self._activations.peak(self._cache(deployment, workload), tokens, batches)
+        return float(peak.in_one_stage[0])
 
     def _pass_tokens(self, deployment: Deployment, batches: Floats, workload: Workload) -> Floats:
         most = self._work.engine.pass_tokens(deployment)
         return np.minimum(most, batches * (most if self._traits.fixed_shapes else workload.reserved_tokens))
+
+    def _runtime_bytes(
+        self, deployment: Deployment, workload: Workload, batches: Floats, activation_bytes: Floats
+    ) -> Floats:
+        """What the engine holds, and what it keeps free by a rule of its own and leaves unused."""
+        held_back = self._work.engine.held_back_bytes(self._model, deployment, workload, batches)
+        unused = deployment.ranks * (held_back - self._traits.runtime_mib * 2.0**20) - activation_bytes
+        return deployment.ranks * self._runtime_mib(deployment) * 2.0**20 + np.maximum(unused, 0.0)
 
     def _runtime_mib(self, deployment: Deployment) -> float:
         if deployment.tensor_parallel * deployment.data_parallel == 1:
@@ -116,20 +113,20 @@ class ServingMemory:
         kind = deployment.fabric.link_between(0, 1).kind
         return self._traits.runtime_mib + by_link.get(kind, by_link.get("other", 0.0))
 
+    def _cache(self, deployment: Deployment, workload: Workload) -> RequestCache:
+        engine = self._work.engine
+        if deployment.unified_cache:
+            # The windows of all slots then have room for one pass between them.
+            engine = replace(engine, traits=replace(engine.traits, window_holds_pass="once"))
+        return RequestCache(self._model, engine, deployment, workload.reserved_tokens)
+
     def _kv_bytes(self, deployment: Deployment, workload: Workload) -> Floats:
         """The cache and the state of one request, in each distinct block."""
-        cache = RequestCache(self._model, self._work.engine, deployment, workload.reserved_tokens)
+        cache = self._cache(deployment, workload)
         return np.array([cache.block_bytes(block.mixer) for block in self._model.distinct_blocks])
 
     def _left_on_host(self, deployment: Deployment) -> Floats:
-        """The part of an untied embedding that need not fit.
-
-        ``memory`` counts all weights, so the allowance stops where that figure would pass the cards' size.
-        """
-        die = deployment.device.die
-        if die.shared_memory or not self._traits.embedding_on_host:
+        """The tables that are only looked up, where the engine keeps those out of a card's memory."""
+        if deployment.device.die.shared_memory or not self._traits.embedding_on_host:
             return np.zeros(self._work.tensor_axes)
-        unusable_bytes = deployment.ranks * (
-            die.memory_gib * GIB - self._work.engine.usable_bytes(deployment)
-        )
-        return np.minimum(self._work.stored_bytes * self._is_only_looked_up, unusable_bytes)
+        return self._work.stored_bytes * self._is_only_looked_up

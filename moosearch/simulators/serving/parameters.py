@@ -71,9 +71,12 @@ def parameters() -> Parameters:
 
 
 def starting_values() -> dict[Scope, dict[str, float]]:
-    table, narrower = parameters(), read_package_data(__package__, "serving.yaml")["starting_values"]
-    widest: dict[Scope, dict[str, float]] = {(): dict(zip(table.column, table.start.tolist(), strict=True))}
-    return widest | {tuple(scope.split("/")): values for scope, values in narrower.items()}
+    table, data = parameters(), read_package_data(__package__, "serving.yaml")
+    widest = {
+        name: float(table.start[at]) for name, at in table.column.items() if name not in data["off_at_start"]
+    }
+    narrower = {tuple(scope.split("/")): values for scope, values in data["starting_values"].items()}
+    return {(): widest, **narrower}
 
 
 def kind_of(model: LanguageModel) -> ModelKind:

@@ -37,6 +37,8 @@ class Passes:
     #: How many of each come before the first token, and on average with each later one.
     in_ttft: Floats
     in_tpot: Floats
+    #: How many of each an engine joins into one. Only a batch of nothing but prompts has more than one.
+    joined: Floats
     #: [batch, 1, 1], as are those after it: the requests in flight, those that share each step, and those of
     #: the busiest device.
     requests: Floats
@@ -72,6 +74,8 @@ def plan_passes(deployment: Deployment, batches: Floats, workload: Workload, eng
     passes_per_step = np.maximum(own_carried_tokens / most, 1.0)
     stages = np.where(groups == 1, deployment.stages, 1)
     mixed_share = mixed_steps / max(steps, 1)
+    joined_passes = np.maximum(np.ceil(own_batch * workload.prompt_tokens / most), 1.0)
+    joined = 1.0 if steps else own_batch * prompt_passes / joined_passes
     return Passes(
         tokens=by_pass(pass_tokens, batch, (batch + carried_tokens) / passes_per_step, batch),
         sampled_tokens=by_pass(1 / prompt_passes, batch, batch / passes_per_step, batch),
@@ -80,6 +84,7 @@ def plan_passes(deployment: Deployment, batches: Floats, workload: Workload, eng
         # A request of one token has no later token to charge the wait to.
         in_ttft=by_pass(prompt_passes * (1.0 if steps else own_batch), 0.0, 0.0, batch),
         in_tpot=by_pass(0.0, 1 - mixed_share, mixed_share * passes_per_step, batch),
+        joined=by_pass(joined, 1.0, 1.0, batch),
         requests=requests,
         batch=batch,
         own_batch=own_batch,

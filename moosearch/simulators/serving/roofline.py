@@ -51,6 +51,8 @@ class Operations:
     weights_s: Figures = 0.0
     memory_s: Figures = 0.0
     kv_s: Figures = 0.0
+    #: The same for unpacking a quantised KV cache.
+    kv_unpack_s: Figures = 0.0
     #: At the link's rate: the copy of its weights from the host.
     stream_s: Figures = 0.0
     #: At the peak: its arithmetic, that of one token on all of its weights, and the same on what it unpacks.
@@ -75,6 +77,8 @@ class Operations:
     dispatches: Figures = 0.0
     scans: Figures = 0.0
     handovers: Figures = 0.0
+    #: The weights that a build with BLAS converts to floats.
+    converted_weights: Figures = 0.0
     #: Its share of a block, in a pass with prompt tokens. Those are not replayed from a captured graph, so
     #: the host sets a floor under their time.
     prefill_share: Figures = 0.0
@@ -185,6 +189,7 @@ def run(operations: Operations, values: Values) -> tuple[Figures, Figures]:
         (weights_s, read_cost),
         (operations.memory_s, 1 / values["bandwidth_share"]),
         (operations.kv_s, kv_cost),
+        (operations.kv_unpack_s, kv_cost),
     )
 
     seconds = np.maximum(memory_s, arithmetic_s) + values["exposed_share"] * np.minimum(
@@ -194,6 +199,7 @@ def run(operations: Operations, values: Values) -> tuple[Figures, Figures]:
         (operations.launches, values["launch_us"]),
         (operations.unfused, values["unfused_us"]),
         (operations.quantisings, values["quantise_us"]),
+        (operations.converted_weights, 1e-3 * values["convert_ns"]),
     )
     if not _is_absent(operations.prefill_share):
         seconds = np.maximum(seconds, operations.prefill_share * (1e-6 * values["prefill_block_us"]))
@@ -212,7 +218,7 @@ def run(operations: Operations, values: Values) -> tuple[Figures, Figures]:
     working_s = _sum(
         (running_s, values["running_power"]),
         (weights_s + operations.memory_s, values["memory_power"]),
-        (operations.kv_s, values["kv_power"]),
+        (operations.kv_s + operations.kv_unpack_s, values["kv_power"]),
         (arithmetic_s, values["arithmetic_power"]),
     )
     return seconds, np.minimum(working_s, (1 - values["idle_power"]) * seconds)

@@ -10,7 +10,7 @@ from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine
 from moosearch.design.formats import Format
-from moosearch.models.blocks import LatentAttention
+from moosearch.models.blocks import Attention, LatentAttention, Mixer
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.serving.cells import Cells, stage_evenness
 from moosearch.simulators.serving.matrices import Matrices, MatrixKind, peak_ops_per_s
@@ -20,6 +20,8 @@ from moosearch.simulators.serving.roofline import Kernel, Operations
 #: Beside its matrices a block has two norms, rotation, attention and an activation, and they pass over
 #: the hidden state about ten times.
 _OTHER_LAUNCHES, _HIDDEN_STATE_PASSES = 5, 10
+#: A 16-bit copy of a cached value is written, and then read.
+_WIDENING_BYTES = 2 + 2
 
 
 class ServingWork(Cells):
@@ -94,7 +96,7 @@ class ServingWork(Cells):
         kv_bits, steps = self.engine.kv_bits[deployment.kv_cache], workload.output_tokens - 1
         start, end = workload.cached_tokens, workload.cached_tokens + workload.prompt_tokens
         prompt_tokens = float(passes.tokens[0, 0, 0]) * passes.prompt_passes
-        flops, values_read, kernel = np.zeros((3, 3, len(self.model.distinct_blocks)))
+        flops, values_read, kernel, unpack_bytes = np.zeros((4, 3, len(self.model.distinct_blocks)))
         for at, mixer in enumerate(self._attending):
             if self.traits.fixed_shapes:
                 prompt_context = decode_context = float(workload.reserved_tokens)
@@ -113,20 +115,40 @@ class ServingWork(Cells):
                 Kernel.LATENT_ATTENTION if isinstance(mixer, LatentAttention) else Kernel.DECODE_ATTENTION
             )
             kernel[:, at] = Kernel.ATTENTION, decoding, decoding
+            unpack_bytes[:2, at] = self._cache_unpack_bytes(deployment, mixer)
         peak = peak_ops_per_s(self.engine, device, "fp16")
         requests = by_pass(1.0, passes.own_batch, 0.0, passes.batch)
         values_read = requests * values_read[:, self._block]
-        # A cache with scales for each group of values is unpacked as weights are; a bare 8-bit one is not.
-        is_unpacked = kv_bits < 16 and self.engine.kv_group > 1
+        # Where the back end has no figures for it, a cache with scales for each group of values is unpacked
+        # as weights are. A bare 8-bit one needs no unpacking.
+        has_scales = kv_bits < 16 and self.engine.kv_group > 1
+        is_unpacked = has_scales and not self.traits.back_end(device).widens_cache
         return Operations(
             cell=self._block_cell,
             runs_in_ttft=passes.in_ttft / passes.prompt_passes,
             runs_in_tpot=by_pass(passes.waiting_prompts, 1.0, 0.0, passes.batch),
             kv_s=values_read * (kv_bits / 8 / (device.bandwidth_gb_s * 1e9)),
+            kv_unpack_s=values_read * (unpack_bytes[:, self._block] / (device.bandwidth_gb_s * 1e9)),
             arithmetic_s=requests * (flops[:, self._block] / peak),
             unpack_s=values_read * (is_unpacked * 2 / peak),
             kernel=kernel[:, self._block],
         )
+
+    def _cache_unpack_bytes(self, deployment: Deployment, mixer: Mixer) -> tuple[float, float]:
+        """What unpacking adds to the reading of each cached value, as bytes: for a prompt, and when decoding.
+
+        Either the cache is copied to 16 bits first, or each of the query heads that share a value unpacks it.
+        """
+        back_end, kv_bits = self.traits.back_end(deployment.device), self.engine.kv_bits[deployment.kv_cache]
+        if kv_bits >= 16 or not back_end.widens_cache or not isinstance(mixer, Attention):
+            return 0.0, 0.0
+        head_bytes = dict(back_end.head_unpack_bytes).get(deployment.kv_cache)
+        is_wide = isinstance(mixer, LatentAttention) or mixer.key_dim > back_end.widest_unpacked_head
+        if head_bytes is None or is_wide or deployment.unified_cache:
+            return _WIDENING_BYTES, _WIDENING_BYTES
+        sharing_heads = mixer.heads / max(mixer.kv_heads, deployment.tensor_parallel)
+        # The unpacking goes on while the value is read.
+        return _WIDENING_BYTES, max(sharing_heads * head_bytes - kv_bits / 8, 0.0)
 
     def _rest_of_blocks(self, deployment: Deployment, passes: Passes) -> Operations:
         """Norms and residuals, which a tensor group repeats; any recurrent update; and the transfers."""

@@ -213,7 +213,11 @@ def test_any_design_is_physical(model, engine, device, keys, workload, batch):
     assert all(0 < found[total] < np.inf for total in TOTALS)
     assert 0.08 <= found["power"] / (keys["devices"] * card.tdp_w) <= 1 + 1e-9
     if found["fits"]:
-        assert sum(found[part] for part in MEMORY_PARTS) <= keys["devices"] * card.memory_gib * 2**30
+        assert found["resident"] <= keys["devices"] * card.memory_gib * 2**30
+    # All but an embedding at 16 bits is on the devices.
+    shape = load_language_model(model).tensors[0].shape
+    on_host = sum(found[part] for part in MEMORY_PARTS) - found["resident"]
+    assert -1 <= on_host <= 2 * shape.parameters + 1
     longer = replace(workload, prompt_tokens=2 * workload.prompt_tokens)
     assert serve(model, engine, precision, device, longer, batch=batch, **keys)["ttft_ms"] >= found["ttft_ms"]
 

@@ -22,6 +22,7 @@ parameters:
   decode_attention_cost: [0.2, 2, 100, 0.6]   # how much less of the peak one new token's attention reaches,
   latent_cost: [0.05, 0.7, 20, 0.4]           # and the same again for latent attention
   quantise_us: [0.05, 1.5, 200, 0.7]          # for rounding the input of a narrow product
+  convert_ns: [0.001, 0.5, 100, 0.7]          # for each weight that a build with BLAS turns into a float
   routing_skew: [0.05, 0.9, 4, 0.3]           # the deviation of the experts' popularity, over its mean
   routing_us: [0.2, 20, 3000, 0.6]            # for choosing a block's experts, sorting the tokens and summing
   dispatch_us: [0.2, 25, 3000, 0.7]           # and more, where devices hold whole experts
@@ -42,7 +43,9 @@ parameters:
 # A calibration that does not set one of these was fitted without its effect, which this value turns off.
 without_effect: {tile_tokens: 0, decode_attention_cost: 1, latent_cost: 1, routing_skew: 0, routing_us: 0,
                  expert_read_cost: 1, expert_cost: 1, expert_tile_tokens: 0, quantise_us: 0, unfused_us: 0,
-                 running_power: 0}
+                 running_power: 0, convert_ns: 0}
+# Only some builds have these costs, so they are off until a user's own measurements show them.
+off_at_start: [convert_ns]
 
 # Each quantised format's arithmetic, unpacking included, is also multiplied by a cost of its own. It starts at the
 # format's `arithmetic_cost`.
