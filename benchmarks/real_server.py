@@ -2,9 +2,11 @@
 
 It serves SmolLM2 135M in Q8_0 on this machine's CPU, and needs llama.cpp on PATH and an idle machine.
 The calibration sees only llama-batched-bench's static batches, and nothing of the server.
+On Linux the load client keeps one core to itself, so that it takes no time from the server.
 """
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -19,9 +21,26 @@ import moosearch as ms
 from moosearch.deploy.llama_programs import thread_count
 
 MODEL, SLOTS = "HuggingFaceTB/SmolLM2-135M-Instruct", 4
-# A build with BLAS has other kernels for passes under 32 tokens, and one calibration cannot describe both.
+# Prompts of two sizes show the calibration what a build with BLAS takes for each pass of 32 tokens or more.
 LENGTHS = {"prompt_tokens": {"min": 48, "max": 112}, "output_tokens": {"min": 8, "max": 16}}
 SHOWN = ("latency_p50_ms", "latency_p90_ms", "ttft_p50_ms", "tpot_ms")
+
+
+def part_the_cores(folder):
+    """Keep this process on the last core, and have the programs that are timed start on the others."""
+    if not shutil.which("taskset") or len(os.sched_getaffinity(0)) < 2:
+        print("The load client shares the server's cores here, which slows the server.")
+        return
+    *server_cores, client_core = sorted(os.sched_getaffinity(0))
+    wrappers = folder / "pinned"
+    wrappers.mkdir()
+    for name in ("llama-server", "llama-batched-bench"):
+        command = ["taskset", "--cpu-list", ",".join(map(str, server_cores)), shutil.which(name)]
+        (wrappers / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        (wrappers / name).chmod(0o755)
+    os.environ["PATH"] = f"{wrappers}{os.pathsep}{os.environ['PATH']}"
+    os.environ["OMP_NUM_THREADS"] = str(min(thread_count(), len(server_cores)))
+    os.sched_setaffinity(0, {client_core})
 
 
 def built(folder, keys):
@@ -36,7 +55,7 @@ def built(folder, keys):
 
 def calibration(folder, model):
     """A calibration file for this machine as it is now."""
-    sizes = ["-c", "1024", "-npp", "48,112", "-ntg", "12", "-npl", "1,2,3,4"]
+    sizes = ["-c", "1024", "-npp", "48,112", "-ntg", "12", "-npl", "1,2,3,4", "--kv-unified"]
     command = ["llama-batched-bench", "-m", folder / "model.gguf", "-t", str(thread_count()), *sizes]
     printed = subprocess.run(
         [*command, "--output-format", "jsonl"], capture_output=True, text=True, check=True
@@ -59,6 +78,7 @@ def main():
         model = tiny_model(folder) if options.quick else MODEL
         keys = {"model": model, "hardware": "host-cpu", "batch": SLOTS}
         run = built(folder, keys)
+        part_the_cores(folder)
         for load in [0.6] if options.quick else [0.3, 0.6, 0.8]:
             # A shared machine's speed drifts, so each load has a calibration from just before it.
             estimate = partial(ms.estimate, **keys, precision="Q8_0", calibration=calibration(folder, model))

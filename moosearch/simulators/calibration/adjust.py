@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,12 +21,48 @@ _DEVICE_FREEDOM, _CPU_FREEDOM = 0.7, 4.0
 #: How far each row may scale an accelerator's overall speed, as a logarithm. One row at most doubles it.
 _REACH_PER_ROW = 0.35
 _OF_THE_LINK = ("stream_share", "handover_us")
-_ARITHMETIC = {"arithmetic_share": -1, "attention_share": -1, "prefill_block_us": 1}
+_ARITHMETIC = {"arithmetic_share": -1, "attention_share": -1, "prefill_block_us": 1, "convert_ns": 1}
 _OVERHEADS = ("launch_us", "unfused_us", "step_us", "sequence_us", "quantise_us", "routing_us", "scan_us")
 _TRAFFIC = {"bandwidth_share": -1, "kv_share": -1} | dict.fromkeys(_OVERHEADS, 1)
+#: A build is taken to have BLAS if that leaves at most this share of the misses, as a sum of their sizes.
+_MISSES_LEFT_BY_BLAS = 0.8
 
 
 def adjust(measurements: Sequence[Measurement], start: Calibration) -> Calibration:
+    """``start``, moved towards ``measurements``.
+
+    On a CPU, a build with BLAS converts the weights to floats in every large pass, and others do not. Where
+    the rows could tell, they are fitted with and without that cost, and it is kept if it clearly helps.
+    """
+    plain = _moved(measurements, start)
+    convert_ns = parameters().column["convert_ns"]
+    undecided = [
+        scope for scope in _scopes_that_could_show_blas(measurements) if not start.values(scope)[convert_ns]
+    ]
+    if not undecided:
+        return plain
+    switched_on = {"convert_ns": float(parameters().start[convert_ns])}
+    settings = {scope: {**start.settings.get(scope, {}), **switched_on} for scope in undecided}
+    with_blas = _moved(measurements, replace(start, settings={**start.settings, **settings}))
+    rows = [entry for entry in measurements if entry.scope in undecided]
+    plain_misses, blas_misses = (np.abs(np.log(ratios(rows, fit))).sum() for fit in (plain, with_blas))
+    return with_blas if blas_misses < _MISSES_LEFT_BY_BLAS * plain_misses else plain
+
+
+def _scopes_that_could_show_blas(measurements: Sequence[Measurement]) -> list[Scope]:
+    """Those with prompt passes of several sizes, which tell a cost of a pass from that of its tokens."""
+    sizes: dict[Scope, set[int]] = defaultdict(set)
+    for entry in measurements:
+        engine, deployment = entry.subject.engine, entry.deployment
+        least_tokens = engine.traits.back_end(deployment.device).least_blas_tokens
+        prompts = deployment.batch if entry.workload.output_tokens == 1 else 1
+        pass_tokens = min(prompts * entry.workload.prompt_tokens, engine.pass_tokens(deployment))
+        if least_tokens and pass_tokens >= least_tokens and entry.quantity in ("prefill", "request"):
+            sizes[entry.scope].add(pass_tokens)
+    return [scope for scope, found in sizes.items() if len(found) > 1]
+
+
+def _moved(measurements: Sequence[Measurement], start: Calibration) -> Calibration:
     """First the overall speed moves to the median row, so that outliers stand out; then each parameter."""
     vendors = vendors_among(measurements)
 

@@ -51,7 +51,9 @@ class Solver:
         self._groups = list(spreads)
         #: [site, group], and [group, parameter].
         self._members = np.array([[group in groups for group in spreads] for groups in of_each], dtype=float)
-        self._spread = np.array(list(spreads.values())) * (self._start > 0).all(axis=0)
+        self._spread = np.array(list(spreads.values()))
+        # An effect that is off for any member of a group stays off.
+        self._spread *= self._members.T @ (self._start == 0) == 0
         # A parameter that no measurement of a group depends on stays as it is.
         self._spread *= self._members.T @ np.abs(self._slopes(np.zeros(self._origin.shape))) > 1e-6
         self._group, self._column = np.nonzero(self._spread)
