@@ -1,6 +1,7 @@
 """Runs the quick form of every benchmark, in this process so that the imports are paid once."""
 
 import ast
+import json
 import runpy
 import shutil
 import sys
@@ -82,7 +83,25 @@ def test_the_quick_form_runs_to_its_end(name, run_quickly, request):
 
 def test_recorded_numbers_come_out_the_same_again(run_quickly):
     run_quickly(SCRIPTS["same_numbers"], "record", "numbers.json")
-    assert run_quickly(SCRIPTS["same_numbers"], "compare", "numbers.json") == "0 of 18 differ.\n"
+    printed = run_quickly(SCRIPTS["same_numbers"], "compare", "numbers.json")
+    assert printed.endswith("Of 23: 0 estimates changed, 0 picks worse, 0 picks differ.\n")
+
+
+def test_a_changed_estimate_and_a_pick_worse_than_its_gap_fail_the_comparison(run_quickly, work, capsys):
+    script, path = SCRIPTS["same_numbers"], work / "altered.json"
+    run_quickly(script, "record", path.name, "--part", "chance_picks")
+    run_quickly(script, "record", path.name, "--part", "traffic_estimates")
+    recorded = json.loads(path.read_text())
+    within_gap, past_gap, improved = (case["numbers"] for case in recorded["chance_picks"]["cases"])
+    within_gap["size"] *= 1 - 0.9 * within_gap["gap"]
+    past_gap["size"] *= 0.999 - past_gap["gap"]
+    improved["latency"] *= 2
+    recorded["traffic_estimates"]["cases"][0]["numbers"]["ttft_p99_ms.high"] *= 1.000001
+    path.write_text(json.dumps(recorded))
+
+    with pytest.raises(SystemExit):
+        run_quickly(script, "compare", path.name)
+    assert capsys.readouterr().out.endswith("Of 4: 1 estimates changed, 1 picks worse, 2 picks differ.\n")
 
 
 # search_scaling reads its table only after a whole run.
