@@ -25,7 +25,7 @@ llama.cpp:
   other_names: [llamacpp]
   largest_batch: 256
   # llama-server fills a logical batch (-b) with prompts, and cuts it into passes (-ub).
-  scheduler: {least_step_tokens: 2048, request_ms: 2}
+  scheduler: {least_step_tokens: 2048, request_ms: 2, saves_states: never, windows_are_rings: true}
   places_layers: true
   traits:
     pass_tokens: 512
@@ -67,6 +67,8 @@ llama.cpp:
     places_layers: common/arg.cpp
     scheduler.least_step_tokens: common/common.h, tools/server/server-context.cpp
     scheduler.request_ms: "assumed: for HTTP and the tokeniser"
+    scheduler.saves_states: tools/server/server-context.cpp, with the --ctx-checkpoints 0 that is exported
+    scheduler.windows_are_rings: src/llama-kv-cache-iswa.cpp, src/llama-kv-cache.cpp
     traits.pass_tokens: common/common.h
     traits.activation_bytes: src/llama-graph.cpp
     traits.runtime_mib: "assumed: for a back end's own pools, with two published runs that only just fit in view"
