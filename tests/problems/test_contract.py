@@ -12,24 +12,65 @@ import moosearch as ms
 from moosearch.runs.config import problem_types
 from moosearch.search.metrics import SEVEN
 
+SERVING = {"problem": "serving", "model": "llama-3.2-1b", "hardware": "rtx-4090", "batch": 4}
 CASES = {
-    "serving": {"problem": "serving", "model": "llama-3.2-1b", "hardware": "rtx-4090", "batch": 4},
+    "serving": SERVING,
+    "serving-vllm": SERVING | {"engine": "vllm"},
     "htp-table": {"problem": "htp", "model": "experiments/keyword-spotter-layers.csv"},
     "htp-graph": {"problem": "htp", "model": "onnx:squeezenet"},
     "tiers": {"problem": "tiers", "model": "llama-3.2-1b"},
     "placement": {"problem": "placement", "model": "llama-3.2-1b", "hardware": ["host", "rtx-4090"]},
 }
+GGUF_FILES = {"quantize.sh", "serve.sh"}
+#: The files that each target must write beside the plan, which every export has. The target `transformers`
+#: needs a real checkpoint, and is tested in tests/deploy.
+WRITES = {
+    "serving": {"plan": set(), "llama.cpp": GGUF_FILES},
+    "serving-vllm": {"plan": set(), "llm-compressor": {"recipe.yaml", "compress.py", "serve.sh"}},
+    "htp-table": {"plan": set()},
+    "htp-graph": {"plan": set(), "aimet": {"encodings.json"}, "qnn": {"quantization_overrides.json"}},
+    "tiers": {"plan": set()},
+    "placement": {"plan": set(), "llama.cpp": GGUF_FILES},
+}
+NO_GRAPH = {target: f"{target} encodings name the tensors of an ONNX graph" for target in ("aimet", "qnn")}
+NO_LANGUAGE_MODEL = dict.fromkeys(["llama.cpp", "llm-compressor"], "is not a design of a language model")
+
+
+def other_engine(engine, *targets):
+    return {target: f"for the engine {engine}, whose formats {target} does not have" for target in targets}
+
+
+#: The cause with which each of the other targets must refuse.
+REFUSES = {
+    "serving": NO_GRAPH | other_engine("llama.cpp", "llm-compressor"),
+    "serving-vllm": NO_GRAPH | other_engine("vllm", "llama.cpp"),
+    "htp-table": NO_GRAPH | NO_LANGUAGE_MODEL,
+    "htp-graph": NO_LANGUAGE_MODEL,
+    "tiers": NO_GRAPH | other_engine("generic", "llama.cpp", "llm-compressor"),
+    "placement": NO_GRAPH | other_engine("llama.cpp", "llm-compressor"),
+}
 
 
 @pytest.fixture(scope="module", params=CASES)
-def run(request, tmp_path_factory, root):
-    keys = dict(CASES[request.param])
+def case(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def run(case, tmp_path_factory, root):
+    keys = dict(CASES[case])
     if keys["model"].startswith("onnx"):
         pytest.importorskip("onnx")
     if keys["model"].endswith(".csv"):
         keys["model"] = root / keys["model"]
     folder = ms.optimize(**keys, budget="400evals", out=tmp_path_factory.mktemp("run")).folder
     return ms.load(folder)
+
+
+@pytest.fixture(scope="module")
+def compressed(run):
+    """A design that has something to build, as a model in 16 bits may not."""
+    return run.pick(minimize="size", where="accuracy >= 99")
 
 
 def test_every_installed_problem_has_a_case():
@@ -70,7 +111,7 @@ def test_a_pick_is_no_worse_than_the_front(run):
     assert design.gap_note
 
 
-def test_every_verb_works_or_says_why_not(cli, run, tmp_path):
+def test_every_verb_works(cli, run, tmp_path):
     folder, name = shutil.copytree(run.folder, tmp_path / "run"), run.front.name[0]
     for verb in (
         ["resume", folder, "--budget", "100evals"],
@@ -90,7 +131,21 @@ def test_every_verb_works_or_says_why_not(cli, run, tmp_path):
         ],
     ):
         assert cli(*verb, "--json").json
-    for target in ("llama.cpp", "llm-compressor", "aimet", "qnn"):
-        outcome = cli("export", run.folder, name, "--to", target, "--out", tmp_path / target)
-        wrote = outcome.status == 0 and any((tmp_path / target).iterdir())
-        assert wrote or (outcome.status == 2 and outcome.err.count("\n") == 1)
+
+
+@pytest.mark.parametrize("target", ["plan", "llama.cpp", "llm-compressor", "aimet", "qnn"])
+def test_each_target_writes_its_files_or_refuses_with_its_cause(cli, case, run, compressed, target, tmp_path):
+    out = tmp_path / "export"
+    outcome = cli("export", run.folder, compressed.name, "--to", target, "--out", out)
+    if target in REFUSES[case]:
+        assert outcome.status == 2
+        assert REFUSES[case][target] in outcome.err
+        assert outcome.err.count("\n") == 1
+        assert not out.exists()
+        return
+
+    assert outcome.status == 0, outcome.err
+    written = {path.name for path in out.glob("[!.]*") if path.stat().st_size > 0}
+    assert written == {"plan.csv", *WRITES[case][target]}
+    again = ms.estimate(run.folder / "config.yaml", plan=out / "plan.csv")
+    assert (again.size, again.accuracy) == pytest.approx((compressed.size, compressed.accuracy))

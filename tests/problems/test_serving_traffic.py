@@ -1,6 +1,6 @@
 """The serving problem under traffic, as users meet it."""
 
-import itertools
+import re
 
 import numpy as np
 import pytest
@@ -38,6 +38,18 @@ def picked(run):
 
 def at(rate, **keys):
     return ms.estimate(**L40S | {"precision": "FP8", "traffic": CHAT | {"requests_per_second": rate}} | keys)
+
+
+def missed(design):
+    """The numbers of an estimate that miss the `LIMITS`. Its warnings must name just those limits."""
+    is_met = {
+        "accuracy": design.accuracy >= 98,
+        "ttft_p99_ms": design.ttft_p99_ms <= 600,
+        "tpot_p99_ms": design.tpot_p99_ms <= 45,
+    }
+    names = [name for name in is_met if not is_met[name]]
+    assert re.findall(r"misses (\w+) [<>]=", " ".join(design.warnings)) == names
+    return names
 
 
 def test_an_idle_server_is_as_fast_as_a_batch_of_one_and_burns_its_idle_power():
@@ -147,18 +159,22 @@ def test_a_pick_has_the_numbers_of_its_estimate(picked):
     keys = {key: picked[key] for key in ("hardware", "batch")} | {"replicas": int(picked.replicas)}
     again = ms.estimate(**L40S | keys, traffic=CHAT, plan=picked.layers, constraints=LIMITS)
     assert again.feasible
+    assert missed(again) == []
     assert not again.warnings
     assert again.values == pytest.approx(picked.values)
     assert 0 <= picked.gap < 1
 
 
-def test_no_preset_beats_a_pick(picked):
-    for hardware, precision, batch in itertools.product(("l4", "l40s"), ("FP8", "W8A8"), [256]):
-        keys = {"hardware": hardware, "precision": precision, "batch": batch}
-        each = at(1, **keys).usd_per_month
-        if cheaper := int(picked.usd_per_month * 0.9999 / each):
-            rival = at(12, **keys, replicas=cheaper, constraints=LIMITS)
-            assert rival.warnings or not rival.feasible
+@pytest.mark.parametrize("precision", ["FP8", "W8A8"])
+@pytest.mark.parametrize(
+    ("hardware", "too_slow"), [("l4", ["ttft_p99_ms", "tpot_p99_ms"]), ("l40s", ["tpot_p99_ms"])]
+)
+def test_a_preset_on_a_cheaper_fleet_than_the_picks_is_too_slow(picked, hardware, precision, too_slow):
+    keys = {"hardware": hardware, "precision": precision, "batch": 256}
+    cheaper_replicas = int(picked.usd_per_month * 0.9999 / at(1, **keys).usd_per_month)
+    rival = at(12, **keys, replicas=cheaper_replicas, constraints=LIMITS)
+    assert rival.feasible
+    assert missed(rival) == too_slow
 
 
 def test_headroom_is_the_rate_at_which_a_limit_is_missed(picked):
@@ -166,8 +182,9 @@ def test_headroom_is_the_rate_at_which_a_limit_is_missed(picked):
     keys |= {"precision": None, "plan": picked.layers, "constraints": LIMITS}
     most = picked.max_requests_per_second
     assert most == pytest.approx(12 * (1 + picked.headroom))
-    assert not at(0.9 * most, **keys).warnings
-    assert at(1.12 * most, **keys).warnings
+    assert missed(at(0.9 * most, **keys)) == []
+    [first_missed] = missed(at(1.12 * most, **keys))
+    assert f"before it misses {first_missed} <=" in picked.headroom_note
 
 
 def test_a_limit_below_the_service_time_is_proven_out_of_reach(run):
