@@ -297,11 +297,15 @@ def test_text_stays_text(open_report, runs, hostile_text):
         "#limits",
         "#design",
         "#layers",
-        "#discovered",
+        ".answer > p",
+        ".answer .figures",
+        "#discovered thead",
+        "#discovered tbody",
         "#assumptions",
         "#front .xtitle",
     ):
         assert hostile_text in page.text_content(place), place
+    assert hostile_text in page.locator("#discovered td.number").first.get_attribute("data-heading")
     hover(page, *run.baselines[[metric.name for metric in run.objectives]].iloc[0].tolist())
     assert page.text_content("#front .hovertext").count("baseline: ") == 2
     assert "On the same point" in page.inner_text("#design")

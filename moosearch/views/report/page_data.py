@@ -1,7 +1,13 @@
-"""What the report's script draws, as plain data."""
+"""What the report's script draws, as data that can be written as JSON.
+
+The script sees one table of designs, stored column by column, and refers to a design by its row. The rows are
+the front, then the answers and alternatives that are not on the front, and then the baselines that meet the
+run's limits.
+"""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,100 +17,155 @@ from moosearch.inputs.units import spellings
 from moosearch.runs.design import Design
 from moosearch.runs.run import Run
 from moosearch.search.problem import Description
-from moosearch.views.front_data import choose_pair, groups_of, numbers_of
-from moosearch.views.layer_map import choice_colours, choice_columns, choices_in, layer_names, layout_of
+from moosearch.views.front_data import Groups, choose_pair, groups_of, numbers_of
 from moosearch.views.report.answers import Answer
+from moosearch.views.report.plan_codes import PlanCodes
 from moosearch.views.report.wording import Number, folder_word, leading_names, shown_numbers
 from moosearch.views.style import COLOURS, GREY, MARKERS, is_wide
 from moosearch.views.terminal.console import cell_text
 from moosearch.views.terminal.details import detail_sections
 
-#: Designs times layers. Past this, the discovered models and the picks keep their layers, and others may not.
+#: The most layers that a report holds, summed over its designs. Past this, only the discovered models, the
+#: answers and their alternatives keep their layers. It is a choice that bounds the size of the file.
 MOST_LAYERS_IN_A_REPORT = 8_000_000
-# Enough to tell apart accuracies that are all but 100 %.
-_DIGITS = 10
+# This many digits tell apart accuracies that are all but 100 %.
+_SIGNIFICANT_DIGITS = 10
+# The list of designs has a column for each of these labels in which the designs differ.
 _LISTED_LABELS = ("model", "engine", "hardware", "placed", "devices", "batch")
+# The script's code for a dominated design whose group has no design on the front.
+_NO_GROUP = -1
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The designs that the page knows, in the order that the module's docstring gives."""
+
+    #: The labels and numbers of every row, under the front's columns.
+    table: pd.DataFrame
+    #: The row of each design by its name. The baselines are not in it.
+    row_of: dict[str, int]
+    first_baseline: int
+    #: The baselines within the limits, as the run has them.
+    baselines: pd.DataFrame
+    #: The designs that the page's text names, by row. The page describes these in full.
+    featured: dict[int, Design]
+    #: What a row is, where it is more than a design of the front: a pick, an alternative or a baseline.
+    roles: dict[int, str]
 
 
 def report_data(run: Run, answers: Sequence[Answer]) -> dict[str, Any]:
-    """The rows: the front, the answers and alternatives beyond it, then the baselines within the limits."""
-    named = {design.name: (kind, design) for answer in answers for kind, design in answer.alternatives}
-    picks = [answer for answer in answers if "need" in answer.design.details]
-    named |= {answer.design.name: ("saved pick", answer.design) for answer in picks}
-    on_front = set(run.front["name"])
-    beyond = [design for name, (_, design) in named.items() if name not in on_front]
-    baselines = run.baselines[run.baselines["meets_limits"]]
-    featured_designs = {name: run.design(name) for name in run.discovered()["name"]}
-    featured_designs |= {name: design for name, (_, design) in named.items()}
-    # Under traffic the front's times are from a closed form, and a design's own from a simulation.
-    exact = {name: design.values for name, design in featured_designs.items()}
-    records: list[Any] = [
-        *({**row, **exact.get(row["name"], {})} for row in run.front.to_dict("records")),
-        *(design.labels | design.values for design in beyond),
-    ]
-    row_of = {record["name"]: row for row, record in enumerate(records)}
-    table = pd.DataFrame([*records, *baselines.to_dict("records")], columns=run.front.columns)
-    featured = {row_of[name]: design for name, design in featured_designs.items()}
-    outlines = run.baseline_outlines(baselines.index)
-    descriptions = itertools.chain(
-        run.outlines(), [Description()] * len(beyond), outlines or [Description()] * len(baselines)
-    )
+    """The object that the report's scripts know as ``data``.
+
+    Args:
+        run: A run whose front is not empty.
+        answers: The answers that the page shows. It opens on the first.
+    """
+    rows = _rows_of(run, answers)
+    table = rows.table
     numbers = shown_numbers(run)
-    # A placed design need not use all of its machine.
-    renamed = {"hardware": "machine"} if "placed" in table else {}
-    labels = {
-        renamed.get(name, name): list(map(cell_text, table[name]))
-        for name in table.columns
-        if name not in numbers
-    }
     groups = groups_of(table, None)
-    varying = [name for name in _LISTED_LABELS if name in table and table[name].nunique() > 1]
+    varying_labels = [name for name in _LISTED_LABELS if name in table and table[name].nunique() > 1]
+
+    labels = {}
+    for name in table.columns:
+        if name not in numbers:
+            labels[_label_heading(name, table)] = [cell_text(value) for value in table[name]]
+
+    picks = [answer for answer in answers if answer.is_pick]
+    remarks = {rows.row_of[pick.design.name]: [f"{pick.title}.", *pick.remarks] for pick in picks}
+    start = _first_axes(run, answers[0].objective_name)
+    baseline_outlines = run.baseline_outlines(rows.baselines.index)
     return {
-        "numbers": [_number(number, table, run) for number in numbers.values()],
+        "numbers": [_number_column(number, table, run) for number in numbers.values()],
         "objectives": [metric.name for metric in run.objectives],
         "leading": leading_names(run),
-        "listed": list(dict.fromkeys(["name", *varying, *leading_names(run)])),
-        "chosenBy": [name for name in ("model", "engine") if name in varying and name != groups.column],
-        "start": _start(run, answers[0].sought) | {"design": row_of[answers[0].design.name]},
+        "listed": list(dict.fromkeys(["name", *varying_labels, *leading_names(run)])),
+        # These labels each get a drop-down filter. The label that sets the colours has check boxes instead.
+        "chosenBy": [
+            name for name in ("model", "engine") if name in varying_labels and name != groups.column
+        ],
+        "start": start | {"design": rows.row_of[answers[0].design.name]},
         "folder": folder_word(run),
         "labels": labels,
         "frontSize": len(run.front),
-        "firstBaseline": len(records),
-        "firstWithoutChoices": len(records) if outlines is None else len(table),
-        "kinds": {row_of[name]: kind for name, (kind, _) in named.items()}
-        | dict(enumerate(map(str, baselines["baseline"]), len(records))),
-        "picks": [row_of[answer.design.name] for answer in picks],
-        "remarks": {row_of[answer.design.name]: [f"{answer.title}.", *answer.remarks] for answer in picks},
+        "firstBaseline": rows.first_baseline,
+        # A run that has not stored its baselines' choices cannot show or export their layers.
+        "firstWithoutChoices": rows.first_baseline if baseline_outlines is None else len(table),
+        "kinds": rows.roles,
+        "picks": [rows.row_of[pick.design.name] for pick in picks],
+        "remarks": remarks,
         "groups": {
-            "column": renamed.get(groups.column, groups.column),
+            "column": _label_heading(groups.column, table),
             "names": groups.names,
             "ofDesign": groups.of_design.tolist(),
         },
-        "dominatedGroups": _groups_in(run.dominated, groups.column, groups.names),
-        "progress": {
-            name: _rounded(
-                column * number.scale if (number := numbers.get(str(name).removeprefix("knee_"))) else column
-            )
-            for name, column in run.progress.to_dict("series").items()
-        },
+        "dominatedGroups": _group_indices(run.dominated, groups),
+        "progress": _progress(run, numbers),
         "style": {"colours": COLOURS, "symbols": [name for _, name in MARKERS], "grey": GREY},
-        **_described(descriptions, featured),
+        **_description_columns(_outlines(run, rows, baseline_outlines), rows.featured),
     }
 
 
-def _start(run: Run, sought: str) -> dict[str, str]:
-    """The first axes and order. They show what the answer was picked for."""
+def _rows_of(run: Run, answers: Sequence[Answer]) -> _Rows:
+    # A design that is both a pick and an alternative to another pick is called a pick.
+    answer_designs: dict[str, Design] = {}
+    role_of: dict[str, str] = {}
+    for answer in answers:
+        for alternative in answer.alternatives:
+            answer_designs[alternative.design.name] = alternative.design
+            role_of[alternative.design.name] = alternative.role
+    for answer in answers:
+        if answer.is_pick:
+            answer_designs[answer.design.name] = answer.design
+            role_of[answer.design.name] = "saved pick"
+    featured = {name: run.design(name) for name in run.discovered()["name"]} | answer_designs
+
+    records: list[Any] = run.front.to_dict("records")
+    for record in records:
+        if record["name"] in featured:
+            # Under traffic, the front's times come from a closed form and a design's from a simulation.
+            # The plot must agree with the page's text, which gives the design's.
+            record.update(featured[record["name"]].values)
+    names_on_front = set(run.front["name"])
+    for name, design in answer_designs.items():
+        if name not in names_on_front:
+            records.append(design.labels | design.values)
+    row_of = {record["name"]: row for row, record in enumerate(records)}
+
+    baselines = run.baselines[run.baselines["meets_limits"]]
+    first_baseline = len(records)
+    roles = {row_of[name]: role for name, role in role_of.items()}
+    for row, baseline in enumerate(baselines["baseline"], start=first_baseline):
+        roles[row] = str(baseline)
+    return _Rows(
+        table=pd.DataFrame(records + baselines.to_dict("records"), columns=run.front.columns),
+        row_of=row_of,
+        first_baseline=first_baseline,
+        baselines=baselines,
+        featured={row_of[name]: design for name, design in featured.items()},
+        roles=roles,
+    )
+
+
+def _label_heading(name: str, table: pd.DataFrame) -> str:
+    """What the page calls a label. A placed design need not use all of its hardware, so that is a machine."""
+    return "machine" if name == "hardware" and "placed" in table else name
+
+
+def _first_axes(run: Run, objective_name: str) -> dict[str, str]:
+    """The plot's axes and the list's order when the page opens. They show what the answer was picked for."""
     numbers = numbers_of(run)
-    sort = sought if sought in leading_names(run) else run.objectives[0].name
+    sort = objective_name if objective_name in leading_names(run) else run.objectives[0].name
     if len(numbers) == 1:
         return {"x": sort, "y": sort, "sort": sort}
-    x, y = choose_pair(
-        numbers, run.objectives, sought if sought in numbers.keys() - {"accuracy"} else None, None
-    )
+    # Accuracy belongs on the vertical axis, where `choose_pair` puts it by default.
+    goes_across = objective_name in numbers and objective_name != "accuracy"
+    x, y = choose_pair(numbers, run.objectives, x=objective_name if goes_across else None, y=None)
     return {"x": x.name, "y": y.name, "sort": sort}
 
 
-def _number(number: Number, table: pd.DataFrame, run: Run) -> dict[str, Any]:
+def _number_column(number: Number, table: pd.DataFrame, run: Run) -> dict[str, Any]:
+    """One number's names and units, with its value for each row and for each sampled dominated design."""
     return {
         "name": number.name,
         "label": number.label,
@@ -119,75 +180,77 @@ def _number(number: Number, table: pd.DataFrame, run: Run) -> dict[str, Any]:
     }
 
 
+def _progress(run: Run, numbers: Mapping[str, Number]) -> dict[str, list[float | None]]:
+    """The columns of the search's progress. Those that follow a metric are in the page's unit for it."""
+    columns = {}
+    for name in run.progress.columns:
+        values = run.progress[name]
+        metric_name = name.removeprefix("knee_")
+        if metric_name in numbers:
+            values = values * numbers[metric_name].scale
+        columns[name] = _rounded(values)
+    return columns
+
+
 def _rounded(column: "pd.Series[float]") -> list[float | None]:
+    """The values with fewer digits. Whole numbers stay exact, and NaN and infinity become None."""
     values = column.to_numpy(float)
-    return [
-        (value if value.is_integer() else float(f"{value:.{_DIGITS}g}")) if is_known else None
-        for value, is_known in zip(values.tolist(), np.isfinite(values).tolist(), strict=True)
-    ]
+    rounded: list[float | None] = []
+    for value, is_finite in zip(values.tolist(), np.isfinite(values).tolist(), strict=True):
+        if not is_finite:
+            rounded.append(None)
+        elif value.is_integer():
+            rounded.append(value)
+        else:
+            rounded.append(float(f"{value:.{_SIGNIFICANT_DIGITS}g}"))
+    return rounded
 
 
-def _groups_in(table: pd.DataFrame, column: str, names: list[str]) -> list[int]:
-    """The group of each row, or -1 for one that has no design on the front."""
-    if column not in table:
+def _group_indices(table: pd.DataFrame, groups: Groups) -> list[int]:
+    """For each row of ``table``, the position of its group in ``groups.names``."""
+    if groups.column not in table:
         return [0] * len(table)
-    position = {name: index for index, name in enumerate(names)}
-    return [position.get(str(name), -1) for name in table[column]]
+    position = {name: index for index, name in enumerate(groups.names)}
+    return [position.get(str(name), _NO_GROUP) for name in table[groups.column]]
 
 
-def _described(descriptions: Iterable[Description], featured: Mapping[int, Design]) -> dict[str, Any]:
-    plans, errors, sections = _Plans(), [], []
-    for row, description in enumerate(descriptions):
-        if design := featured.get(row):
+def _outlines(
+    run: Run, rows: _Rows, baseline_outlines: Iterable[Description] | None
+) -> Iterable[Description]:
+    """A short description of each row. They are made one at a time, as a large front's would fill memory."""
+    # The designs beyond the front are all featured, so they are described in full and need no outline.
+    count_beyond_front = rows.first_baseline - len(run.front)
+    beyond_front = [Description()] * count_beyond_front
+    if baseline_outlines is None:
+        baseline_outlines = [Description()] * len(rows.baselines)
+    return itertools.chain(run.outlines(), beyond_front, baseline_outlines)
+
+
+def _description_columns(outlines: Iterable[Description], featured: Mapping[int, Design]) -> dict[str, Any]:
+    """Each row's typical errors, tables of details and plan. A featured design replaces its row's outline."""
+    plans = PlanCodes()
+    errors = []
+    sections = []
+    for row, description in enumerate(outlines):
+        if row in featured:
+            design = featured[row]
             description = Description(design.plan, design.details, errors=design.errors)
-        has_room = row in featured or plans.layers < MOST_LAYERS_IN_A_REPORT
-        plans.add(description.layers if has_room else [])
-        errors.append(
-            {name: round(float(error), 4) for name, error in description.errors.items() if error >= 0}
-        )
-        sections.append(
-            [
-                [section.title, section.header, [list(map(cell_text, cells)) for cells in section.rows]]
-                for section in detail_sections(description.details)
-            ]
-        )
+        keeps_layers = row in featured or plans.layer_count < MOST_LAYERS_IN_A_REPORT
+        plans.add(description.layers if keeps_layers else [])
+        errors.append(_known_errors(description))
+        sections.append(_detail_tables(description))
     return {"errors": errors, "sections": sections, **plans.to_dict()}
 
 
-class _Plans:
-    """Plans as one number for each layer, which stands for a combination of choices."""
+def _known_errors(description: Description) -> dict[str, float]:
+    """The typical errors, as shares. An unknown error is NaN, which fails the comparison and is left out."""
+    return {name: round(float(error), 4) for name, error in description.errors.items() if error >= 0}
 
-    def __init__(self) -> None:
-        self.layers = 0
-        self._layouts: dict[tuple[tuple[str, ...], tuple[str, ...]], int] = {}
-        self._combinations: dict[tuple[int, tuple[str, ...]], int] = {}
-        self._plans: list[tuple[int, list[int]] | None] = []
 
-    def add(self, plan: Sequence[Mapping[str, Any]]) -> None:
-        columns = choice_columns(plan) if plan else []
-        if not columns:
-            self._plans.append(None)
-            return
-        layout = self._layouts.setdefault((tuple(layer_names(plan)), tuple(columns)), len(self._layouts))
-        combinations = zip(*(choices_in(plan, column) for column in columns), strict=True)
-        known = self._combinations
-        self._plans.append((layout, [known.setdefault((layout, each), len(known)) for each in combinations]))
-        self.layers += len(plan)
-
-    def to_dict(self) -> dict[str, Any]:
-        choices: dict[str, set[str]] = {}
-        columns_of = [columns for _, columns in self._layouts]
-        for layout, combination in self._combinations:
-            for column, choice in zip(columns_of[layout], combination, strict=True):
-                choices.setdefault(column, set()).add(choice)
-        return {
-            "layouts": [
-                {"names": names, "choices": columns, **vars(layout_of(names))}
-                for names, columns in self._layouts
-            ],
-            "combinations": [combination for _, combination in self._combinations],
-            "colours": [
-                [column, list(choice_colours(column, own).items())] for column, own in choices.items()
-            ],
-            "plans": self._plans,
-        }
+def _detail_tables(description: Description) -> list[list[Any]]:
+    """Each table of details as its title, its header and its rows of text."""
+    tables = []
+    for section in detail_sections(description.details):
+        rows = [[cell_text(cell) for cell in cells] for cells in section.rows]
+        tables.append([section.title, section.header, rows])
+    return tables

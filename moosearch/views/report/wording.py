@@ -1,6 +1,7 @@
 """How the report names a run's numbers, its demand and its commands."""
 
 import shlex
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +9,8 @@ from moosearch.runs.run import Run
 from moosearch.search.metrics import Metric
 from moosearch.views.front_data import numbers_of
 
-#: What each word means, for a reader who has not seen the manual.
-MEANINGS = {
+# What each word means, for a reader who has not seen the manual.
+_MEANINGS = {
     "accuracy": "How much of the uncompressed model's behaviour is kept. It is not a benchmark score.",
     "kl": "How far the predicted tokens' probabilities move from the uncompressed model's: the "
     "Kullback-Leibler divergence, in nats a token. 0 is no change, and accuracy follows from it.",
@@ -30,12 +31,16 @@ MEANINGS = {
     "baseline": "What one would choose without a search, such as one format for every layer.",
     "hypervolume": "How much of the objectives' space the front covers. It levels off as the search settles.",
 }
-# These are simulated, so a missing error is an unknown one and not none.
+_ALWAYS_EXPLAINED = ("front", "knee", "baseline", "hypervolume")
+# These metrics are simulated. Where a design gives no error for one, its error is unknown and not zero.
 _ESTIMATED = ("accuracy", "cost", "throughput", "latency", "energy", "power", "ttft_ms", "tpot_ms")
 _OF_ONE_REPLICA = ("throughput", "memory", "power", "usd_per_hour", "devices")
 _OF_ALL_REPLICAS = ("total_throughput", "usd_per_month")
 _OFTEN_ASKED = ("tokens_per_second", "ttft_p99_ms", "replicas", "usd_per_month", "usd_per_million_tokens")
+# A metric is shown in a unit a thousand times smaller if the whole front is under half of its usual unit.
 _SMALLER_UNITS = {"GB": "MB", "J/request": "mJ/request"}
+_SMALLER_UNITS_IN_ONE = 1e3
+_LEAST_VALUE_IN_THE_USUAL_UNIT = 0.5
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ class Number:
     metric: Metric
     unit: str
     scale: float
-    #: Which copies of a design it counts, where a run has several.
+    #: Whether the metric counts one replica or all of them, in words. It is empty where that is no question.
     scope: str
 
     @property
@@ -54,10 +59,12 @@ class Number:
 
     @property
     def label(self) -> str:
+        """The name with its scope, such as ``memory, one replica``."""
         return f"{self.name}, {self.scope}" if self.scope else self.name
 
     @property
     def title(self) -> str:
+        """The label with its unit, such as ``memory, one replica (GB)``."""
         return f"{self.label} ({self.unit})" if self.unit else self.label
 
     @property
@@ -66,60 +73,97 @@ class Number:
 
 
 def shown_numbers(run: Run) -> dict[str, Number]:
-    scopes = dict.fromkeys(_OF_ONE_REPLICA, "one replica") | dict.fromkeys(_OF_ALL_REPLICAS, "all replicas")
+    """Every number of the run that can go on an axis, by name, in the unit that suits its front."""
     numbers = {}
     for name, metric in numbers_of(run).items():
-        is_small = metric.unit in _SMALLER_UNITS and run.front[name].max() < 0.5
-        unit, scale = (_SMALLER_UNITS[metric.unit], 1e3) if is_small else (metric.unit, 1.0)
-        numbers[name] = Number(metric, unit, scale, scopes.get(name, "") if "replicas" in run.metrics else "")
+        scope = _scope(name) if "replicas" in run.metrics else ""
+        if metric.unit in _SMALLER_UNITS and run.front[name].max() < _LEAST_VALUE_IN_THE_USUAL_UNIT:
+            numbers[name] = Number(metric, _SMALLER_UNITS[metric.unit], _SMALLER_UNITS_IN_ONE, scope)
+        else:
+            numbers[name] = Number(metric, metric.unit, 1.0, scope)
     return numbers
 
 
+def _scope(name: str) -> str:
+    if name in _OF_ONE_REPLICA:
+        return "one replica"
+    if name in _OF_ALL_REPLICAS:
+        return "all replicas"
+    return ""
+
+
 def leading_names(run: Run) -> list[str]:
-    """The numbers that tables and filters have room for."""
-    asked = [name for name in _OFTEN_ASKED if name in run.metrics and run.front[name].notna().any()]
-    names = [
-        *(metric.name for metric in run.objectives),
-        *(limit.metric.name for limit in run.limits),
-        *asked,
-    ]
+    """The numbers that tables and filters have room for: objectives, limits, and a few often asked for."""
+    names = [metric.name for metric in run.objectives]
+    names += [limit.metric.name for limit in run.limits]
+    names += [name for name in _OFTEN_ASKED if name in run.metrics and run.front[name].notna().any()]
     return list(dict.fromkeys(names))
 
 
+def glossary(columns: Container[str]) -> dict[str, str]:
+    """The meaning of each word that the page uses, given the names of the front's columns."""
+    return {
+        word: meaning for word, meaning in _MEANINGS.items() if word in columns or word in _ALWAYS_EXPLAINED
+    }
+
+
 def demand_sentences(run: Run) -> list[str]:
-    config = run.config
-    if traffic := config.get("traffic"):
+    """The sentence that states the run's traffic or request rate. The list is empty if it has neither."""
+    traffic = run.config.get("traffic")
+    if traffic:
         return [f"Traffic: {_in_words(traffic)}."]
-    if rate := config.get("requests_per_second"):
+    rate = run.config.get("requests_per_second")
+    if rate:
         return [f"Demand: {rate:,g} requests a second, met by whole replicas of a design."]
     return []
 
 
 def _in_words(value: object) -> str:
-    """
+    """The config's ``traffic``, or a part of it, as a phrase.
+
     >>> _in_words({"output_tokens": {"min": 300, "max": 300}, "shared_prefix_tokens": 1200})
     'output tokens (300), shared prefix tokens 1,200'
     """
+    if isinstance(value, int | float):
+        return f"{value:,g}"
     if not isinstance(value, dict):
-        return f"{value:,g}" if isinstance(value, int | float) else Path(str(value)).name
+        # The text may be the path of a trace, whose folders the report must not give away.
+        return Path(str(value)).name
     if value.get("min") and value["min"] == value.get("max"):
         return _in_words(value["min"])
-    parts = (
-        f"{key.replace('_', ' ')} " + (f"({_in_words(item)})" if isinstance(item, dict) else _in_words(item))
-        for key, item in value.items()
-        if item
-    )
-    return ", ".join(parts)
+
+    phrases = []
+    for key, item in value.items():
+        if not item:
+            continue
+        name = key.replace("_", " ")
+        if isinstance(item, dict):
+            phrases.append(f"{name} ({_in_words(item)})")
+        else:
+            phrases.append(f"{name} {_in_words(item)}")
+    return ", ".join(phrases)
 
 
 def folder_word(run: Run) -> str:
-    """The run's folder in a command. The report travels, so it gives no path beyond the current folder."""
-    folder, here = run.folder.resolve(), Path.cwd().resolve()
-    text = folder.relative_to(here).as_posix() if folder.is_relative_to(here) else folder.name
-    return shlex.quote(f"./{text}" if text.startswith("-") else text)
+    """The run's folder as one word of a shell command.
+
+    People send the report to others, so it gives no path beyond the current folder.
+    """
+    folder = run.folder.resolve()
+    current_folder = Path.cwd().resolve()
+    if folder.is_relative_to(current_folder):
+        text = folder.relative_to(current_folder).as_posix()
+    else:
+        text = folder.name
+    if text.startswith("-"):
+        # The command would take this name for an option.
+        text = f"./{text}"
+    return shlex.quote(text)
 
 
 def sketch_warning(run: Run) -> str | None:
-    """What the run says of a front that its budget left unfinished."""
-    warning = run.info.get("warning")
-    return warning.replace(shlex.quote(str(run.folder)), folder_word(run)) if warning else None
+    """The run's warning that its budget left the front unfinished, or None if it has none."""
+    warning: str | None = run.info.get("warning")
+    if not warning:
+        return None
+    return warning.replace(shlex.quote(str(run.folder)), folder_word(run))
