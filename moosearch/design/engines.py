@@ -308,6 +308,8 @@ class Engine:
         if split != "tensor":
             too_few = len(model.blocks) < ranks
             return f"{len(model.blocks)} blocks cannot be spread over {ranks} devices." if too_few else None
+        if model.architecture in self.traits.unsplit_architectures:
+            return f"{self.name} has no tensor split for the {model.architecture} architecture."
         causes = filter(None, (block.mixer.undivided_by(ranks) for block in model.distinct_blocks))
         return next(
             (f"A tensor split over {ranks} devices does not divide {cause}." for cause in causes), None

@@ -71,6 +71,10 @@ class Traits:
     #: Whether its slots share one cache under traffic. See `Deployment.unified_cache`.
     unifies_slots: bool = False
     back_ends: tuple[BackEnd, ...] = ()
+    #: The splits that its makers call experimental. A search takes one only if it is named.
+    experimental_splits: tuple[str, ...] = ()
+    #: The architectures for which it has no tensor split.
+    unsplit_architectures: tuple[str, ...] = ()
 
     def back_end(self, device: Device) -> BackEnd:
         """The kernels for ``device``. Those of a vendor that is not listed have no peculiarities."""

@@ -124,10 +124,12 @@ def deployments_by_engine(
     spans_nodes = site.cluster is not None and site.cluster.nodes > 1
     deployments: dict[str, dict[Deployment, None]] = {engine.name: {} for engine in engines}
     for engine, device in itertools.product(engines, site.hardware):
-        usual = [name for name in _splits(engine) if name != "expert"][: None if spans_nodes else 1]
+        proven = [name for name in _splits(engine) if name not in engine.traits.experimental_splits]
+        usual = [name for name in proven if name != "expert"][: None if spans_nodes else 1]
+        asked = proven if is_auto(settings.split) else chosen_splits[engine.name]
         for count in device_counts(settings, site, device, model):
             # On one device every split is the same.
-            splits = (chosen_splits[engine.name] or usual) if count * device.dies > 1 else usual[:1]
+            splits = (asked or usual) if count * device.dies > 1 else usual[:1]
             for kv_cache, split in itertools.product(kv_formats[engine.name] or (), splits):
                 deployment = Deployment(device, count, 1, kv_cache, split, site.cluster, settings.pass_tokens)
                 deployments[engine.name][deployment.simplified()] = None

@@ -44,6 +44,12 @@ def llama_server(spec: Specification, deployment: Deployment, source: str) -> Co
         f"A request may have {spec.workload.reserved_tokens:,} tokens, with its answer; for more, search "
         "with a larger context_tokens. The prompt caches in host memory are off, since they were not priced."
     ]
+    if deployment.tensor_parallel > 1:
+        words += ["--split-mode", "tensor"]
+        notes.append(
+            "llama.cpp calls its tensor split experimental, so check the answers' quality. It is slow "
+            "unless it was built with NCCL, and older builds refuse it with a quantised KV cache."
+        )
     if node_count(deployment) > 1:
         words += ["--rpc", Variable("RPC_SERVERS")]
         notes.append(

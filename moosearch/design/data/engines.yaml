@@ -19,7 +19,7 @@ llama.cpp:
   # A cached row is one head wide, and its blocks hold 32 values.
   kv_bits: {F16: 16, Q8_0: 8.5, Q4_0: 4.5}
   kv_group: 32
-  splits: [layer]
+  splits: [layer, tensor]
   vendors: [nvidia, amd, intel, apple, cpu]
   refused_architectures: [opt]
   other_names: [llamacpp]
@@ -42,6 +42,13 @@ llama.cpp:
     blocks_in_order: true
     reserves_pass_logits: true
     unifies_slots: true
+    experimental_splits: [tensor]
+    # By a config's model_type, and then by the name in a GGUF file for those that have no other here.
+    unsplit_architectures: [deepseek_v2, deepseek_v3, deepseek_v32, falcon_h1, falcon_mamba, gemma3n_text, glm4_moe_lite,
+      glm_moe_dsa, granitemoehybrid, kimi_k2, kimi_linear, minimax_m2, mistral4, nemotron_h, olmo2, olmo3,
+      bailingmoe3, bitnet, clover_moe, dots3note, flint, grok, hy_v4, inkling2, inkling2_loop, jamba, kimi-k31, laguna,
+      limite, mamba, mamba2, mellum, minicpm3, minimax-01, minimax-m3, mistral-large4, mpt, olmoe, plamo2, qwen3tts, t5,
+      xing4_0, zaya1]
     # CUDA, HIP, SYCL, Metal and the CPU.
     back_ends:
       - {vendor: nvidia, mask_bytes: 2, widens_cache: true, head_unpack_bytes: [[Q8_0, 0.8], [Q4_0, 0.8]], gathers_cells: true}
@@ -82,6 +89,8 @@ llama.cpp:
     traits.reserves_pass_logits: >-
       src/llama-context.cpp; measured on build 9222. The llama-server of this release reserves only a row for each slot
     traits.unifies_slots: src/llama-batch.cpp, src/llama-kv-cache.cpp, tools/server/server.cpp
+    traits.experimental_splits: docs/multi-gpu.md
+    traits.unsplit_architectures: src/llama-arch.cpp
     traits.back_ends: >-
       src/llama-graph.cpp, ggml/src/ggml-cuda/fattn.cu, ggml/src/ggml-sycl/fattn.cpp,
       ggml/src/ggml-metal/ggml-metal-ops.cpp, ggml/src/ggml-blas/ggml-blas.cpp. The CPU's mask is measured on build 9222.

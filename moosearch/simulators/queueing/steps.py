@@ -11,6 +11,7 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
+from moosearch.design.engines import Engine
 from moosearch.design.traffic import Traffic
 from moosearch.models.blocks import Mixer
 from moosearch.simulators.serving.cache import RequestCache
@@ -111,6 +112,19 @@ def mean_workload(traffic: Traffic, context_tokens: int | None, reserve_gib: flo
     return Workload(prompt, output, context_tokens or traffic.longest_request_tokens, reserve_gib)
 
 
+def _tokens_that_attend_across(engine: Engine, deployment: Deployment, prompt_tokens: int) -> int:
+    """How many prompt tokens of a step also attend, in vain, to the requests that decode beside them.
+
+    In a unified cache all of them do. If the back end gathers cells, only those in the same pass do.
+    """
+    if not deployment.unified_cache:
+        return 0
+    spanned = engine.pass_tokens(deployment)
+    if not engine.traits.back_end(deployment.device).gathers_cells:
+        spanned = max(spanned, engine.scheduler.least_step_tokens)
+    return min(prompt_tokens, spanned)
+
+
 def step_parts(
     simulator: ServingSimulator,
     deployment: Deployment,
@@ -123,6 +137,7 @@ def step_parts(
 
     ``on_host`` is for experts that the deployment's offload keeps there. The cache stays on the devices.
     """
+    deployment = replace(deployment, unified_cache=simulator.work.traits.unifies_slots)
     lanes, context = lanes_of(deployment), round(traffic.running_context_tokens)
 
     def flat(parts: Parts) -> Floats:
@@ -169,6 +184,7 @@ def step_parts(
 
     shared = round(traffic.mean_cached_tokens)
     own_tokens = max(workload.prompt_tokens - shared, 1)
+    sample_ms += pair_ms * context * _tokens_that_attend_across(cells.engine, deployment, own_tokens)
     typical, longer = cache_bytes(context), cache_bytes(context + _CACHE_STRETCH)
     token_bytes, reserved = (longer - typical) / _CACHE_STRETCH, workload.reserved_tokens
     working = held("activations", RUNNING_KNOTS, reserved) + held("runtime", RUNNING_KNOTS, reserved)
