@@ -39,7 +39,7 @@ from moosearch.models.tensors import Tensor, TensorShape
 
 @dataclass(frozen=True, eq=False)
 class Engine:
-    """An entry of ``data/engines.yaml`` or ``data/gpu_servers.yaml``."""
+    """An entry of ``data/engines.yaml``."""
 
     __pydantic_config__ = ConfigDict(extra="forbid")
 
@@ -376,8 +376,7 @@ def _is_routed(shape: TensorShape) -> bool:
 
 @cache
 def engines() -> dict[str, Engine]:
-    local, servers = (read_package_data(__package__, name) for name in ("engines.yaml", "gpu_servers.yaml"))
-    entries = {"llama.cpp": local["llama.cpp"]} | servers | local
+    entries = read_package_data(__package__, "engines.yaml")
     return {name: from_plain(Engine, {"name": name} | entry) for name, entry in entries.items()}
 
 

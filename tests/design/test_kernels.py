@@ -13,7 +13,8 @@ from moosearch.inputs.documents import read_package_data
 from moosearch.models.load import load_language_model
 from tests.design.test_published import AWQ, QWEN_14B
 
-SERVERS = read_package_data("moosearch.design", "gpu_servers.yaml")
+ENTRIES = read_package_data("moosearch.design", "engines.yaml")
+SERVERS = ["vllm", "sglang", "tensorrt-llm"]
 #: The keys that describe an entry or spell its formats, and state no rule of the engine.
 DESCRIPTIONS = {
     "summary",
@@ -33,12 +34,12 @@ def stated_rules(entry):
     return rules | {f"{group}.{rule}" for group in GROUPS for rule in entry.get(group, ())}
 
 
-@pytest.mark.parametrize("name", SERVERS)
+@pytest.mark.parametrize("name", [name for name in ENTRIES if name != "generic"])
 def test_every_rule_says_where_it_comes_from(name):
-    entry = SERVERS[name]
+    entry = ENTRIES[name]
     assert set(entry["read_from"]) == stated_rules(entry)
     for rule, origin in entry["read_from"].items():
-        assert re.match(r"(measured|assumed): \w|\S+\.(py|md|cpp)\b", origin), rule
+        assert re.match(r"(measured|assumed): \w|\S+\.(py|md|cpp|cu|h)\b", origin), rule
 
 
 @pytest.mark.parametrize(
