@@ -1,14 +1,16 @@
 """A ``llama-server`` of our own, on loopback, for as long as it is needed."""
 
 import http.client
+import os
 import re
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from moosearch.deploy.launch.command import Command
 from moosearch.deploy.llama_programs import find_program, last_words, run_program, thread_count
 from moosearch.errors import InputError
 
@@ -23,7 +25,7 @@ def has_gpu() -> bool:
 
 
 @contextmanager
-def running_llama_server(arguments: Sequence[str], log: Path) -> Iterator[str]:
+def running_llama_server(launched: Command, log: Path) -> Iterator[str]:
     """The address of the server, once it has loaded its model."""
     with socket.socket() as probe:
         probe.bind((_LOOPBACK, 0))
@@ -31,8 +33,11 @@ def running_llama_server(arguments: Sequence[str], log: Path) -> Iterator[str]:
     # These come last, so they override the design's arguments and LLAMA_ARG_HOST.
     overrides = ["--host", _LOOPBACK, "--port", str(port), "--threads", str(thread_count())]
     with log.open("wb") as output:
-        command = [find_program("llama-server"), *arguments, *overrides]
-        server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        command = [find_program("llama-server"), *launched.words[1:], *overrides]
+        environment = os.environ | launched.environment
+        server = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
+        )
     try:
         deadline = time.monotonic() + _LOADING_S
         while not _is_healthy(port):

@@ -88,11 +88,9 @@ def measure_under_load(
         if root is None:
             scratch = stack.enter_context(scratch_folder(folder))
             model_file, remarks = _model_file(spec, gguf, weights, imatrix, scratch)
-            arguments, warnings = (
-                llama_server(spec, deployment, str(model_file)).words[1:],
-                [*warnings, *remarks],
-            )
-            root = api_root(stack.enter_context(running_llama_server(arguments, scratch / "server.log")))
+            warnings = [*warnings, *remarks]
+            command = llama_server(spec, deployment, str(model_file))
+            root = api_root(stack.enter_context(running_llama_server(command, scratch / "server.log")))
         choose = partial(choose_model, design_names=[spec.model.source, spec.model.name], wanted=served_model)
         model, replies = send(
             root, choose, requests, service.traffic.shared_prefix_tokens, spec.model.vocabulary, progress

@@ -45,7 +45,7 @@ def _share_that_finds_its_windows(traffic: Traffic, cache: RequestCache) -> floa
     """Of the requests, those for which each window still holds the tokens that end the prefix.
 
     In a ring, they survive if the request before went no further past the prefix than the ring has room
-    beyond its window. Slots that share a ring overwrite each other's as soon as all of them are busy.
+    beyond its window. Slots that share a ring overwrite each other's once all of them have been used.
     """
     engine, model = cache.engine, cache.model
     windowed = [block.mixer for block in model.distinct_blocks if block.mixer.window]

@@ -213,6 +213,12 @@ def test_llama_bench_runs_that_are_not_simulated_are_skipped(read, change, reaso
     assert reason in skipped[0]
 
 
+@pytest.mark.parametrize(("mode", "ranks"), [("layer", 1), ("tensor", 2)])
+def test_llama_bench_runs_keep_their_split(read, mode, ranks):
+    found, _ = read([LLAMA_BENCH | {"gpu_info": "NVIDIA A10, NVIDIA A10", "split_mode": mode}])
+    assert (found[0].deployment.devices, found[0].deployment.tensor_parallel) == (2, ranks)
+
+
 def test_llama_bench_needs_the_right_model_and_machine(read):
     with pytest.raises(InputError, match=r"result 1: .*--model"):
         read([LLAMA_BENCH | {"model_n_params": 123}])

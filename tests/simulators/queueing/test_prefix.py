@@ -91,9 +91,9 @@ def is_healthy(url):
         return False
 
 
-def computed_tokens(url, prompt):
+def computed_tokens(url, prompt, slot=0):
     # The bias makes it answer with a whole word, since all its weights are 0.
-    body = {"prompt": prompt, "n_predict": 2, "ignore_eos": True, "logit_bias": [[400, 100]]}
+    body = {"prompt": prompt, "n_predict": 2, "ignore_eos": True, "logit_bias": [[400, 100]], "id_slot": slot}
     request = urllib.request.Request(f"{url}/completion", json.dumps(body).encode())
     with urllib.request.urlopen(request, timeout=300) as reply:
         return json.load(reply)["timings"]["prompt_n"]
@@ -124,11 +124,16 @@ def test_a_real_llama_server_computes_as_many_tokens_as_predicted(
     keys["traffic"] = traffic | {"shared_prefix_tokens": shared}
     picked = ms.pick(**keys, minimize="replicas", out=tmp_path / "run")
     ms.export(tmp_path / "run", picked.name, out=tmp_path / "deploy")
+    subprocess.run(["sh", tmp_path / "deploy" / "quantize.sh"], check=True, capture_output=True)
 
     random = np.random.default_rng(0)
     prefix = random.integers(260, 500, shared).tolist()
     with served(tmp_path / "deploy") as url:
-        rests = [[260 + turn, *random.integers(260, 500, prompt - shared - 1).tolist()] for turn in range(2)]
-        first, second = (computed_tokens(url, prefix + rest) for rest in rests)
-    assert first == prompt
-    assert second == prompt - picked.cached_prefix_tokens == expected
+        # Traffic is priced as it runs once every slot has been used, so each slot gets a request first.
+        slots = [*range(batch), batch - 1]
+        counts = []
+        for turn, slot in enumerate(slots):
+            rest = [260 + turn, *random.integers(260, 500, prompt - shared - 1).tolist()]
+            counts.append(computed_tokens(url, prefix + rest, slot))
+    assert counts[0] == prompt
+    assert counts[-1] == prompt - picked.cached_prefix_tokens == expected

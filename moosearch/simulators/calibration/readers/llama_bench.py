@@ -59,7 +59,8 @@ def _read_row(row: Row, setups: Setups) -> Measurement:
         raise InputError("n_prompt and n_gen are both 0.")
     _refuse_other_setups(row)
     device, count = _devices(row, setups)
-    deployment = Deployment(device, count, 1, kv_format(row.texts["type_k"], engine), "layer")
+    split = "tensor" if count > 1 and row.texts["split_mode"] == "tensor" else "layer"
+    deployment = Deployment(device, count, 1, kv_format(row.texts["type_k"], engine), split)
     if "n_ubatch" in row.numbers:
         deployment = replace(deployment, pass_tokens=whole(row.numbers["n_ubatch"], "n_ubatch", 1))
     if not _is_on_cpu(row):
@@ -136,7 +137,7 @@ def _devices(row: Row, setups: Setups) -> tuple[Device, int]:
         count = len(row.texts["devices"].split("/"))
     elif shares := [share for share in row.texts["tensor_split"].split("/") if re.search("[1-9]", share)]:
         count = len(shares)
-    if count > 1 and row.texts["split_mode"] not in ("", "layer"):
+    if count > 1 and row.texts["split_mode"] not in ("", "layer", "tensor"):
         raise UnusableRowError(f"the split mode {quoted(row.texts['split_mode'])} is not simulated")
     given = [device for device in given if device.vendor != "cpu"] or given
     if len(given) != 1 and len(set(names)) > 1:
