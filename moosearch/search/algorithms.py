@@ -1,4 +1,13 @@
-"""The algorithms that a config can name."""
+"""The algorithms that a config can name, and the `Strategy` that runs each of them.
+
+A user gives an algorithm in one of three forms, and every function here takes all three:
+
+- a name, such as ``"nsga3"``;
+- a pymoo algorithm object, such as ``SPEA2(pop_size=20)``;
+- keys with either of those as the ``name``, such as ``{"name": "nsga3", "pop_size": 200}``.
+
+pymoo's algorithms take long to import, so the modules that need them are imported only when one is asked for.
+"""
 
 import copy
 import re
@@ -17,9 +26,7 @@ from moosearch.search.evolution.seeding import Seeded, Seeding
 from moosearch.search.evolution.strategy import Strategy
 from moosearch.search.problem import Problem
 
-# pymoo's algorithms take long to import, so the functions below do that only when one is asked for.
-
-#: Each name, with what it is.
+#: A short description of each algorithm, by its name.
 ALGORITHMS = {
     "nsga3": "NSGA-III on islands, with seeds and tailored operators",
     "nsga2": "NSGA-II on islands, with seeds and tailored operators",
@@ -38,8 +45,7 @@ ALGORITHMS = {
 }
 _ON_ISLANDS = ("nsga3", "nsga2", "nsga3-unseeded", "nsga2-unseeded")
 _WITHOUT_POPULATION = ("random", "weighted-sum", "tpe")
-_SEEDED_UNASKED = ("nsga3", "nsga2", "weighted-sum")
-_SIZES = ("pop_size", "n_offsprings")
+_SEEDED_BY_DEFAULT = ("nsga3", "nsga2", "weighted-sum")
 
 
 class _AlgorithmKeys(Schema):
@@ -51,31 +57,42 @@ class _AlgorithmKeys(Schema):
 
 
 def own_object(algorithm: Any) -> Any:
-    """The pymoo algorithm that was given, alone or as the ``name`` among keys. None for a name."""
-    named = algorithm.get("name") if isinstance(algorithm, Mapping) else algorithm
-    if isinstance(named, type):
+    """The pymoo algorithm object that the user gave, or None if they gave a name."""
+    candidate = algorithm.get("name") if isinstance(algorithm, Mapping) else algorithm
+    if isinstance(candidate, type):
         raise InputError(
-            f"algorithm: give an object, such as {named.__name__}(), not its class.", "algorithm"
+            f"algorithm: give an object, such as {candidate.__name__}(), not its class.", "algorithm"
         )
-    return named if hasattr(named, "setup") and hasattr(named, "next") else None
+    is_pymoo_algorithm = hasattr(candidate, "setup") and hasattr(candidate, "next")
+    return candidate if is_pymoo_algorithm else None
 
 
 def algorithm_keys(algorithm: Any) -> dict[str, Any]:
-    """An algorithm as plain keys with a properly spelled ``name``. An object is known by its class's name."""
-    own = own_object(algorithm)
+    """The algorithm as checked keys that JSON can hold, with a properly spelled ``name``.
+
+    An object gets the name of its class, and the key ``object``.
+
+    >>> algorithm_keys({"name": "NSGA-II", "pop_size": 50})
+    {'name': 'nsga2', 'pop_size': 50}
+    """
+    pymoo_object = own_object(algorithm)
     given = dict(algorithm) if isinstance(algorithm, Mapping) else {"name": algorithm}
+    if pymoo_object is not None:
+        given["name"] = type(pymoo_object).__name__
     with blame("algorithm"):
         try:
-            checked = validate(_AlgorithmKeys, given | ({} if own is None else {"name": type(own).__name__}))
+            checked = validate(_AlgorithmKeys, given)
         except InputError as error:
             raise InputError(f"algorithm: {error}") from None
         keys = checked.model_dump(exclude_none=True)
-        if own is not None:
-            if keys.keys() & _SIZES:
+        has_sizes = checked.pop_size is not None or checked.n_offsprings is not None
+        if pymoo_object is not None:
+            if has_sizes:
                 raise InputError(f"give the sizes to {checked.name} itself, as it is an object.")
             return keys | {"object": True}
+
         name = match(_with_digits(checked.name), ALGORITHMS, "algorithm")
-        if name in _WITHOUT_POPULATION and keys.keys() & _SIZES:
+        if name in _WITHOUT_POPULATION and has_sizes:
             raise InputError(f"the algorithm {name} has no population to set.")
         if name.endswith("-unseeded") and checked.seeded:
             raise InputError(f"{name} cannot be seeded. Name {name.removesuffix('-unseeded')}.")
@@ -84,40 +101,59 @@ def algorithm_keys(algorithm: Any) -> dict[str, Any]:
     return keys | {"name": name}
 
 
-def is_seeded(algorithm: Any) -> bool:
-    """Whether it starts from the problem's seeds and baselines."""
-    keys, own = algorithm_keys(algorithm), own_object(algorithm)
-    if "seeded" in keys or own is None:
-        return bool(keys.get("seeded", keys["name"] in _SEEDED_UNASKED))
-    from moosearch.search.evolution.pymoo_loop import samples_seeds
-
-    return bool(getattr(own, "seeded", False)) or samples_seeds(own)
-
-
 def _with_digits(name: str) -> str:
-    """
+    """``name`` with the Roman numeral of NSGA-II or NSGA-III as a digit.
+
     >>> _with_digits("NSGA-III-stock")
     'nsga3-stock'
     """
-    return re.sub(r"^nsga\W?(iii?)\b", lambda found: f"nsga{len(found[1])}", name, flags=re.IGNORECASE)
+    name = re.sub(r"^nsga\W?iii\b", "nsga3", name, flags=re.IGNORECASE)
+    return re.sub(r"^nsga\W?ii\b", "nsga2", name, flags=re.IGNORECASE)
+
+
+def is_seeded(algorithm: Any) -> bool:
+    """Whether the algorithm starts from the problem's seeds and baselines."""
+    keys = algorithm_keys(algorithm)
+    if "seeded" in keys:
+        return bool(keys["seeded"])
+    pymoo_object = own_object(algorithm)
+    if pymoo_object is None:
+        return keys["name"] in _SEEDED_BY_DEFAULT
+
+    from moosearch.search.evolution.pymoo_loop import samples_seeds
+
+    return bool(getattr(pymoo_object, "seeded", False)) or samples_seeds(pymoo_object)
 
 
 def strategy_for(algorithm: Any, problem: Problem) -> Strategy:
-    """A fresh strategy from a name, keys such as ``{name: nsga3, pop_size: 200}``, or an algorithm."""
-    keys, own, seeded = algorithm_keys(algorithm), own_object(algorithm), is_seeded(algorithm)
-    name, sizes = keys["name"], [keys.get(size) for size in _SIZES]
+    """A new strategy that runs ``algorithm`` on ``problem``."""
+    keys = algorithm_keys(algorithm)
+    name = keys["name"]
+    pop_size = keys.get("pop_size")
+    n_offsprings = keys.get("n_offsprings")
+    pymoo_object = own_object(algorithm)
+    seeded = is_seeded(algorithm)
+
+    # These evaluate the seeds by themselves.
     if name == "weighted-sum":
         return Seeding()
     if name in _ON_ISLANDS:
-        return Islands(Generations.of(problem, *sizes, has_niches=name.startswith("nsga3")), seeded=seeded)
-    if own is not None and not getattr(own, "needs_pymoos_loop", True):
-        return Islands(copy.deepcopy(own.generations(problem)), seeded=seeded)
+        generations = Generations.of(problem, pop_size, n_offsprings, has_niches=name.startswith("nsga3"))
+        return Islands(generations, seeded=seeded)
+    if pymoo_object is not None and not getattr(pymoo_object, "needs_pymoos_loop", True):
+        # It is our NSGA2 or NSGA3, without any of pymoo's operators.
+        return Islands(copy.deepcopy(pymoo_object.generations(problem)), seeded=seeded)
+
     strategy: Strategy
-    if name in _WITHOUT_POPULATION:
-        strategy = RandomSearch() if name == "random" else OptunaTPE()
+    if name == "random":
+        strategy = RandomSearch()
+    elif name == "tpe":
+        strategy = OptunaTPE()
     else:
         from moosearch.search.evolution.pymoo_loop import PymooLoop
         from moosearch.search.evolution.stock import stock_algorithm
 
-        strategy = PymooLoop(stock_algorithm(name, problem, *sizes) if own is None else own, problem)
+        if pymoo_object is None:
+            pymoo_object = stock_algorithm(name, problem, pop_size, n_offsprings)
+        strategy = PymooLoop(pymoo_object, problem)
     return Seeded(strategy) if seeded else strategy

@@ -1,6 +1,11 @@
-"""The loop that takes a strategy from epoch to epoch until the budget is spent."""
+"""The loop that takes an algorithm from epoch to epoch until the budget is spent.
+
+In each epoch the algorithm's `Strategy` evaluates some designs, and the driver merges them into the archive.
+That merge is the *migration*. Between two epochs a caller can watch the search, save it or stop it.
+"""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from moosearch.arrays import NamedArrays
-from moosearch.search import archive as archives
 from moosearch.search.algorithms import strategy_for
+from moosearch.search.archive import merge
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance, Budget
 from moosearch.search.evaluator import Evaluator, Memory, RememberingEvaluator
@@ -20,9 +25,16 @@ from moosearch.search.problem import Problem
 from moosearch.search.workers import Workers
 
 _LOG = logging.getLogger(__name__)
-_SAMPLE_SIZE, _SAMPLED_PER_EPOCH = 2000, 200
+
+# The sample that plots show has at most this many designs, and an epoch adds at most a tenth of them.
+_SAMPLE_SIZE = 2000
+_SAMPLED_PER_EPOCH = 200
+# An expensive problem is not charged for designs that it has seen before, so a search that finds no new ones
+# would never spend its budget. The number is a choice. It is generous, because such epochs cost little.
 _IDLE_EPOCHS_BEFORE_GIVING_UP = 200
-# The name under which checkpoints keep the state of the last migration.
+
+# The prefixes under which a checkpoint holds the two states of a `Search`. Stored runs depend on them.
+_RESULT = "result"
 _RESUME_POINT = "meeting"
 
 
@@ -38,16 +50,24 @@ class Stop(StrEnum):
 
 
 def checkpoint_from_front(designs: Batch, evaluations: int, seconds: float) -> NamedArrays:
-    """A checkpoint from which a search goes on with ``designs`` and new populations."""
-    state = State(designs, designs[:0], evaluations=evaluations)
-    return state.to_arrays("result") | state.to_arrays(_RESUME_POINT) | {"seconds": np.array(seconds)}
+    """A checkpoint from which a search goes on with ``designs`` as its archive, and with new populations.
+
+    ``evaluations`` and ``seconds`` are what the search has spent already.
+    """
+    state = State(archive=designs, sample=designs[:0], evaluations=evaluations)
+    return state.to_arrays(_RESULT) | state.to_arrays(_RESUME_POINT) | {"seconds": np.array(seconds)}
 
 
 class Search:
-    """One search, new or from a `checkpoint`.
+    """One search, which is new or goes on from a `checkpoint`.
 
-    An epoch that the budget cuts short counts towards `state`, which is the result, but the search goes on
-    from the migration before it. That is why any split of a budget ends in the same front as the whole.
+    It keeps two states. `state` is the result so far, and includes a last epoch that the budget cut short.
+    The *resume point* is the state after the last whole epoch. A search goes on from the resume point, and so
+    repeats the epoch that was cut. That is why any split of a budget ends in the same front as the whole.
+
+    Args:
+        algorithm: Anything that `algorithms.strategy_for` takes.
+        workers: A pool that has been entered. By default all work is done in this process.
     """
 
     def __init__(
@@ -67,77 +87,107 @@ class Search:
             RememberingEvaluator(problem, self.memory, workers) if problem.expensive else Evaluator(problem)
         )
         self._context = Context(self.evaluator, workers, seed)
-        nothing = self.evaluator.empty()
-        self.state = State.from_arrays(checkpoint, "result") if checkpoint else State(nothing, nothing)
-        self._last_migration = State.from_arrays(checkpoint, _RESUME_POINT) if checkpoint else self.state
-        self._seconds_before = float(checkpoint["seconds"]) if checkpoint else 0.0
-        self._started: float | None = None
+        if checkpoint:
+            self.state = State.from_arrays(checkpoint, _RESULT)
+            self._resume_point = State.from_arrays(checkpoint, _RESUME_POINT)
+            self._earlier_seconds = float(checkpoint["seconds"])
+        else:
+            no_designs = self.evaluator.empty()
+            self.state = State(archive=no_designs, sample=no_designs)
+            self._resume_point = self.state
+            self._earlier_seconds = 0.0
+        self._running_since: float | None = None
 
     @property
     def seconds(self) -> float:
-        """The time spent searching, which leaves out any time stopped."""
-        return self._seconds_before + (0.0 if self._started is None else time.monotonic() - self._started)
+        """The time spent searching, which leaves out any time for which the search was stopped."""
+        if self._running_since is None:
+            return self._earlier_seconds
+        return self._earlier_seconds + (time.monotonic() - self._running_since)
 
     @property
     def front(self) -> Batch:
-        return self.state.archive[self.state.archive.violation <= 0]
+        """The feasible designs of the archive."""
+        archive = self.state.archive
+        return archive[archive.violation <= 0]
 
     def charge(self, seconds: float) -> None:
         """Count work done outside the search, such as building the problem, against the time budget."""
-        self._seconds_before += seconds
+        self._earlier_seconds += seconds
 
     def checkpoint(self) -> NamedArrays:
-        states = self.state.to_arrays("result") | self._last_migration.to_arrays(_RESUME_POINT)
+        """The arrays from which a new `Search` of the same problem, algorithm and seed goes on."""
+        states = self.state.to_arrays(_RESULT) | self._resume_point.to_arrays(_RESUME_POINT)
         return states | self.memory.to_arrays() | {"seconds": np.array(self.seconds)}
 
     def run(self, budget: Budget, on_epoch: Callable[["Search"], Stop | None] = lambda search: None) -> Stop:
-        """Search until ``budget``, a total over all calls, is spent or ``on_epoch`` says to stop."""
-        self._started = time.monotonic()
+        """Search until there is a reason to stop, and return it. Ctrl-C is one, and raises nothing.
+
+        Args:
+            budget: The total for the whole search, with earlier calls and the checkpoint counted in.
+            on_epoch: Called after each epoch. It ends the search by returning a reason.
+        """
+        self._running_since = time.monotonic()
         try:
             return self._run(budget, on_epoch)
         except KeyboardInterrupt:
             return Stop.INTERRUPTED
         finally:
-            self._seconds_before, self._started = self.seconds, None
+            self._earlier_seconds = self.seconds
+            self._running_since = None
 
     def _run(self, budget: Budget, on_epoch: Callable[["Search"], Stop | None]) -> Stop:
         self.strategy.restart()
         if isinstance(self.evaluator, RememberingEvaluator):
-            self.evaluator.paid = min(self._last_migration.evaluations, len(self.memory.position))
+            self.evaluator.rewind(self._resume_point.evaluations)
+
         idle_epochs = 0
         while idle_epochs < _IDLE_EPOCHS_BEFORE_GIVING_UP:
-            before = self._last_migration
+            before = self._resume_point
             left = Budget(budget.seconds - self.seconds, budget.evaluations - before.evaluations)
-            has_nothing = not len(self.state.archive)
+            has_result = len(self.state.archive) > 0
             if self.state.evaluations >= budget.evaluations:
                 return Stop.EVALUATIONS
-            if left.seconds <= 0 and not has_nothing:
+            if left.seconds <= 0 and has_result:
                 return Stop.TIME
-            allowance = Allowance(left, grants_first=has_nothing)
+
+            allowance = Allowance(left, grants_first=not has_result)
             advanced = self.strategy.advance(before, self._context, allowance)
             if advanced is None:
                 break
-            after = self._migrate(*advanced, allowance.spent)
-            _LOG.debug(
-                "Epoch %d: %d evaluations, %d kept.", after.epochs, after.evaluations, len(after.archive)
-            )
-            if after.evaluations >= self.state.evaluations:
-                self.state = after
-            if not allowance.is_cut or not self.strategy.resumes_exactly:
-                self._last_migration = after
+            state, found = advanced
+            after = self._migrate(state, found, allowance.spent)
+            self._keep(after, is_whole_epoch=not allowance.is_cut)
             idle_epochs = 0 if allowance.spent else idle_epochs + 1
-            if stop := Stop.INTERRUPTED if allowance.is_interrupted else on_epoch(self):
-                return stop
+
+            if allowance.is_interrupted:
+                return Stop.INTERRUPTED
+            callers_stop = on_epoch(self)
+            if callers_stop:
+                return callers_stop
             if allowance.is_cut:
                 return Stop.EVALUATIONS if after.evaluations >= budget.evaluations else Stop.TIME
         return Stop.TERMINATED if self.strategy.has_terminated else Stop.EXHAUSTED
 
     def _migrate(self, state: State, found: Batch, evaluations: int) -> State:
-        sampled = found[:: -(-len(found) // _SAMPLED_PER_EPOCH) or 1]
+        """The state after an epoch that spent ``evaluations`` on the ``found`` designs."""
+        stride = max(1, math.ceil(len(found) / _SAMPLED_PER_EPOCH))
+        sampled = found[::stride]
+        sample = Batch.concatenate([state.sample, sampled[sampled.violation <= 0]])
         return replace(
             state,
-            archive=archives.merge(state.archive, found, self.problem.niches),
-            sample=Batch.concatenate([state.sample, sampled[sampled.violation <= 0]])[-_SAMPLE_SIZE:],
+            archive=merge(state.archive, found, self.problem.niches),
+            sample=sample[-_SAMPLE_SIZE:],
             epochs=state.epochs + 1,
             evaluations=state.evaluations + evaluations,
         )
+
+    def _keep(self, after: State, *, is_whole_epoch: bool) -> None:
+        """Make the state ``after`` an epoch the result and the resume point, where it qualifies."""
+        _LOG.debug("Epoch %d: %d evaluations, %d kept.", after.epochs, after.evaluations, len(after.archive))
+        # A repeated epoch may be cut even earlier than it was the first time.
+        if after.evaluations >= self.state.evaluations:
+            self.state = after
+        # An algorithm that cannot repeat an epoch goes on from wherever it stopped.
+        if is_whole_epoch or not self.strategy.resumes_exactly:
+            self._resume_point = after

@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moosearch.search.archive import CAPACITY, Screen, merge, thin
+from moosearch.search.archive import CAPACITY, merge, thin
 from moosearch.search.batch import Batch
+from moosearch.search.screen import Screen
 
 
 def batch(scores, violation=None):

@@ -1,210 +1,222 @@
-"""NSGA on islands, whose designs migrate through one archive.
+"""The default algorithm: NSGA on several populations, the *islands*, which share one archive.
 
-The number of islands, their generations and the length of each epoch follow from the evaluations so far
-alone, and each island draws its own random numbers. So the result does not depend on the number of workers.
+In an epoch, each island evolves alone for a few generations (`island_epoch.py`). The driver then merges what
+they found into the archive, and in the next epoch each island takes many of its parents from there. A seeded
+search first evaluates the problem's seeds, and it also enumerates a space that is small enough.
+
+The pace of an epoch follows from the search's state alone, and each island has its own random generator. So
+the result does not depend on the number of workers, or on where a search was stopped and resumed.
+
+The constants below are choices, and each comment says what one trades off. ``benchmarks/search_speed.py``,
+``search_regret.py`` and ``search_unseeded.py`` show the effect of changing one.
 """
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import replace
 
 import numpy as np
 
-from moosearch.search.archive import CAPACITY, Screen, is_nearly_full, merge
+from moosearch.arrays import Genes, Indices
+from moosearch.search.archive import is_nearly_full
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance, Budget
 from moosearch.search.evaluator import Evaluator
-from moosearch.search.evolution.equalities import projected
 from moosearch.search.evolution.generations import FEW_OBJECTIVES, Generations
-from moosearch.search.evolution.seeding import Seeding, enumerated
+from moosearch.search.evolution.island_epoch import IslandEpoch, Pace, run_in_worker
+from moosearch.search.evolution.seeding import Seeding
 from moosearch.search.evolution.strategy import Context, State, Strategy
 from moosearch.search.scale import Scale
+from moosearch.search.screen import Screen
+from moosearch.search.workers import Workers
 
-#: The islands that a search has from each count of evaluations on. An unseeded one starts with just one.
+#: The number of islands from each count of evaluations on. Few islands get more generations out of a small
+#: budget, and many can keep more workers busy.
 ISLANDS = {0: 4, 400_000: 16}
+# With many objectives, this many islands breed from the same slice of the archive.
+_ISLANDS_PER_SLICE = 4
+
 #: A seeded search also enumerates a space of up to this many designs, and stops once it has seen them all.
 LARGEST_SPACE_ENUMERATED = 1_000_000
+_DESIGNS_ENUMERATED_PER_EPOCH = 40_000
+# A space this small is enumerated at once, without seeds. An expensive problem enumerates no larger one.
+_TINY_SPACE = 4096
+_TINY_SPACE_IF_EXPENSIVE = 256
 
-# A space this small is enumerated before anything else. It is also the most for an expensive problem.
-_TINY_SPACE = {False: 4096, True: 256}
-_DESIGNS_PER_SWEEP = 40_000
-# Generations between migrations, by whether the problem is expensive. A fresh archive gives better parents.
-_LONGEST_EPOCH = {False: 6, True: 2}
-_SCREENED_GENERATIONS, _SCREENED_OFFSPRING_FACTOR = 2, 40
-# From a random start, many small generations get further than a few large ones. So a generation is this share
-# of the evaluations so far, until the generations are full.
-_YOUNG_GENERATION_SHARE, _SMALLEST_GENERATION = 1 / 50, 32
-_NEWTON_STEPS = 3
-_MIGRANTS = 2 * CAPACITY
-_ISLANDS_PER_SHARE_OF_THE_ARCHIVE = 4
-_LARGEST_OFFSPRING_CELLS = 6_500_000
-_SECONDS_TO_START_WORKERS = 4.0
-_SAMPLE_PER_ISLAND = 50
+# The most generations in an epoch. A fresher archive gives better parents, but each migration takes time.
+_LONGEST_EPOCH = 6
+_LONGEST_EPOCH_IF_EXPENSIVE = 2
 
+# From a random start, many small generations get further than a few large ones. So a generation, over all
+# islands, is this share of the evaluations so far, until it has reached its full size.
+_YOUNG_GENERATION_SHARE = 1 / 50
+_SMALLEST_GENERATION = 32
 
-@dataclass(frozen=True)
-class _Pace:
-    """The work between two migrations."""
+# A screened epoch has few generations that are many times as large. A cap on their genes bounds the memory.
+_SCREENED_GENERATIONS = 2
+_SCREENED_OFFSPRING_FACTOR = 40
+_MOST_GENES_IN_A_GENERATION = 6_500_000
 
-    islands: int
-    generations: int
-    #: The sizes on each island.
-    algorithm: Generations
-    #: Whether offspring are thinned before they compete.
-    is_screened: bool = False
-    #: Whether an island breeds from its own part of the archive, and keeps that part up to date.
-    has_territory: bool = False
-
-    @staticmethod
-    def of(state: State, algorithm: Generations, evaluator: Evaluator, *, seeded: bool) -> "_Pace":
-        problem, has_few_objectives = evaluator.problem, len(evaluator.objectives) <= FEW_OBJECTIVES
-        # Epochs start short, so that a small budget still sees migrations.
-        longest = _LONGEST_EPOCH[problem.expensive]
-        generations = min(2 ** min(state.bred_epochs, longest), longest)
-        if problem.expensive:
-            # One island, so that one memory sees every design. The evaluator uses the workers.
-            return _Pace(1, generations, algorithm)
-        islands = ISLANDS[max(start for start in ISLANDS if start <= state.evaluations)]
-        count = max(int(state.evaluations * _YOUNG_GENERATION_SHARE), _SMALLEST_GENERATION)
-        if not seeded and count < islands * algorithm.n_offsprings:
-            islands = 1 if count < algorithm.n_offsprings else islands
-            count = min(count // islands, algorithm.n_offsprings)
-            young = replace(algorithm, pop_size=min(count, algorithm.pop_size), n_offsprings=count)
-            return _Pace(islands, generations, young, has_territory=has_few_objectives)
-        if not has_few_objectives and is_nearly_full(state.archive):
-            # Nearly every child is now non-dominated and would be thinned out of the archive again, so it is
-            # cheaper to breed many at once and to thin them first.
-            count = min(
-                _SCREENED_OFFSPRING_FACTOR * algorithm.n_offsprings, _LARGEST_OFFSPRING_CELLS // problem.n_var
-            )
-            return _Pace(islands, _SCREENED_GENERATIONS, replace(algorithm, n_offsprings=count), True)
-        return _Pace(islands, generations, algorithm, has_territory=has_few_objectives)
-
-
-@dataclass(frozen=True)
-class _Epoch:
-    """All that a worker needs to take one island to the next migration."""
-
-    population: Batch
-    archive: Batch
-    screen: Screen | None
-    pace: _Pace
-    random: np.random.Generator
-    budget: Budget
-
-    def run(self, evaluator: Evaluator, allowance: Allowance | None = None) -> tuple[Batch, Batch, Allowance]:
-        allowance = allowance or Allowance(self.budget)
-        problem, algorithm = evaluator.problem, self.pace.algorithm
-        population, archive, sample = self.population, self.archive, self.population[:0]
-        found: list[Batch] = []
-        for _ in range(self.pace.generations):
-            if found and self.pace.has_territory:
-                archive = Batch.concatenate([archive, found[-1]]).best()
-            genes = algorithm.offspring(
-                population, archive, problem.options, self.random, algorithm.n_offsprings
-            )
-            children = evaluator(genes, allowance)
-            if problem.equalities:
-                children = self._with_projections(children, population, evaluator, allowance)
-            sample = children[-_SAMPLE_PER_ISLAND:]
-            found.append(self.screen(children, problem.niches) if self.screen else children)
-            population = algorithm.survive(Batch.concatenate([population, found[-1]]))
-            if allowance.is_cut:
-                break
-        # The islands are merged in one process, so each sends no more than its share.
-        room = _MIGRANTS // self.pace.islands if self.screen else CAPACITY
-        migrants = merge(sample[:0], Batch.concatenate(found), problem.niches, room)
-        return population, Batch.concatenate([migrants, sample]), allowance
-
-    def _with_projections(
-        self, children: Batch, population: Batch, evaluator: Evaluator, allowance: Allowance
-    ) -> Batch:
-        tried = [children]
-        for _ in range(_NEWTON_STEPS):
-            genes = projected(tried[-1], Batch.concatenate([population, *tried]), evaluator.problem)
-            tried.append(evaluator(genes, allowance))
-        return Batch.concatenate(tried)
-
-
-def _run(evaluator: Evaluator, epoch: _Epoch) -> tuple[Batch, Batch, Allowance]:
-    return epoch.run(evaluator)
-
-
-def _territories(archive: Batch, islands: int) -> list[Batch]:
-    """Each island's share of the archive, which is divided along the first objective.
-
-    Half of a share is by count and half by length, so that a sparse part of the front is not neglected.
-    """
-    if not len(archive):
-        return [archive] * islands
-    position = Scale.of(archive.scores[:, :1])(archive.scores[:, :1])[:, 0]
-    rank = np.argsort(np.argsort(position, kind="stable")) / len(archive)
-    owner = np.minimum((position + rank) / 2 * islands, islands - 1).astype(int)
-    return [archive[owner == island] for island in range(islands)]
+# Workers take a second or two to start, so they are not started for a search with less time left than this.
+_SECONDS_WORTH_STARTING_WORKERS = 4.0
 
 
 class Islands(Strategy):
+    """NSGA-II or NSGA-III on islands. ``algorithm`` holds the full sizes for one island."""
+
     def __init__(self, algorithm: Generations, *, seeded: bool) -> None:
-        self.algorithm, self.seeded = algorithm, seeded
+        self.algorithm = algorithm
+        self.seeded = seeded
         self._seeding = Seeding()
 
     def restart(self) -> None:
         self._seeding.restart()
 
     def advance(self, state: State, context: Context, allowance: Allowance) -> tuple[State, Batch] | None:
-        problem = context.evaluator.problem
-        size = problem.size
         if not self.seeded:
             return self._evolve(state, context, allowance)
-        if state.swept >= size:
+
+        problem = context.evaluator.problem
+        space_size = problem.size
+        if state.swept >= space_size:
             return None
-        if size <= _TINY_SPACE[problem.expensive]:
-            return self._sweep(state, context, allowance, size)
-        if state.seed_rounds >= 0:
+        tiny_space = _TINY_SPACE_IF_EXPENSIVE if problem.expensive else _TINY_SPACE
+        if space_size <= tiny_space:
+            return _enumerate(state, context.evaluator, allowance, space_size)
+        if state.may_have_seeds_left:
             return self._seeding.advance(state, context, allowance)
-        # Enumeration takes turns with evolution, which gets near the front long before it is complete.
-        if size <= LARGEST_SPACE_ENUMERATED and not problem.expensive and state.epochs % 2:
-            return self._sweep(state, context, allowance, _DESIGNS_PER_SWEEP)
+        # Enumeration takes turns with evolution, which gets near the front long before the space is used up.
+        can_enumerate = space_size <= LARGEST_SPACE_ENUMERATED and not problem.expensive
+        if can_enumerate and state.epochs % 2 == 1:
+            return _enumerate(state, context.evaluator, allowance, _DESIGNS_ENUMERATED_PER_EPOCH)
         return self._evolve(state, context, allowance)
 
-    def _sweep(self, state: State, context: Context, allowance: Allowance, count: int) -> tuple[State, Batch]:
-        genes = enumerated(context.evaluator.problem.options, state.swept, state.swept + count)
-        return replace(state, swept=state.swept + len(genes)), context.evaluator(genes, allowance)
-
     def _evolve(self, state: State, context: Context, allowance: Allowance) -> tuple[State, Batch]:
-        pace = _Pace.of(state, self.algorithm, context.evaluator, seeded=self.seeded)
-        count, left = pace.algorithm.n_offsprings, allowance.left
-        shares = -(-pace.islands // _ISLANDS_PER_SHARE_OF_THE_ARCHIVE)
-        archives = (
-            _territories(state.archive, pace.islands)
-            if pace.has_territory
-            else [state.archive[island % shares :: shares] for island in range(pace.islands)]
-        )
-        screen = Screen(state.archive) if pace.is_screened else None
-        epochs, unassigned = [], left.evaluations
-        for island, archive in enumerate(archives):
-            random = context.random(state, 1 + island)
-            population = (
-                state.populations[island]
-                if len(state.populations) == pace.islands
-                else self._settlers(archive if len(archive) else state.archive, random)
-            )
-            first = count if len(population) else pace.algorithm.pop_size
-            share = min(unassigned, first + (pace.generations - 1) * count)
-            unassigned -= share
-            epochs.append(_Epoch(population, archive, screen, pace, random, Budget(left.seconds, share)))
+        """Run one epoch on every island, here or in the workers."""
+        pace = self._pace(state, context.evaluator)
+        budget_left = allowance.left
+        epochs = self._island_epochs(state, context, pace, budget_left)
 
-        workers = context.workers
-        is_long = pace.is_screened or pace.generations == _LONGEST_EPOCH[False]
-        can_wait = workers.is_warm or left.seconds > _SECONDS_TO_START_WORKERS
-        if workers.is_parallel and pace.islands > 1 and is_long and can_wait:
-            results = workers.map_sharing(_run, context.evaluator, epochs)
-            for _, _, spent in results:
-                allowance.spent += spent.spent
-                allowance.is_cut |= spent.is_cut
+        if _is_worth_sending(pace, context.workers, budget_left.seconds):
+            results = context.workers.map_sharing(run_in_worker, context.evaluator, epochs)
+            for result in results:
+                allowance.charge(result.allowance)
         else:
             results = [epoch.run(context.evaluator, allowance) for epoch in epochs]
-        populations, found, _ = zip(*results, strict=True)
-        advanced = replace(state, populations=populations, bred_epochs=state.bred_epochs + 1)
-        return advanced, Batch.concatenate(found)
 
-    def _settlers(self, archive: Batch, random: np.random.Generator) -> Batch:
-        return archive[random.permutation(len(archive))[: self.algorithm.pop_size]]
+        populations = tuple(result.population for result in results)
+        found = Batch.concatenate([result.found for result in results])
+        return replace(state, populations=populations, bred_epochs=state.bred_epochs + 1), found
+
+    def _pace(self, state: State, evaluator: Evaluator) -> Pace:
+        """The work of the epoch that starts at ``state``."""
+        problem = evaluator.problem
+        algorithm = self.algorithm
+        # Epochs start with one generation and double, so that a small budget still sees migrations.
+        longest = _LONGEST_EPOCH_IF_EXPENSIVE if problem.expensive else _LONGEST_EPOCH
+        doublings = min(state.bred_epochs, longest)
+        generations = min(2**doublings, longest)
+        if problem.expensive:
+            # With one island, one memory sees every design. The evaluator uses the workers instead.
+            return Pace(islands=1, generations=generations, algorithm=algorithm)
+
+        latest_threshold = max(threshold for threshold in ISLANDS if threshold <= state.evaluations)
+        islands = ISLANDS[latest_threshold]
+        has_few_objectives = len(evaluator.objectives) <= FEW_OBJECTIVES
+
+        young_children = max(int(state.evaluations * _YOUNG_GENERATION_SHARE), _SMALLEST_GENERATION)
+        if not self.seeded and young_children < islands * algorithm.n_offsprings:
+            if young_children < algorithm.n_offsprings:
+                islands = 1
+            n_offsprings = young_children // islands
+            pop_size = min(n_offsprings, algorithm.pop_size)
+            young = replace(algorithm, pop_size=pop_size, n_offsprings=n_offsprings)
+            return Pace(islands, generations, young, has_territory=has_few_objectives)
+
+        if not has_few_objectives and is_nearly_full(state.archive):
+            # Nearly every child is now non-dominated and would be thinned out of the archive again. It is
+            # cheaper to breed many at once, and to screen them before any test for dominance.
+            most_children = _MOST_GENES_IN_A_GENERATION // problem.n_var
+            n_offsprings = min(_SCREENED_OFFSPRING_FACTOR * algorithm.n_offsprings, most_children)
+            enlarged = replace(algorithm, n_offsprings=n_offsprings)
+            return Pace(islands, _SCREENED_GENERATIONS, enlarged, is_screened=True)
+
+        return Pace(islands, generations, algorithm, has_territory=has_few_objectives)
+
+    def _island_epochs(
+        self, state: State, context: Context, pace: Pace, budget_left: Budget
+    ) -> list[IslandEpoch]:
+        """Each island's population, part of the archive, random generator and share of the budget."""
+        if pace.has_territory:
+            archives = _territories(state.archive, pace.islands)
+        else:
+            archives = _slices(state.archive, pace.islands)
+        screen = Screen(state.archive) if pace.is_screened else None
+
+        epochs = []
+        unassigned_evaluations = budget_left.evaluations
+        for island, archive in enumerate(archives):
+            random = context.random(state, stream=1 + island)
+            if len(state.populations) == pace.islands:
+                population = state.populations[island]
+            else:
+                # The islands are new, or their number has grown. Each starts from random archived designs.
+                source = archive if len(archive) else state.archive
+                population = source[random.permutation(len(source))[: self.algorithm.pop_size]]
+
+            # Earlier islands are served first, just as they are when all run in this process.
+            first_generation = pace.algorithm.n_offsprings if len(population) else pace.algorithm.pop_size
+            later_generations = (pace.generations - 1) * pace.algorithm.n_offsprings
+            evaluations = min(unassigned_evaluations, first_generation + later_generations)
+            unassigned_evaluations -= evaluations
+            budget = Budget(budget_left.seconds, evaluations)
+            epochs.append(IslandEpoch(population, archive, screen, pace, random, budget))
+        return epochs
+
+
+def _is_worth_sending(pace: Pace, workers: Workers, seconds_left: float) -> bool:
+    """Whether an epoch is long enough to repay sending its islands to the workers."""
+    is_long = pace.is_screened or pace.generations == _LONGEST_EPOCH
+    can_wait_for_workers = workers.is_warm or seconds_left > _SECONDS_WORTH_STARTING_WORKERS
+    return workers.is_parallel and pace.islands > 1 and is_long and can_wait_for_workers
+
+
+def _territories(archive: Batch, islands: int) -> list[Batch]:
+    """The archive divided along the first objective, into one stretch for each island.
+
+    A design's place is the mean of its position and its rank, both from 0 to 1. So half of a stretch goes by
+    length and half by count, and a sparse part of the front is not neglected.
+    """
+    if not len(archive):
+        return [archive] * islands
+    first_objective = archive.scores[:, :1]
+    scale = Scale.of(first_objective)
+    position = scale(first_objective)[:, 0]
+    order = np.argsort(position, kind="stable")
+    rank = np.argsort(order) / len(archive)
+    place = (position + rank) / 2
+    owner = np.minimum(place * islands, islands - 1).astype(int)
+    return [archive[owner == island] for island in range(islands)]
+
+
+def _slices(archive: Batch, islands: int) -> list[Batch]:
+    """Every n-th design of the archive for each island. More islands each get less, so less is sent."""
+    slice_count = math.ceil(islands / _ISLANDS_PER_SLICE)
+    return [archive[island % slice_count :: slice_count] for island in range(islands)]
+
+
+def _enumerate(state: State, evaluator: Evaluator, allowance: Allowance, count: int) -> tuple[State, Batch]:
+    """An epoch that evaluates the next ``count`` designs of the whole space."""
+    genes = _numbered_designs(evaluator.problem.options, state.swept, state.swept + count)
+    return replace(state, swept=state.swept + len(genes)), evaluator(genes, allowance)
+
+
+def _numbered_designs(options: Indices, start: int, stop: int) -> Genes:
+    """The designs numbered from ``start`` up to ``stop``. Genes are the number's digits, the lowest first.
+
+    >>> _numbered_designs(np.array([2, 3]), 0, 4).tolist()
+    [[0, 0], [1, 0], [0, 1], [1, 1]]
+    """
+    space_size = math.prod(options.tolist())
+    numbers = np.arange(start, min(stop, space_size))
+    place_values = np.cumprod([1, *options[:-1]])
+    return np.asarray(numbers[:, None] // place_values % options)

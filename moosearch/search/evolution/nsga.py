@@ -1,4 +1,11 @@
-"""Our NSGA-II and NSGA-III as pymoo algorithms, which take pymoo's operators."""
+"""Our NSGA-II and NSGA-III as pymoo algorithms, which take pymoo's operators.
+
+Such an object can run in two ways. Given to `optimize` without any of pymoo's objects, it only supplies its
+settings to the islands, through `ArrayNSGA.generations`. Otherwise it runs in pymoo's loop, which calls the
+hooks of `ArrayNSGA`: ``_setup`` once, then ``_infill`` for children and ``_advance`` for survival in each
+generation, and ``_finalize`` at the end. Those hooks keep the population twice, as pymoo's individuals for
+the user's operators and callback, and as a `Batch` for our breeding and survival.
+"""
 
 from typing import Any
 
@@ -15,7 +22,7 @@ from pymoo.core.selection import Selection
 
 from moosearch.arrays import Floats, Genes, Indices
 from moosearch.errors import InputError
-from moosearch.search import archive as archives
+from moosearch.search.archive import merge
 from moosearch.search.batch import Batch
 from moosearch.search.evolution.generations import Generations, reference_directions
 from moosearch.search.evolution.permutations import variables_under
@@ -38,8 +45,9 @@ _OPERATOR_TYPES: dict[str, tuple[type, ...]] = {
 
 
 class ArrayNSGA:
-    """What the two algorithms share."""
+    """What the two algorithms share. It comes before pymoo's class among their bases."""
 
+    # pymoo's base classes set these.
     pop_size: Any
     n_offsprings: Any
     termination: Any
@@ -52,28 +60,34 @@ class ArrayNSGA:
     random_state: np.random.Generator
     ref_dirs: Floats | None = None
 
-    def _configure(self, given: dict[str, Any], *, seeded: bool | None) -> dict[str, Any]:
-        """Note what was ``given``, and return the keywords of pymoo's constructor."""
-        given = {name: value for name, value in given.items() if value is not None}
+    def _configure(self, *, seeded: bool | None, **pymoo_objects: Any) -> dict[str, Any]:
+        """Check and note which of pymoo's objects the user gave, and return the keywords for its constructor.
+
+        Our operators stand in for those that are None.
+        """
+        given = {name: value for name, value in pymoo_objects.items() if value is not None}
         for name, types in _OPERATOR_TYPES.items():
             if name in given and not isinstance(given[name], types):
                 raise InputError(
                     f"{name} must be an instance of pymoo's {types[0].__name__}, not {given[name]!r}.", name
                 )
-        self.seeded = "sampling" not in given if seeded is None else seeded
-        #: Whether it must run in pymoo's loop, with an object for each individual.
+        if seeded is None:
+            seeded = "sampling" not in given
+        self.seeded = seeded
+        #: Whether the algorithm must run in pymoo's loop, with an object for each individual.
         self.needs_pymoos_loop = bool(given)
-        self._has_own_mating = bool({"selection", "crossover", "mutation"} & set(given))
-        return {
+        self._uses_pymoos_mating = any(name in given for name in ("selection", "crossover", "mutation"))
+        defaults = {
             "sampling": VariedSampling(),
             "selection": NeighbourSelection(),
             "crossover": GeneCrossover(),
             "mutation": GeneMutation(),
             "eliminate_duplicates": NoDuplicateElimination(),
-        } | given
+        }
+        return defaults | given
 
     def generations(self, problem: Any) -> Generations:
-        """The algorithm on arrays, sized for ``problem``."""
+        """The settings of the algorithm on arrays, with default sizes that suit ``problem``."""
         if self.ref_dirs is not None and self.ref_dirs.shape[1] != problem.n_obj:
             raise InputError(
                 f"ref_dirs has {self.ref_dirs.shape[1]} columns, and the problem {problem.n_obj} objectives.",
@@ -85,66 +99,89 @@ class ArrayNSGA:
         )
 
     def _setup(self, problem: Any, **kwargs: Any) -> None:
-        self.variables, self._generations = variables_under(problem, [self]), self.generations(problem)
-        self.pop_size, self.n_offsprings = self._generations.pop_size, self._generations.n_offsprings
+        self.variables = variables_under(problem, [self])
+        self._generations = self.generations(problem)
+        self.pop_size = self._generations.pop_size
+        self.n_offsprings = self._generations.n_offsprings
         if self._generations.has_niches and self.ref_dirs is None:
             self.ref_dirs = reference_directions(problem.n_obj, self.pop_size)
 
     def _initialize_infill(self) -> Any:
-        options = {"algorithm": self, "random_state": self.random_state}
-        sampled = self.initialization.do(self.problem, self.pop_size, **options)
-        if not self.seeded or not len(seeds := all_seeds(self.problem)):
+        """The first individuals to evaluate: all the seeds, if the algorithm is seeded, and a sample."""
+        sampled = self.initialization.do(
+            self.problem, self.pop_size, algorithm=self, random_state=self.random_state
+        )
+        if not self.seeded:
             return sampled
-        return Population.merge(self._repaired(seeds), sampled)
+        seeds = all_seeds(self.problem)
+        if not len(seeds):
+            return sampled
+        return Population.merge(self._repaired_individuals(seeds), sampled)
 
     def _initialize_advance(self, infills: Any = None, **kwargs: Any) -> None:
-        self._population = self._archive = self._batch(infills)[:0]
+        """Select the first population, as if the first individuals were the children of an empty one."""
+        no_designs = self._to_batch(infills)[:0]
+        self._population = no_designs
+        self._archive = no_designs
         self.pop = infills[:0]
         self._advance(infills)
 
     def _infill(self) -> Any:
-        if self._has_own_mating:
+        """The children of the next generation."""
+        if self._uses_pymoos_mating:
             return self.mating.do(
                 self.problem, self.pop, self.n_offsprings, algorithm=self, random_state=self.random_state
             )
-        return self._repaired(
-            self._generations.offspring(
-                self._population, self._archive, self.variables.options, self.random_state, self.n_offsprings
-            )
+        genes = self._generations.offspring(
+            self._population, self._archive, self.variables.options, self.random_state, self.n_offsprings
         )
+        return self._repaired_individuals(genes)
 
     def _advance(self, infills: Any = None, **kwargs: Any) -> None:
-        children = self._batch(infills)
+        """Select the next population from the present one and ``infills``, the evaluated children."""
+        children = self._to_batch(infills)
         contenders = Batch.concatenate([self._population, children])
-        # Equal designs would crowd out the others.
-        distinct = np.sort(np.unique(contenders.genes, axis=0, return_index=True)[1])
-        rows = distinct[self._generations.survivors(contenders[distinct])]
-        self._population, self.pop = contenders[rows], Population.merge(self.pop, infills)[rows]
-        # pymoo's tournaments read these.
+        # Copies of one design would crowd out the others, so only the first competes.
+        _, first_rows = np.unique(contenders.genes, axis=0, return_index=True)
+        distinct_rows = np.sort(first_rows)
+        surviving_rows = distinct_rows[self._generations.survivors(contenders[distinct_rows])]
+        self._population = contenders[surviving_rows]
+        self.pop = Population.merge(self.pop, infills)[surviving_rows]
+        # pymoo's tournament selection reads each individual's rank and crowding distance.
         scores = self._population.scores
         self.pop.set(rank=ranks(scores), crowding=crowding_distances(scores))
-        self._archive = archives.merge(self._archive, children, self._niches)
+        self._archive = merge(self._archive, children, self._niches)
 
     def _set_optimum(self) -> None:
-        self.opt = self._evaluated(self._population.best())
+        self.opt = self._to_individuals(self._population.best())
 
     def _finalize(self) -> None:
-        self.opt = self._evaluated(self._archive)
+        # The result is the archive, and not just the best of the last population.
+        self.opt = self._to_individuals(self._archive)
 
     def _niches(self, genes: Genes) -> Indices:
+        """`Problem.niches`, or one niche for all the designs of a plain pymoo problem."""
         niches = getattr(self.problem, "niches", None)
-        return np.asarray(niches(genes)) if niches else np.zeros(len(genes), dtype=np.intp)
+        if not niches:
+            return np.zeros(len(genes), dtype=np.intp)
+        return np.asarray(niches(genes))
 
-    def _repaired(self, genes: Genes) -> Any:
+    def _repaired_individuals(self, genes: Genes) -> Any:
+        """pymoo's unevaluated individuals for ``genes``, after the user's repair."""
         individuals = Population.new(X=self.variables.values(self.variables.valid(genes)))
         return self.repair(self.problem, individuals, random_state=self.random_state)
 
-    def _batch(self, individuals: Any) -> Batch:
-        x, scores, inequalities, equalities, violation = individuals.get("X", "F", "G", "H", "CV")
-        constraints = np.hstack([inequalities, equalities])
-        return Batch(self.variables.genes(x), constraints, scores, violation[:, 0])
+    def _to_batch(self, individuals: Any) -> Batch:
+        """pymoo's evaluated individuals as a batch, whose ``values`` hold their constraints."""
+        return Batch(
+            genes=self.variables.genes(individuals.get("X")),
+            values=np.hstack([individuals.get("G"), individuals.get("H")]),
+            scores=individuals.get("F"),
+            violation=individuals.get("CV")[:, 0],
+        )
 
-    def _evaluated(self, batch: Batch) -> Any:
+    def _to_individuals(self, batch: Batch) -> Any:
+        """The inverse of `_to_batch`."""
         inequalities, equalities = np.split(batch.values, [self.problem.n_ieq_constr], axis=1)
         return Population.new(
             X=self.variables.values(batch.genes), F=batch.scores, G=inequalities, H=equalities
@@ -188,10 +225,21 @@ class NSGA2(ArrayNSGA, PymooNSGA2):  # type: ignore[misc]
         callback: Any = None,
         termination: Any = None,
     ) -> None:
-        operators = (sampling, selection, crossover, mutation, repair)
-        given = dict(zip(_OPERATOR_TYPES, operators, strict=True), callback=callback, termination=termination)
-        PymooNSGA2.__init__(self, **self._configure(given, seeded=seeded))
-        self.pop_size, self.n_offsprings, self.termination = pop_size, n_offsprings, termination
+        keywords = self._configure(
+            seeded=seeded,
+            sampling=sampling,
+            selection=selection,
+            crossover=crossover,
+            mutation=mutation,
+            repair=repair,
+            callback=callback,
+            termination=termination,
+        )
+        PymooNSGA2.__init__(self, **keywords)
+        # pymoo's constructor has put in its defaults for these. Our sizes wait until the problem is known.
+        self.pop_size = pop_size
+        self.n_offsprings = n_offsprings
+        self.termination = termination
 
 
 class NSGA3(ArrayNSGA, PymooNSGA3):  # type: ignore[misc]
@@ -221,12 +269,29 @@ class NSGA3(ArrayNSGA, PymooNSGA3):  # type: ignore[misc]
         callback: Any = None,
         termination: Any = None,
     ) -> None:
-        operators = (sampling, selection, crossover, mutation, repair)
-        given = dict(zip(_OPERATOR_TYPES, operators, strict=True), callback=callback, termination=termination)
-        PymooNSGA3.__init__(self, ref_dirs=None, survival=None, **self._configure(given, seeded=seeded))
+        keywords = self._configure(
+            seeded=seeded,
+            sampling=sampling,
+            selection=selection,
+            crossover=crossover,
+            mutation=mutation,
+            repair=repair,
+            callback=callback,
+            termination=termination,
+        )
+        PymooNSGA3.__init__(self, ref_dirs=None, survival=None, **keywords)
         if ref_dirs is not None:
-            self.ref_dirs = directions = np.asarray(ref_dirs, dtype=float)
-            if directions.ndim != 2 or not (directions >= 0).all() or not directions.any(axis=1).all():
-                raise InputError("ref_dirs must be rows of weights, none negative and not all 0.", "ref_dirs")
-            pop_size = pop_size or len(directions)
-        self.pop_size, self.n_offsprings, self.termination = pop_size, n_offsprings, termination
+            self.ref_dirs = _checked_directions(ref_dirs)
+            pop_size = pop_size or len(self.ref_dirs)
+        # pymoo's constructor has put in its defaults for these. Our sizes wait until the problem is known.
+        self.pop_size = pop_size
+        self.n_offsprings = n_offsprings
+        self.termination = termination
+
+
+def _checked_directions(ref_dirs: Any) -> Floats:
+    directions = np.asarray(ref_dirs, dtype=float)
+    is_table_of_weights = directions.ndim == 2 and (directions >= 0).all()
+    if not is_table_of_weights or not directions.any(axis=1).all():
+        raise InputError("ref_dirs must be rows of weights, none negative and not all 0.", "ref_dirs")
+    return directions

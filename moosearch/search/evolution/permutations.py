@@ -14,12 +14,15 @@ import numpy as np
 from moosearch.errors import InputError
 from moosearch.search.evolution.variables import Variables
 
+# This is a choice. More individuals make it less likely that all are permutations by luck.
 _TRIAL_INDIVIDUALS = 32
 
 
 def variables_under(problem: Any, algorithms: Iterable[Any]) -> Variables:
-    """The variables of a pymoo problem: a permutation if one of these pymoo algorithms searches it as one."""
-    if isinstance(getattr(problem, "variables", None), Variables) or getattr(problem, "vars", None):
+    """The variables of a pymoo problem. They are a permutation if any of ``algorithms`` breeds one."""
+    is_known = isinstance(getattr(problem, "variables", None), Variables)
+    is_mixed = bool(getattr(problem, "vars", None))
+    if is_known or is_mixed:
         return Variables.of(problem)
     for algorithm in algorithms:
         items = permuted_items(problem, algorithm)
@@ -29,32 +32,50 @@ def variables_under(problem: Any, algorithms: Iterable[Any]) -> Variables:
 
 
 def permuted_items(problem: Any, algorithm: Any) -> Any:
-    """The whole numbers that ``algorithm`` rearranges, in rising order. None if it does anything else."""
+    """The whole numbers that ``algorithm`` rearranges, in rising order, or None if it does anything else."""
     random = np.random.default_rng(0)
-    # Users' operators may need what only a running algorithm has. A real fault shows again in the search.
+    # Users' operators may need what only a running algorithm has, so they may fail here. A real fault will
+    # show again in the search.
     try:
-        trial = copy.deepcopy(algorithm, {id(algorithm.callback): None})
+        # The copy is made without the user's callback.
+        trial = copy.deepcopy(algorithm, memo={id(algorithm.callback): None})
         parents = trial.initialization.do(problem, _TRIAL_INDIVIDUALS, algorithm=trial, random_state=random)
-        rows = np.asarray(parents.get("X"))
+        sampled = np.asarray(parents.get("X"))
     except Exception:
         return None
-    if rows.dtype.kind not in "iuf" or rows.shape[1:] != (problem.n_var,) or (rows == rows[:1]).all():
-        return None
-    items = np.sort(rows[0])
-    if not (items % 1 == 0).all() or not _are_rearrangements(rows, items).all():
+    items = _common_items(sampled, problem.n_var)
+    if items is None:
         return None
     try:
         children = _children(problem, trial, parents, random)
     except Exception:
+        # The sampling is then all that there is to go by.
         return items
     return items if _are_rearrangements(children, items).all() else None
 
 
+def _common_items(rows: Any, variable_count: int) -> Any:
+    """The sorted whole numbers of which all ``rows`` are rearrangements, or None if there are none."""
+    is_table_of_numbers = rows.dtype.kind in "iuf" and rows.shape[1:] == (variable_count,)
+    if not is_table_of_numbers:
+        return None
+    # Copies of one starting point are rearrangements of each other, but say nothing about the problem.
+    if (rows == rows[:1]).all():
+        return None
+    items = np.sort(rows[0])
+    are_whole = (items % 1 == 0).all()
+    return items if are_whole and _are_rearrangements(rows, items).all() else None
+
+
 def require_permutations(rows: Any, items: Any) -> None:
-    """Refuse what is no permutation, since the problem would be evaluated on something else in its place."""
+    """Raise an `InputError` unless each of ``rows`` is a rearrangement of ``items``.
+
+    Otherwise the row would be repaired in silence, and the problem evaluated on something else in its place.
+    """
     is_permutation = _are_rearrangements(rows, items)
     if not is_permutation.all():
-        faulty = np.array2string(np.asarray(rows)[~is_permutation][0], threshold=20, separator=", ")
+        first_faulty = np.asarray(rows)[~is_permutation][0]
+        faulty = np.array2string(first_faulty, threshold=20, separator=", ")
         raise InputError(
             f"algorithm: it samples permutations, but its operators gave {faulty}, which is none. Give it a "
             "crossover and a mutation that keep permutations, or a repair.",
@@ -67,13 +88,14 @@ def _are_rearrangements(rows: Any, items: Any) -> Any:
 
 
 def _children(problem: Any, algorithm: Any, parents: Any, random: np.random.Generator) -> Any:
-    """Rows of values from the algorithm's crossover, mutation and repair."""
-    mating, options = algorithm.mating, {"algorithm": algorithm, "random_state": random}
+    """The values, [child, variable], that the algorithm's crossover, mutation and repair make of parents."""
+    mating = algorithm.mating
+    keywords = {"algorithm": algorithm, "random_state": random}
     children = parents
-    # Our own operators keep permutations once they know of them.
+    # Our operators are skipped, because they keep permutations only once the variables are known to be one.
     if not getattr(mating.crossover, "follows_variables", False):
         mates = random.integers(len(parents), size=(_TRIAL_INDIVIDUALS, mating.crossover.n_parents))
-        children = mating.crossover(problem, parents, mates, **options)
+        children = mating.crossover(problem, parents, mates, **keywords)
     if not getattr(mating.mutation, "follows_variables", False):
-        children = mating.mutation(problem, children, **options)
-    return mating.repair(problem, children, **options).get("X")
+        children = mating.mutation(problem, children, **keywords)
+    return mating.repair(problem, children, **keywords).get("X")

@@ -1,4 +1,7 @@
-"""Our operators and our seeding as pymoo objects, for any pymoo algorithm and any kind of variable."""
+"""Our operators and our seeding as pymoo objects, for any pymoo algorithm and any kind of variable.
+
+Each one translates pymoo's values into genes, calls the functions of `operators.py`, and translates back.
+"""
 
 from typing import Any
 
@@ -14,6 +17,8 @@ from moosearch.search.evolution import operators
 from moosearch.search.evolution.seeding import all_seeds
 from moosearch.search.evolution.variables import Variables
 
+# The share of mutated children in which an option is also spread. It is a choice that lies between the shares
+# that `operators.breed` uses early and late in a search.
 _SPREAD_SHARE = 0.2
 
 
@@ -50,15 +55,18 @@ class SeededSampling(Sampling):  # type: ignore[misc]
         self.rest = rest or VariedSampling()
 
     def _do(self, problem: Any, n_samples: int, *args: Any, random_state: Any, **kwargs: Any) -> Any:
-        seeds = random_state.permutation(np.unique(all_seeds(problem), axis=0))[:n_samples]
-        return topped_up(Variables.of(problem).values(seeds), self.rest, problem, n_samples, random_state)
+        distinct_seeds = np.unique(all_seeds(problem), axis=0)
+        chosen_seeds = random_state.permutation(distinct_seeds)[:n_samples]
+        values = Variables.of(problem).values(chosen_seeds)
+        return topped_up(values, self.rest, problem, n_samples, random_state)
 
 
 def topped_up(values: Any, sampling: Any, problem: Any, count: int, random: np.random.Generator) -> Any:
-    """``values``, followed by as many from ``sampling`` as make ``count``."""
+    """The designs in ``values``, followed by as many from the pymoo ``sampling`` as make ``count`` in all."""
     if len(values) >= count:
         return values
-    return np.concatenate([values, sampling(problem, count - len(values), random_state=random).get("X")])
+    sampled = sampling(problem, count - len(values), random_state=random)
+    return np.concatenate([values, sampled.get("X")])
 
 
 class NeighbourSelection(Selection):  # type: ignore[misc]
@@ -72,9 +80,10 @@ class NeighbourSelection(Selection):  # type: ignore[misc]
     def _do(
         self, problem: Any, pop: Any, n_select: int, n_parents: int, *args: Any, random_state: Any, **_: Any
     ) -> Any:
-        first, scores = random_state.integers(len(pop), size=n_select), pop.get("F")[:, 0]
-        mates = [operators.neighbours(scores, random_state)[first] for _ in range(n_parents - 1)]
-        return np.column_stack([first, *mates])
+        parents = random_state.integers(len(pop), size=n_select)
+        first_objective = pop.get("F")[:, 0]
+        mates = [operators.neighbours(first_objective, random_state)[parents] for _ in range(n_parents - 1)]
+        return np.column_stack([parents, *mates])
 
 
 class GeneCrossover(Crossover):  # type: ignore[misc]
@@ -88,20 +97,25 @@ class GeneCrossover(Crossover):  # type: ignore[misc]
         SPEA2(crossover=ms.GeneCrossover())
     """
 
+    #: This tells `permutations.py` that the operator keeps whatever form the variables have.
     follows_variables = True
 
     def __init__(self, prob: float = 0.85) -> None:
         super().__init__(n_parents=2, n_offsprings=1, prob=prob)
 
-    # pymoo's own ``do`` cannot hold the dicts of a mixed problem.
+    # This replaces ``do`` rather than ``_do``, because pymoo's ``do`` cannot hold a mixed problem's dicts.
     def do(
         self, problem: Any, pop: Any, parents: Any = None, *args: Any, random_state: Any = None, **kwargs: Any
     ) -> Any:
-        random, variables = np.random.default_rng(random_state), _variables(problem, kwargs.get("algorithm"))
-        pairs = pop if parents is None else [pop[pair] for pair in parents]
-        first, second = (variables.genes([pair[side].X for pair in pairs]) for side in (0, 1))
+        random = np.random.default_rng(random_state)
+        variables = _variables(problem, kwargs.get("algorithm"))
+        # pymoo passes either the pairs themselves, or a population and the rows of each pair.
+        pairs = pop if parents is None else [pop[rows] for rows in parents]
+        first = variables.genes([pair[0].X for pair in pairs])
+        second = variables.genes([pair[1].X for pair in pairs])
         is_crossed = random.random((len(first), 1)) < get(self.prob, size=(len(first), 1))
-        children = np.where(is_crossed, operators.cross(first, second, variables.options, random), first)
+        crossed = operators.cross(first, second, variables.options, random)
+        children = np.where(is_crossed, crossed, first)
         return Population.new(X=variables.values(variables.valid(children)))
 
 
@@ -116,6 +130,7 @@ class GeneMutation(Mutation):  # type: ignore[misc]
         SPEA2(mutation=ms.GeneMutation())
     """
 
+    #: This tells `permutations.py` that the operator keeps whatever form the variables have.
     follows_variables = True
 
     def __init__(self, prob: float = 1.0) -> None:
@@ -123,14 +138,14 @@ class GeneMutation(Mutation):  # type: ignore[misc]
 
     def _do(self, problem: Any, x: Any, *args: Any, random_state: Any, **kwargs: Any) -> Any:
         variables = _variables(problem, kwargs.get("algorithm"))
-        genes, options = variables.genes(x), variables.options
-        operators.vary(genes, np.arange(len(genes)), options, random_state)
-        spreading = np.flatnonzero(random_state.random(len(genes)) < _SPREAD_SHARE)
-        operators.spread(genes, spreading, options, random_state)
+        genes = variables.genes(x)
+        operators.vary(genes, np.arange(len(genes)), variables.options, random_state)
+        is_spread = random_state.random(len(genes)) < _SPREAD_SHARE
+        operators.spread(genes, np.flatnonzero(is_spread), variables.options, random_state)
         return variables.values(variables.valid(genes))
 
 
 def _variables(problem: Any, algorithm: Any) -> Variables:
-    """In pymoo's ``minimize``, only our algorithm knows whether the problem takes permutations."""
+    """The problem's variables. In pymoo's ``minimize``, only our algorithm knows of a permutation."""
     known = getattr(algorithm, "variables", None)
     return known if isinstance(known, Variables) else Variables.of(problem)

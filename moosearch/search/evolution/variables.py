@@ -1,10 +1,15 @@
-"""A pymoo problem's variables, of any kind, as genes and back.
+"""Translating between a pymoo problem's variables, of any kind, and genes.
 
-Every gene is a whole number from 0. A real variable is one of 2**40 + 1 evenly spaced values between its
-bounds, so one archive, one memory and one checkpoint serve all kinds.
+The search knows only genes, which are whole numbers from 0. So one archive, one memory and one checkpoint
+serve every kind of variable. A variable's value is::
+
+    value = lowest + gene * step
+
+For an integer or a boolean the step is 1. A real variable takes 2**40 even steps between its bounds. For a
+choice among listed values, that formula gives the index in the list.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,82 +19,111 @@ from moosearch.arrays import Floats, Genes, Indices, Mask
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 
+#: A step is then about 1e-12 of the range, and a float still holds every gene exactly.
 REAL_STEPS = 2**40
-_BOOLEAN = (False, True)
+# Genes pass through floats, which hold whole numbers exactly up to this.
+_WIDEST_INTEGER_RANGE = 2**53
+# A lower bound further down than this only says that a permutation's variables are unbounded.
+_LOWEST_MEANINGFUL_BOUND = -(2**31)
 
 
 @dataclass(frozen=True)
 class Variables:
-    #: Each gene's number of options, the value of its first, and the distance from one to the next.
+    """The variables of one problem. Each array has one entry for each gene."""
+
+    #: The number of options.
     options: Indices
+    #: The value of the first option, and the distance from one option to the next.
     lowest: Floats
     step: Floats
     is_real: Mask
-    #: The type of a row of values. With ``object`` it is a dict, as in pymoo's mixed problems.
+    #: The type of the values. ``object`` means that a design is a dict, as in pymoo's mixed problems.
     vtype: type
     names: tuple[str, ...] = ()
-    #: For a mixed problem: the listed values of each variable that has such.
+    #: For a mixed problem: the listed values of each Choice or Binary, and None for each other variable.
     choices: tuple[tuple[Any, ...] | None, ...] = ()
-    #: For a permutation: the whole numbers that every row holds in some order, here in rising order.
+    #: For a permutation: the whole numbers that every design holds in some order, here in rising order.
     items: Indices | None = None
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether a design's values are a dict by name, rather than a row of numbers."""
+        return self.vtype is object
 
     @staticmethod
     def permuting(items: Any, lower_bounds: Any = None) -> "Variables":
-        """Variables that are ``items`` in some order. Genes count from the bounds, where those hold them."""
-        bound = np.nan if lower_bounds is None else np.ceil(np.min(lower_bounds))
-        lowest = bound if -(2**31) < bound <= items[0] else min(items[0], 0)
-        count, vtype = len(items), float if items.dtype.kind == "f" else int
-        numbers = _between(_numbered(count), [(lowest, items[-1])] * count, [False] * count, vtype)
-        return replace(numbers, items=items.astype(np.int64))
+        """Variables that hold ``items``, a sorted array of whole numbers, in some order.
+
+        Genes count from the problem's lower bound, if it states one that no item is under. Otherwise they
+        count from 0, or from the first item if that is negative.
+        """
+        lowest = min(items[0], 0)
+        if lower_bounds is not None:
+            bound = np.ceil(np.min(lower_bounds))
+            if _LOWEST_MEANINGFUL_BOUND < bound <= items[0]:
+                lowest = bound
+        count = len(items)
+        vtype = float if items.dtype.kind == "f" else int
+        integers = _bounded(_numbered_names(count), [(lowest, items[-1])] * count, [False] * count, vtype)
+        return replace(integers, items=items.astype(np.int64))
 
     @staticmethod
     def counting(options: Indices) -> "Variables":
-        """Variables that are the genes themselves."""
+        """Variables whose values are the genes themselves."""
         count = len(options)
-        return Variables(options, np.zeros(count), np.ones(count), np.zeros(count, dtype=bool), int)
+        is_real = np.zeros(count, dtype=bool)
+        return Variables(options, lowest=np.zeros(count), step=np.ones(count), is_real=is_real, vtype=int)
 
     @staticmethod
     def of(problem: Any) -> "Variables":
-        """Those of a pymoo problem. As in pymoo, they are real unless ``vtype`` or ``vars`` say otherwise.
+        """The variables of a pymoo problem. They are real unless its ``vtype`` or ``vars`` say otherwise.
 
         >>> from pymoo.core.problem import Problem
         >>> Variables.of(Problem(n_var=2, xl=-1, xu=2, vtype=int)).values(np.array([[0, 3]])).tolist()
         [[-1, 2]]
         """
-        if isinstance(known := getattr(problem, "variables", None), Variables):
+        known = getattr(problem, "variables", None)
+        if isinstance(known, Variables):
             return known
         if getattr(problem, "vars", None):
             return _mixed(problem.vars)
-        count, kind = problem.n_var, np.dtype(problem.vtype or float).kind
+
+        count = problem.n_var
+        # NumPy's kinds are b for boolean, i and u for integers, and f for reals.
+        kind = np.dtype(problem.vtype or float).kind
         if kind not in "biuf" or count < 1:
             raise InputError(
                 "problem: its variables must be real, integer or boolean, and n_var must count them. For a "
                 "choice among objects, give vars.",
                 "problem",
             )
-        names = _numbered(count)
+        names = _numbered_names(count)
         if kind == "b":
-            return _between(names, [(0, 1)] * count, [False] * count, bool)
-        ends = [np.broadcast_to(np.array(end, dtype=float), count) for end in (problem.xl, problem.xu)]
-        bounds = list(zip(*ends, strict=True))
-        return _between(names, bounds, [kind == "f"] * count, float if kind == "f" else int)
+            return _bounded(names, [(0, 1)] * count, [False] * count, bool)
+        lower = np.broadcast_to(np.array(problem.xl, dtype=float), count)
+        upper = np.broadcast_to(np.array(problem.xu, dtype=float), count)
+        bounds = list(zip(lower, upper, strict=True))
+        is_real = kind == "f"
+        return _bounded(names, bounds, [is_real] * count, float if is_real else int)
 
     def values(self, genes: Genes) -> Any:
-        """What the problem evaluates: a row of values for each row of genes."""
+        """What the problem evaluates for ``genes``: an array [design, variable], or an array of dicts."""
         numbers = self.lowest + genes * self.step
-        if self.vtype is not object:
+        if not self.is_mixed:
             return numbers.astype(self.vtype)
-        columns = [self._column(gene, numbers[:, gene]) for gene in range(len(self.names))]
-        rows = np.empty(len(genes), dtype=object)
-        rows[:] = [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
-        return rows
+        columns = [self._mixed_values(gene, numbers[:, gene]) for gene in range(len(self.names))]
+        designs = np.empty(len(genes), dtype=object)
+        for row, values in enumerate(zip(*columns, strict=True)):
+            designs[row] = dict(zip(self.names, values, strict=True))
+        return designs
 
     def genes(self, values: Any) -> Genes:
-        """The nearest genes. pymoo's default operators give fractions, and some overstep the bounds."""
-        if self.vtype is object:
-            values = [
-                [self._number(gene, row[name]) for gene, name in enumerate(self.names)] for row in values
-            ]
+        """The inverse of `values`.
+
+        The nearest genes are taken, because pymoo's operators may give fractions or overstep the bounds.
+        """
+        if self.is_mixed:
+            values = [self._mixed_numbers(design) for design in values]
         numbers = np.asarray(values, dtype=float).reshape(-1, len(self.options))
         steps = np.nan_to_num((numbers - self.lowest) / self.step)
         return np.asarray(np.clip(np.rint(steps), 0, self.options - 1), dtype=np.int64)
@@ -104,72 +138,88 @@ class Variables:
         """
         if self.items is None:
             return genes
-        ranks = np.argsort(np.argsort(genes, axis=1, kind="stable"), axis=1)
+        order = np.argsort(genes, axis=1, kind="stable")
+        ranks = np.argsort(order, axis=1)
         return np.asarray(self.items[ranks] - self.lowest, dtype=genes.dtype)
 
     def named(self, genes: Genes) -> dict[str, list[Any]]:
-        """Each variable's values, by its name."""
+        """Each variable's value in every design, by the variable's name."""
         values = self.values(genes)
-        if self.vtype is object:
-            return {name: [row[name] for row in values] for name in self.names}
+        if self.is_mixed:
+            return {name: [design[name] for design in values] for name in self.names}
         return dict(zip(self.names, values.T.tolist(), strict=True))
 
-    def _column(self, gene: int, numbers: Floats) -> list[Any]:
-        if (listed := self.choices[gene]) is not None:
-            return [listed[int(number)] for number in numbers]
-        return list((numbers if self.is_real[gene] else numbers.astype(int)).tolist())
-
-    def _number(self, gene: int, value: Any) -> float:
+    def _mixed_values(self, gene: int, numbers: Floats) -> list[Any]:
+        """The Python values of one variable of a mixed problem, from its number in each design."""
         listed = self.choices[gene]
-        if listed is None:
-            return float(value)
-        # pymoo draws choices through NumPy, which turns a list of numbers and words into words.
-        return listed.index(value) if value in listed else list(map(str, listed)).index(str(value))
+        if listed is not None:
+            return [listed[int(number)] for number in numbers]
+        if self.is_real[gene]:
+            return [float(number) for number in numbers]
+        return [int(number) for number in numbers]
+
+    def _mixed_numbers(self, design: Mapping[str, Any]) -> list[float]:
+        """One design of a mixed problem as numbers. The number of a listed value is its index."""
+        numbers: list[float] = []
+        for name, listed in zip(self.names, self.choices, strict=True):
+            value = design[name]
+            if listed is None:
+                numbers.append(float(value))
+            elif value in listed:
+                numbers.append(listed.index(value))
+            else:
+                # pymoo draws choices through NumPy, which turns a list of numbers and words into words.
+                words = [str(option) for option in listed]
+                numbers.append(words.index(str(value)))
+        return numbers
 
 
-def _numbered(count: int) -> tuple[str, ...]:
+def _numbered_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{number}" for number in range(1, count + 1))
 
 
-def _mixed(variables: Mapping[str, Any]) -> Variables:
+def _mixed(pymoo_variables: Mapping[str, Any]) -> Variables:
+    """The variables of a problem that declares them in ``vars``."""
     from pymoo.core.variable import Binary, Choice, Integer, Real
 
+    bounds = []
     choices: list[tuple[Any, ...] | None] = []
-    for name, variable in variables.items():
+    for name, variable in pymoo_variables.items():
         if isinstance(variable, Binary | Choice):
-            choices.append(_BOOLEAN if isinstance(variable, Binary) else tuple(variable.options))
+            listed = (False, True) if isinstance(variable, Binary) else tuple(variable.options)
+            bounds.append((0, len(listed) - 1))
+            choices.append(listed)
         elif isinstance(variable, Real | Integer):
+            bounds.append(variable.bounds)
             choices.append(None)
         else:
             raise InputError(
                 f"problem: the variable {quoted(name)} must be a Real, Integer, Binary or Choice.", "problem"
             )
-    bounds = [
-        variable.bounds if listed is None else (0, len(listed) - 1)
-        for variable, listed in zip(variables.values(), choices, strict=True)
-    ]
-    is_real = [isinstance(variable, Real) for variable in variables.values()]
-    return _between(tuple(variables), bounds, is_real, object, tuple(choices))
+    is_real = [isinstance(variable, Real) for variable in pymoo_variables.values()]
+    variables = _bounded(tuple(pymoo_variables), bounds, is_real, object)
+    return replace(variables, choices=tuple(choices))
 
 
-def _between(
-    names: tuple[str, ...],
-    bounds: list[Any],
-    is_real: list[bool],
-    vtype: type,
-    choices: tuple[tuple[Any, ...] | None, ...] = (),
-) -> Variables:
+def _bounded(names: tuple[str, ...], bounds: Sequence[Any], is_real: list[bool], vtype: type) -> Variables:
+    """Real and integer variables, each with a pair of bounds that it may reach."""
     ends = np.array(bounds, dtype=float)
-    low: Floats = np.where(is_real, ends[:, 0], np.ceil(ends[:, 0]))
-    high: Floats = np.where(is_real, ends[:, 1], np.floor(ends[:, 1]))
-    for name, width, real in zip(names, high - low, is_real, strict=True):
-        if not (0 <= width < (np.inf if real else 2**53)):
+    lower: Floats = ends[:, 0]
+    upper: Floats = ends[:, 1]
+    lowest: Floats = np.where(is_real, lower, np.ceil(lower))
+    highest: Floats = np.where(is_real, upper, np.floor(upper))
+    widths = highest - lowest
+    for gene, name in enumerate(names):
+        widest = np.inf if is_real[gene] else _WIDEST_INTEGER_RANGE
+        # A missing bound is NaN, which fails this test too.
+        if not 0 <= widths[gene] < widest:
             raise InputError(
                 f"problem: the variable {quoted(name)} needs finite bounds, with a value between them. A "
                 "permutation needs none, but an algorithm that samples and keeps permutations.",
                 "problem",
             )
-    varies = np.array(is_real) & (high > low)
-    options = np.where(varies, REAL_STEPS, high - low).astype(np.int64) + 1
-    step = np.where(varies, (high - low) / REAL_STEPS, 1.0)
-    return Variables(options, low, step, np.array(is_real), vtype, names, choices)
+    # A real variable whose bounds are equal has one option, as such an integer has.
+    is_continuous = np.array(is_real) & (highest > lowest)
+    options = np.where(is_continuous, REAL_STEPS, widths).astype(np.int64) + 1
+    step = np.where(is_continuous, widths / REAL_STEPS, 1.0)
+    return Variables(options, lowest, step, np.array(is_real), vtype, names)

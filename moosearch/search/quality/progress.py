@@ -1,4 +1,4 @@
-"""The log of a search over time, and the test for a stall that rests on it."""
+"""The log of a search over time, and the test for a stall, which reads that log."""
 
 import numpy as np
 
@@ -9,77 +9,111 @@ from moosearch.search.metrics import SEVEN
 from moosearch.search.quality.indicators import hypervolume, limited_scale
 from moosearch.search.scale import Scale, knee
 
-#: A search has stalled if its hypervolume grew by less than this share over the given span.
+#: A search has stalled if its hypervolume grew by no more than this share over the span that the user gave.
 STALL_GAIN = 0.001
 
-# Rows come at evaluations that grow by this factor, so that hours of search give about a hundred.
-_GROWTH = 1.15
-_MEETINGS_BETWEEN_STALL_CHECKS = 4
+# The numbers below are choices. A row costs a hypervolume, so they trade the log's detail against time.
+# A row is due when the evaluations have grown by this factor. From 100 to 100 million, that gives 100 rows.
+_GROWTH_BETWEEN_ROWS = 1.15
+# Those rows come ever more rarely, so a search that is watched for a stall also gets one every few epochs.
+_EPOCHS_BETWEEN_STALL_CHECKS = 4
 _HYPERVOLUME_SAMPLES = 1024
-_SECONDS, _EVALUATIONS, _HYPERVOLUME = 0, 1, 3
+
+_FIRST_COLUMNS = ("seconds", "evaluations", "front_size", "hypervolume")
+_SECONDS = _FIRST_COLUMNS.index("seconds")
+_EVALUATIONS = _FIRST_COLUMNS.index("evaluations")
+_HYPERVOLUME = _FIRST_COLUMNS.index("hypervolume")
 
 
 class ProgressLog:
-    """Seconds, evaluations, the front's size and hypervolume, each objective's best, and the knee's values.
+    """A table of how a search's front has grown.
 
-    The hypervolume's scale is set by the limits and the first feasible front, and then stays. It shows growth
-    within one run, may pass 1, and does not compare runs.
+    A row holds the seconds and the evaluations so far, the front's size and hypervolume, the best value of
+    each objective, and the values of the knee.
+
+    The hypervolume's scale is set by the limits and by the first feasible front, and then stays. So the
+    hypervolume shows growth within one run, may pass 1, and does not compare runs.
+
+    Args:
+        stall: The span, in seconds or evaluations, over which `has_stalled` looks for growth.
+        checkpoint: Arrays from `to_arrays`, to go on with an earlier log.
     """
 
     def __init__(
         self, search: Search, stall: Budget | None = None, checkpoint: NamedArrays | None = None
     ) -> None:
-        self._search, self._stall = search, stall
-        problem = search.problem
-        names = [metric.name for metric in problem.objectives]
-        self._knee_names = list(dict.fromkeys([*(name for name in SEVEN if name in problem.metrics), *names]))
-        self.columns = ["seconds", "evaluations", "front_size", "hypervolume", *names]
-        self.columns += [f"knee_{name}" for name in self._knee_names]
-        self.rows: list[list[float]] = checkpoint["progress.rows"].tolist() if checkpoint else []
-        has_scale = checkpoint and "progress.scale" in checkpoint
-        self._scale = Scale(*checkpoint["progress.scale"]) if checkpoint and has_scale else None
+        self._search = search
+        self._stall = stall
+
+        objective_names = [metric.name for metric in search.problem.objectives]
+        standard_names = [name for name in SEVEN if name in search.problem.metrics]
+        self._knee_names = standard_names + [name for name in objective_names if name not in standard_names]
+        knee_columns = [f"knee_{name}" for name in self._knee_names]
+        self.columns = [*_FIRST_COLUMNS, *objective_names, *knee_columns]
+
+        self.rows: list[list[float]] = []
+        self._scale: Scale | None = None
+        if checkpoint:
+            self.rows = checkpoint["progress.rows"].tolist()
+            if "progress.scale" in checkpoint:
+                best, worst = checkpoint["progress.scale"]
+                self._scale = Scale(best, worst)
 
     def to_arrays(self) -> NamedArrays:
-        scale = {"progress.scale": np.array([self._scale.best, self._scale.worst])} if self._scale else {}
-        return {"progress.rows": np.array(self.rows).reshape(-1, len(self.columns))} | scale
+        """The arrays for a checkpoint."""
+        arrays = {"progress.rows": np.array(self.rows).reshape(-1, len(self.columns))}
+        if self._scale is not None:
+            arrays["progress.scale"] = np.array([self._scale.best, self._scale.worst])
+        return arrays
 
     def record(self, *, is_last: bool = False) -> None:
-        """Add a row, if one is due."""
+        """Add a row if one is due. The last row of a search is due after any new evaluation."""
         state = self._search.state
-        logged = self.rows[-1][_EVALUATIONS] if self.rows else 0
-        watches_stall = self._stall is not None and state.epochs % _MEETINGS_BETWEEN_STALL_CHECKS == 0
-        if state.evaluations > logged and (is_last or watches_stall or state.evaluations >= _GROWTH * logged):
+        logged_evaluations = self.rows[-1][_EVALUATIONS] if self.rows else 0
+        if state.evaluations <= logged_evaluations:
+            return
+        has_grown = state.evaluations >= _GROWTH_BETWEEN_ROWS * logged_evaluations
+        is_stall_check = self._stall is not None and state.epochs % _EPOCHS_BETWEEN_STALL_CHECKS == 0
+        if is_last or has_grown or is_stall_check:
             self.rows.append(self._row())
 
     def has_stalled(self, since_evaluations: int = 0) -> bool:
-        """Whether the last row is hardly better than one a whole span before it, and not before ``since``."""
+        """Whether the last row is hardly better than the best of those at least a whole span before it.
+
+        Rows from before ``since_evaluations`` are left out, so that a resumed search gets a new span.
+        """
         if self._stall is None or not self.rows:
             return False
-        now = self.rows[-1]
-        before = [
-            row[_HYPERVOLUME]
-            for row in self.rows
-            if row[_EVALUATIONS] >= since_evaluations
-            and (
-                now[_SECONDS] - row[_SECONDS] >= self._stall.seconds
-                or now[_EVALUATIONS] - row[_EVALUATIONS] >= self._stall.evaluations
+        last = self.rows[-1]
+        earlier_hypervolumes = []
+        for row in self.rows:
+            is_a_span_ago = (
+                last[_SECONDS] - row[_SECONDS] >= self._stall.seconds
+                or last[_EVALUATIONS] - row[_EVALUATIONS] >= self._stall.evaluations
             )
-        ]
-        return bool(before) and now[_HYPERVOLUME] <= (1 + STALL_GAIN) * max(before)
+            if is_a_span_ago and row[_EVALUATIONS] >= since_evaluations:
+                earlier_hypervolumes.append(row[_HYPERVOLUME])
+        if not earlier_hypervolumes:
+            return False
+        return last[_HYPERVOLUME] <= (1 + STALL_GAIN) * max(earlier_hypervolumes)
 
     def _row(self) -> list[float]:
-        search, front = self._search, self._search.front
-        start = [search.seconds, search.state.evaluations, len(front)]
-        if not len(front):
-            return [*start, 0.0, *[np.nan] * (len(self.columns) - len(start) - 1)]
+        search = self._search
         problem = search.problem
-        self._scale = self._scale or limited_scale(front.scores, problem.objectives, problem.limits)
-        values = dict(zip(problem.metrics, front.values.T, strict=False))
-        best_rows = front.scores.argmin(axis=0)
-        knee_row = knee(front.scores)
-        return [
-            *start,
-            hypervolume(front.scores, self._scale, _HYPERVOLUME_SAMPLES),
-            *(values[metric.name][row] for metric, row in zip(problem.objectives, best_rows, strict=True)),
-            *(values[name][knee_row] for name in self._knee_names),
-        ]
+        front = search.front
+        row = [search.seconds, search.state.evaluations, len(front)]
+        if not len(front):
+            blanks = [np.nan] * (len(self.columns) - len(_FIRST_COLUMNS))
+            return [*row, 0.0, *blanks]
+
+        if self._scale is None:
+            self._scale = limited_scale(front.scores, problem.objectives, problem.limits)
+        row.append(hypervolume(front.scores, self._scale, _HYPERVOLUME_SAMPLES))
+
+        values = {name: front.values[:, column] for column, name in enumerate(problem.metrics)}
+        for column, metric in enumerate(problem.objectives):
+            best_design = front.scores[:, column].argmin()
+            row.append(values[metric.name][best_design])
+        knee_design = knee(front.scores)
+        row.extend(values[name][knee_design] for name in self._knee_names)
+        return row

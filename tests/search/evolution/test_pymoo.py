@@ -162,10 +162,10 @@ def test_a_stock_algorithm_keeps_a_termination_that_the_user_set(toy):
 
 
 def test_pymoos_unasked_termination_gives_way_to_the_budget():
-    from moosearch.search.evolution.pymoo_loop import _own_termination
+    from moosearch.search.evolution.pymoo_loop import _users_termination
 
     assert NSGA2().termination is not None
-    assert _own_termination(NSGA2()) is None
+    assert _users_termination(NSGA2()) is None
 
 
 def test_slips_in_algorithms_are_refused(toy):
