@@ -20,7 +20,7 @@ from moosearch.design.traffic import Lengths, Requests, Traffic
 from moosearch.errors import InputError
 from moosearch.hardware.catalogue import resolve_device
 from moosearch.simulators.calibration.setups import Setups
-from moosearch.simulators.queueing.closed_form import ClosedForm, Statistics
+from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
 from moosearch.simulators.queueing.scheduler import serve
 from moosearch.simulators.queueing.servers import Servers, one_server
 from moosearch.simulators.queueing.simulation import simulate, summarise
@@ -75,7 +75,7 @@ def server_of(row, traffic):
 
 
 def capacity(server, traffic):
-    return ClosedForm(server, Statistics(traffic)).capacity_per_s[0]
+    return ClosedForm(server, statistics_of(traffic)).capacity_per_s[0]
 
 
 def predict(row, request_count, shared_prefix_tokens=0):

@@ -9,9 +9,9 @@ import numpy as np
 
 from moosearch.design.traffic import Traffic
 from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
-from moosearch.simulators.queueing.plays import Lane, trace_sample, whole_trace
+from moosearch.simulators.queueing.plays import MicroBatch, trace_sample, whole_trace
 from moosearch.simulators.queueing.servers import Servers
-from moosearch.simulators.queueing.simulation import lane_count, played, simulate
+from moosearch.simulators.queueing.simulation import micro_batch_count, played, simulate
 
 #: A search plays about this many requests of a longer trace.
 SAMPLE_OF_A_TRACE = 20_000
@@ -42,8 +42,8 @@ class Service:
         """The `simulation.TIMES` at the traffic's own rate. Every request of a trace is played."""
         traffic = self.traffic
         if traffic.trace:
-            return played(self.server, whole_trace(traffic, self._lane), traffic.cached_prefix_tokens)
-        running = traffic.requests_per_second * self._lane.stay_s / self._lane.count
+            return played(self.server, whole_trace(traffic, self._micro_batch), traffic.cached_prefix_tokens)
+        running = traffic.requests_per_second * self._micro_batch.stay_s / self._micro_batch.count
         if running <= _RUNNING_IN_A_SAMPLE or traffic.requests_per_second >= self.capacity_per_s:
             return simulate(self.server, traffic)
         doublings = min(math.ceil(math.log2(running / _RUNNING_IN_A_SAMPLE)), _MOST_DOUBLINGS)
@@ -77,14 +77,14 @@ class Service:
         return ClosedForm(self.server, statistics_of(self.traffic))
 
     @cached_property
-    def _lane(self) -> Lane:
+    def _micro_batch(self) -> MicroBatch:
         closed_form = self._closed_form
         times = closed_form.values(self.server.replicas[:, 0])
-        return Lane(
-            count=lane_count(self.server),
-            capacity_per_s=self.capacity_per_s / lane_count(self.server),
-            most_running=int(closed_form.seats.item()),
-            prompt_share=float(closed_form.prompt_share.item()),
+        return MicroBatch(
+            count=micro_batch_count(self.server),
+            capacity_per_s=self.capacity_per_s / micro_batch_count(self.server),
+            max_running=int(closed_form.closed_loop.max_running.item()),
+            prompt_share=float(closed_form.closed_loop.prompt_share.item()),
             stay_s=float(np.maximum(times["latency"] - times["ttft_ms"], 0.0)[0]) / 1e3,
         )
 
@@ -105,7 +105,7 @@ class Service:
     def _on_a_sample(self, traffic: Traffic, request_count: int) -> dict[str, float]:
         if not traffic.trace:
             return simulate(self.server, traffic, request_count)
-        plays = trace_sample(traffic, self._lane, request_count)
+        plays = trace_sample(traffic, self._micro_batch, request_count)
         return played(self.server, plays, traffic.cached_prefix_tokens)
 
 

@@ -1,12 +1,13 @@
-"""Which requests a simulation plays to a lane, and how many of the traffic's requests each stands for.
+"""Which requests a simulation plays to a micro-batch, and how many of the traffic's requests each stands for.
 
 Described traffic is a sample, played in a loop so that no counted request meets an empty server. A trace is
-dealt out to the lanes in turn, and played at its recorded times. Where a search cannot afford all of a long
-trace, `trace_sample` keeps stretches of it, with the busiest ones over-represented and weighted down.
+dealt out to the micro-batches in turn, and played at its recorded times. Where a search cannot afford all of
+a long trace, `trace_sample` keeps stretches of it, with the busiest ones over-represented and weighted down.
 """
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,19 +23,20 @@ _WARM_UP_SHARE, _COOL_DOWN_SHARE = 0.15, 0.05
 _STAYS_TO_FILL = 10
 #: A trace that lasts this many stays or more is played as it is, since the start is a small part of it.
 _STAYS_OF_A_LONG_TRACE = 20
-#: A loop of a trace is played to only so many lanes that it has about this many requests.
+#: A loop of a trace is played to only so many micro-batches that it has about this many requests.
 _MOST_LOOPED_REQUESTS = 500_000
 _LEAST_STRETCH_REQUESTS, _LEAST_STRETCHES = 400, 10
 
 
-class Lane(NamedTuple):
+@dataclass(frozen=True)
+class MicroBatch:
     """What the choice of requests must know of the design."""
 
-    #: The lanes of all replicas together.
+    #: The micro-batches of all replicas together.
     count: int
     #: The requests that one finishes in a second when it is kept full, and how many then run at once.
     capacity_per_s: float
-    most_running: int
+    max_running: int
     #: The share of its time that goes to prompts when it is kept full.
     prompt_share: float
     #: The mean time from a request's first token to its last.
@@ -42,64 +44,66 @@ class Lane(NamedTuple):
 
 
 class Play(NamedTuple):
-    """Requests for a lane that starts empty."""
+    """Requests for a micro-batch that starts empty."""
 
     requests: Requests
-    #: For each request, how many it stands for. It is 0 for one that only keeps the others company.
+    #: For each request, how many it stands for. It is 0 for one that is played only to load the server.
     weights: Floats
     #: For each request, how long it had already waited behind earlier ones that are not played.
     waited_s: Floats | float = 0.0
 
 
-def described_play(traffic: Traffic, lanes: int, request_count: int | None) -> Play:
-    """Each lane gets the described pattern at its share of the rate, so one lane stands for all."""
+def described_play(traffic: Traffic, micro_batches: int, request_count: int | None) -> Play:
+    """Each micro-batch gets the described pattern at its share of the rate, so one stands for all."""
     requests = traffic.sample(request_count) if request_count else traffic.requests
     count = len(requests)
     looped, weights = _looped(requests, count, int(_WARM_UP_SHARE * count), int(_COOL_DOWN_SHARE * count))
-    return Play(looped.slowed(lanes / traffic.requests_per_second), weights)
+    return Play(looped.slowed(micro_batches / traffic.requests_per_second), weights)
 
 
-def dealt(requests: Requests, weights: Floats, lanes: int, most_requests: float = math.inf) -> Iterator[Play]:
-    """Each lane's share of ``requests``, or that of enough evenly spaced lanes for ``most_requests``."""
-    used = min(lanes, len(requests))
+def dealt(
+    requests: Requests, weights: Floats, micro_batches: int, most_requests: float = math.inf
+) -> Iterator[Play]:
+    """Each micro-batch's share of ``requests``. Past ``most_requests``, only evenly spaced ones play."""
+    used = min(micro_batches, len(requests))
     played = math.ceil(used * min(most_requests / len(requests), 1))
-    for lane in np.linspace(0, used, played, endpoint=False).astype(int).tolist():
-        share = slice(lane, None, lanes)
+    for first in np.linspace(0, used, played, endpoint=False).astype(int).tolist():
+        share = slice(first, None, micro_batches)
         if weights[share].any():
             yield Play(requests.take(share), weights[share])
 
 
-def whole_trace(traffic: Traffic, lane: Lane) -> Iterator[Play]:
+def whole_trace(traffic: Traffic, micro_batch: MicroBatch) -> Iterator[Play]:
     """Every request of the trace."""
-    requests, weights = _settled_trace(traffic, lane)
-    return dealt(requests, weights, lane.count, max(len(traffic.requests), _MOST_LOOPED_REQUESTS))
+    requests, weights = _settled_trace(traffic, micro_batch)
+    return dealt(requests, weights, micro_batch.count, max(len(traffic.requests), _MOST_LOOPED_REQUESTS))
 
 
-def trace_sample(traffic: Traffic, lane: Lane, request_count: int) -> Iterator[Play]:
+def trace_sample(traffic: Traffic, micro_batch: MicroBatch, request_count: int) -> Iterator[Play]:
     """About ``request_count`` requests that stand for the trace, at their recorded times.
 
-    With many lanes these are some lanes' whole shares, and with few they are stretches of one's share.
+    With many micro-batches these are the whole shares of some, and with few, stretches of one's share.
     """
-    requests, weights = _settled_trace(traffic, lane)
-    for play in dealt(requests, weights, lane.count, request_count):
-        company = max(lane.most_running, _LEAST_STRETCH_REQUESTS // 4)
-        length = max(2 * company, _LEAST_STRETCH_REQUESTS)
-        wanted = max(request_count // (length + company), _LEAST_STRETCHES)
-        if len(play.requests) <= wanted * (length + 2 * company) or not play.weights.all():
+    requests, weights = _settled_trace(traffic, micro_batch)
+    for play in dealt(requests, weights, micro_batch.count, request_count):
+        neighbours = max(micro_batch.max_running, _LEAST_STRETCH_REQUESTS // 4)
+        length = max(2 * neighbours, _LEAST_STRETCH_REQUESTS)
+        wanted = max(request_count // (length + neighbours), _LEAST_STRETCHES)
+        if len(play.requests) <= wanted * (length + 2 * neighbours) or not play.weights.all():
             yield play
         else:
-            yield from _stretches(play.requests, lane, length, company, wanted)
+            yield from _stretches(play.requests, micro_batch, length, neighbours, wanted)
 
 
-def _settled_trace(traffic: Traffic, lane: Lane) -> tuple[Requests, Floats]:
+def _settled_trace(traffic: Traffic, micro_batch: MicroBatch) -> tuple[Requests, Floats]:
     """The trace in seconds, and each request's weight.
 
     A trace that is short beside a request's stay would end before the server has filled. It is repeated until
     the server has, and its last lap is counted. A server that cannot keep up never settles, and gets one lap.
     """
     requests, rate = traffic.requests, traffic.requests_per_second
-    weights, requests_in_a_stay = np.ones(len(requests)), math.ceil(rate * lane.stay_s)
-    keeps_up = rate < lane.count * lane.capacity_per_s
+    weights, requests_in_a_stay = np.ones(len(requests)), math.ceil(rate * micro_batch.stay_s)
+    keeps_up = rate < micro_batch.count * micro_batch.capacity_per_s
     if keeps_up and len(requests) < _STAYS_OF_A_LONG_TRACE * requests_in_a_stay:
         before, after = _STAYS_TO_FILL * requests_in_a_stay, 2 * requests_in_a_stay
         requests, weights = _looped(requests, len(requests), before, after)
@@ -114,19 +118,22 @@ def _looped(requests: Requests, lap_s: float, before: int, after: int) -> tuple[
     return Requests(arrival_s, looped.prompt_tokens, looped.output_tokens), (laps == 0).astype(float)
 
 
-def _stretches(requests: Requests, lane: Lane, length: int, company: int, wanted: int) -> Iterator[Play]:
-    """A stratified sample of a lane's stretches of ``length`` requests.
+def _stretches(
+    requests: Requests, micro_batch: MicroBatch, length: int, neighbours: int, wanted: int
+) -> Iterator[Play]:
+    """A stratified sample of a micro-batch's stretches of ``length`` requests.
 
-    The stretches are ranked by how hard they press the lane. Each of the first few is played, and then one
+    The stretches are ranked by how hard they press the server. Each of the first few is played, and then one
     of each ever larger group, so that the sample is densest where the tail of the times comes from. A stretch
-    is played with ``company`` of its real neighbours, and behind the backlog that it would have found.
+    is played with so many real ``neighbours`` on each side, and behind the backlog that it would have found.
     """
     prompts, outputs = requests.prompt_tokens, requests.output_tokens
-    sizes = lane.prompt_share * prompts / prompts.mean() + (1 - lane.prompt_share) * outputs / outputs.mean()
-    work_s = sizes / lane.capacity_per_s
+    prompt_share = micro_batch.prompt_share
+    sizes = prompt_share * prompts / prompts.mean() + (1 - prompt_share) * outputs / outputs.mean()
+    work_s = sizes / micro_batch.capacity_per_s
     backlog = backlog_s(requests.arrival_s, work_s)
     # The running requests hold some of the work that is ahead, and only the rest waits in the queue.
-    queued_s = np.maximum(backlog - lane.most_running / lane.capacity_per_s, 0.0)
+    queued_s = np.maximum(backlog - micro_batch.max_running / micro_batch.capacity_per_s, 0.0)
 
     starts = np.arange(0, len(requests), length)
     ends = np.minimum(starts + length, len(requests))
@@ -136,7 +143,7 @@ def _stretches(requests: Requests, lane: Lane, length: int, company: int, wanted
 
     for group in _growing_groups(hardest_first, wanted):
         chosen = group[len(group) // 2]
-        first, last = max(starts[chosen] - company, 0), min(ends[chosen] + company, len(requests))
+        first, last = max(starts[chosen] - neighbours, 0), min(ends[chosen] + neighbours, len(requests))
         played, weights = requests.take(slice(first, last)), np.zeros(last - first)
         stood_for = (ends[group] - starts[group]).sum()
         weights[starts[chosen] - first : ends[chosen] - first] = stood_for / (ends[chosen] - starts[chosen])

@@ -44,7 +44,7 @@ class Served:
 
 
 def serve(server: Servers, requests: Requests, cached_prefix_tokens: int = 0) -> Served:
-    """Play ``requests`` to one lane of one replica of the only design in ``server``.
+    """Play ``requests`` to one micro-batch of one replica of the only design in ``server``.
 
     A prompt is admitted when fewer requests run than the cap allows, and the cache has room for it. When
     growing replies fill a paged cache, the newest request is preempted: it gives its pages back, and later
@@ -55,12 +55,12 @@ def serve(server: Servers, requests: Requests, cached_prefix_tokens: int = 0) ->
 
     Args:
         server: One design.
-        requests: What this lane receives.
+        requests: What this micro-batch receives.
         cached_prefix_tokens: How many of each prompt's first tokens the cache already holds.
     """
-    steps, lanes = server.steps, server.lanes.item()
+    steps, micro_batches = server.steps, server.micro_batches.item()
     token_budget = int(min(server.step_tokens.item(), requests.prompt_tokens.sum() + server.cap.item()))
-    cap = min(int(server.cap.item() // lanes), token_budget)
+    cap = min(int(server.cap.item() // micro_batches), token_budget)
     steps_ahead = int(server.scheduler.works_ahead)
 
     # The time of a step, by its decoding requests or by all its tokens, and what attention adds to that.
@@ -72,7 +72,7 @@ def serve(server: Servers, requests: Requests, cached_prefix_tokens: int = 0) ->
     # The cache is counted in tokens. A model with no cache but its state has tokens of next to no size.
     token_bytes = max(steps.token_bytes.item(), 1e-3)
     state_tokens = steps.state_bytes.item() / token_bytes
-    pool_tokens = (server.pool_bytes.item() / token_bytes - cached_prefix_tokens) / lanes
+    pool_tokens = (server.pool_bytes.item() / token_bytes - cached_prefix_tokens) / micro_batches
 
     arrival_ms = 1e3 * requests.arrival_s
     # Prompts are tokenised one after another, so none overtakes. The last entry stands for "no more".

@@ -1,9 +1,14 @@
-"""Designs as a queue sees them."""
+"""Designs as a queue sees them: the cost of a step, the limits on a step, and the room in the cache.
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
+An engine keeps its cache in one of two ways. A *paged* cache is one pool from which each request takes what
+its tokens need, so the pool may bound how many run at once. A cache of *slots* sets the whole context aside
+for each request of the cap, so it either fits when the server starts or does not.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
@@ -14,7 +19,7 @@ from moosearch.simulators.queueing.steps import (
     RUNNING_KNOTS,
     StepCosts,
     between_knots,
-    lanes_of,
+    micro_batches_of,
     step_parts,
 )
 from moosearch.simulators.serving.cells import Parts
@@ -25,40 +30,41 @@ from moosearch.simulators.serving.simulator import ServingSimulator
 
 @dataclass(frozen=True)
 class Servers:
-    """Designs on one engine. Each array is [design, 1]."""
+    """Designs on one engine. Every array, here and in the results, is [design, 1] and is for one replica."""
 
     scheduler: Scheduler
     steps: StepCosts
-    #: The most requests that run at once on a replica, and the most tokens in a step.
+    #: The most requests that the engine is told to run at once.
     cap: Floats
+    #: The token budget of a step.
     step_tokens: Floats
     replicas: Floats
+    #: The micro-batches that the pipeline has room for.
     stages_in_flight: Floats
-    #: The memory that is left with one request of the whole context running.
+    #: The memory that is left while one request of the whole context runs.
     spare_bytes: Floats
+    #: The power that is drawn while no request runs.
     idle_w: Floats
 
     def __len__(self) -> int:
         return len(self.cap)
 
-    def take(self, designs: Any) -> "Servers":
-        arrays = (getattr(self, own.name)[designs] for own in fields(self)[2:])
-        return Servers(self.scheduler, self.steps.take(designs), *arrays)
-
-    def sized(self, *, cap: Any = None, replicas: Any = None) -> "Servers":
-        """The same with other caps or numbers of replicas."""
-        cap, replicas = (
-            old if new is None else np.broadcast_to(np.reshape(new, (-1, 1)), old.shape).astype(float)
-            for old, new in ((self.cap, cap), (self.replicas, replicas))
+    def sized(self, *, cap: ArrayLike | None = None, replicas: ArrayLike | None = None) -> "Servers":
+        """The same designs with other caps or replicas, given as one number or as one for each design."""
+        return replace(
+            self,
+            cap=self.cap if cap is None else self._column(cap),
+            replicas=self.replicas if replicas is None else self._column(replicas),
         )
-        return replace(self, cap=cap, replicas=replicas)
 
     @property
-    def lanes(self) -> Floats:
+    def micro_batches(self) -> Floats:
+        """The micro-batches that are in use. Each needs at least one request of the cap."""
         return np.minimum(self.stages_in_flight, self.cap)
 
     @property
     def working_bytes(self) -> Floats:
+        """How much more memory the activations and the runtime take at the cap than for one request."""
         return between_knots(RUNNING_KNOTS, self.steps.working_bytes, self.cap)
 
     @property
@@ -68,10 +74,11 @@ class Servers:
 
     @property
     def pool_bytes(self) -> Floats:
-        """The size of a paged cache. One of slots never fills, since each request has its own."""
+        """The size of a paged cache. It is infinite for a cache of slots, which no request can find full."""
         if not self.scheduler.paged_cache:
             return np.full_like(self.cap, np.inf)
         free_bytes = self.spare_bytes - self.working_bytes - self.reserved_bytes
+        # The spare memory was counted with one whole context in the cache, so that belongs to the pool too.
         return np.maximum(free_bytes, 0.0) + self.steps.slot_bytes
 
     @property
@@ -81,31 +88,9 @@ class Servers:
         blocks = self.pool_bytes / np.where(has_blocks, self.steps.block_bytes, 1.0)
         return np.where(has_blocks, np.floor(blocks), np.inf)
 
-    def request_bytes(self, traffic: Traffic) -> Floats:
-        """What a running request holds in a paged cache on average, beside the shared prefix."""
-        own_tokens = traffic.running_context_tokens - traffic.mean_cached_tokens
-        return np.maximum(self.steps.state_bytes + self.steps.token_bytes * own_tokens, 1.0)
-
-    def seats(self, traffic: Traffic) -> Floats:
-        """How many requests run at once in a lane that is kept full: the cap, or fewer if the cache fills."""
-        free_bytes = self.pool_bytes - self.steps.token_bytes * traffic.cached_prefix_tokens
-        # The request at the head of the queue waits for all of its pages, so some stay empty.
-        most = np.minimum(self.cap, free_bytes / self.request_bytes(traffic) - self.lanes / 2)
-        return np.maximum(np.floor(most / self.lanes), 1.0)
-
-    def added_cache_bytes(self, traffic: Traffic) -> Floats:
-        """How much more cache a replica uses at its cap than for one request of the whole context."""
-        if not self.scheduler.paged_cache:
-            return (self.cap - 1) * self.steps.slot_bytes
-        wanted = (
-            self.cap * self.request_bytes(traffic) + self.steps.token_bytes * traffic.cached_prefix_tokens
-        )
-        pages_bytes = np.maximum(np.minimum(wanted, self.pool_bytes) - self.steps.slot_bytes, 0.0)
-        return pages_bytes + self.reserved_bytes
-
     @property
     def missing_bytes(self) -> Floats:
-        """Above 0 for a server that would not start.
+        """The memory that the server lacks to start. It starts if this is 0 or less.
 
         Every slot must fit. A paged cache must hold the longest request, beside any pool of states, and on
         some engines a block for each request of the cap.
@@ -116,14 +101,49 @@ class Servers:
             beyond_one_request = (self.cap - 1) * self.steps.slot_bytes
         return self.working_bytes + self.reserved_bytes + beyond_one_request - self.spare_bytes
 
+    def request_bytes(self, traffic: Traffic) -> Floats:
+        """What a running request holds in a paged cache on average, beside the shared prefix."""
+        unshared_tokens = traffic.running_context_tokens - traffic.mean_cached_tokens
+        return np.maximum(self.steps.state_bytes + self.steps.token_bytes * unshared_tokens, 1.0)
+
+    def max_running(self, traffic: Traffic) -> Floats:
+        """The highest occupancy of a micro-batch: its share of the cap, or less if the cache fills first."""
+        fitting = (self.pool_bytes - self._prefix_bytes(traffic)) / self.request_bytes(traffic)
+        # The request at the head of a queue waits until all of its pages are free, so on average each
+        # micro-batch leaves the pages of half a request empty.
+        in_replica = np.minimum(self.cap, fitting - self.micro_batches / 2)
+        return np.maximum(np.floor(in_replica / self.micro_batches), 1.0)
+
+    def added_cache_bytes(self, traffic: Traffic) -> Floats:
+        """How much more cache is in use at the cap than for one request of the whole context."""
+        if not self.scheduler.paged_cache:
+            return (self.cap - 1) * self.steps.slot_bytes
+        wanted_bytes = self.cap * self.request_bytes(traffic) + self._prefix_bytes(traffic)
+        used_bytes = np.minimum(wanted_bytes, self.pool_bytes)
+        return np.maximum(used_bytes - self.steps.slot_bytes, 0.0) + self.reserved_bytes
+
+    def _prefix_bytes(self, traffic: Traffic) -> Floats:
+        """The shared prefix, which a paged cache holds once for all requests."""
+        return self.steps.token_bytes * traffic.cached_prefix_tokens
+
+    def _column(self, figures: ArrayLike) -> Floats:
+        return np.broadcast_to(np.reshape(figures, (-1, 1)), self.cap.shape).astype(float)
+
+    # The serving problem still calls these two by their earlier names.
+    lanes = micro_batches
+    seats = max_running
+
 
 def step_tokens(engine: Engine, deployment: Deployment) -> int:
+    """The token budget of a step, which on some engines spans several passes through the model."""
     return max(engine.pass_tokens(deployment), engine.scheduler.least_step_tokens)
 
 
 def idle_watts(engine: Engine, deployment: Deployment, calibration: Calibration) -> float:
-    share = calibration.values(scope_of(engine.name, deployment.device))[parameters().column["idle_power"]]
-    return float(share * deployment.ranks * deployment.device.die.tdp_w)
+    """The power of one replica's devices while no request runs, which is a calibrated share of their TDP."""
+    fitted = calibration.values(scope_of(engine.name, deployment.device))
+    share_of_tdp = fitted[parameters().column["idle_power"]]
+    return float(share_of_tdp * deployment.ranks * deployment.device.die.tdp_w)
 
 
 def one_server(
@@ -134,17 +154,32 @@ def one_server(
     workload: Workload,
     calibration: Calibration,
 ) -> Servers:
-    """The plan that ``uses`` those cells of the simulator, with the deployment's batch as its cap."""
-    engine, alone = simulator.work.engine, replace(deployment, batch=1)
-    parts = step_parts(simulator, alone, traffic, workload)
-    costs = simulator.costs(alone, workload)
-    figures = (
-        deployment.batch,
-        step_tokens(engine, deployment),
-        deployment.replicas,
-        lanes_of(deployment),
-        costs.cap_bytes - costs.parts["resident"].total(uses),
-        idle_watts(engine, deployment, calibration),
+    """The `Servers` of a single design.
+
+    Args:
+        simulator: The serving simulator of the design's model and engine.
+        uses: How often the design's plan uses each of the simulator's cells.
+        deployment: Its batch is the cap.
+        traffic: The requests that the design serves.
+        workload: The `steps.mean_workload` of that traffic.
+        calibration: The simulator's calibration.
+    """
+    engine = simulator.work.engine
+    one_request = replace(deployment, batch=1)
+    parts = step_parts(simulator, one_request, traffic, workload)
+    totals = {name: [part.total(uses)] for name, part in parts.items()}
+    costs = simulator.costs(one_request, workload)
+
+    def column(figure: float) -> Floats:
+        return np.full((1, 1), figure, dtype=float)
+
+    return Servers(
+        scheduler=engine.scheduler,
+        steps=StepCosts.from_totals(totals),
+        cap=column(deployment.batch),
+        step_tokens=column(step_tokens(engine, deployment)),
+        replicas=column(deployment.replicas),
+        stages_in_flight=column(micro_batches_of(deployment)),
+        spare_bytes=column(costs.cap_bytes - costs.parts["resident"].total(uses)),
+        idle_w=column(idle_watts(engine, deployment, calibration)),
     )
-    steps = StepCosts.from_totals({name: [part.total(uses)] for name, part in parts.items()})
-    return Servers(engine.scheduler, steps, *np.array(figures, dtype=float)[:, None, None])

@@ -19,17 +19,20 @@ TIMES = (*MEANS.values(), *(f"{time}_p{share}_ms" for time in MEANS for share in
 
 def simulate(server: Servers, traffic: Traffic, request_count: int | None = None) -> dict[str, float]:
     """The `TIMES` of the only design in ``server``, on so many requests of a described traffic."""
-    play = described_play(traffic, lane_count(server), request_count)
+    play = described_play(traffic, micro_batch_count(server), request_count)
     return played(server, [play], traffic.cached_prefix_tokens)
 
 
 def replay(server: Servers, requests: Requests, cached_prefix_tokens: int) -> dict[str, float]:
     """The `TIMES` of just these requests, dealt out in turn to replicas that start empty."""
-    return played(server, dealt(requests, np.ones(len(requests)), lane_count(server)), cached_prefix_tokens)
+    return played(
+        server, dealt(requests, np.ones(len(requests)), micro_batch_count(server)), cached_prefix_tokens
+    )
 
 
-def lane_count(server: Servers) -> int:
-    return int(server.replicas.item() * server.lanes.item())
+def micro_batch_count(server: Servers) -> int:
+    """The micro-batches of all replicas together."""
+    return int(server.replicas.item() * server.micro_batches.item())
 
 
 def played(server: Servers, plays: Iterable[Play], cached_prefix_tokens: int) -> dict[str, float]:

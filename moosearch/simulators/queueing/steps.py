@@ -1,6 +1,17 @@
 """What a step of the scheduler costs, read off the serving simulator.
 
-Every figure here is a sum over layers, so a search can hold them in its tables.
+The serving simulator gives the times of a fixed batch of equal requests. A scheduler needs the time of any
+step, with ``n`` requests that decode and ``p`` prompt tokens beside them. That is modelled as
+
+    max(decode_ms(n), prompt_ms(n + p) + n * sample_ms)
+        + context_ms * cached tokens read + pair_ms * prompt pairs
+
+where a *pair* is a prompt's token and an earlier token that it attends to. Without a prompt, ``decode_ms(n)``
+takes the place of the maximum. `step_parts` finds the two curves by running the simulator at a few sizes, the
+*knots*. It finds each slope as the difference between two runs.
+
+Those are linear operations on the simulator's tables. So every figure stays a sum over layers, and a search
+can hold it in its own tables.
 """
 
 from collections.abc import Callable, Mapping
@@ -8,6 +19,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
@@ -18,56 +30,73 @@ from moosearch.simulators.serving.cache import RequestCache
 from moosearch.simulators.serving.cells import Parts
 from moosearch.simulators.serving.simulator import ServingSimulator
 
-#: Costs are known at these numbers of running requests and of tokens in a step, and are straight between.
+#: Costs are known at these numbers of running requests and of tokens in a step, and are linear between them.
+#: Each knot is a total that a search must add up and a run must store, so the knots are few, and cannot
+#: change.
 RUNNING_KNOTS = 2 ** np.arange(11)
 TOKEN_KNOTS = np.array([1, 32, 128, 256, 512, 1024, 2048])
+#: The fields of `StepCosts` that are curves, with their knots.
 _KNOTS = {
     "decode_ms": RUNNING_KNOTS,
     "joules": RUNNING_KNOTS,
     "working_bytes": RUNNING_KNOTS,
     "prompt_ms": TOKEN_KNOTS,
 }
-#: The sizes at which the slopes are taken.
-_PROBE_RUNNING, _PROBE_TOKENS = 32, 256
-#: Far more than a page, so that rounding up to whole ones does not show in the slope.
-_CACHE_STRETCH = 16384
+#: The names of these figures start so among a search's totals.
 TOTAL_PREFIX = "step."
+
+#: The slopes of attention and of sampling are taken at these sizes. They are choices from the middle of the
+#: usual range. Each is a knot, so that one of a slope's two runs is already there.
+_SLOPE_RUNNING = 32
+_SLOPE_PROMPT_TOKENS = 256
+_SLOPE_STEP_TOKENS = 128
+#: The cache's slope is taken over far more tokens than a page has, so that rounding up to pages does not
+#: show.
+_SLOPE_CACHE_TOKENS = 16384
 
 
 def between_knots(knots: Any, values: Floats, at: Floats) -> Floats:
-    """``values`` [design, knot] at the places ``at`` [design or 1, place], going straight on past the ends.
+    """Interpolate one curve for each design linearly, and extrapolate it past its ends.
 
     >>> between_knots(np.array([1, 3]), np.array([[10.0, 20.0]]), np.array([[2.0, 5.0]])).tolist()
     [[15.0, 30.0]]
+
+    Args:
+        knots: [knot]: the rising places at which the curves are known.
+        values: [design, knot]: the curves.
+        at: [design, place], or [1, place] for the same places on every curve. The result is [design, place].
     """
     below = np.searchsorted(knots[1:-1], at, side="right")
     share = (at - knots[below]) / (knots[below + 1] - knots[below])
     if len(at) == 1:
         low, high = values[:, below[0]], values[:, below[0] + 1]
     else:
-        below += np.arange(len(values))[:, None] * len(knots)
-        low, high = values.take(below), values.take(below + 1)
+        flat_below = below + np.arange(len(values))[:, None] * len(knots)
+        low, high = values.take(flat_below), values.take(flat_below + 1)
     return np.asarray(low + share * (high - low))
 
 
 @dataclass(frozen=True)
 class StepCosts:
-    """Each array is [design, knot], with one knot where it says none."""
+    """The time, energy and memory of steps. A curve is [design, knot], and any other field [design, 1]."""
 
-    #: A step that only decodes, at `RUNNING_KNOTS`, less the reading of the cache.
+    #: The time of a step that only decodes, at `RUNNING_KNOTS`, less the reading of the cache.
     decode_ms: Floats
-    #: A step with prompt tokens, at `TOKEN_KNOTS` tokens in all, less attention and sampling.
+    #: The time of a step with prompt tokens, at `TOKEN_KNOTS` tokens in all, less attention and sampling.
     prompt_ms: Floats
-    #: What is added for each cached token that is read, each pair of tokens in a prompt's attention, and
-    #: each request that decodes beside a prompt.
+    #: The time that is added for each cached token that a decoding request reads.
     context_ms: Floats
+    #: The time that is added for each pair of tokens in a prompt's attention.
     pair_ms: Floats
+    #: The time that is added for each request that decodes beside a prompt.
     sample_ms: Floats
-    #: For a mean request, while `RUNNING_KNOTS` of them run.
+    #: The energy of a mean request, while `RUNNING_KNOTS` of them run.
     joules: Floats
-    #: The cache of one request: for each of its tokens, whatever its length, and with the whole context.
+    #: The cache that a request holds for each of its tokens.
     token_bytes: Floats
+    #: The cache that a request holds whatever its length, such as recurrent states and full sliding windows.
     state_bytes: Floats
+    #: The cache of one request of the whole context.
     slot_bytes: Floats
     #: How much more the activations and the runtime take with `RUNNING_KNOTS` requests than with one.
     working_bytes: Floats
@@ -79,37 +108,139 @@ class StepCosts:
 
     @classmethod
     def from_totals(cls, totals: Mapping[str, Any]) -> "StepCosts":
-        """From the sums of `step_parts`. A figure that has a default is 0 where they lack it."""
-        nothing = np.zeros(len(totals[TOTAL_PREFIX + "token_bytes"]))
-        known = {TOTAL_PREFIX + "reserved_bytes": nothing, TOTAL_PREFIX + "block_bytes": nothing, **totals}
-        return cls(*(np.column_stack([known[name] for name in _names(cost.name)]) for cost in fields(cls)))
+        """The costs from the `step_parts`, summed over each design's layers, so that each total is [design].
 
-    def take(self, designs: Any) -> "StepCosts":
-        return StepCosts(*(getattr(self, own.name)[designs] for own in fields(self)))
+        A figure that has a default is 0 where ``totals`` lacks it.
+        """
+        zeros = np.zeros(len(totals[TOTAL_PREFIX + "token_bytes"]))
+        known = {TOTAL_PREFIX + "reserved_bytes": zeros, TOTAL_PREFIX + "block_bytes": zeros, **totals}
+        costs = {}
+        for cost in fields(cls):
+            costs[cost.name] = np.column_stack([known[name] for name in _total_names(cost.name)])
+        return cls(**costs)
 
     def decoding_ms(self, running: Floats) -> Floats:
+        """[design, place]: the time of a step that only decodes, less the reading of the cache."""
         return between_knots(RUNNING_KNOTS, self.decode_ms, running)
 
     def mixed_ms(self, running: Floats, prompt_tokens: Floats) -> Floats:
-        """A step that carries prompt tokens too, less all attention."""
+        """[design, place]: the time of a step that carries ``prompt_tokens`` too, less all attention."""
         matrices_ms = between_knots(TOKEN_KNOTS, self.prompt_ms, running + prompt_tokens)
-        return np.maximum(matrices_ms + running * self.sample_ms, self.decoding_ms(running) * (running > 0))
+        decoding_ms = np.where(running > 0, self.decoding_ms(running), 0.0)
+        return np.maximum(matrices_ms + running * self.sample_ms, decoding_ms)
 
 
-def _names(cost: str) -> list[str]:
-    knots = _KNOTS.get(cost)
-    return [TOTAL_PREFIX + cost] if knots is None else [f"{TOTAL_PREFIX}{cost}.{knot}" for knot in knots]
+def _total_names(cost: str) -> list[str]:
+    """The names of the totals that hold a field of `StepCosts`. A curve has one for each knot."""
+    if cost not in _KNOTS:
+        return [TOTAL_PREFIX + cost]
+    return [f"{TOTAL_PREFIX}{cost}.{knot}" for knot in _KNOTS[cost]]
 
 
-def lanes_of(deployment: Deployment) -> int:
-    """A pipeline keeps a group of requests in each stage. Each group steps by itself, in its own *lane*."""
+def micro_batches_of(deployment: Deployment) -> int:
+    """The micro-batches that a replica can keep in flight, which is one for each stage of its pipeline.
+
+    Under llama.cpp's split by layers the devices take turns on one batch, so there is only one.
+    """
     return 1 if deployment.split == "layer" else deployment.stages
+
+
+#: The serving problem still calls it by its earlier name.
+lanes_of = micro_batches_of
 
 
 def mean_workload(traffic: Traffic, context_tokens: int | None, reserve_gib: float = 0.0) -> Workload:
     """The mean request, in a context that holds the longest unless one is given."""
     prompt, output = round(traffic.prompt_tokens.mean), round(traffic.output_tokens.mean)
     return Workload(prompt, output, context_tokens or traffic.longest_request_tokens, reserve_gib)
+
+
+def step_parts(
+    simulator: ServingSimulator,
+    deployment: Deployment,
+    traffic: Traffic,
+    workload: Workload,
+    *,
+    on_host: bool = False,
+) -> dict[str, Parts]:
+    """What each choice for a layer adds to each figure of `StepCosts`, by the name of the figure's total.
+
+    Args:
+        simulator: The serving simulator of a model on an engine.
+        deployment: Where the model runs.
+        traffic: The costs are exact at its mean lengths, and linear around them.
+        workload: The `mean_workload` of that traffic.
+        on_host: Whether to give the time and energy of experts that the deployment's offload keeps on the
+            host. The cache stays on the devices.
+    """
+    deployment = replace(deployment, unified_cache=simulator.work.traits.unifies_slots)
+    figures = _time_and_energy(simulator, deployment, traffic, workload, on_host)
+    figures |= _memory(simulator, deployment, traffic, workload)
+    parts = {}
+    for cost in fields(StepCosts):
+        for name, by_cell in zip(_total_names(cost.name), figures[cost.name], strict=True):
+            parts[name] = simulator.work.split(by_cell[None]).at(0)
+    return parts
+
+
+def _time_and_energy(
+    simulator: ServingSimulator, deployment: Deployment, traffic: Traffic, workload: Workload, on_host: bool
+) -> dict[str, Floats]:
+    """The fields of `StepCosts` that are times or energy, each as [knot, cell]."""
+    micro_batches = micro_batches_of(deployment)
+
+    def simulated(total: str, batches: ArrayLike, *, prompt: int, cached: int, output: int = 2) -> Floats:
+        """[batch, cell]: a total of the simulator. A reply of two tokens has just one decoding step."""
+        request = replace(workload, prompt_tokens=prompt, output_tokens=output, cached_tokens=cached)
+        costs = simulator.costs_by_batch(deployment, np.atleast_1d(batches), request)
+        parts = costs.on_host if on_host else costs.parts
+        return _by_cell(parts[total])
+
+    # Requests with no prompt give steps that only decode. A longer context gives the cost of reading the
+    # cache.
+    context = round(traffic.running_context_tokens)
+    added_context = max(context // 4, 1)
+    decoding_ms = simulated("tpot_ms", RUNNING_KNOTS * micro_batches, prompt=0, cached=context)
+    longer_ms = simulated("tpot_ms", _SLOPE_RUNNING * micro_batches, prompt=0, cached=context + added_context)
+    context_ms = (longer_ms - decoding_ms[RUNNING_KNOTS == _SLOPE_RUNNING]) / (_SLOPE_RUNNING * added_context)
+
+    # One prompt gives a step of that many tokens. The same prompt behind cached tokens gives the cost of a
+    # pair.
+    prefill_ms = np.vstack([simulated("ttft_ms", 1, prompt=int(tokens), cached=0) for tokens in TOKEN_KNOTS])
+    depth = max(workload.prompt_tokens // 2, _SLOPE_PROMPT_TOKENS)
+    deeper_ms = simulated("ttft_ms", 1, prompt=_SLOPE_PROMPT_TOKENS, cached=depth)
+    pair_ms = (deeper_ms - prefill_ms[TOKEN_KNOTS == _SLOPE_PROMPT_TOKENS]) / (_SLOPE_PROMPT_TOKENS * depth)
+
+    # A request with a prompt of one token puts two tokens into a step, and samples one. Against a single
+    # prompt of as many tokens in all, such requests give the cost of sampling.
+    sampling = _SLOPE_STEP_TOKENS // 2
+    sampling_ms = simulated("tpot_ms", sampling * micro_batches, prompt=1, cached=0)
+    sample_ms = (sampling_ms - prefill_ms[TOKEN_KNOTS == _SLOPE_STEP_TOKENS]) / sampling
+
+    # In a unified cache, each decoding request's context also adds pairs to the attention of a prompt beside
+    # it.
+    shared_tokens = round(traffic.mean_cached_tokens)
+    unshared_tokens = max(workload.prompt_tokens - shared_tokens, 1)
+    attending_tokens = _tokens_that_attend_across(simulator.work.engine, deployment, unshared_tokens)
+    sample_ms += pair_ms * context * attending_tokens
+
+    joules = simulated(
+        "joules",
+        RUNNING_KNOTS * micro_batches,
+        prompt=unshared_tokens,
+        cached=shared_tokens,
+        output=workload.output_tokens,
+    )
+    # The curves leave out the attention of the runs that gave them, since a scheduler adds that of its own
+    # step.
+    return {
+        "decode_ms": decoding_ms - context_ms * (context + 1) * RUNNING_KNOTS[:, None],
+        "prompt_ms": prefill_ms - pair_ms * TOKEN_KNOTS[:, None] ** 2 / 2,
+        "context_ms": context_ms,
+        "pair_ms": pair_ms,
+        "sample_ms": sample_ms,
+        "joules": joules,
+    }
 
 
 def _tokens_that_attend_across(engine: Engine, deployment: Deployment, prompt_tokens: int) -> int:
@@ -125,85 +256,59 @@ def _tokens_that_attend_across(engine: Engine, deployment: Deployment, prompt_to
     return min(prompt_tokens, spanned)
 
 
-def step_parts(
-    simulator: ServingSimulator,
-    deployment: Deployment,
-    traffic: Traffic,
-    workload: Workload,
-    *,
-    on_host: bool = False,
-) -> dict[str, Parts]:
-    """What each choice for a layer adds to each figure of `StepCosts`. Give the `mean_workload`.
+def _memory(
+    simulator: ServingSimulator, deployment: Deployment, traffic: Traffic, workload: Workload
+) -> dict[str, Floats]:
+    """The fields of `StepCosts` that are bytes, each as [knot, cell]."""
+    cells = simulator.work
+    pools = cells.engine.pools
+    whole_context = workload.reserved_tokens
+    cache = RequestCache(cells.model, cells.engine, deployment, whole_context)
 
-    ``on_host`` is for experts that the deployment's offload keeps there. The cache stays on the devices.
-    """
-    deployment = replace(deployment, unified_cache=simulator.work.traits.unifies_slots)
-    lanes, context = lanes_of(deployment), round(traffic.running_context_tokens)
-
-    def flat(parts: Parts) -> Floats:
-        count = len(parts.fixed)
-        return np.column_stack(
-            [parts.tensors.reshape(count, -1), parts.blocks.reshape(count, -1), parts.fixed]
-        )
-
-    def probe(total: str, running: Any, prompt: int, output: int, cached: int) -> Floats:
-        request = replace(workload, prompt_tokens=prompt, output_tokens=output, cached_tokens=cached)
-        costs = simulator.costs_by_batch(deployment, np.atleast_1d(running), request)
-        return flat((costs.on_host if on_host else costs.parts)[total])
-
-    def held(total: str, running: Any, tokens: int) -> Floats:
-        request, batches = replace(workload, context_tokens=tokens), np.atleast_1d(running).astype(float)
-        return flat(simulator.memory.parts_by_batch(deployment, batches, request)[total])
+    def held_bytes(batches: ArrayLike, context_tokens: int) -> dict[str, Parts]:
+        request = replace(workload, context_tokens=context_tokens)
+        return simulator.memory.parts_by_batch(deployment, np.atleast_1d(batches).astype(float), request)
 
     def in_kept_blocks(bytes_of: Callable[[Mixer], float]) -> Floats:
+        """[1, cell]: bytes that each block takes unless it is dropped."""
         by_block = np.array([bytes_of(block.mixer) for block in cells.model.distinct_blocks])
-        return flat(cells.filled(1, blocks=cells.kept * by_block[:, None]))
+        return _by_cell(cells.filled(1, blocks=cells.kept * by_block[:, None]))
 
-    cells, pools = simulator.work, simulator.work.engine.pools
-    cache = RequestCache(cells.model, cells.engine, deployment, workload.reserved_tokens)
-    nothing, one_state = flat(cells.filled(1)), in_kept_blocks(cache.state_bytes)
+    one_state_bytes = in_kept_blocks(cache.state_bytes)
     reserved_states = pools.reserved_states(shares_prefix=traffic.shared_prefix_tokens > 0)
 
-    def cache_bytes(tokens: int) -> Floats:
-        # Under an expert split a first request makes every device set room aside.
-        whole = held("kv_cache", deployment.data_parallel, tokens) / deployment.data_parallel
-        return whole - one_state if reserved_states else whole
+    def request_bytes(tokens: int) -> Floats:
+        """[1, cell]: the cache of one request of that length, less any state that has a pool of its own."""
+        # Under an expert split a first request makes every device set room aside, so each device is given
+        # one.
+        requests = deployment.data_parallel
+        cache_bytes = _by_cell(held_bytes(requests, tokens)["kv_cache"]) / requests
+        return cache_bytes - one_state_bytes if reserved_states else cache_bytes
 
-    decoding = probe("tpot_ms", RUNNING_KNOTS * lanes, 0, 2, context)
-    stretch = max(context // 4, 1)
-    further = probe("tpot_ms", _PROBE_RUNNING * lanes, 0, 2, context + stretch)
-    context_ms = (further - decoding[RUNNING_KNOTS == _PROBE_RUNNING]) / (_PROBE_RUNNING * stretch)
+    context = round(traffic.running_context_tokens)
+    typical_bytes = request_bytes(context)
+    token_bytes = (request_bytes(context + _SLOPE_CACHE_TOKENS) - typical_bytes) / _SLOPE_CACHE_TOKENS
 
-    prompts = np.vstack([probe("ttft_ms", 1, int(tokens), 2, 0) for tokens in TOKEN_KNOTS])
-    depth = max(workload.prompt_tokens // 2, _PROBE_TOKENS)
-    deeper = probe("ttft_ms", 1, _PROBE_TOKENS, 2, depth)
-    pair_ms = (deeper - prompts[TOKEN_KNOTS == _PROBE_TOKENS]) / (_PROBE_TOKENS * depth)
-    # Each of so many requests with a prompt of one token puts two tokens into a step, and samples one.
-    beside = probe("tpot_ms", _PROBE_TOKENS // 4 * lanes, 1, 2, 0)
-    sample_ms = (beside - prompts[TOKEN_KNOTS == _PROBE_TOKENS // 2]) / (_PROBE_TOKENS // 4)
+    at_knots = held_bytes(RUNNING_KNOTS, whole_context)
+    working_bytes = _by_cell(at_knots["activations"]) + _by_cell(at_knots["runtime"])
 
-    shared = round(traffic.mean_cached_tokens)
-    own_tokens = max(workload.prompt_tokens - shared, 1)
-    sample_ms += pair_ms * context * _tokens_that_attend_across(cells.engine, deployment, own_tokens)
-    typical, longer = cache_bytes(context), cache_bytes(context + _CACHE_STRETCH)
-    token_bytes, reserved = (longer - typical) / _CACHE_STRETCH, workload.reserved_tokens
-    working = held("activations", RUNNING_KNOTS, reserved) + held("runtime", RUNNING_KNOTS, reserved)
-    costs = StepCosts(
-        decode_ms=decoding - context_ms * (context + 1) * RUNNING_KNOTS[:, None],
-        prompt_ms=prompts - pair_ms * TOKEN_KNOTS[:, None] ** 2 / 2,
-        context_ms=context_ms,
-        pair_ms=pair_ms,
-        sample_ms=sample_ms,
-        joules=probe("joules", RUNNING_KNOTS * lanes, own_tokens, workload.output_tokens, shared),
-        token_bytes=token_bytes,
-        state_bytes=typical - token_bytes * context,
-        slot_bytes=cache_bytes(reserved),
-        working_bytes=working - working[0],
-        reserved_bytes=reserved_states * one_state,
-        block_bytes=in_kept_blocks(cache.pool_block_bytes) if pools.cap_within_blocks else nothing,
-    )
+    if pools.cap_within_blocks:
+        block_bytes = in_kept_blocks(cache.pool_block_bytes)
+    else:
+        block_bytes = np.zeros_like(one_state_bytes)
     return {
-        name: simulator.work.split(row[None]).at(0)
-        for own in fields(costs)
-        for name, row in zip(_names(own.name), getattr(costs, own.name), strict=True)
+        "token_bytes": token_bytes,
+        "state_bytes": typical_bytes - token_bytes * context,
+        "slot_bytes": request_bytes(whole_context),
+        "working_bytes": working_bytes - working_bytes[0],
+        "reserved_bytes": reserved_states * one_state_bytes,
+        "block_bytes": block_bytes,
     }
+
+
+def _by_cell(parts: Parts) -> Floats:
+    """[batch, cell]: the tables of several batch sizes, each as one row."""
+    batches = len(parts.fixed)
+    return np.column_stack(
+        [parts.tensors.reshape(batches, -1), parts.blocks.reshape(batches, -1), parts.fixed]
+    )

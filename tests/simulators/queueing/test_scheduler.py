@@ -7,7 +7,7 @@ import pytest
 
 from moosearch.design.scheduling import Scheduler
 from moosearch.design.traffic import Lengths, Requests, Traffic
-from moosearch.simulators.queueing.closed_form import ClosedForm, Statistics
+from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
 from moosearch.simulators.queueing.scheduler import serve
 from moosearch.simulators.queueing.servers import Servers
 from moosearch.simulators.queueing.simulation import TIMES, simulate
@@ -32,12 +32,12 @@ def requests(*rows):
 
 
 def closed_form(servers, traffic):
-    values = ClosedForm(servers, Statistics(traffic)).values(np.ones(1))
+    values = ClosedForm(servers, statistics_of(traffic)).values(np.ones(1))
     return {name: value[0] for name, value in values.items()}
 
 
 @pytest.mark.parametrize("load", [0.3, 0.6, 0.8])
-def test_one_seat_and_fixed_steps_are_an_m_d_1_queue(load):
+def test_a_cap_of_one_and_fixed_steps_are_an_m_d_1_queue(load):
     # Ten steps of 10 ms serve a request, and Pollaczek and Khinchine give the wait.
     traffic, wait_ms = Traffic(10 * load, fixed(100), fixed(10)), 100 * load / (2 * (1 - load))
     simulated, closed = simulate(server(1), traffic), closed_form(server(1), traffic)
@@ -78,7 +78,7 @@ def test_a_shared_prefix_is_neither_computed_nor_held_again():
     assert serve(small, arrivals).ttft_ms.tolist() == pytest.approx([1010, 1010 + 4 * 11 + 1010])
 
 
-def test_a_full_cache_takes_the_newest_requests_seat_and_all_still_finish():
+def test_a_full_cache_preempts_the_newest_request_and_all_still_finish():
     served = serve(server(4, pool_tokens=260), requests((0, 100, 100), (0, 100, 100)))
     assert served.preemptions == 1
     assert served.latency_ms[0] == pytest.approx(1000)
@@ -91,12 +91,12 @@ def one_step_at_a_time(arrivals, cap, step_tokens, token_ms):
     first, last, now = np.zeros(len(arrivals)), np.zeros(len(arrivals)), 0.0
     while (unfinished := np.flatnonzero(made < arrivals.output_tokens)).size:
         now = max(now, 1e3 * arrivals.arrival_s[unfinished[0]])
-        seated = [at for at in unfinished if 1e3 * arrivals.arrival_s[at] <= now][:cap]
-        room = step_tokens - sum(left[at] == 0 for at in seated)
-        for at in seated:
+        running = [at for at in unfinished if 1e3 * arrivals.arrival_s[at] <= now][:cap]
+        room = step_tokens - sum(left[at] == 0 for at in running)
+        for at in running:
             room, left[at] = room - min(room, left[at]), left[at] - min(room, left[at])
         now += 10 + token_ms * (step_tokens - room)
-        for at in seated:
+        for at in running:
             if left[at] == 0:
                 made[at], first[at], last[at] = made[at] + 1, first[at] or now, now
     return first - 1e3 * arrivals.arrival_s, last - 1e3 * arrivals.arrival_s
@@ -133,6 +133,6 @@ def test_capacity_is_what_a_server_kept_full_finishes():
         server(32, token_ms=0.05),
     )
     finished_s = serve(servers, traffic.sample(3000).slowed(0)).latency_ms.max() / 1e3
-    assert ClosedForm(servers, Statistics(traffic)).capacity_per_s[0] == pytest.approx(
+    assert ClosedForm(servers, statistics_of(traffic)).capacity_per_s[0] == pytest.approx(
         3000 / finished_s, rel=0.03
     )

@@ -1,0 +1,135 @@
+"""The mean times of a micro-batch whose occupancy is held fixed, and from them a server's capacity.
+
+In a *closed loop* of ``n`` requests, a new one takes the place of each that finishes. A request then stays
+for its own prompt, for one step for each later token, and for the prompts of the ``n - 1`` others, each of
+which is replaced once meanwhile:
+
+    stay(n) = prompt alone + decode tokens * step(n) + (n - 1) * prompt work(n)
+
+By Little's law the loop finishes ``n / stay(n)`` requests in a unit of time. At the highest occupancy that
+the cap and the cache allow, that rate is the capacity.
+
+An argument ``running`` holds occupancies, which need not be whole. It is [design or 1, place], and the result
+is then [design, place].
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from moosearch.arrays import Floats
+from moosearch.simulators.queueing.servers import Servers
+from moosearch.simulators.queueing.steps import RUNNING_KNOTS, between_knots
+from moosearch.simulators.queueing.summaries import MEAN
+from moosearch.simulators.queueing.traffic_statistics import Prompts, TrafficStatistics
+
+
+class ClosedLoop:
+    """One micro-batch of each of ``servers``, with requests of the traffic's lengths."""
+
+    def __init__(self, servers: Servers, statistics: TrafficStatistics) -> None:
+        self.servers = servers
+        self.statistics = statistics
+        #: [design, 1]: the highest occupancy. Each running request also takes one token of a step's budget.
+        self.max_running = np.minimum(servers.max_running(statistics.traffic), servers.step_tokens)
+        self._work_at_knots_ms = self._mean_added_ms(RUNNING_KNOTS[None].astype(float))
+        #: [design, 1]: the requests that finish in a millisecond at the highest occupancy.
+        self.capacity_per_ms = self.max_running / self.stay_ms(self.max_running)
+
+    @property
+    def prompt_share(self) -> Floats:
+        """[design, 1]: the share of the time that goes to prompts at the highest occupancy."""
+        beside_others_ms = self.prompt_work_ms(self.max_running)
+        work_ms = np.where(self.max_running > 1, beside_others_ms, self.prompt_alone_ms[:, [MEAN]])
+        return np.asarray(np.minimum(self.capacity_per_ms * work_ms, 1.0))
+
+    @cached_property
+    def prompt_alone_ms(self) -> Floats:
+        """[design, statistic]: the time that a prompt takes on an idle server."""
+        mean_ms = self._alone_ms(self.statistics.typical_prompts).mean(axis=1, keepdims=True)
+        return np.hstack([mean_ms, self._alone_ms(self.statistics.percentile_prompts)])
+
+    def step_ms(self, running: Floats) -> Floats:
+        """The time of a step that only decodes, with each request at the mean context."""
+        steps = self.servers.steps
+        context_tokens = self.statistics.traffic.running_context_tokens
+        return steps.decoding_ms(running) + steps.context_ms * running * context_tokens
+
+    def prompt_work_ms(self, running: Floats) -> Floats:
+        """The time that the mean prompt adds to the steps of the other requests."""
+        return between_knots(RUNNING_KNOTS, self._work_at_knots_ms, np.minimum(running, RUNNING_KNOTS[-1]))
+
+    def stay_ms(self, running: Floats) -> Floats:
+        """The mean time from a request's admission to its last token."""
+        prefill_tokens = self.statistics.mean_prefill_tokens
+        decode_tokens = self.statistics.mean_decode_tokens
+        work_ms = self.prompt_work_ms(running)
+        decoding_ms = decode_tokens * self.step_ms(running)
+        stay_ms = self.prompt_alone_ms[:, [MEAN]] + decoding_ms + (running - 1) * work_ms
+
+        # If the prompts do not fit into the steps that the replies need, the token budget sets the count of
+        # steps.
+        full_steps = running * (prefill_tokens + decode_tokens) / self.servers.step_tokens
+        budget_bound_ms = full_steps * self.step_ms(self._decoding(running)) + running * work_ms
+        return np.maximum(stay_ms, budget_bound_ms)
+
+    def token_ms(self, running: Floats) -> Floats:
+        """The mean time per output token: a step, and the others' prompts spread over the reply."""
+        decode_tokens = self.statistics.mean_decode_tokens
+        if not decode_tokens:
+            # No reply has a second token, so this is the time that one would take.
+            return self.step_ms(np.ones_like(running))
+        decoding = self._decoding(running)
+        return self.step_ms(decoding) + (decoding - 1) * self.prompt_work_ms(decoding) / (decode_tokens + 1)
+
+    def added_ms(self, others: Floats, prompts: Prompts, prompts_in_step: Floats | float = 1.0) -> Floats:
+        """The time that each of ``prompts`` adds to the steps of so many decoding ``others``.
+
+        A prompt's token is cheaper in a large chunk. The chunk holds ``prompts_in_step`` prompts of that
+        length, or what the others leave of the token budget, and the prompt pays for its tokens at that
+        chunk's rate.
+        """
+        steps = self.servers.steps
+        room_tokens = np.maximum(self.servers.step_tokens - others, 1.0)
+        chunk_tokens = np.minimum(prompts.tokens * prompts_in_step, room_tokens)
+        chunk_ms = np.maximum(steps.mixed_ms(others, chunk_tokens) - steps.decoding_ms(others), 0.0)
+        return np.asarray(chunk_ms * prompts.tokens / chunk_tokens + prompts.pairs * steps.pair_ms)
+
+    def _decoding(self, running: Floats) -> Floats:
+        """How many of the ``running`` requests decode in a step.
+
+        Over time a step's tokens are split between prompts and replies as the requests' tokens are. Requests
+        beyond the replies' share of the budget are still waiting with their prompts, and slow nobody.
+        """
+        decode_tokens = self.statistics.mean_decode_tokens
+        all_tokens = self.statistics.mean_prefill_tokens + decode_tokens
+        return np.minimum(running, np.maximum(self.servers.step_tokens * decode_tokens / all_tokens, 1.0))
+
+    def _mean_added_ms(self, running: Floats) -> Floats:
+        """The mean of `added_ms` over the typical prompts. ``running`` is [1, place]."""
+        decode_tokens = self.statistics.mean_decode_tokens
+        others = np.maximum(running - 1, 1.0) if decode_tokens else np.ones_like(running)
+
+        # With a Poisson count of mean m in each step, a step that has any prompt has m / (1 - exp(-m)) of
+        # them. That is about 1 + m / 2 for a small m, and m for a large one. Even arrivals share a step only
+        # if they must.
+        prompts_per_step = (running - 1) / max(decode_tokens, 1.0)
+        prompts_in_step = np.maximum(1 + self.statistics.randomness * prompts_per_step / 2, prompts_per_step)
+
+        # Each pair of a typical prompt and a place becomes a column, so that one call costs them all.
+        typical = self.statistics.typical_prompts
+        prompt_count, place_count = typical.tokens.shape[1], running.shape[1]
+        prompts = Prompts(
+            typical.tokens.repeat(place_count, axis=1), typical.pairs.repeat(place_count, axis=1)
+        )
+        added_ms = self.added_ms(
+            np.tile(others, prompt_count), prompts, np.tile(prompts_in_step, prompt_count)
+        )
+        return np.asarray(added_ms.reshape(-1, prompt_count, place_count).mean(axis=1))
+
+    def _alone_ms(self, prompts: Prompts) -> Floats:
+        """The time of each prompt on an idle server, in as few equal chunks as the token budget allows."""
+        steps = self.servers.steps
+        chunks = np.ceil(prompts.tokens / self.servers.step_tokens)
+        chunk_ms = steps.mixed_ms(np.zeros_like(chunks), prompts.tokens / chunks)
+        return chunks * chunk_ms + prompts.pairs * steps.pair_ms
