@@ -18,36 +18,41 @@ def table(tmp_path):
     return tmp_path / "t.csv"
 
 
+def badness(value, maximize):
+    """A key under which less is better, and a blank is worse than any number."""
+    if math.isnan(value):
+        return (1, 0)
+    return (0, -value if maximize else value)
+
+
+def beats(first, second):
+    return first != second and all(a <= b for a, b in zip(first, second, strict=True))
+
+
+CELLS = st.sampled_from([-2.0, 0.0, 1.0, 3.0, math.inf, math.nan])
+
+
 @given(
-    st.lists(
-        st.lists(st.sampled_from([-2.0, 0.0, 1.0, 3.0, math.inf, math.nan]), min_size=4, max_size=4),
-        max_size=14,
-    ),
-    st.lists(st.booleans(), min_size=1, max_size=4),
-    st.sampled_from(["drop", "worst"]),
+    rows=st.lists(st.lists(CELLS, min_size=4, max_size=4), max_size=14),
+    directions=st.lists(st.booleans(), min_size=1, max_size=4),
+    missing=st.sampled_from(["drop", "worst"]),
 )
 def test_equals_the_definition(rows, directions, missing):
     frame = pd.DataFrame(rows, columns=list("abcd"), dtype=float)
-    keys = {
-        index: [
-            (math.isnan(v), 0 if math.isnan(v) else -v if high else v)
-            for v, high in zip(row, directions, strict=False)
-        ]
-        for index, row in enumerate(rows)
-    }
-    keys = {i: key for i, key in keys.items() if missing == "worst" or not any(blank for blank, _ in key)}
-    expected = [
-        index
-        for index, own in keys.items()
-        if not any(
-            other != own and all(a <= b for a, b in zip(other, own, strict=True)) for other in keys.values()
-        )
-    ]
-    high, low = (
-        [name for name, d in zip("abcd", directions, strict=False) if d == side] for side in (True, False)
-    )
+    is_maximized = dict(zip("abcd", directions, strict=False))
+    competing = {}
+    for index, row in frame[list(is_maximized)].iterrows():
+        if missing == "worst" or row.notna().all():
+            competing[index] = [badness(row[name], maximize) for name, maximize in is_maximized.items()]
+    expected = []
+    for index, row in competing.items():
+        if not any(beats(other, row) for other in competing.values()):
+            expected.append(index)
+
+    maximized = [name for name in is_maximized if is_maximized[name]]
+    minimized = [name for name in is_maximized if not is_maximized[name]]
     with warnings.catch_warnings(action="ignore"):
-        assert ms.pareto_front(frame, high, low, missing=missing).index.tolist() == expected
+        assert ms.pareto_front(frame, maximized, minimized, missing=missing).index.tolist() == expected
 
 
 def test_keeps_the_index_and_other_columns_and_warns_of_blanks():
@@ -106,7 +111,8 @@ def test_verb_names_a_bad_cell_and_spares_its_input(cli, table):
     assert table.read_text() == TABLE
     table.write_text(TABLE.replace(",3\n", ",big\n"))
     outcome = cli("front", table, "--minimize", "size")
-    assert (outcome.status, 'line 5, column "size"' in outcome.err) == (2, True)
+    assert outcome.status == 2
+    assert 'line 5, column "size"' in outcome.err
 
 
 def test_a_row_of_totals_is_refused(table):
@@ -126,12 +132,8 @@ def test_conditions_choose_the_rows_that_compete_and_infinity_ranks_last(cli, tm
     (tmp_path / "t.csv").write_text("\n".join(["trial,a,b,constraints,state", *rows]))
     command = ["front", tmp_path / "t.csv", "--minimize", "a", "--minimize", "b", "--json"]
     assert '--where "constraints <= 0"' in cli(*command).err
-    for where, trials in {
-        "constraints <= 0": [1, 2],
-        "State == ok": [0, 2],
-        "b>5,5": [1],
-        "a > 9": [2],
-    }.items():
+    front_under = {"constraints <= 0": [1, 2], "State == ok": [0, 2], "b>5,5": [1], "a > 9": [2]}
+    for where, trials in front_under.items():
         assert [row["trial"] for row in cli(*command, "--where", where).json] == trials
     for where in ("state < 3", "a <= many", "c < 1", "a"):
         assert cli(*command, "--where", where).status == 2
