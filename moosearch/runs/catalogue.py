@@ -1,4 +1,7 @@
-"""What there is to choose from, and what is inside one model."""
+"""The verbs that only look: `catalogue` lists what is built in, and `inspect` describes one model.
+
+Both should answer at once, so pandas and the search are imported only where they are needed.
+"""
 
 import os
 from collections.abc import Callable, Mapping
@@ -59,16 +62,19 @@ def catalogue(kind: str) -> "pd.DataFrame":
 
 
 def catalogue_rows(kind: str) -> list[Row]:
-    kinds: dict[str, Callable[[], list[Row]]] = {
+    """The rows of `catalogue` as plain data, which needs no pandas."""
+    listers: dict[str, Callable[[], list[Row]]] = {
         "models": _models,
         "hardware": _hardware,
         "engines": _engines,
         "algorithms": _algorithms,
     }
-    return lookup(kind, kinds, "list")()
+    list_rows = lookup(kind, listers, "list")
+    return list_rows()
 
 
 def _summary(model: LanguageModel) -> dict[str, Any]:
+    """What `inspect` gives for a language model."""
     windows = [block.mixer.window for block in model.blocks if block.mixer.window]
     return {
         "name": model.name,
@@ -103,33 +109,52 @@ def _summary(model: LanguageModel) -> dict[str, Any]:
 
 
 def _models() -> list[Row]:
-    members = model_groups()
-    return [
-        {
-            "id": model.name,
-            "name": model.display_name,
-            "hub_id": model.source,
-            "parameters": model.parameters,
-            "active_parameters": model.active_parameters,
-            "max_context": model.max_context,
-            "mmlu": model.mmlu and model.mmlu.value,
-            "mmlu_variant": model.mmlu and model.mmlu.variant,
-            "mmlu_source": model.mmlu and model.mmlu.source,
-            "group": "base" if model.name in members["base"] else None,
-        }
-        for model in filter(None, map(find_model, members["all"]))
-    ]
+    names_by_group = model_groups()
+    rows = []
+    for name in names_by_group["all"]:
+        model = find_model(name)
+        if model is None:
+            continue
+        mmlu = model.mmlu
+        rows.append(
+            {
+                "id": model.name,
+                "name": model.display_name,
+                "hub_id": model.source,
+                "parameters": model.parameters,
+                "active_parameters": model.active_parameters,
+                "max_context": model.max_context,
+                "mmlu": mmlu.value if mmlu else None,
+                "mmlu_variant": mmlu.variant if mmlu else None,
+                "mmlu_source": mmlu.source if mmlu else None,
+                "group": "base" if model.name in names_by_group["base"] else None,
+            }
+        )
+    return rows
 
 
 def _hardware() -> list[Row]:
-    named = {name: devices for name, devices in groups().items() if name not in ("all", "targets")}
-    group_of = {device.id: name for name, devices in named.items() for device in devices}
-    figures = ("memory_gib", "bandwidth_gb_s", "fp16_tflops", "tdp_w", "usd_per_hour", "purchase_usd")
+    devices_by_group = groups()
+    group_of = {}
+    for group, devices in devices_by_group.items():
+        # These two groups gather the devices of others.
+        if group not in ("all", "targets"):
+            for device in devices:
+                group_of[device.id] = group
     return [
-        {"id": device.id, "name": device.name, "vendor": device.vendor}
-        | {figure: getattr(device, figure) for figure in figures}
-        | {"group": group_of.get(device.id)}
-        for device in groups()["all"]
+        {
+            "id": device.id,
+            "name": device.name,
+            "vendor": device.vendor,
+            "memory_gib": device.memory_gib,
+            "bandwidth_gb_s": device.bandwidth_gb_s,
+            "fp16_tflops": device.fp16_tflops,
+            "tdp_w": device.tdp_w,
+            "usd_per_hour": device.usd_per_hour,
+            "purchase_usd": device.purchase_usd,
+            "group": group_of.get(device.id),
+        }
+        for device in devices_by_group["all"]
     ]
 
 

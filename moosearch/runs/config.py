@@ -1,10 +1,15 @@
-"""An experiment's keys, from a config file and from the caller, and the problem that they describe."""
+"""An experiment's keys, from a config file and from the caller, and the problem that they describe.
+
+Reading has two stages. `read_experiment` merges the two sources, gives each key its proper spelling and
+resolves paths, but does not check the values. `Experiment.run_keys` and `Experiment.build_problem` check
+them. In between, a comparison can replace a list of seeds or of hardware by one entry.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from importlib.metadata import entry_points
+from dataclasses import dataclass, replace
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,8 +28,10 @@ from moosearch.search.evolution.adapters import as_problem
 from moosearch.search.problem import Problem
 from moosearch.search.workers import Workers
 
+#: A bound that keeps a mistyped ``jobs`` from starting thousands of processes.
 MOST_JOBS = 256
 
+# A value that ends in one of these is a path, even if there is no such file.
 _FILE_SUFFIXES = {
     ".yaml",
     ".yml",
@@ -40,7 +47,7 @@ _FILE_SUFFIXES = {
 
 
 def _single(value: Any) -> Any:
-    """A list of one as its value. Longer lists make a grid, which is another verb's work."""
+    """Unwrap a list of one value. A longer list is refused, since only `compare` runs a grid."""
     if not isinstance(value, list | tuple):
         return value
     if len(value) != 1:
@@ -48,12 +55,15 @@ def _single(value: Any) -> Any:
     return value[0]
 
 
-def _cores(value: Any) -> Any:
-    return (os.cpu_count() or 1) if value == -1 else value
+def _job_count(value: Any) -> Any:
+    """Replace -1 by the number of this machine's cores."""
+    if value == -1:
+        return os.cpu_count() or 1
+    return value
 
 
 class RunKeys(Schema):
-    """The keys that every problem has."""
+    """The keys that every problem has. The descriptions are the comments in the config that `init` writes."""
 
     problem: Any = Field("serving", description="serving, htp, tiers or placement")
     objectives: Many[Any] | None = Field(None, description="any reported numbers; default: the seven")
@@ -73,7 +83,7 @@ class RunKeys(Schema):
     seed: Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_single)] = Field(
         1, description="a whole number"
     )
-    jobs: Annotated[int, Field(ge=1, le=MOST_JOBS), BeforeValidator(_cores)] = Field(
+    jobs: Annotated[int, Field(ge=1, le=MOST_JOBS), BeforeValidator(_job_count)] = Field(
         1, description="worker processes; -1 is one for each core"
     )
     backend: Annotated[Literal["loky", "dask"], BeforeValidator(lambda name: str(name).lower())] = Field(
@@ -90,6 +100,7 @@ class RunKeys(Schema):
         return self
 
     def workers(self) -> Workers:
+        """The pool of workers that these keys ask for. Use it in a ``with`` statement."""
         return Workers(self.jobs, self.backend, self.scheduler)
 
 
@@ -100,32 +111,40 @@ class Experiment:
     keys: dict[str, Any]
     #: None if the problem is the user's own object.
     problem_type: type[ConfigurableProblem[Any]] | None
+    #: The config file, if there is one. It knows the line of each key.
     document: Document | None = None
-    #: The keys whose values did not come from the file.
+    #: The keys that the caller gave and the file did not decide, in the spelling of `fold`.
     given: frozenset[str] = frozenset()
 
     def replacing(self, **keys: Any) -> "Experiment":
         """The same experiment with other values, such as one cell of a grid."""
-        return Experiment(self.keys | keys, self.problem_type, self.document, self.given)
+        return replace(self, keys=self.keys | keys)
 
     @property
     def problem_keys(self) -> dict[str, Any]:
+        """The keys that are the problem's settings, which are all but those of `RunKeys`."""
         return {key: value for key, value in self.keys.items() if key not in RunKeys.model_fields}
 
     def run_keys(self) -> RunKeys:
+        """The checked values of the keys that every problem has."""
+        values = {key: value for key, value in self.keys.items() if key in RunKeys.model_fields}
         with self.locating():
-            return validate(
-                RunKeys, {key: self.keys[key] for key in self.keys if key in RunKeys.model_fields}
-            )
+            return validate(RunKeys, values)
 
     def build_problem(self, algorithms: Sequence[Any] = (), **constructor_keys: Any) -> Problem:
-        """``algorithms`` are those of a comparison, which all search the one problem."""
+        """Check the problem's settings, and build it with the experiment's objectives and limits.
+
+        Args:
+            algorithms: All the algorithms that will search the problem, in a comparison. Default: the
+                experiment's one. They tell whether a pymoo problem of the user's takes permutations.
+            **constructor_keys: Further arguments for the problem's class.
+        """
         keys = self.run_keys()
 
         def build(objectives: list[str] | None, constraints: list[str] | None) -> Problem:
             if self.problem_type is None:
-                objects = filter(None, map(own_object, algorithms or [keys.algorithm]))
-                return as_problem(keys.problem, objectives, constraints, list(objects))
+                pymoo_algorithms = _pymoo_objects(algorithms or [keys.algorithm])
+                return as_problem(keys.problem, objectives, constraints, pymoo_algorithms)
             return self.problem_type(
                 objectives=objectives, constraints=constraints, **self.problem_keys, **constructor_keys
             )
@@ -140,60 +159,98 @@ class Experiment:
             yield
 
 
-def problem_types() -> dict[str, Any]:
-    """The entry point of each installed problem."""
+def _pymoo_objects(algorithms: Sequence[Any]) -> list[Any]:
+    """Those of the algorithms that the user gave as pymoo objects, and not by name."""
+    objects = [own_object(algorithm) for algorithm in algorithms]
+    return [algorithm for algorithm in objects if algorithm is not None]
+
+
+def problem_types() -> dict[str, EntryPoint]:
+    """The entry point of each installed problem, by the problem's name."""
     return {point.name: point for point in entry_points(group="moosearch.problems")}
 
 
 def problem_type(name: str) -> type[ConfigurableProblem[Any]]:
+    """The class of the installed problem with this name, in any spelling."""
     with blame("problem"):
         found: type[ConfigurableProblem[Any]] = lookup(name, problem_types(), "problem").load()
     return found
 
 
 def read_experiment(config: PathLike | Mapping[str, Any] | None, keys: Mapping[str, Any]) -> Experiment:
-    """The experiment in a config file, or a mapping, with ``keys`` taking precedence."""
-    if config is not None and not isinstance(config, str | os.PathLike):
-        first = config if isinstance(config, Mapping) else {"problem": config}
-        config, keys = None, {**first, **keys}
-    document = None if config is None else read_document(config)
-    in_file = document.mapping() if document else {}
-    keys = {key: value for key, value in keys.items() if value is not None}
-    given = frozenset(map(fold, keys))
+    """Merge a config with the caller's keys.
+
+    Args:
+        config: A config file, its keys as a mapping, or None. Any other object is taken as the ``problem``.
+        keys: Keys that take precedence over the config's. One whose value is None counts as not given.
+    """
+    config_file = None
+    if isinstance(config, str | os.PathLike):
+        config_file = config
+    elif isinstance(config, Mapping):
+        keys = {**config, **keys}
+    elif config is not None:
+        keys = {"problem": config, **keys}
+
+    document = None if config_file is None else read_document(config_file)
+    file_keys = document.mapping() if document else {}
+    caller_keys = {key: value for key, value in keys.items() if value is not None}
+    given = frozenset(fold(key) for key in caller_keys)
+
     with _locating(document, given):
-        named = {fold(key): value for key, value in (in_file | keys).items()}.get("problem") or "serving"
-        if isinstance(named, type) and issubclass(named, ConfigurableProblem):
-            kind = named
-        elif isinstance(named, str | int | float | list | dict):
-            kind = problem_type(str(named))
-        else:
-            kind = None
-        known = [*RunKeys.model_fields, *(kind.settings_type.model_fields if kind else ())]
+        problem_class = _problem_class(file_keys | caller_keys)
+        known_keys = list(RunKeys.model_fields)
+        if problem_class is not None:
+            known_keys.extend(problem_class.settings_type.model_fields)
         try:
-            in_file, keys = spell_keys(in_file, known), spell_keys(keys, known)
+            file_keys = spell_keys(file_keys, known_keys)
+            caller_keys = spell_keys(caller_keys, known_keys)
         except InputError as error:
-            raise _with_owner(error, known) from None
-    if config is None and "model" in known and "model" not in keys:
+            raise _naming_other_problems(error, known_keys) from None
+    if config_file is None and "model" in known_keys and "model" not in caller_keys:
         raise InputError("Name a model, as in --model llama-3.1-8b, or give a config file.", "model")
-    # Absolute paths also keep the config that a run stores usable from its own folder.
-    folder = Path(config).expanduser().absolute().parent if config else Path.cwd()
-    path_keys = kind.settings_type.path_keys if kind else ()
-    in_file |= {key: _resolved(in_file[key], folder) for key in path_keys if key in in_file}
-    keys |= {key: _resolved(keys[key], Path.cwd()) for key in path_keys if key in keys}
-    return Experiment(in_file | keys, kind, document, given)
+
+    # A path in the file starts from the file's folder, and the caller's from the current folder. Both are
+    # made absolute, which also keeps the config that a run stores usable from the run's folder.
+    config_folder = Path(config_file).expanduser().absolute().parent if config_file else Path.cwd()
+    path_keys = problem_class.settings_type.path_keys if problem_class else ()
+    file_keys = _with_absolute_paths(file_keys, path_keys, config_folder)
+    caller_keys = _with_absolute_paths(caller_keys, path_keys, Path.cwd())
+    return Experiment(file_keys | caller_keys, problem_class, document, given)
 
 
-def _with_owner(error: InputError, known: list[str]) -> InputError:
-    """An error about an unknown key, but naming the problems that do have that key, if any has."""
+def _problem_class(keys: Mapping[str, Any]) -> type[ConfigurableProblem[Any]] | None:
+    """The class that the key ``problem`` names, in any spelling, or None if it holds the user's object."""
+    folded_keys = {fold(key): value for key, value in keys.items()}
+    problem = folded_keys.get("problem") or "serving"
+    if isinstance(problem, type) and issubclass(problem, ConfigurableProblem):
+        return problem
+    # Whatever else a config file can hold is read as a name, so that a wrong one gets a list of the names.
+    if isinstance(problem, str | int | float | list | dict):
+        return problem_type(str(problem))
+    return None
+
+
+def _naming_other_problems(error: InputError, known_keys: list[str]) -> InputError:
+    """If the error is about a key of other problems, a better one that names them. Otherwise the same."""
     key = fold(str(error.key))
-    owners = [
-        name for name in problem_types() if key in map(fold, problem_type(name).settings_type.model_fields)
-    ]
-    if not owners or key in map(fold, known):
+    if key in map(fold, known_keys):
+        return error
+    owners = []
+    for name in problem_types():
+        problem_keys = problem_type(name).settings_type.model_fields
+        if key in map(fold, problem_keys):
+            owners.append(name)
+    if not owners:
         return error
     return InputError(
         f"unknown key {quoted(error.key)}: it belongs to problem: {' or '.join(owners)}.", error.key
     )
+
+
+def _with_absolute_paths(keys: Mapping[str, Any], path_keys: Sequence[str], folder: Path) -> dict[str, Any]:
+    """The keys, with the paths under each of ``path_keys`` taken from ``folder``."""
+    return {key: _resolved(value, folder) if key in path_keys else value for key, value in keys.items()}
 
 
 def _resolved(value: Any, folder: Path) -> Any:
@@ -201,23 +258,34 @@ def _resolved(value: Any, folder: Path) -> Any:
     if isinstance(value, list | tuple):
         return [_resolved(item, folder) for item in value]
     if isinstance(value, Mapping):
-        return {
-            key: _resolved(own, folder) if fold(str(key)) == "trace" else own for key, own in value.items()
-        }
-    if not isinstance(value, str | os.PathLike) or not (text := os.fspath(value).strip()):
-        return value
+        # Of all nested keys, only the ``trace`` of ``traffic`` is a path.
+        trace_keys = [key for key in value if fold(str(key)) == "trace"]
+        return _with_absolute_paths(value, trace_keys, folder)
+    if isinstance(value, str | os.PathLike):
+        return _absolute_path(os.fspath(value).strip(), folder) or value
+    return value
+
+
+def _absolute_path(text: str, folder: Path) -> str | None:
+    """The path that ``text`` means from ``folder``, or None if the text is a name and not a path."""
+    if not text:
+        return None
     try:
         path = folder / Path(text).expanduser()
         # A bare word is a folder only if that holds a model, so a run or export may share a model's name.
         is_there = path.exists() if "/" in text else path.is_file() or (path / "config.json").is_file()
     except (OSError, RuntimeError, ValueError):
-        return value
+        # The system cannot take this text as a path: it is too long, say, or names an unknown user's home.
+        return None
     looks_like_path = path.suffix.lower() in _FILE_SUFFIXES or text.startswith((".", "~"))
-    return os.path.normpath(path) if is_there or looks_like_path else value
+    if is_there or looks_like_path:
+        return os.path.normpath(path)
+    return None
 
 
 @contextmanager
 def _locating(document: Document | None, given: frozenset[str]) -> Iterator[None]:
+    """Put the file and the line in front of an error about a key whose value came from ``document``."""
     try:
         yield
     except InputError as error:

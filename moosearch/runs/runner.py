@@ -1,4 +1,8 @@
-"""Running an experiment into a folder, and going on with one."""
+"""Start a run in a folder with `optimize`, or go on with one with `resume`.
+
+Both build the problem and the search, lock the folder, and hand them to a `Session`, which searches and
+saves. The time that they take to prepare counts against the run's time budget.
+"""
 
 import logging
 import time
@@ -8,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from moosearch.arrays import NamedArrays
 from moosearch.errors import InputError, blame
 from moosearch.inputs.text import PathLike
 from moosearch.runs.config import Experiment, RunKeys, problem_types, read_experiment
@@ -68,30 +73,48 @@ def run_experiment(
     start_up_seconds: float = 0.0,
     check: Callable[[Problem], None] = lambda problem: None,
 ) -> Run:
-    """`optimize`, for a command that has already kept its user waiting for ``start_up_seconds``."""
+    """`optimize`, with two more arguments for our own callers.
+
+    Args:
+        config: As for `optimize`, and so are ``keys``, ``out``, ``overwrite`` and ``watch``.
+        start_up_seconds: How long the command has already kept its user waiting. As far as the time budget
+            can spare it, this counts against the budget.
+        check: Called with the problem before anything is written. It may raise an error to refuse the run.
+    """
     started = time.monotonic()
     experiment = read_experiment(config, keys)
     run_keys = experiment.run_keys()
+    # A wrong algorithm and a taken folder are refused first, since building the problem can take long.
     with experiment.locating():
         algorithm_keys(run_keys.algorithm)
     folder = RunFolder(unused_path(folder_stem(config, experiment)) if out is None else out)
     folder.refuse_if_taken(overwrite=overwrite)
+
     problem = experiment.build_problem()
     check(problem)
     _LOG.info("Built a problem of %d genes in %.2f s.", problem.n_var, time.monotonic() - started)
+    base = problem.base if isinstance(problem, WithFunctions) else problem
+    # A run stores its problem's inputs only if an installed class can rebuild the problem from them.
+    is_stored = isinstance(base, ConfigurableProblem) and _problem_name(base) is not None
+    inputs = base.inputs if is_stored else None
+
     with run_keys.workers() as workers:
         search = Search(problem, run_keys.algorithm, seed=run_keys.seed, workers=workers)
         with locked(folder.path):
-            base = problem.base if isinstance(problem, WithFunctions) else problem
-            is_stored = isinstance(base, ConfigurableProblem) and _problem_name(base) is not None
-            inputs = base.inputs if is_stored else None
+            # Another process may have taken the folder since the first check.
             folder.refuse_if_taken(overwrite=overwrite, inputs=inputs)
             folder.start(_opening_info(run_keys, problem, base), inputs)
             search.charge(time.monotonic() - started)
-            spare_seconds = run_keys.budget.seconds - search.seconds - _SECONDS_KEPT_FROM_START_UP
-            search.charge(min(start_up_seconds, max(spare_seconds, 0.0)))
-            Session(folder, search, run_keys, ProgressLog(search, run_keys.stall), watch).run()
+            _charge_start_up(search, run_keys.budget, start_up_seconds)
+            log = ProgressLog(search, run_keys.stall)
+            Session(folder, search, run_keys, log, watch).run()
     return Run(folder, problem, experiment)
+
+
+def _charge_start_up(search: Search, budget: Budget, start_up_seconds: float) -> None:
+    """Count the command's start-up against the budget, but not so much that no time is left to search."""
+    spare_seconds = max(budget.seconds - search.seconds - _SECONDS_KEPT_FROM_START_UP, 0.0)
+    search.charge(min(start_up_seconds, spare_seconds))
 
 
 def resume(run: PathLike | Run, *, budget: Any = None, watch: Watcher | None = None, **keys: Any) -> Run:
@@ -112,30 +135,30 @@ def resume(run: PathLike | Run, *, budget: Any = None, watch: Watcher | None = N
     """
     started = time.monotonic()
     folder = RunFolder(run.folder if isinstance(run, Run) else run)
-    for key in keys:
-        if key not in (*_KEYS_THAT_MAY_CHANGE_ON_RESUME, *CODE_KEYS):
-            raise InputError(
-                f"{key} cannot change on resume; only {', '.join(_KEYS_THAT_MAY_CHANGE_ON_RESUME)} can."
-            )
+    _refuse_fixed_keys(keys)
     with blame("budget"):
-        added = None if budget is None else parse_budget(budget)
+        added_budget = None if budget is None else parse_budget(budget)
     if isinstance(run, Run):
         run.refuse_if_replaced()
+    # This refuses a folder that holds no run, before the lock would make a file in it.
     folder.read_info()
+
     with locked(folder.path):
-        info, checkpoint = folder.read_info(), folder.read_checkpoint()
+        info = folder.read_info()
+        checkpoint = folder.read_checkpoint()
         code = run.own_code() if isinstance(run, Run) else {}
         with folder.reading():
             experiment, problem = stored_experiment(folder, info, code | keys, needs_algorithm=True)
             is_finished = info["status"] == "finished" and folder.has_results
-            if is_finished and added is None:
+            if is_finished and added_budget is None:
                 return Run(folder, problem, experiment)
             folder.require_resumable()
             checkpoint = point_to_resume_from(folder, info, checkpoint, problem)
-            spent = Search(problem, "random", checkpoint=checkpoint)
-        if added is not None:
-            total = Budget(spent.seconds + added.seconds, spent.state.evaluations + added.evaluations)
+            spent = _spent_budget(problem, checkpoint)
+        if added_budget is not None:
+            total = Budget(spent.seconds + added_budget.seconds, spent.evaluations + added_budget.evaluations)
             experiment = experiment.replacing(budget=total)
+
         run_keys = experiment.run_keys()
         with run_keys.workers() as workers:
             with folder.reading():
@@ -148,14 +171,34 @@ def resume(run: PathLike | Run, *, budget: Any = None, watch: Watcher | None = N
     return Run(folder, problem, experiment)
 
 
+def _refuse_fixed_keys(keys: Mapping[str, Any]) -> None:
+    """Refuse any key that would make the resumed run another experiment."""
+    for key in keys:
+        if key not in _KEYS_THAT_MAY_CHANGE_ON_RESUME and key not in CODE_KEYS:
+            raise InputError(
+                f"{key} cannot change on resume; only {', '.join(_KEYS_THAT_MAY_CHANGE_ON_RESUME)} can."
+            )
+
+
+def _spent_budget(problem: Problem, checkpoint: NamedArrays | None) -> Budget:
+    """The seconds and the evaluations that the run had used at its checkpoint."""
+    # This search only reads the checkpoint and never runs, so any algorithm will do.
+    search = Search(problem, "random", checkpoint=checkpoint)
+    return Budget(search.seconds, search.state.evaluations)
+
+
 def folder_stem(config: Any, experiment: Experiment) -> str:
-    named = config if experiment.document else experiment.keys.get("model")
-    if not isinstance(named, str | Path):
+    """The name for a folder that the user has not named: that of the config file, or else of the model."""
+    source = config if experiment.document else experiment.keys.get("model")
+    if not isinstance(source, str | Path):
         return "run"
-    return Path(named).stem if Path(named).is_file() else Path(named).name
+    path = Path(source)
+    # Only a file has a suffix to drop. In a name such as llama-3.1-8b, the dot starts none.
+    return path.stem if path.is_file() else path.name
 
 
 def package_versions() -> dict[str, str]:
+    """The versions of moosearch and of the packages that a search's results depend on."""
     return {"moosearch": __version__} | {name: metadata.version(name) for name in _RECORDED_PACKAGES}
 
 
@@ -167,13 +210,20 @@ def _problem_name(problem: Problem) -> str | None:
 
 
 def _opening_info(keys: RunKeys, problem: Problem, base: Problem) -> dict[str, Any]:
+    """The content of ``run.json`` before the search starts.
+
+    Args:
+        keys: The run's keys.
+        problem: The problem that is searched.
+        base: The same problem without the user's own objectives and simulator, if it has any.
+    """
     name = _problem_name(base)
-    is_configured = isinstance(base, ConfigurableProblem) and (name or isinstance(keys.problem, type))
-    settings = base.settings.model_dump(mode="json", exclude_none=True) if is_configured else {}
-    goals = {
-        "objectives": [metric.name for metric in problem.objectives],
-        "constraints": [str(limit) for limit in problem.limits],
-    }
+    config: dict[str, Any] = {"problem": name or type(base).__name__}
+    # The user's own problem has settings to store only if we built it, from its class and the config.
+    if isinstance(base, ConfigurableProblem) and (name or isinstance(keys.problem, type)):
+        config |= base.settings.model_dump(mode="json", exclude_none=True)
+    config["objectives"] = [metric.name for metric in problem.objectives]
+    config["constraints"] = [str(limit) for limit in problem.limits]
     return {
         "status": "running",
         "stop_reason": None,
@@ -182,7 +232,7 @@ def _opening_info(keys: RunKeys, problem: Problem, base: Problem) -> dict[str, A
         "evaluations": 0,
         "front_size": 0,
         "versions": package_versions(),
-        "config": with_run_keys({"problem": name or type(base).__name__} | settings | goals, keys),
+        "config": with_run_keys(config, keys),
         "has_own_code": name is None or problem is not base,
         "metrics": [asdict(metric) for metric in problem.metrics.values()],
         "notes": problem.notes(),

@@ -1,4 +1,8 @@
-"""One unbroken sitting of a run: it drives the search, and keeps the folder up to date."""
+"""One unbroken stretch of a run's search, from a start or a resume until it stops.
+
+A `Session` drives the search and keeps the run's folder up to date. It saves from time to time between
+epochs, and once more however the search ends: at its budget, on Ctrl-C or SIGTERM, or with an error.
+"""
 
 import shlex
 import time
@@ -18,8 +22,9 @@ from moosearch.search.evaluator import RememberingEvaluator
 from moosearch.search.evolution.islands import Islands
 from moosearch.search.quality.progress import ProgressLog
 
+# These two are choices, which trade the time spent saving against the work that a kill can lose. After a
+# save, the search works for at least `_WORK_PER_SAVE` times as long, so saving takes about 4 % at most.
 _LEAST_SECONDS_BETWEEN_CHECKPOINTS = 2.0
-# Saving takes at most about one part in this many of a run's time.
 _WORK_PER_SAVE = 25
 
 
@@ -36,29 +41,46 @@ class Status:
     best: dict[str, str]
 
 
+#: A function that is called with the search's status after each epoch.
 Watcher = Callable[[Status], None]
 
 
 class Session:
-    """Saves the run however the sitting ends."""
+    """Runs a search until it stops, and saves it into its folder.
+
+    Args:
+        folder: The run's folder, which has been started, and which the caller has locked.
+        search: The search, new or from a checkpoint.
+        keys: The run's keys. Their budget is the total over all of the run's sessions.
+        log: The record of the search's progress.
+        watch: A function to tell of the progress, or None.
+    """
 
     def __init__(
         self, folder: RunFolder, search: Search, keys: RunKeys, log: ProgressLog, watch: Watcher | None
     ) -> None:
-        self._folder, self._search, self._keys, self._log, self._watch = folder, search, keys, log, watch
+        self._folder = folder
+        self._search = search
+        self._keys = keys
+        self._log = log
+        self._watch = watch
         self._info = folder.read_info()
         self._info["config"] = with_run_keys(self._info["config"], keys)
-        self._first_evaluation = search.state.evaluations
-        self._next_save = 0.0
+        self._evaluations_at_start = search.state.evaluations
+        # The time on the monotonic clock from which the next save is due.
+        self._next_save_time = 0.0
+        # The genes of designs that must keep their stored names, since format 1 named designs otherwise.
         self._named: dict[str, list[int]] = {}
         if self._info["format_version"] == 1 and folder.has_results:
             stored = folder.read_results()
             self._named = dict(zip(stored.front["name"], stored.designs.genes.tolist(), strict=False))
         self._baselines: Baselines | None = None
         if isinstance(search.evaluator, RememberingEvaluator):
+            # An epoch of an expensive problem is long, so its evaluations are also saved within the epoch.
             search.evaluator.after_wave = self._save_if_due
 
     def run(self) -> None:
+        """Search and save. Then raise `KeyboardInterrupt` if stopped, or `NoDesignError` for no front."""
         with termination_as_interrupt():
             self._write_info("running", None)
             try:
@@ -68,52 +90,63 @@ class Session:
                 raise
             with interrupts_held_back():
                 self._log.record(is_last=True)
-                self._info["warning"] = self._early_end(stop)
+                self._info["warning"] = self._early_end_warning(stop)
                 self._save("interrupted" if stop == Stop.INTERRUPTED else "finished", stop)
         if stop == Stop.INTERRUPTED:
             raise KeyboardInterrupt(f"Stopped. Go on with: {self._resume_command}")
-        if not len(self._search.front):
+        if len(self._search.front) == 0:
             raise NoDesignError(self._info["warning"] or self._why_nothing())
 
     @property
     def _resume_command(self) -> str:
         return shlex.join(["moosearch", "resume", str(self._folder.path)])
 
-    def _early_end(self, stop: Stop) -> str | None:
-        """A warning, if the budget ran out before the search proper had begun."""
+    def _early_end_warning(self, stop: Stop) -> str | None:
+        """A warning if the budget ran out before the search proper had begun, and otherwise None."""
         search = self._search
+        has_front = len(search.front) > 0
         is_seeding = isinstance(search.strategy, Islands) and search.state.bred_epochs == 0
         is_short_of_time = stop == Stop.TIME and (is_seeding or search.state.epochs <= 1)
-        # With no front, the nearest miss says more than this would.
-        is_short_of_evaluations = stop == Stop.EVALUATIONS and is_seeding and len(search.front) > 0
+        # With no front, the nearest miss says more than this warning would.
+        is_short_of_evaluations = stop == Stop.EVALUATIONS and is_seeding and has_front
         if not (is_short_of_time or is_short_of_evaluations):
             return None
-        result = "the front is only a sketch, and may lack far better designs"
-        if not len(search.front):
-            result = "a design may yet meet the limits"
+        if has_front:
+            consequence = "the front is only a sketch, and may lack far better designs"
+        else:
+            consequence = "a design may yet meet the limits"
         return (
             f"Warning: the budget ran out as the search began, after {search.state.evaluations:,} "
-            f"evaluations, so {result}. Go on with: {self._resume_command} --budget 30s"
+            f"evaluations, so {consequence}. Go on with: {self._resume_command} --budget 30s"
         )
 
     def _on_epoch(self, search: Search) -> Stop | None:
+        """Record, report and save the epoch that has just ended. Returns a reason to stop, or None."""
         self._log.record()
         if self._watch is not None:
             self._watch(self._status())
         self._save_if_due()
-        return Stop.STALLED if self._log.has_stalled(self._first_evaluation) else None
+        return Stop.STALLED if self._log.has_stalled(self._evaluations_at_start) else None
 
     def _save_if_due(self) -> None:
-        search, started = self._search, time.monotonic()
-        # The last save is near, and one just before it would run past the budget.
-        is_ending = self._keys.budget.seconds - search.seconds < _LEAST_SECONDS_BETWEEN_CHECKPOINTS
-        has_work = len(search.state.archive) or search.problem.expensive
-        if started >= self._next_save and has_work and not is_ending:
-            self._save("running", None)
-            now = time.monotonic()
-            self._next_save = now + max(_LEAST_SECONDS_BETWEEN_CHECKPOINTS, _WORK_PER_SAVE * (now - started))
+        search = self._search
+        started = time.monotonic()
+        if started < self._next_save_time:
+            return
+        seconds_left = self._keys.budget.seconds - search.seconds
+        if seconds_left < _LEAST_SECONDS_BETWEEN_CHECKPOINTS:
+            # The last save is near, and one just before it would run past the budget.
+            return
+        # An expensive problem's evaluations are worth saving even before any has reached the archive.
+        if len(search.state.archive) == 0 and not search.problem.expensive:
+            return
+        self._save("running", None)
+        ended = time.monotonic()
+        pause = max(_LEAST_SECONDS_BETWEEN_CHECKPOINTS, _WORK_PER_SAVE * (ended - started))
+        self._next_save_time = ended + pause
 
     def _save(self, status: str, reason: str | None) -> None:
+        """Write the checkpoint, the results and the run's info. ``reason`` says why the search stopped."""
         search = self._search
         self._folder.write_checkpoint(search.checkpoint() | self._log.to_arrays())
         if self._baselines is None or search.problem.expensive:
@@ -133,37 +166,52 @@ class Session:
         self._folder.write_info(self._info | {"status": status, "stop_reason": reason} | counts)
 
     def _status(self) -> Status:
-        search, budget = self._search, self._keys.budget
+        search = self._search
         archive = search.state.archive
-        scores = archive.scores[archive.violation <= 0]
-        best = zip(search.problem.objectives, scores.min(axis=0) if len(scores) else (), strict=False)
+        front_scores = archive.scores[archive.violation <= 0]
+        best = {}
+        if len(front_scores) > 0:
+            for metric, score in zip(search.problem.objectives, front_scores.min(axis=0), strict=True):
+                best[metric.name] = metric.format(float(metric.restored(score)), 3)
+        share_of_time = search.seconds / self._keys.budget.seconds
+        share_of_evaluations = search.state.evaluations / self._keys.budget.evaluations
         return Status(
-            search.seconds,
-            search.state.evaluations,
-            len(scores),
-            min(1.0, max(search.seconds / budget.seconds, search.state.evaluations / budget.evaluations)),
-            {metric.name: metric.format(float(metric.restored(score)), 3) for metric, score in best},
+            seconds=search.seconds,
+            evaluations=search.state.evaluations,
+            front_size=len(front_scores),
+            done=min(1.0, max(share_of_time, share_of_evaluations)),
+            best=best,
         )
 
     def _why_nothing(self) -> str:
-        problem, miss = self._search.problem, self._search.state.archive
-        if not len(miss):
+        """The message for a search that ended with an empty front."""
+        problem = self._search.problem
+        # Where no design meets the limits, the archive holds the nearest miss.
+        miss = self._search.state.archive
+        if len(miss) == 0:
             return "No design was evaluated: this algorithm has nothing to try on this problem."
-        if self._baselines and len(met := self._baselines.table.query("meets_limits")):
-            return (
-                f"The search found no design within the limits, although {met['baseline'].iloc[0]} meets "
-                f"them. Seed the algorithm, or go on with: {self._resume_command} --budget 30s"
-            )
+        if self._baselines is not None:
+            passing_baselines = self._baselines.table.query("meets_limits")
+            if len(passing_baselines) > 0:
+                baseline = passing_baselines["baseline"].iloc[0]
+                return (
+                    f"The search found no design within the limits, although {baseline} meets "
+                    f"them. Seed the algorithm, or go on with: {self._resume_command} --budget 30s"
+                )
         design = describe_design(problem, miss.genes[0], miss.values[0])
         opening = "No design meets every limit." if design.feasible else "No design fits."
         return f"{opening} {nearest_miss_sentences(design, problem.limits)}"
 
 
 def with_run_keys(config: dict[str, Any], keys: RunKeys) -> dict[str, Any]:
-    own = {
+    """The config that a run stores, with the values of ``keys`` as plain data. Unset keys are left out."""
+    run_values = {
         "algorithm": algorithm_keys(keys.algorithm),
         "budget": keys.budget.to_config(),
-        "stall": keys.stall and keys.stall.to_config(),
-        **{key: getattr(keys, key) for key in ("seed", "jobs", "backend", "scheduler")},
+        "stall": None if keys.stall is None else keys.stall.to_config(),
+        "seed": keys.seed,
+        "jobs": keys.jobs,
+        "backend": keys.backend,
+        "scheduler": keys.scheduler,
     }
-    return {key: value for key, value in (config | own).items() if value is not None}
+    return {key: value for key, value in (config | run_values).items() if value is not None}

@@ -60,7 +60,8 @@ def test_keys_win_in_any_spelling_and_paths_follow_the_file(tmp_path, monkeypatc
     )
     monkeypatch.chdir(tmp_path)
     problem = read_experiment("study/e.yaml", {"batch": 2}).build_problem()
-    assert ([own.device.id for own in problem.deployments], problem.settings.batch) == (["my-card"], [2])
+    assert [deployment.device.id for deployment in problem.deployments] == ["my-card"]
+    assert problem.settings.batch == [2]
     assert problem.settings.prompt_tokens == 1000
 
 

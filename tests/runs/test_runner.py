@@ -23,6 +23,7 @@ LONG = "250000evals"
 
 
 def start(folder, study, *flags):
+    """Start `moosearch run` in a process group of its own, with the long budget."""
     config = folder.with_suffix(".yaml")
     config.write_text(yaml.safe_dump(study | {"budget": LONG}))
     command = [sys.executable, "-m", "moosearch", "run", config, "--out", folder, *flags]
@@ -43,6 +44,7 @@ def wait_for(path, process):
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
+    """The run that a stopped and resumed one must equal."""
     keys = {"model": "llama-3.2-1b", "hardware": ["rtx-4090", "a10"], "batch": [1, 8]}
     return ms.optimize(**keys, budget=LONG, out=tmp_path_factory.mktemp("unbroken"))
 
@@ -62,33 +64,26 @@ def test_the_folder_holds_the_front_and_the_progress(unbroken):
     assert [progress[f"knee_{name}"].iloc[-1] for name in SEVEN] == pytest.approx(knee[list(SEVEN)].tolist())
 
 
+def worse_end(run, name, metric):
+    """The worse end of the design's interval for the metric, as a score in which less is better."""
+    interval = np.array(run.design(name).intervals[metric.name])
+    return max(metric.minimized(interval))
+
+
 def test_the_discovered_models_are_the_best_at_the_worse_end_that_keep_95_percent(unbroken):
     good = unbroken.front.query("accuracy >= 95")
     for metric in unbroken.objectives:
         row = unbroken.discovered().query(f"best_for.str.contains('{metric.name}')").iloc[0]
         on_paper = good.sort_values(metric.name, ascending=not metric.maximize)["name"].iloc[0]
-        ours, theirs = (
-            max(metric.minimized(np.array(unbroken.design(name).intervals[metric.name])))
-            for name in (row["name"], on_paper)
-        )
         assert row["accuracy"] >= 95
-        assert ours <= theirs
+        assert worse_end(unbroken, row["name"], metric) <= worse_end(unbroken, on_paper, metric)
 
 
 def test_half_a_budget_and_then_the_rest_in_a_new_process_equals_the_whole(tmp_path, study, unbroken):
     ms.optimize(**study | {"budget": "125000evals"}, out=tmp_path)
-    command = [
-        sys.executable,
-        "-m",
-        "moosearch",
-        "resume",
-        tmp_path,
-        "--budget",
-        "125000evals",
-        "--jobs",
-        "2",
-    ]
-    printed = subprocess.run([*command, "--json"], capture_output=True, text=True, check=True).stdout
+    flags = ["--budget", "125000evals", "--jobs", "2", "--json"]
+    command = [sys.executable, "-m", "moosearch", "resume", tmp_path, *flags]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert json.loads(printed)["evaluations"] == 250_000
     pd.testing.assert_frame_equal(ms.load(tmp_path).front, unbroken.front)
 
@@ -133,10 +128,14 @@ def test_an_early_stop_is_quiet_and_leaves_no_process(tmp_path, study, moment):
             time.sleep(0.005)
         time.sleep(0.05)
         children = parent.children()
-        process.terminate() if moment.startswith("terminated") else os.killpg(process.pid, signal.SIGINT)
+        if moment.startswith("terminated"):
+            process.terminate()
+        else:
+            os.killpg(process.pid, signal.SIGINT)
         # The pipes close only once every process that holds them has ended.
         said = process.communicate(timeout=120)[1]
-    assert (process.returncode, "Traceback" in said) == (130, False), said
+    assert process.returncode == 130, said
+    assert "Traceback" not in said
     assert len(children) >= 2 or moment == "importing"
 
 
