@@ -112,6 +112,10 @@ class Additive:
         genes[:, self._first_level_gene :][:, : levels.shape[1]] = levels
         return genes
 
+    def no_designs(self) -> Genes:
+        """An array of genes without a row."""
+        return np.zeros((0, len(self.options)), dtype=np.int16)
+
     def points(self, genes: Genes) -> Points:
         deployment = self.grid.numbers(genes)
         which = self.tables_of[deployment]

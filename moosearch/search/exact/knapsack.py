@@ -1,4 +1,13 @@
-"""One deployment of an additive problem, over some loads and layouts, seen as a multiple-choice knapsack."""
+"""One region of an additive problem as a multiple-choice knapsack.
+
+Each layer takes exactly one of its choices, and a few sums over those choices are limited. That is the
+multiple-choice knapsack problem (Sinha and Zoltners, Operations Research 27, 1979), here with several limits
+and with layers that share their group's level.
+
+A region may span many loads and layouts, and what a choice adds to a total differs between those points. The
+knapsack charges each choice the least that it adds anywhere in the region. At a single point the knapsack is
+therefore the problem itself. Over more points it is a relaxation: no real design there beats its optimum.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,13 +15,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moosearch.arrays import Floats, Genes, Indices, Mask
+from moosearch.arrays import Floats, Genes, Indices
 from moosearch.search.exact.additive import Additive
+from moosearch.search.exact.choices import Choices
+
+# Sums taken in another order differ in their last bits. This share of a limit is added to its room, so that
+# a plan that is exactly at the limit is not lost to that.
+_ROUNDING_ALLOWANCE = 1e-13
 
 
 @dataclass(frozen=True)
 class Row:
-    """The constraint ``sign * total <= most``."""
+    """The constraint ``sign * total <= most``. The sign is 1 for a ceiling and -1 for a floor."""
 
     total: str
     sign: float
@@ -20,104 +34,97 @@ class Row:
 
 
 class Region(NamedTuple):
-    """One deployment, with the first and the last of a run of its options of load and of layout."""
+    """One deployment with a range of its loads and a range of its layouts."""
 
     deployment: int
+    #: The first and the last option of load, both included.
     loads: tuple[int, int] = (0, 0)
+    #: The first and the last layout, both included.
     layouts: tuple[int, int] = (0, 0)
 
     @property
     def size(self) -> int:
+        """The number of points in the region, where a point is one load in one layout."""
         return (self.loads[1] - self.loads[0] + 1) * (self.layouts[1] - self.layouts[0] + 1)
 
 
-class Knapsack:
-    """The choices in one region, each at its best anywhere in it. Their arrays are [layer, level, option].
+class Knapsack(Choices):
+    """The choices in one region, and the ``rows`` that limit their sums.
 
-    At one point that is the problem itself, and over more a relaxation of it.
+    Arrays of choices are [layer, level, option]. A choice is allowed if it exists and no single row rules it
+    out. The level axis ends at the last level that is allowed for any layer.
     """
 
     def __init__(self, additive: Additive, region: Region, rows: Sequence[Row]) -> None:
-        self.additive, self.region, self.rows = additive, region, list(rows)
+        self.additive = additive
+        self.region = region
+        self.rows = list(rows)
         which = int(additive.tables_of[region.deployment])
         self.tables = additive.all_tables[which]
-        self._local = region.deployment - int(additive.first_deployment[which])
-        # Every entry is monotone between knots, so it is least at one of them or at an end.
-        self._corners = np.unique(np.clip(self.tables.knots, *additive.loads[list(region.loads)]))
-        self._parts: dict[tuple[str, float], tuple[Floats, float]] = {}
-        # A layer outside every group forms one of its own, so that all layers are treated alike.
-        loose = self.tables.group < 0
-        self.group: Indices = np.where(
-            loose, len(self.tables.levels) + np.cumsum(loose) - 1, self.tables.group
-        )
-        self.group_count = len(self.tables.levels) + int(loose.sum())
-        self._by_group = np.argsort(self.group, kind="stable")
-        self._used_groups, self._group_starts = np.unique(self.group[self._by_group], return_index=True)
-        #: The choices that exist, and that no single row rules out.
-        self.allowed: Mask = self.tables.existing.transpose(0, 2, 1).copy()
-        for row in self.rows:
-            least, extra = self.regrets(self.parts(row.total, row.sign))
-            self.allowed &= least + extra <= self.room(row)
-        # Limits often rule out every level but the first, and then all later work is that much less.
-        level_count = 1 + np.flatnonzero(self.allowed.any(axis=(0, 2))).max(initial=0)
-        self.allowed = self.allowed[:, :level_count].copy()
-        self._parts = {key: (own[:, :level_count].copy(), fixed) for key, (own, fixed) in self._parts.items()}
-        self.is_empty = not np.isfinite(
-            self._sum_groups(np.where(self.allowed.any(axis=2), 0, np.inf)[None]).min(axis=2)
-        ).all()
+        self._deployment_in_tables = region.deployment - int(additive.first_deployment[which])
+        # Every entry is monotone between two knots, so it is least at a knot or at an end of the range.
+        lowest_load, highest_load = additive.loads[list(region.loads)]
+        self._corner_loads = np.unique(np.clip(self.tables.knots, lowest_load, highest_load))
+        # Both caches are keyed by a total and its sign.
+        self._parts: dict[tuple[str, float], Floats] = {}
+        self._fixed: dict[tuple[str, float], float] = {}
+
+        # Each layer outside the groups becomes a group by itself, so that all layers are treated alike.
+        is_ungrouped = self.tables.group < 0
+        shared_groups = len(self.tables.levels)
+        group = np.where(is_ungrouped, shared_groups + np.cumsum(is_ungrouped) - 1, self.tables.group)
+        existing = self.tables.existing.transpose(0, 2, 1).copy()
+        super().__init__(existing, group, shared_groups + int(is_ungrouped.sum()))
+
+        self._rule_out_choices()
+        self._drop_unused_levels()
+        #: Whether the rows, taken one at a time, leave no plan.
+        self.is_empty = not self.has_plan()
 
     def parts(self, total: str, sign: float = 1.0) -> Floats:
-        """What each choice adds to ``sign * total``."""
-        return self._least(total, sign)[0]
-
-    def fixed(self, total: str, sign: float) -> float:
-        return self._least(total, sign)[1]
-
-    def _least(self, total: str, sign: float) -> tuple[Floats, float]:
-        if (total, sign) not in self._parts:
-            layouts = slice(self.region.layouts[0], self.region.layouts[1] + 1)
-            parts, fixed = self.tables.least(total, sign, self._local, self._corners, layouts)
-            parts = parts.transpose(0, 2, 1)[:, : self.allowed.shape[1]]
-            self._parts[total, sign] = np.where(np.isfinite(parts), parts, 0.0).copy(order="C"), fixed
+        """[layer, level, option]: the least that each choice adds to ``sign * total`` in the region."""
+        self._look_up(total, sign)
         return self._parts[total, sign]
 
+    def fixed(self, total: str, sign: float) -> float:
+        """The least, in the region, of the part of ``sign * total`` that no choice changes."""
+        self._look_up(total, sign)
+        return self._fixed[total, sign]
+
     def room(self, row: Row) -> float:
-        """What a row leaves for the layers."""
-        return row.most - self.fixed(row.total, row.sign) + 1e-13 * abs(row.most)
-
-    def cheapest(self, costs: Floats) -> tuple[Indices, Indices, Floats]:
-        """For each array of ``costs``: each layer's option, each group's level, and their least sum."""
-        costs = np.where(self.allowed, costs, np.inf)
-        option_by_level = costs.argmin(axis=3)
-        by_group = self._sum_groups(np.take_along_axis(costs, option_by_level[..., None], axis=3)[..., 0])
-        levels = by_group.argmin(axis=2)
-        options = np.take_along_axis(option_by_level, levels[:, self.group, None], axis=2)[..., 0]
-        return options, levels, by_group.min(axis=2).sum(axis=1)
-
-    def regrets(self, costs: Floats) -> tuple[float, Floats]:
-        """The least sum of ``costs``, and how much more any plan with each choice must cost."""
-        costs = np.where(self.allowed, costs, np.inf)
-        by_layer = costs.min(axis=2)
-        by_group = self._sum_groups(by_layer[None])[0]
-        least = by_group.min(axis=1, keepdims=True)
-        with np.errstate(invalid="ignore"):
-            extra = costs - by_layer[..., None] + (by_group - least)[self.group][..., None]
-        return float(least.sum()), np.where(np.isnan(extra), np.inf, extra)
-
-    def sums(self, parts: Floats, options: Indices, levels: Indices) -> Floats:
-        """The sum of ``parts`` for each plan."""
-        return np.asarray(parts[np.arange(len(parts)), levels[:, self.group], options].sum(axis=1))
+        """The most that the choices of a plan may add to a row."""
+        return row.most - self.fixed(row.total, row.sign) + _ROUNDING_ALLOWANCE * abs(row.most)
 
     def genes(self, options: Indices, levels: Indices) -> Genes:
-        """Plans at the region's first point."""
-        deployment, loads, layouts = self.region
+        """Plans as designs at the region's first load and layout.
+
+        ``options`` is [plan, layer] and ``levels`` is [plan, group], or both are a single plan's.
+        """
+        shared_levels = levels[..., : len(self.tables.levels)]
+        region = self.region
         return self.additive.join(
-            deployment, options, levels[..., : len(self.tables.levels)], loads[0], layouts[0]
+            region.deployment, options, shared_levels, region.loads[0], region.layouts[0]
         )
 
-    def _sum_groups(self, by_layer: Floats) -> Floats:
-        by_group = np.zeros((len(by_layer), self.group_count, by_layer.shape[2]))
-        by_group[:, self._used_groups] = np.add.reduceat(
-            by_layer[:, self._by_group], self._group_starts, axis=1
-        )
-        return by_group
+    def _rule_out_choices(self) -> None:
+        """Disallow each choice that breaks a row even if all other layers take as little as they can."""
+        for row in self.rows:
+            least, reduced_costs = self.reduced_costs(self.parts(row.total, row.sign))
+            self.allowed &= least + reduced_costs <= self.room(row)
+
+    def _drop_unused_levels(self) -> None:
+        """Shorten the level axis. Limits often leave only the first level, which saves most later work."""
+        level_count = 1 + np.flatnonzero(self.allowed.any(axis=(0, 2))).max(initial=0)
+        self.allowed = self.allowed[:, :level_count].copy()
+        self._parts = {key: parts[:, :level_count].copy() for key, parts in self._parts.items()}
+
+    def _look_up(self, total: str, sign: float) -> None:
+        """Read one total from the tables, unless that has been done."""
+        if (total, sign) in self._parts:
+            return
+        layouts = slice(self.region.layouts[0], self.region.layouts[1] + 1)
+        parts, fixed = self.tables.least(total, sign, self._deployment_in_tables, self._corner_loads, layouts)
+        parts = parts.transpose(0, 2, 1)[:, : self.allowed.shape[1]]
+        # The tables may hold anything for a choice that does not exist.
+        self._parts[total, sign] = np.where(np.isfinite(parts), parts, 0.0).copy(order="C")
+        self._fixed[total, sign] = fixed

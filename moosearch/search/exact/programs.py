@@ -1,100 +1,125 @@
 """Lower bounds and plans for one knapsack: by Lagrangian duality, and by linear and integer programs.
 
-For any duals of at least 0 on the rows, the least of ``objective + duals . (rows - room)`` over all plans
-is a lower bound. It is a sum of minima over layers, so it is exact whatever the solver's tolerances are. The
-linear program only serves to find the best duals.
+Give each row a price of at least 0, its *dual*. No plan that meets the rows then costs less than::
+
+    min over all plans of (cost + sum over rows of dual * (use of the row - room of the row))
+
+That minimum is a sum of minima over layers, so the bound is exact whatever a solver's tolerances are. The
+linear program only serves to find the best duals (Fisher, "The Lagrangian relaxation method for solving
+integer programming problems", Management Science 27, 1981).
+
+A plan comes from an integer program over the *core*: the few choices whose reduced costs at those duals are
+least (Balas and Zemel, "An algorithm for large zero-one knapsack problems", Operations Research 28, 1980).
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Mask
 from moosearch.search.exact.knapsack import Knapsack, Row
 from moosearch.search.exact.quiet import native_output_discarded
+from moosearch.search.exact.sweep import least_costs
 
-#: Duals by the total and sign of a row.
+#: The dual of each row, by the row's total and sign.
 Duals = dict[tuple[str, float], float]
 
-# Rows and objective are scaled to about this, far above the solver's absolute tolerances.
+# The rows and the objective are scaled to about this size, far above the solver's absolute tolerances.
 _MAGNITUDE = 1e4
+# The status by which SciPy's `linprog` and `milp` say that no solution exists.
 _INFEASIBLE = 2
-_ZOOMS, _POINTS_PER_ZOOM = 3, 7
+# A bound must pass a limit by this share to prove it impossible, which rounding alone cannot do.
+_ROUNDING_ALLOWANCE = 1e-9
 
 
 class Program:
-    """Minimise ``sign * total`` over a knapsack. Every bound is on that, and infinite if no plan fits."""
+    """The task of minimising ``sign * total`` over the plans of a knapsack.
+
+    Every bound that a method gives is a lower bound on that product, with its fixed part. An infinite bound
+    proves that no plan meets the rows.
+    """
 
     def __init__(self, knapsack: Knapsack, total: str, sign: float) -> None:
         self.knapsack = knapsack
         self._costs = knapsack.parts(total, sign)
-        self._constant = knapsack.fixed(total, sign)
-        self._own_row = next((row for row in knapsack.rows if (row.total, row.sign) == (total, sign)), None)
-        self._rows = [row for row in knapsack.rows if row is not self._own_row]
+        self._fixed_cost = knapsack.fixed(total, sign)
+        # A row that limits the objective itself needs no dual: either the optimum meets it, or no plan does.
+        self._objective_row = next(
+            (row for row in knapsack.rows if (row.total, row.sign) == (total, sign)), None
+        )
+        self._priced_rows = [row for row in knapsack.rows if row is not self._objective_row]
 
     def dual_bound_at(self, duals: Duals) -> float:
-        return self._capped(self._regrets(duals)[0])
+        """The bound that these duals prove. A row that has no dual among them is ignored."""
+        bound, _ = self._relaxed(duals)
+        return self._infinite_if_past_limit(bound)
 
-    def single_row_bound(self, rows: list[Row] | None = None) -> float:
-        """The best bound that relaxing one row at a time gives. It takes about a millisecond a row."""
-        options, levels, (least,) = self.knapsack.cheapest(self._costs[None])
-        bound = least + self._constant
-        for row in self._rows if rows is None else rows:
-            parts, room = self.knapsack.parts(row.total, row.sign), self.knapsack.room(row)
-            if self.knapsack.sums(parts, options, levels)[0] <= room:
-                continue  # The cheapest plan of all meets this row, so its best dual is 0.
-            spreads = [np.ptp(table[self.knapsack.allowed]) for table in (self._costs, parts)]
-            if min(spreads) == 0:
-                continue
-            low, high = np.log10(spreads[0] / spreads[1]) + np.array([-6.0, 6.0])
-            for _ in range(_ZOOMS):
-                exponents = np.linspace(low, high, _POINTS_PER_ZOOM + 2)
-                duals = 10 ** exponents[1:-1]
-                values = self.knapsack.cheapest(self._costs + duals[:, None, None, None] * parts)[2]
-                values += self._constant - duals * room
-                best = int(values.argmax())
-                bound, low, high = max(bound, values[best]), exponents[best], exponents[best + 2]
-        return self._capped(bound)
+    def single_row_bound(self, rows: Sequence[Row] | None = None) -> float:
+        """The best bound that one of the ``rows`` proves alone. They default to all of the knapsack's."""
+        if rows is None:
+            rows = self._priced_rows
+        least = least_costs(self.knapsack, self._costs[None], rows)[0]
+        return self._infinite_if_past_limit(least + self._fixed_cost)
 
     def best_duals(self, scale: float) -> Duals | None:
-        """The duals of the linear relaxation, or None if it has no solution. ``scale`` is near its value."""
+        """The duals of the linear relaxation, in which a layer may mix its choices.
+
+        ``scale`` is a number of about the size of the optimum. The result is None if the relaxation has no
+        solution, and empty if there is no row to price or the solver fails.
+        """
         # SciPy's solvers take longer to import than a short search to run, and only a pick needs them.
         from scipy.optimize import linprog
 
-        model = _Model(self.knapsack, self._costs, self._rows, self.knapsack.allowed, scale)
+        rows = self._priced_rows
+        model = _Model(self.knapsack, self._costs, rows, self.knapsack.allowed, scale)
         result = linprog(
             model.costs,
-            A_ub=model.loads if self._rows else None,
-            b_ub=model.rooms if self._rows else None,
-            A_eq=model.choose_one,
-            b_eq=model.chosen,
+            A_ub=model.uses if rows else None,
+            b_ub=model.rooms if rows else None,
+            A_eq=model.equations,
+            b_eq=model.equation_sums,
             method="highs-ds",
         )
         if result.status == _INFEASIBLE:
             return None
-        if not result.success or not self._rows:
+        if not result.success or not rows:
             return {}
         duals = np.maximum(-result.ineqlin.marginals, 0) * model.row_scales / model.cost_scale
-        return {(row.total, row.sign): float(dual) for row, dual in zip(self._rows, duals, strict=True)}
+        return {(row.total, row.sign): float(dual) for row, dual in zip(rows, duals, strict=True)}
 
     def solve_core(
         self, duals: Duals, alternatives: int, tolerance: float, nodes: int
     ) -> tuple[float, Genes]:
-        """Solve in whole choices, among those that are cheapest at ``duals`` and a number of alternatives.
+        """Solve the integer program over the core.
 
-        Returns a bound on the whole knapsack, and the plan if one was found.
+        Args:
+            duals: The duals at which reduced costs are taken.
+            alternatives: How many choices the core has beyond one for each layer. Ties add to that.
+            tolerance: The relative gap at which the solver stops.
+            nodes: The most nodes that the solver may explore.
+
+        Returns:
+            A bound on the whole knapsack, and the best plan as one row of genes, or no row if none was found.
         """
         from scipy.optimize import Bounds, LinearConstraint, milp
 
-        relaxed, regrets = self._regrets(duals)
-        rows = [*self._rows, *([self._own_row] if self._own_row else [])]
-        useful = _undominated(self.knapsack, self._costs, rows) & np.isfinite(regrets)
-        ordered = np.sort(regrets[useful])
-        threshold = ordered[min(len(regrets) + alternatives, len(ordered) - 1)]
-        core = useful & (regrets <= threshold)
-        outside = relaxed + regrets[useful & ~core].min(initial=np.inf)
-        model = _Model(self.knapsack, self._costs, rows, core, relaxed)
-        constraints = [LinearConstraint(model.choose_one, model.chosen, model.chosen)]
+        rows = list(self._priced_rows)
+        if self._objective_row:
+            rows.append(self._objective_row)
+        relaxed_bound, reduced_costs = self._relaxed(duals)
+        is_useful = _undominated(self.knapsack, self._costs, rows, self.knapsack.allowed)
+        is_useful &= np.isfinite(reduced_costs)
+        rising = np.sort(reduced_costs[is_useful])
+        layer_count = len(reduced_costs)
+        threshold = rising[min(layer_count + alternatives, len(rising) - 1)]
+        core = is_useful & (reduced_costs <= threshold)
+        # A plan that leaves the core pays at least the least reduced cost outside it.
+        bound_outside = relaxed_bound + reduced_costs[is_useful & ~core].min(initial=np.inf)
+
+        model = _Model(self.knapsack, self._costs, rows, core, relaxed_bound)
+        constraints = [LinearConstraint(model.equations, model.equation_sums, model.equation_sums)]
         if rows:
-            constraints.append(LinearConstraint(model.loads, -np.inf, model.rooms))
+            constraints.append(LinearConstraint(model.uses, -np.inf, model.rooms))
         # HiGHS prints a line of its own now and then, whatever its settings.
         with native_output_discarded():
             result = milp(
@@ -104,73 +129,116 @@ class Program:
                 bounds=Bounds(0, 1),
                 options={"mip_rel_gap": tolerance, "node_limit": nodes},
             )
-        no_plan = np.zeros((0, len(self.knapsack.additive.options)), dtype=np.int16)
         if result.x is None:
-            return self._capped(outside if result.status == _INFEASIBLE else relaxed), no_plan
-        dual_bound = result.fun if result.mip_dual_bound is None else result.mip_dual_bound
-        inside = dual_bound / model.cost_scale + self._constant
-        return max(relaxed, min(inside, outside)), model.plan(result.x)
+            bound = bound_outside if result.status == _INFEASIBLE else relaxed_bound
+            return self._infinite_if_past_limit(bound), self.knapsack.additive.no_designs()
+        solver_bound = result.fun if result.mip_dual_bound is None else result.mip_dual_bound
+        bound_inside = solver_bound / model.cost_scale + self._fixed_cost
+        return max(relaxed_bound, min(bound_inside, bound_outside)), model.plan(result.x)
 
-    def _regrets(self, duals: Duals) -> tuple[float, Floats]:
-        costs, constant = self._costs, self._constant
-        for row in self._rows:
-            if dual := duals.get((row.total, row.sign), 0.0):
+    def _relaxed(self, duals: Duals) -> tuple[float, Floats]:
+        """The Lagrangian bound at ``duals``, and each choice's reduced cost there."""
+        costs = self._costs
+        constant = self._fixed_cost
+        for row in self._priced_rows:
+            dual = duals.get((row.total, row.sign), 0.0)
+            if dual:
                 costs = costs + dual * self.knapsack.parts(row.total, row.sign)
                 constant -= dual * self.knapsack.room(row)
-        least, regrets = self.knapsack.regrets(costs)
-        return least + constant, regrets
+        least, reduced_costs = self.knapsack.reduced_costs(costs)
+        return least + constant, reduced_costs
 
-    def _capped(self, bound: float) -> float:
-        most = np.inf if self._own_row is None else self._own_row.most
-        return np.inf if bound > most + 1e-9 * abs(most) else float(bound)
+    def _infinite_if_past_limit(self, bound: float) -> float:
+        """``bound``, or infinity if it shows that the objective cannot meet the limit that is set on it."""
+        row = self._objective_row
+        if row is not None and bound > row.most + _ROUNDING_ALLOWANCE * abs(row.most):
+            return np.inf
+        return float(bound)
 
 
 class _Model:
-    """The solver's matrices: a variable for each choice, then one for each level of each group."""
+    """A knapsack as the solver's matrices.
+
+    The solver minimises ``costs @ x`` with ``uses @ x <= rooms`` and ``equations @ x == equation_sums``.
+    There is a variable for each undominated choice in ``among``, and after those one for each level of each
+    group. ``scale`` is a number of about the size of the optimum.
+    """
 
     def __init__(
-        self, knapsack: Knapsack, costs: Floats, rows: list[Row], choices: Mask, scale: float
+        self, knapsack: Knapsack, costs: Floats, rows: Sequence[Row], among: Mask, scale: float
     ) -> None:
-        from scipy import sparse
-
         self._knapsack = knapsack
-        self._choices = np.nonzero(choices & _undominated(knapsack, costs, rows, choices))
-        layer, level, _ = self._choices
-        layer_count, level_count, _ = choices.shape
-        level_variables = np.zeros(knapsack.group_count * level_count)
-        self.cost_scale = _MAGNITUDE / (abs(scale) or float(np.abs(costs[self._choices]).max()) or 1.0)
-        self.costs = np.append(costs[self._choices] * self.cost_scale, level_variables)
+        #: The layer, the level and the option of each variable that stands for a choice.
+        self._choices = np.nonzero(_undominated(knapsack, costs, rows, among))
+        zero_for_levels = np.zeros(knapsack.group_count * among.shape[1])
+
+        choice_costs = costs[self._choices]
+        self.cost_scale = _MAGNITUDE / (abs(scale) or float(np.abs(choice_costs).max()) or 1.0)
+        self.costs = np.append(choice_costs * self.cost_scale, zero_for_levels)
+
         self.row_scales = np.array([_MAGNITUDE / (abs(row.most) or 1.0) for row in rows])
         self.rooms = np.array([knapsack.room(row) for row in rows]) * self.row_scales
-        self.loads = np.array(
-            [
-                np.append(factor * knapsack.parts(row.total, row.sign)[self._choices], level_variables)
-                for row, factor in zip(rows, self.row_scales, strict=True)
-            ]
-        )
-        # A layer's choices at a level add up to its group's variable for that level, and those add up to 1.
-        slots = np.arange(layer_count * level_count)
-        levels = np.arange(len(level_variables))
-        group_level = knapsack.group[slots // level_count] * level_count + slots % level_count
-        equation = np.concatenate([layer * level_count + level, slots, len(slots) + levels // level_count])
-        variable = np.concatenate([np.arange(len(layer)), len(layer) + group_level, len(layer) + levels])
-        factor = np.concatenate([np.ones(len(layer)), -np.ones(len(slots)), np.ones(len(levels))])
-        self.choose_one = sparse.csc_array((factor, (equation.astype(np.int32), variable.astype(np.int32))))
-        self.chosen = np.append(np.zeros(len(slots)), np.ones(knapsack.group_count))
+        uses = []
+        for row, row_scale in zip(rows, self.row_scales, strict=True):
+            choice_uses = knapsack.parts(row.total, row.sign)[self._choices]
+            uses.append(np.append(row_scale * choice_uses, zero_for_levels))
+        self.uses = np.array(uses)
+        self._set_equations()
 
     def plan(self, solution: Floats) -> Genes:
-        layer, level, option = (axis[solution[: len(axis)] > 0.5] for axis in self._choices)
+        """The solver's solution in whole numbers as one row of genes."""
+        is_taken = solution[: len(self._choices[0])] > 0.5
+        layer, level, option = (axis[is_taken] for axis in self._choices)
         options = np.zeros(len(self._knapsack.group), dtype=np.intp)
+        options[layer] = option
         levels = np.zeros(self._knapsack.group_count, dtype=np.intp)
-        options[layer], levels[self._knapsack.group[layer]] = option, level
+        levels[self._knapsack.group[layer]] = level
         return self._knapsack.genes(options, levels)
 
+    def _set_equations(self) -> None:
+        """Make each group take one level, and each layer one option at that level.
 
-def _undominated(knapsack: Knapsack, costs: Floats, rows: list[Row], among: Mask | None = None) -> Mask:
-    """The choices that no other option of the same layer and level matches or beats in every sum."""
-    among = knapsack.allowed if among is None else among
-    no_worse = among[..., :, None] & among[..., None, :]
-    for table in (costs, *(knapsack.parts(row.total, row.sign) for row in rows)):
-        no_worse &= table[..., :, None] <= table[..., None, :]
-    earlier = np.triu(np.ones(no_worse.shape[-2:], dtype=bool), k=1)
-    return np.asarray(among & ~(no_worse & (earlier | ~no_worse.swapaxes(-1, -2))).any(axis=-2))
+        For each layer and level: the layer's choices at that level - the group's variable for it = 0.
+        Then, for each group: the sum of its variables = 1.
+        """
+        from scipy import sparse
+
+        knapsack = self._knapsack
+        layer_count, level_count, _ = knapsack.allowed.shape
+        choice_layer, choice_level, _ = self._choices
+        choice_count = len(choice_layer)
+        # A slot is one layer at one level, and has the equation of its number.
+        slots = np.arange(layer_count * level_count)
+        slot_layer, slot_level = np.divmod(slots, level_count)
+        group_levels = np.arange(knapsack.group_count * level_count)
+
+        # The entries of the matrix come in three runs: choices in slots, groups in slots, and groups' sums.
+        equation = np.concatenate(
+            [choice_layer * level_count + choice_level, slots, len(slots) + group_levels // level_count]
+        )
+        variable = np.concatenate(
+            [
+                np.arange(choice_count),
+                choice_count + knapsack.group[slot_layer] * level_count + slot_level,
+                choice_count + group_levels,
+            ]
+        )
+        factor = np.concatenate([np.ones(choice_count), -np.ones(len(slots)), np.ones(len(group_levels))])
+        self.equations = sparse.csc_array((factor, (equation.astype(np.int32), variable.astype(np.int32))))
+        self.equation_sums = np.append(np.zeros(len(slots)), np.ones(knapsack.group_count))
+
+
+def _undominated(knapsack: Knapsack, costs: Floats, rows: Sequence[Row], among: Mask) -> Mask:
+    """The choices in ``among`` that no other option of the same layer and level makes needless.
+
+    An option is needless if a rival is no worse in the cost and in every row. Of equal options, the first
+    stays.
+    """
+    # [layer, level, rival, option]
+    rival_is_no_worse = among[..., :, None] & among[..., None, :]
+    for parts in [costs] + [knapsack.parts(row.total, row.sign) for row in rows]:
+        rival_is_no_worse &= parts[..., :, None] <= parts[..., None, :]
+    option_is_no_worse = rival_is_no_worse.swapaxes(-1, -2)
+    rival_is_earlier = np.triu(np.ones(rival_is_no_worse.shape[-2:], dtype=bool), k=1)
+    rival_wins = rival_is_no_worse & (rival_is_earlier | ~option_is_no_worse)
+    return np.asarray(among & ~rival_wins.any(axis=-2))

@@ -1,5 +1,12 @@
-"""Seeds for an additive problem: the exact optima of weighted sums, solved layer by layer."""
+"""Seeds for an additive problem: designs on its Pareto front, from which evolution starts.
 
+At one *point*, which is a deployment at one load, the plan with the least ``mix of totals + weight * loss``
+is Pareto optimal, and is found layer by layer (see `sweep`). Each seed is such a plan. Its weight of the loss
+is drawn evenly in the logarithm, and its mix of the other totals at random. Every total is first scaled to
+its range, so that the same weights suit any unit.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,105 +15,157 @@ from moosearch.arrays import Floats, Genes
 from moosearch.search.exact.additive import Additive
 from moosearch.search.exact.allowances import Allowances
 from moosearch.search.exact.knapsack import Knapsack, Region
+from moosearch.search.exact.sweep import Sweep
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit
 
+# These counts are choices. More seeds start the front closer to the true one, and leave less of a short
+# budget to evolution.
 SEEDS_WANTED = 3000
-_FIRST_ROUND = 4
-_POINTS_WANTED, _MOST_LOADS = 200, 40
+_SEEDS_IN_FIRST_ROUND = 4
+_POINTS_WANTED = 200
+_MOST_LOADS_PER_DEPLOYMENT = 40
+# The most choices, over all weights, that are solved at once: 3.2 MB of costs.
 _CELLS_PER_SOLVE = 400_000
-# Powers of ten of the weight of loss, with every total scaled to its own range.
+# The exponents of the weight of the loss among which the useful range is looked for, three to a decade.
 _SCANNED_EXPONENTS = np.linspace(-8, 10, 55)
+# The parameter of the Dirichlet distribution of the mixes. Below 1, one or two totals make up most of a mix,
+# so that the seeds reach the corners of the front. The value itself is a choice.
+_MIX_CONCENTRATION = 0.3
 
 
 def weighted_seeds(
     additive: Additive, objectives: Sequence[Metric], limits: Sequence[Limit]
 ) -> Iterator[Genes]:
-    """Batches of seeds for each deployment that may meet the limits.
+    """Batches of seeds, always the same, for each deployment that may meet the ``limits``.
 
-    A coarse round over all deployments comes first, so that a short budget still sees every one.
+    A coarse round over all points comes first, so that a short budget still sees every deployment.
     """
     allowances = Allowances(additive, limits)
-    names = [metric.name for metric in (*objectives, *(limit.metric for limit in limits))]
-    driven = [additive.drivers[name] for name in names if name in additive.drivers]
-    traded = [total for total in dict.fromkeys(driven or allowances.least) if total != additive.loss]
     random = np.random.default_rng(0)
-    points = _spread_over(additive, allowances.regions(additive.everything), random)
+    points = _points_in(additive, allowances.regions(additive.everything), random)
     if not points:
         yield from _nearest_misses(additive, allowances)
         return
-    each = SEEDS_WANTED // len(points)
-    exponents: dict[int, tuple[float, float]] = {}
-    for count in (_FIRST_ROUND, each - _FIRST_ROUND) if each > _FIRST_ROUND else (_FIRST_ROUND,):
-        for point in (points[at] for at in random.permutation(len(points))):
+
+    traded = _traded_totals(allowances, objectives, limits)
+    rounds = [_SEEDS_IN_FIRST_ROUND]
+    seeds_per_point = SEEDS_WANTED // len(points)
+    if seeds_per_point > _SEEDS_IN_FIRST_ROUND:
+        rounds.append(seeds_per_point - _SEEDS_IN_FIRST_ROUND)
+
+    # The useful range of exponents is found at the first point of each set of tables, and serves them all.
+    useful_exponents: dict[int, tuple[float, float]] = {}
+    for count in rounds:
+        for index in random.permutation(len(points)):
+            point = points[index]
             knapsack = Knapsack(additive, point, allowances.rows(point.deployment))
             if knapsack.is_empty:
                 continue
-            totals = [additive.loss, *traded]
-            ranges = np.array([np.ptp(allowances.extent(total, point)) for total in totals])
-            scaled = np.array([knapsack.parts(total) for total in totals])
-            scaled /= np.where(ranges > 0, ranges, np.inf)[:, None, None, None]
+            scaled = _scaled_parts(knapsack, allowances, [additive.loss, *traded])
+            loss, others = scaled[0], scaled[1:]
             which = int(additive.tables_of[point.deployment])
-            if which not in exponents:
-                exponents[which] = _useful_exponents(knapsack, scaled)
-            weights = _weights(count, len(traded), exponents[which], random)
-            yield from map(additive.fitted, _solve(knapsack, scaled, weights))
+            if which not in useful_exponents:
+                useful_exponents[which] = _useful_exponents(knapsack, loss, others)
+            exponents = _drawn_exponents(count, useful_exponents[which], random)
+            mixes = _drawn_mixes(count, len(traded), random)
+            for genes in _optimal_plans(knapsack, loss, others, exponents, mixes):
+                yield additive.fitted(genes)
 
 
-def _spread_over(additive: Additive, regions: list[Region], random: np.random.Generator) -> list[Region]:
-    """Each region at its two end loads, and at others spread evenly in the logarithm. Layouts stay open."""
-    points, count = [], int(np.clip(_POINTS_WANTED // max(len(regions), 1), 2, _MOST_LOADS))
+def _traded_totals(
+    allowances: Allowances, objectives: Sequence[Metric], limits: Sequence[Limit]
+) -> list[str]:
+    """The totals besides the loss that drive an objective or a limit. If none has a driver, all of them."""
+    additive = allowances.additive
+    metrics = list(objectives) + [limit.metric for limit in limits]
+    totals = [additive.drivers[metric.name] for metric in metrics if metric.name in additive.drivers]
+    if not totals:
+        totals = list(allowances.least)
+    return [total for total in dict.fromkeys(totals) if total != additive.loss]
+
+
+def _points_in(additive: Additive, regions: list[Region], random: np.random.Generator) -> list[Region]:
+    """Each region at its two end loads, and at others spread evenly in the logarithm.
+
+    A point keeps all the layouts of its region, because `Additive.fitted` chooses one for each seed.
+    """
+    count = int(np.clip(_POINTS_WANTED // max(len(regions), 1), 2, _MOST_LOADS_PER_DEPLOYMENT))
+    inner_count = count - 2
+    points = []
     for region in regions:
-        low, high = additive.loads[list(region.loads)]
-        shares = (np.arange(count - 2) + random.random(count - 2)) / max(count - 2, 1)
-        between = np.searchsorted(additive.loads, low * (high / low) ** shares).tolist()
-        few = range(region.loads[0], region.loads[1] + 1)
-        loads = few if len(few) <= count else sorted({*region.loads, *between})
+        first, last = region.loads
+        lowest, highest = additive.loads[first], additive.loads[last]
+        shares = (np.arange(inner_count) + random.random(inner_count)) / max(inner_count, 1)
+        inner = np.searchsorted(additive.loads, lowest * (highest / lowest) ** shares).tolist()
+        loads = list(range(first, last + 1)) if last - first < count else sorted({first, last, *inner})
         points += [region._replace(loads=(load, load)) for load in loads]
     return points
 
 
-def _weights(count: int, traded: int, exponents: tuple[float, float], random: np.random.Generator) -> Floats:
-    """[count, 1 + traded]: weights of loss spread evenly in the logarithm, each against a sparse mix."""
-    low, high = exponents
-    loss_weights = 10 ** (low + (high - low) * (np.arange(count) + random.random(count)) / count)
-    if count == _FIRST_ROUND:
-        loss_weights[-1] = 10 ** _SCANNED_EXPONENTS[-1]
-    mixes = random.dirichlet(np.full(traded, 0.3), count) if traded else np.zeros((count, 0))
-    return np.column_stack([loss_weights, mixes])
+def _scaled_parts(knapsack: Knapsack, allowances: Allowances, totals: list[str]) -> Floats:
+    """[total, layer, level, option]: each choice's part of each total's range, or 0 if that has no range."""
+    ranges = np.array([np.ptp(allowances.extent(total, knapsack.region)) for total in totals])
+    scaled = np.array([knapsack.parts(total) for total in totals])
+    scaled /= np.where(ranges > 0, ranges, np.inf)[:, None, None, None]
+    return scaled
 
 
-def _useful_exponents(knapsack: Knapsack, scaled: Floats) -> tuple[float, float]:
-    """The range of weights in which the plan still changes and its loss is allowed."""
-    loss_weights = 10 ** _SCANNED_EXPONENTS[:, None, None, None]
-    options, levels, _ = knapsack.cheapest(
-        loss_weights * scaled[0] + scaled[1:].sum(axis=0) / max(len(scaled) - 1, 1)
-    )
-    loss = knapsack.sums(knapsack.parts(knapsack.additive.loss), options, levels)
-    rooms = [
-        knapsack.room(row) for row in knapsack.rows if row.total == knapsack.additive.loss and row.sign > 0
-    ]
-    changes = np.flatnonzero((loss[1:] < loss[:-1]) & (loss[1:] <= min(rooms, default=np.inf)))
-    if not len(changes):
+def _useful_exponents(knapsack: Knapsack, loss: Floats, others: Floats) -> tuple[float, float]:
+    """The range of exponents in which the plan of an even mix still changes, and its loss is allowed."""
+    even_mix = others.sum(axis=0) / max(len(others), 1)
+    plans = Sweep(knapsack, even_mix, loss).at(_SCANNED_EXPONENTS)
+    loss_name = knapsack.additive.loss
+    losses = knapsack.sums(knapsack.parts(loss_name), plans)
+    rooms = [knapsack.room(row) for row in knapsack.rows if row.total == loss_name and row.sign > 0]
+    most_loss = min(rooms, default=np.inf)
+    # Step i leads from exponent i to exponent i + 1.
+    useful_steps = np.flatnonzero((losses[1:] < losses[:-1]) & (losses[1:] <= most_loss))
+    if not len(useful_steps):
         return _SCANNED_EXPONENTS[0], _SCANNED_EXPONENTS[-1]
-    return _SCANNED_EXPONENTS[max(changes[0] - 1, 0)], _SCANNED_EXPONENTS[min(changes[-1] + 2, len(loss) - 1)]
+    # One more step is kept on each side, since other mixes and points change at other weights.
+    first = max(useful_steps[0] - 1, 0)
+    last = min(useful_steps[-1] + 2, len(losses) - 1)
+    return _SCANNED_EXPONENTS[first], _SCANNED_EXPONENTS[last]
 
 
-def _solve(knapsack: Knapsack, scaled: Floats, weights: Floats) -> Iterator[Genes]:
-    # Strided slices each span the whole range of weights.
-    slices = -(-len(weights) * knapsack.allowed.size // _CELLS_PER_SOLVE)
-    for start in range(min(slices, len(weights))):
-        options, levels, _ = knapsack.cheapest(np.einsum("wt,tlvo->wlvo", weights[start::slices], scaled))
-        genes = knapsack.genes(options, levels)
-        yield genes[np.append(True, (genes[1:] != genes[:-1]).any(axis=1))]
+def _drawn_exponents(count: int, between: tuple[float, float], random: np.random.Generator) -> Floats:
+    """Rising exponents: a random one in each of ``count`` equal parts of the range."""
+    low, high = between
+    exponents = low + (high - low) * (np.arange(count) + random.random(count)) / count
+    if count == _SEEDS_IN_FIRST_ROUND:
+        # The first round includes the plan with the least loss, which is an end of the front.
+        exponents[-1] = _SCANNED_EXPONENTS[-1]
+    return exponents
+
+
+def _drawn_mixes(count: int, total_count: int, random: np.random.Generator) -> Floats:
+    """[seed, total]: random weights of the traded totals, which add up to 1."""
+    if not total_count:
+        return np.zeros((count, 0))
+    return random.dirichlet(np.full(total_count, _MIX_CONCENTRATION), count)
+
+
+def _optimal_plans(
+    knapsack: Knapsack, loss: Floats, others: Floats, exponents: Floats, mixes: Floats
+) -> Iterator[Genes]:
+    """The best plan at each exponent and mix, in batches, and without a plan that repeats the one before."""
+    batch_count = math.ceil(len(exponents) * knapsack.allowed.size / _CELLS_PER_SOLVE)
+    for start in range(min(batch_count, len(exponents))):
+        # A strided batch spans the whole range of exponents, so a budget may end after any of them.
+        batch = slice(start, None, batch_count)
+        mixed = np.einsum("st,tlvo->slvo", mixes[batch], others)
+        plans = Sweep(knapsack, mixed, loss).at(exponents[batch])
+        genes = knapsack.genes(plans.options, plans.levels)
+        differs_from_previous = (genes[1:] != genes[:-1]).any(axis=1)
+        yield genes[np.append(True, differs_from_previous)]
 
 
 def _nearest_misses(additive: Additive, allowances: Allowances) -> Iterator[Genes]:
-    """When nothing can be feasible: the least of each bounded total, so that the miss can be named."""
+    """For limits that no design meets: the plans that come nearest to each, so that the miss can be named."""
     for deployment in range(len(additive.tables_of)):
-        knapsack = Knapsack(additive, Region(deployment), [])
-        if rows := allowances.rows(deployment):
-            options, levels, _ = knapsack.cheapest(
-                np.array([knapsack.parts(row.total, row.sign) for row in rows])
-            )
-            yield additive.fitted(knapsack.genes(options, levels))
+        rows = allowances.rows(deployment)
+        if rows:
+            knapsack = Knapsack(additive, Region(deployment), [])
+            plans = knapsack.cheapest(np.array([knapsack.parts(row.total, row.sign) for row in rows]))
+            yield additive.fitted(knapsack.genes(plans.options, plans.levels))
