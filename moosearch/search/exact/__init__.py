@@ -1,1 +1,13 @@
-"""What sums over layers allow: look-up tables, seeds, and proven bounds."""
+"""What sums over layers allow: look-up tables, seeds on the Pareto front, and proven bounds.
+
+The modules build on each other in this order:
+
+1. `tables` holds what each choice for a layer adds to each total, and `additive` turns genes into metrics
+   with them.
+2. `allowances` turns a need's limits into a range for each total, with the quick bounds of `extents`.
+3. `knapsack` is the choice of a plan on one deployment. `choices` solves it without limits, and `sweep` with
+   a price on one limit.
+4. `seeds` starts an evolution from the plans of such sweeps.
+5. `relaxation` answers a need by branch and bound. It takes its bounds and plans from `programs`, and places
+   each plan with `fixed_plan`.
+"""

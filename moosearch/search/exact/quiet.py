@@ -10,6 +10,10 @@ _STDOUT = 1
 
 @contextlib.contextmanager
 def native_output_discarded() -> Iterator[None]:
+    """Point the process's standard output at the null device for the length of a ``with`` block.
+
+    Compiled code writes to the file descriptor, so replacing ``sys.stdout`` would not silence it.
+    """
     try:
         saved = os.dup(_STDOUT)
     except OSError:
@@ -28,5 +32,6 @@ def native_output_discarded() -> Iterator[None]:
 
 
 def _flush_c_buffers() -> None:
+    """Write out what the C library holds back, before standard output is pointed elsewhere."""
     with contextlib.suppress(OSError, AttributeError):
         ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush(None)

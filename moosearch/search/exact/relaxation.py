@@ -1,8 +1,24 @@
-"""A proven bound for a need: best-first branch and bound over the regions of an additive problem."""
+"""The best design for a need, with a proven bound: best-first branch and bound over regions.
+
+The method is that of Land and Doig (Econometrica 28, 1960). A *region* is one deployment with a range of
+loads and of layouts. Its knapsack is a relaxation of all the designs in it, so a bound on that knapsack holds
+for them all. The regions wait in a queue, with the most hopeful bound first. The first is either
+
+- *split* in two, which makes its relaxation tighter; or
+- *tightened*, by the next of several ever dearer ways to bound its knapsack (see `_Step`). The dearest also
+  find plans, and each plan is tried on every deployment and at every load.
+
+The search ends when no region can beat the best design by more than a small gap. The least bound of any
+region is then a bound for the whole need.
+
+Two scales are used. A *bound* is on ``sign * total``, where the total drives the need's metric, and the sign
+makes less better. Bounds of different deployments cannot be compared, so the queue is ordered by *rank*: the
+metric itself at that bound, turned so that less is better. docs/validation/pick.md has the gaps and times.
+"""
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import lru_cache
@@ -16,250 +32,365 @@ from moosearch.search.exact.allowances import Allowances
 from moosearch.search.exact.fixed_plan import best_points
 from moosearch.search.exact.knapsack import Knapsack, Region
 from moosearch.search.exact.programs import Duals, Program
+from moosearch.search.metrics import BLANK_RANK
 from moosearch.search.need import Need
 from moosearch.search.problem import VIOLATION, Bound
 
-#: Work stops once the best plan is this close to the bound.
-TARGET_GAP = 0.004
-#: The same for a runner-up.
-_ROUGH_GAP = 0.01
-
 
 class _Step(IntEnum):
-    """What is done next to tighten a region's bound. Each costs more than the one before."""
+    """What is done next to tighten a region's bound. Each step costs more than the one before."""
 
+    #: Price each row by itself.
     SINGLE_ROWS = 0
+    #: Look for two rows that no plan meets together.
     CONFLICTS = 1
+    #: Price all rows together, with the duals of a linear program.
     LINEAR = 2
+    #: Solve an integer program over a few choices, which also gives a plan.
     SMALL_CORE = 3
+    #: Solve one over many more.
     LARGE_CORE = 4
+    #: Nothing is left to try.
     NOTHING = 5
 
 
-# Effort is limited by counts, not by the clock, so that the same need always gets the same answer. Points and
-# wider regions each have these many uses.
+# The numbers below are choices that trade time against the gap. None bears on whether a bound is valid.
+
+#: Work stops once the best design is within this share of the bound.
+TARGET_GAP = 0.004
+# The gap that is enough for a runner-up.
+_ROUGH_GAP = 0.01
+# Effort is limited by counts, not by the clock, so that the same need always gets the same answer. Single
+# points have this many uses of each dear step, and wider regions as many again.
 _MOST_USES = {_Step.LINEAR: 40, _Step.SMALL_CORE: 16, _Step.LARGE_CORE: 3}
 _MOST_SPLITS = 1500
+# How many choices a core has beyond one for each layer, and how many nodes its solver may explore.
 _CORE_ALTERNATIVES = {_Step.SMALL_CORE: 24, _Step.LARGE_CORE: 300}
 _CORE_NODES = 50
+# How many of the latest duals of other regions are tried on a region before it takes its next step.
 _DUALS_SHARED = 2
-_KNAPSACKS_KEPT = 128
-_NO_GAIN = 0.001
-
-
-@dataclass(order=True)
-class _Node:
-    """A region in the queue. Among equals the smallest comes first, which finds a plan soonest."""
-
-    rank: float
-    size: int
-    region: Region
-    #: A lower bound on ``sign * total``, and what that was before the region was split off.
-    bound: float = field(compare=False)
-    inherited: float = field(default=-np.inf, compare=False)
-    step: _Step = field(default=_Step.SINGLE_ROWS, compare=False)
-    duals_seen: int = field(default=0, compare=False)
-    duals: Duals = field(default_factory=dict, compare=False)
+_KNAPSACKS_CACHED = 128
+# A split counts as having helped if the bound has since risen by more than this share.
+_LEAST_GAIN = 0.001
+# Moving one layout on changes times by a few percent. So in choosing what to split, this many layouts count
+# as much as a factor of e in the load, or one layout as 6 %.
+_LAYOUTS_PER_E_FOLD = 16
 
 
 def relaxation_bound(
     additive: Additive, need: Need, within: Within | None = None, known: Genes | None = None
 ) -> Bound | None:
-    """The bound for ``need`` and the plans found on the way, or None if its metric has no driver.
+    """The bound for ``need`` and the designs found on the way, or None if its metric has no driver.
 
-    ``known`` are designs to beat.
+    ``within`` narrows the deployments and the loads. ``known`` are designs to beat, which shorten the search.
     """
     if need.metric.name not in additive.drivers:
         return None
-    search = _BranchAndBound(
-        Allowances(additive, need.limits), need, within or additive.everything, TARGET_GAP
-    )
-    return search.run(known)
+    allowances = Allowances(additive, need.limits)
+    search = _BranchAndBound(allowances, need, within or additive.everything, TARGET_GAP)
+    if known is not None:
+        search.offer(known)
+    return search.run()
 
 
 def best_of_each(
     additive: Additive, need: Need, parts: Iterable[Within], known: Genes, most: int | None = None
 ) -> Genes:
-    """Designs among which is nearly the best of each part, or of each of the ``most`` best parts."""
+    """Nearly the best design for ``need`` in each of the ``parts`` that has one.
+
+    ``known`` are designs to beat, and are the result if the need's metric has no driver. With ``most``, only
+    that many of the best parts matter: the others may give a worse design than they have, or none.
+    """
     if need.metric.name not in additive.drivers:
         return known
-    allowances, deployment = Allowances(additive, need.limits), additive.grid.numbers(known)
-    searches = [_BranchAndBound(allowances, need, part, _ROUGH_GAP if most else TARGET_GAP) for part in parts]
-    for search in searches:
-        search.offer(known[search.within.deployments[deployment]])
+    allowances = Allowances(additive, need.limits)
+    gap = _ROUGH_GAP if most else TARGET_GAP
+    known_deployments = additive.grid.numbers(known)
+    searches = []
+    for part in parts:
+        search = _BranchAndBound(allowances, need, part, gap)
+        search.offer(known[part.deployments[known_deployments]])
+        searches.append(search)
+
+    # The most promising parts go first, since what they find lets the others stop sooner.
     for search in sorted(searches, key=lambda search: search.best_rank):
-        ranks = sorted(other.best_rank for other in searches if other is not search)
-        search.run(cutoff=ranks[most - 1] if most and len(ranks) >= most else np.inf)
-    return np.vstack([known[:0], *(search.best for search in searches)])
+        rival_ranks = sorted(rival.best_rank for rival in searches if rival is not search)
+        cutoff = np.inf
+        if most and len(rival_ranks) >= most:
+            cutoff = rival_ranks[most - 1]
+        search.run(cutoff)
+    return np.vstack([known[:0]] + [search.best for search in searches])
+
+
+@dataclass(order=True)
+class _Node:
+    """A region in the queue. Among equal ranks the smallest comes first, which finds a plan soonest."""
+
+    #: No design in the region that meets the limits has a lower rank.
+    rank: float
+    size: int
+    region: Region
+    #: The lower bound on ``sign * total`` that the rank comes from.
+    bound: float = field(compare=False)
+    #: The bound of the region that this one was split from.
+    parent_bound: float = field(compare=False)
+    step: _Step = field(default=_Step.SINGLE_ROWS, compare=False)
+    #: How many duals the search had found when this region last tried the latest of them.
+    duals_seen: int = field(default=0, compare=False)
+    #: The duals of this region's linear program, once that has been solved.
+    duals: Duals = field(default_factory=dict, compare=False)
 
 
 class _BranchAndBound:
-    def __init__(self, allowances: Allowances, need: Need, within: Within, gap: float) -> None:
-        self.additive, self.allowances = allowances.additive, allowances
-        self.need, self.within, self.gap = need, within, gap
-        self.total = self.additive.drivers[need.metric.name]
-        ends = (allowances.least[self.total], allowances.most[self.total])
-        at_least, at_most = (need.rank(allowances.metric_at(need.metric.name, end)) for end in ends)
-        self.signs = np.where(at_least <= at_most, 1.0, -1.0)
-        self.knapsack = lru_cache(_KNAPSACKS_KEPT)(
-            lambda region: Knapsack(self.additive, region, allowances.rows(region.deployment))
-        )
-        # Limits without a driver are not in the relaxation, so they do not count against its own best plan.
-        self.relaxed = replace(
-            need, limits=tuple(own for own in need.limits if own.metric.name in self.additive.drivers)
-        )
-        self.duals: list[Duals] = []
-        self.uses: Counter[tuple[_Step, bool]] = Counter()
-        self.core_bounds: Counter[float] = Counter()
-        self.best: Genes = np.zeros((0, len(self.additive.options)), dtype=np.int16)
-        self.plans, self.best_rank, self.splits = [self.best], np.inf, 0
-        self.has_solved = self.has_met_conflict = False
+    """One search for the best design ``within`` a part of a problem, to within the share ``gap``."""
 
-    def run(self, known: Genes | None = None, cutoff: float = np.inf) -> Bound:
-        """Nothing is proven about regions that cannot beat the rank ``cutoff``."""
-        if known is not None:
-            self.offer(known)
-        queue, settled = sorted(self._nodes(self.allowances.regions(self.within))), np.inf
-        while queue and not self._is_close(queue[0].rank, min(self.best_rank, cutoff)):
+    def __init__(self, allowances: Allowances, need: Need, within: Within, gap: float) -> None:
+        additive = allowances.additive
+        self._additive = additive
+        self._allowances = allowances
+        self._within = within
+        self._gap = gap
+        # Limits without a driver are not in the relaxation, so they do not count against its best design.
+        driven_limits = tuple(limit for limit in need.limits if limit.metric.name in additive.drivers)
+        self._need = replace(need, limits=driven_limits)
+
+        self._total = additive.drivers[need.metric.name]
+        rank_at_least = need.rank(allowances.metric_at(need.metric.name, allowances.least[self._total]))
+        rank_at_most = need.rank(allowances.metric_at(need.metric.name, allowances.most[self._total]))
+        #: [deployment]: 1 where less of the total is better, and -1 where more is.
+        self._signs = np.where(rank_at_least <= rank_at_most, 1.0, -1.0)
+
+        @lru_cache(_KNAPSACKS_CACHED)
+        def knapsack_of(region: Region) -> Knapsack:
+            return Knapsack(additive, region, allowances.rows(region.deployment))
+
+        self._knapsack_of = knapsack_of
+
+        #: The best design that meets the limits, as one row or none, and its rank.
+        self.best = additive.no_designs()
+        self.best_rank = np.inf
+        #: Every design that has been the best, and every plan that a core has given.
+        self._candidates = [additive.no_designs()]
+        #: The duals of every linear program so far.
+        self._duals: list[Duals] = []
+        #: How often each step has been taken, on single points and on wider regions.
+        self._uses_on_points: Counter[_Step] = Counter()
+        self._uses_on_ranges: Counter[_Step] = Counter()
+        self._splits = 0
+        #: How many cores have proven each bound.
+        self._core_bounds: Counter[float] = Counter()
+        self._has_found_plan = False
+        self._has_met_infeasible_program = False
+
+    def run(self, cutoff: float = np.inf) -> Bound:
+        """Search until the gap is reached. No work goes to regions that cannot beat the rank ``cutoff``."""
+        # A sorted list is a heap.
+        queue = sorted(self._nodes(self._allowances.regions(self._within), parent_bound=-np.inf))
+        least_abandoned_rank = np.inf
+        while queue and not self._is_within_gap(queue[0].rank, min(self.best_rank, cutoff)):
             node = heapq.heappop(queue)
-            is_spent = self.uses[node.step, node.size == 1] >= _MOST_USES.get(node.step, np.inf)
-            if self._should_split(node, is_spent):
-                self.splits += 1
+            if self._should_split(node):
+                self._splits += 1
                 for half in self._nodes(self._halves(node.region), node.bound):
                     heapq.heappush(queue, half)
-            # Without any plan the work goes on, since "no design meets it" needs proof in every region.
-            elif node.step == _Step.NOTHING or (is_spent and self.best_rank < np.inf):
-                settled = min(settled, node.rank)
-            elif (bound := self._tighten(node)) < np.inf:
-                if bound > node.bound:
-                    node.bound, node.rank = bound, float(self._ranks([node.region], [bound])[0])
-                heapq.heappush(queue, node)
-        rank = min(settled, queue[0].rank if queue else np.inf, self.best_rank)
-        value = -rank if self.need.maximize else rank
-        return Bound(value if abs(value) < 1e29 else np.nan, np.vstack(self.plans), impossible=rank == np.inf)
+            elif self._should_abandon(node):
+                least_abandoned_rank = min(least_abandoned_rank, node.rank)
+            else:
+                bound = self._take_next_step(node)
+                # An infinite bound proves that no design in the region meets the limits.
+                if bound < np.inf:
+                    self._raise_bound(node, bound)
+                    heapq.heappush(queue, node)
+
+        least_waiting_rank = queue[0].rank if queue else np.inf
+        rank = min(least_abandoned_rank, least_waiting_rank, self.best_rank)
+        value = -rank if self._need.maximize else rank
+        # A blank metric, such as a cost without a price, and an impossible need have no value to give.
+        if abs(value) >= BLANK_RANK:
+            value = np.nan
+        return Bound(value, np.vstack(self._candidates), impossible=rank == np.inf)
 
     def offer(self, designs: Genes) -> None:
+        """Take the best of ``designs`` that meets the limits, if it beats the best so far."""
         if not len(designs):
             return
-        values = self.additive.measure(designs)
-        misses = [values[VIOLATION], *(own.excess(values[own.metric.name]) for own in self.relaxed.limits)]
-        ranks = np.where(np.max(misses, axis=0) > 0, np.inf, self.need.rank(values[self.need.metric.name]))
+        need = self._need
+        values = self._additive.measure(designs)
+        excesses = [values[VIOLATION]] + [limit.excess(values[limit.metric.name]) for limit in need.limits]
+        misses = np.max(excesses, axis=0) > 0
+        ranks = np.where(misses, np.inf, need.rank(values[need.metric.name]))
         if ranks.min() < self.best_rank:
-            self.best_rank, self.best = float(ranks.min()), designs[[ranks.argmin()]]
-            self.plans.append(self.best)
+            self.best_rank = float(ranks.min())
+            self.best = designs[[ranks.argmin()]]
+            self._candidates.append(self.best)
 
-    def _nodes(self, regions: list[Region], inherited: float = -np.inf) -> Iterator[_Node]:
-        allowances, total = self.allowances, self.total
-        bounds = [
-            allowances.least_allowed(total, own)
-            if self.signs[own.deployment] > 0
-            else -allowances.extent(total, own)[1]
-            for own in regions
+    # Branching
+
+    def _nodes(self, regions: list[Region], parent_bound: float) -> list[_Node]:
+        """Nodes for new regions, each with its quick bound, or with its parent's if that is higher."""
+        bounds = [max(self._quick_bound(region), float(parent_bound)) for region in regions]
+        ranks = self._ranks(regions, bounds).tolist()
+        return [
+            _Node(rank, region.size, region, bound, parent_bound)
+            for region, bound, rank in zip(regions, bounds, ranks, strict=True)
         ]
-        bounds = np.maximum(bounds, inherited).tolist()
-        for region, bound, rank in zip(regions, bounds, self._ranks(regions, bounds).tolist(), strict=True):
-            yield _Node(rank, region.size, region, bound, inherited)
 
-    def _should_split(self, node: _Node, is_spent: bool) -> bool:
-        """A region is solved whole once splitting stops raising its bound: its width is not what is loose."""
-        if node.size == 1 or node.step < _Step.LINEAR or self.splits >= _MOST_SPLITS:
+    def _quick_bound(self, region: Region) -> float:
+        if self._signs[region.deployment] > 0:
+            return self._allowances.least_allowed(self._total, region)
+        _, most = self._allowances.extent(self._total, region)
+        return -most
+
+    def _should_split(self, node: _Node) -> bool:
+        """Whether to split a region, rather than to take its next step.
+
+        The cheap steps always come first. After those, a region is split for as long as splitting raises its
+        bound. Once it does not, the region's width is not what makes the bound loose, and it is solved whole.
+        If even a small core leaves it open, or its next step has no uses left, only splitting remains.
+        """
+        if node.size == 1 or node.step < _Step.LINEAR or self._splits >= _MOST_SPLITS:
             return False
-        has_gained = node.bound - node.inherited > _NO_GAIN * abs(node.bound)
-        return is_spent or node.step > _Step.SMALL_CORE or (node.step == _Step.LINEAR and has_gained)
+        if node.step > _Step.SMALL_CORE or self._is_out_of_uses(node):
+            return True
+        has_gained = node.bound - node.parent_bound > _LEAST_GAIN * abs(node.bound)
+        return node.step == _Step.LINEAR and has_gained
+
+    def _should_abandon(self, node: _Node) -> bool:
+        """Whether to leave a region open with the bound that it has."""
+        if node.step == _Step.NOTHING:
+            return True
+        # Without any design the work goes on, since "no design meets it" needs proof in every region.
+        return self._is_out_of_uses(node) and self.best_rank < np.inf
 
     def _halves(self, region: Region) -> list[Region]:
-        (first, last), (low, high) = region.layouts, self.additive.loads[list(region.loads)]
-        # Moving one layout on changes times by a few percent, as does a load that much larger.
-        if (last - first) / 16 >= np.log(high / low):
-            middle = (first + last) // 2
-            return [region._replace(layouts=half) for half in ((first, middle), (middle + 1, last))]
-        middle = int(np.searchsorted(self.additive.loads, np.sqrt(low * high), "right")) - 1
-        return [
-            region._replace(loads=half) for half in ((region.loads[0], middle), (middle + 1, region.loads[1]))
-        ]
+        """The region cut in its layouts or in its loads, whichever range is wider."""
+        first_layout, last_layout = region.layouts
+        first_load, last_load = region.loads
+        loads = self._additive.loads
+        lowest, highest = loads[first_load], loads[last_load]
+        if (last_layout - first_layout) / _LAYOUTS_PER_E_FOLD >= np.log(highest / lowest):
+            middle = (first_layout + last_layout) // 2
+            return [
+                region._replace(layouts=(first_layout, middle)),
+                region._replace(layouts=(middle + 1, last_layout)),
+            ]
+        # A load acts by its ratio, so the cut is at the geometric mean.
+        middle = int(np.searchsorted(loads, np.sqrt(lowest * highest), "right")) - 1
+        return [region._replace(loads=(first_load, middle)), region._replace(loads=(middle + 1, last_load))]
 
-    def _tighten(self, node: _Node) -> float:
-        """Take the node's next step, and give the bound that it proves."""
-        knapsack, step = self.knapsack(node.region), node.step
+    # Bounding
+
+    def _take_next_step(self, node: _Node) -> float:
+        """Work on a region, and give the bound that this proves. It may be below the one that it has."""
+        knapsack = self._knapsack_of(node.region)
         if knapsack.is_empty:
             return np.inf
-        program = Program(knapsack, self.total, self.signs[node.region.deployment])
-        if step <= _Step.LINEAR and node.duals_seen < len(self.duals):
-            # Regions are much alike, so another one's duals often settle this one at no cost.
-            node.duals_seen = len(self.duals)
-            return max(map(program.dual_bound_at, self.duals[-_DUALS_SHARED:]))
-        self.uses[step, node.size == 1] += 1
+        program = Program(knapsack, self._total, self._signs[node.region.deployment])
+        step = node.step
+        if step <= _Step.LINEAR and node.duals_seen < len(self._duals):
+            # Regions are much alike, so another one's duals often settle this one at almost no cost.
+            node.duals_seen = len(self._duals)
+            return max(program.dual_bound_at(duals) for duals in self._duals[-_DUALS_SHARED:])
+
+        self._uses_for(node)[step] += 1
         node.step = _Step(step + 1)
         if step == _Step.SINGLE_ROWS:
             return program.single_row_bound()
         if step == _Step.CONFLICTS:
-            return np.inf if self._rows_conflict(knapsack) else -np.inf
-        bound = -np.inf
+            return np.inf if self._rows_conflict(knapsack) else node.bound
         if step == _Step.LINEAR:
-            if (duals := program.best_duals(node.bound)) is None:
-                self.has_met_conflict = True
-                if self.best_rank == np.inf:
-                    # Were this counted, an impossible need would be proven on many halves, not on few wholes.
-                    self.uses[step, node.size == 1] -= 1
-                return np.inf
-            node.duals, bound = duals, program.dual_bound_at(duals)
-            self.duals.append(duals)
-            if self.has_solved or bound == np.inf:
-                return bound
-            # A first plan, found at once, closes the many regions that tie with this one.
-            step, node.step = _Step.SMALL_CORE, _Step.LARGE_CORE
-        solved = self._solve_core(program, node, step)
-        self.core_bounds[solved] += 1
-        if step == _Step.SMALL_CORE and self._has_stalled(solved, node):
-            self.uses[_Step.LARGE_CORE, False] += 1
-            solved = max(solved, self._solve_core(program, node, _Step.LARGE_CORE))
-        return max(bound, solved)
-
-    def _solve_core(self, program: Program, node: _Node, step: _Step) -> float:
-        solved, plan = program.solve_core(node.duals, _CORE_ALTERNATIVES[step], self.gap / 2, _CORE_NODES)
-        self._offer_plan(plan, node.region)
-        return solved
-
-    def _has_stalled(self, solved: float, node: _Node) -> bool:
-        """Whether a second region is left open with the very same bound, which no splitting would mend."""
-        return (
-            solved < np.inf
-            and self.core_bounds[solved] == 2
-            and self.uses[_Step.LARGE_CORE, False] < _MOST_USES[_Step.LARGE_CORE]
-            and not self._is_close(float(self._ranks([node.region], [solved])[0]), self.best_rank)
-        )
+            return self._linear_step(program, node)
+        return self._core_step(program, node, step)
 
     def _rows_conflict(self, knapsack: Knapsack) -> bool:
-        """Whether one limit alone keeps another from being met.
+        """Whether one row alone keeps another from being met.
 
-        That is mostly the limit on loss. Other pairs are tried once a linear program has had no solution.
+        That is mostly the row of the loss, so other pairs are tried only once a linear program has had no
+        solution. Pairs with the objective's total are left to the step before.
         """
-        loss = self.additive.loss
-        rows = sorted(
-            (row for row in knapsack.rows if row.total != self.total), key=lambda row: row.total != loss
-        )
-        return any(
-            Program(knapsack, other.total, other.sign).single_row_bound([row]) == np.inf
-            for row, other in combinations(rows, 2)
-            if row.total != other.total and (row.total == loss or self.has_met_conflict)
-        )
+        loss = self._additive.loss
+        rows = [row for row in knapsack.rows if row.total != self._total]
+        # The loss comes first, so that it is the priced row of each of its pairs.
+        rows.sort(key=lambda row: row.total != loss)
+        for priced, other in combinations(rows, 2):
+            is_worth_trying = priced.total == loss or self._has_met_infeasible_program
+            if priced.total == other.total or not is_worth_trying:
+                continue
+            if Program(knapsack, other.total, other.sign).single_row_bound([priced]) == np.inf:
+                return True
+        return False
 
-    def _offer_plan(self, plan: Genes, region: Region) -> None:
-        """Offer a region's plan where it was found, and wherever else it does best."""
-        if not len(plan):
-            return
-        self.has_solved, which = True, int(self.additive.tables_of[region.deployment])
-        self.plans.append(plan)
-        self.offer(plan)
-        placed, ranks = best_points(
-            self.additive, self.relaxed, self.within, which, *self.additive.split(plan[0], which)
-        )
-        self.offer(placed[np.argsort(ranks, kind="stable")[:1]])
+    def _linear_step(self, program: Program, node: _Node) -> float:
+        duals = program.best_duals(node.bound)
+        if duals is None:
+            self._has_met_infeasible_program = True
+            if self.best_rank == np.inf:
+                # If this use counted, an impossible need would be proven on many halves, not on few wholes.
+                self._uses_for(node)[_Step.LINEAR] -= 1
+            return np.inf
+        node.duals = duals
+        self._duals.append(duals)
+        bound = program.dual_bound_at(duals)
+        if self._has_found_plan or bound == np.inf:
+            return bound
+        # The small core is solved at once, since a first plan closes the many regions that tie with this one.
+        node.step = _Step.LARGE_CORE
+        return max(bound, self._core_step(program, node, _Step.SMALL_CORE))
+
+    def _core_step(self, program: Program, node: _Node, step: _Step) -> float:
+        bound = self._solve_core(program, node, step)
+        self._core_bounds[bound] += 1
+        if step == _Step.SMALL_CORE and self._has_stalled(node, bound):
+            self._uses_on_ranges[_Step.LARGE_CORE] += 1
+            bound = max(bound, self._solve_core(program, node, _Step.LARGE_CORE))
+        return bound
+
+    def _has_stalled(self, node: _Node, bound: float) -> bool:
+        """Whether a second region is left open with the very same bound, and a large core may still be used.
+
+        The two regions are then in effect one knapsack, whose gap no splitting would close.
+        """
+        if bound == np.inf or self._core_bounds[bound] != 2:
+            return False
+        if self._uses_on_ranges[_Step.LARGE_CORE] >= _MOST_USES[_Step.LARGE_CORE]:
+            return False
+        return not self._is_within_gap(self._rank(node.region, bound), self.best_rank)
+
+    def _solve_core(self, program: Program, node: _Node, step: _Step) -> float:
+        """The bound that a core proves. Its plan is offered where it was found, and where it does best."""
+        bound, plan = program.solve_core(node.duals, _CORE_ALTERNATIVES[step], self._gap / 2, _CORE_NODES)
+        if len(plan):
+            self._has_found_plan = True
+            self._candidates.append(plan)
+            self.offer(plan)
+            which = int(self._additive.tables_of[node.region.deployment])
+            options, levels = self._additive.split(plan[0], which)
+            placed, ranks = best_points(self._additive, self._need, self._within, which, options, levels)
+            self.offer(placed[np.argsort(ranks, kind="stable")[:1]])
+        return bound
+
+    # Bookkeeping
+
+    def _raise_bound(self, node: _Node, bound: float) -> None:
+        if bound > node.bound:
+            node.bound = bound
+            node.rank = self._rank(node.region, bound)
+
+    def _uses_for(self, node: _Node) -> Counter[_Step]:
+        return self._uses_on_points if node.size == 1 else self._uses_on_ranges
+
+    def _is_out_of_uses(self, node: _Node) -> bool:
+        return self._uses_for(node)[node.step] >= _MOST_USES.get(node.step, np.inf)
 
     def _ranks(self, regions: list[Region], bounds: list[float]) -> Floats:
+        """The rank that a design in each region would have if it were at that region's bound."""
         deployments = np.array([region.deployment for region in regions], dtype=np.intp)
-        totals = self.signs[deployments] * bounds
-        return self.need.rank(self.allowances.metric_at(self.need.metric.name, totals, deployments))
+        totals = self._signs[deployments] * bounds
+        return self._need.rank(self._allowances.metric_at(self._need.metric.name, totals, deployments))
 
-    def _is_close(self, rank: float, best: float) -> bool:
-        return best < np.inf and rank >= best - self.gap * abs(best)
+    def _rank(self, region: Region, bound: float) -> float:
+        return float(self._ranks([region], [bound])[0])
+
+    def _is_within_gap(self, rank: float, best_rank: float) -> bool:
+        """Whether a region of this rank cannot beat ``best_rank`` by more than the gap."""
+        return best_rank < np.inf and rank >= best_rank - self._gap * abs(best_rank)

@@ -1,133 +1,180 @@
-"""Totals that are sums over layers, looked up for a whole population at once."""
+"""Totals that are sums over layers, looked up for a whole population at once.
 
-import itertools
+A simulator is run once for each choice that a layer can take, and its results are kept in tables. After that,
+each total of a design is a sum of look-ups::
+
+    total = fixed[row]
+          + sum over layers of by_kind[row, layer's kind, option, level]
+          + sum over layers of by_layer[layer, option, level]
+
+A *row* is one deployment at one *knot*, which is a load at which the simulator was run. At a load between two
+knots, the total is interpolated linearly between their rows.
+"""
+
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices, Mask, NamedArrays, Values
+from moosearch.search.exact.counted_sums import cache_sized_slices, count_columns, counted_sums
 
+# The fields that are stored as one array of integers, and those that are stored as an array for each total.
 _VECTORS = ("options", "levels", "group", "kind")
-# Large populations are measured in slices that stay in the processor's cache.
-_CELLS_PER_SLICE = 60_000
-# Below this many designs for each row of a table, copying the rows is quicker than a product for each.
-_DESIGNS_WORTH_GROUPING = 20
 _MAPPINGS = ("fixed", "by_kind", "by_layer", "caps")
+# A sum by counts has a term for each distinct entry, and a plain sum one for each layer. Counting is taken to
+# be the quicker up to this many distinct entries for each layer.
+_MOST_COLUMNS_PER_LAYER = 4
+
+
+class _DistinctEntries(NamedTuple):
+    """`Tables.by_kind` without repeats. Choices that are equal in every row and total share a *column*."""
+
+    #: [layout, layer, option and level]: the column of each choice.
+    column_of: Indices
+    #: [row, total, column]
+    table: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Tables:
     """What each choice adds to each total, for one set of layers on several deployments.
 
-    Each layer takes one *option*. Each group of layers takes one *level*, which all its layers share. A cost
-    of the group as a whole belongs to an extra layer with a single option. The option and level axes are as
-    long as the most that any layer or group has; entries past its own count are ignored.
+    Each layer takes one *option*, such as a format. Each group of layers takes one *level*, such as a degree
+    of pruning, which all its layers share. A cost of the group as a whole belongs to an extra layer with a
+    single option. The option and level axes are as long as the most that any layer or group has. Entries past
+    a layer's or a group's count are ignored.
 
-    A deployment runs at a *load*, such as a batch size. It has a row for each of the `knots`, and between two
-    knots every entry is linear in the load. A *layout* moves some layers to where they cost otherwise.
+    A deployment runs at a *load*, such as a batch size. A *layout* moves some layers to where they cost
+    otherwise, such as to the host, by giving them another kind. Deployments are numbered from 0 in each set
+    of tables.
     """
 
-    #: How many options each layer has.
+    #: [layer]: how many options it has.
     options: Indices
-    #: How many levels each group has.
+    #: [group]: how many levels it has.
     levels: Indices
-    #: Each layer's group, or -1 for a layer that is always at level 0.
+    #: [layer]: its group, or -1 for a layer that is always at level 0.
     group: Indices
-    #: Each layer's row in `by_kind`. Layers of one shape share a row, which keeps the tables small.
+    #: [layer]: its index in `by_kind`. Layers of one shape share a kind, which keeps the tables small.
     kind: Indices
     #: total -> [row]: what no choice changes. Every total has an entry here.
     fixed: dict[str, Floats]
-    #: total -> [row, kind, option, level]
+    #: total -> [row, kind, option, level]: parts that depend on the deployment and the load.
     by_kind: dict[str, Floats] = field(default_factory=dict)
     #: total -> [layer, option, level]: parts that are the same on every deployment.
     by_layer: dict[str, Floats] = field(default_factory=dict)
     #: total -> [deployment]: a design with more than this cannot run.
     caps: dict[str, Floats] = field(default_factory=dict)
-    #: The level, if any, that removes a group, so that the options of its layers do not matter.
+    #: The level that removes a group, so that the options of its layers do not matter. -1 if none does.
     removing_level: int = -1
     #: The loads at which the tables hold, rising. The rows are [deployment, knot], flattened.
     knots: Indices = field(default_factory=lambda: np.ones(1, dtype=np.intp))
-    #: [layout, layer]: each layer's kind in each layout, which is its own or one other. None for one layout.
+    #: [layout, layer]: each layer's kind in each layout. A layer has at most two. None for a single layout.
     layouts: Indices | None = None
-    #: Further totals, each of which is the named one over the load.
+    #: Further totals, each with the total that gives it when divided by the load.
     per_load: dict[str, str] = field(default_factory=dict)
 
     @property
     def deployments(self) -> int:
-        return len(next(iter(self.fixed.values()))) // len(self.knots)
+        """The number of deployments."""
+        row_count = len(next(iter(self.fixed.values())))
+        return row_count // len(self.knots)
 
     @property
     def names(self) -> list[str]:
+        """The names of all totals."""
         return [*self.fixed, *self.per_load]
 
     @property
     def kinds_by_layout(self) -> Indices:
+        """[layout, layer]: each layer's kind, also where there is a single layout."""
         return self.kind[None] if self.layouts is None else self.layouts
 
     @cached_property
     def shape(self) -> tuple[int, int, int]:
         """The lengths of the layer, option and level axes."""
-        option_count, level_count = next(iter((self.by_kind | self.by_layer).values())).shape[-2:]
+        any_table = next(iter((self.by_kind | self.by_layer).values()))
+        option_count, level_count = any_table.shape[-2:]
         return len(self.options), option_count, level_count
 
     @cached_property
     def existing(self) -> Mask:
         """[layer, option, level]: which entries are real choices."""
         _, option_count, level_count = self.shape
-        levels = np.append(self.levels, 1)[self.group]
+        # Group -1 reads the appended entry, so a layer outside the groups has one level.
+        levels_of_layer = np.append(self.levels, 1)[self.group]
         has_option = np.arange(option_count) < self.options[:, None]
-        return np.asarray(has_option[:, :, None] & (np.arange(level_count) < levels[:, None])[:, None, :])
+        has_level = np.arange(level_count) < levels_of_layer[:, None]
+        return np.asarray(has_option[:, :, None] & has_level[:, None, :])
 
     def to_arrays(self, prefix: str = "") -> NamedArrays:
-        """The tables as flat named arrays, for `Inputs`."""
+        """The tables as arrays that a run can store, each named with ``prefix``. `per_load` is left out."""
         arrays = {name: np.asarray(getattr(self, name)) for name in (*_VECTORS, "removing_level", "knots")}
-        arrays |= {} if self.layouts is None else {"layouts": self.layouts}
+        if self.layouts is not None:
+            arrays["layouts"] = self.layouts
         for name in _MAPPINGS:
-            arrays |= {f"{name}.{total}": array for total, array in getattr(self, name).items()}
+            for total, array in getattr(self, name).items():
+                arrays[f"{name}.{total}"] = array
         return {prefix + name: array for name, array in arrays.items()}
 
     @classmethod
     def from_arrays(cls, arrays: NamedArrays, prefix: str = "") -> "Tables":
+        """The tables that `to_arrays` stored with this ``prefix``. Other arrays are ignored."""
         fields: dict[str, Any] = {name: arrays[prefix + name].astype(np.intp) for name in _VECTORS}
-        fields |= {name: arrays[prefix + name] for name in ("knots", "layouts") if prefix + name in arrays}
+        for name in ("knots", "layouts"):
+            if prefix + name in arrays:
+                fields[name] = arrays[prefix + name]
         for name in _MAPPINGS:
             start = f"{prefix}{name}."
             fields[name] = {key.removeprefix(start): arrays[key] for key in arrays if key.startswith(start)}
         return cls(**fields, removing_level=int(arrays[f"{prefix}removing_level"]))
 
     def layer_levels(self, levels: Genes) -> Genes:
-        """The level of each layer, from that of each group: [design, layer]."""
+        """[design, layer]: the level of each layer, from ``levels``, which is [design, group]."""
+        # Group -1 reads the extra column, which is level 0.
         padded = np.zeros((len(levels), len(self.levels) + 1), dtype=levels.dtype)
         padded[:, :-1] = levels
         return np.take(padded, self.group, axis=1)
 
     def parts(self, total: str, deployment: int, load: int | None = None, layout: int = 0) -> Floats:
-        """What each choice adds to one total at one point: [layer, option, level]."""
+        """[layer, option, level]: what each choice adds to a total. The load defaults to the first knot."""
         loads = np.array([load or self.knots[0]])
-        return self.least(total, 1.0, deployment, loads, slice(layout, layout + 1))[0]
+        parts, _ = self.least(total, 1.0, deployment, loads, slice(layout, layout + 1))
+        return parts
 
     def least(
         self, total: str, sign: float, deployment: int, loads: Indices, layouts: slice
     ) -> tuple[Floats, float]:
-        """The least that each choice adds to ``sign * total`` at these points, and the fixed part's."""
+        """The least that each part of ``sign * total`` is at any of the ``loads``, in any of the ``layouts``.
+
+        Returns:
+            The least of each choice's part, as [layer, option, level], and the least of the fixed part.
+        """
         source = self.per_load.get(total, total)
         rows, share = self._rows(np.full(len(loads), deployment), loads)
+        # [load]: what turns the tabled total into ``sign * total``.
         factor = sign / loads if total in self.per_load else np.full(len(loads), sign)
 
-        def lowest(table: Floats) -> Floats:
-            return np.asarray((_between(table, rows, share).T * factor).T.min(axis=0))
+        def least_over_loads(table: Floats) -> Floats:
+            at_loads = _interpolated(table, rows, share)
+            return np.asarray((_along_first_axis(factor, at_loads) * at_loads).min(axis=0))
 
         parts = np.zeros(self.shape)
         if source in self.by_kind:
-            by_kind, kinds = lowest(self.by_kind[source]), self.kinds_by_layout[layouts]
+            by_kind = least_over_loads(self.by_kind[source])
+            # A layer has at most two kinds, so they are its lowest and its highest.
+            kinds = self.kinds_by_layout[layouts]
             parts += by_kind[kinds.min(axis=0)]
             if len(kinds) > 1:
                 np.minimum(parts, by_kind[kinds.max(axis=0)], out=parts)
         if source in self.by_layer:
-            parts += np.minimum(self.by_layer[source] * factor.min(), self.by_layer[source] * factor.max())
-        return parts, float(lowest(self.fixed[source])) if source in self.fixed else 0.0
+            by_layer = self.by_layer[source]
+            parts += np.minimum(by_layer * factor.min(), by_layer * factor.max())
+        if source not in self.fixed:
+            return parts, 0.0
+        return parts, float(least_over_loads(self.fixed[source]))
 
     def totals(
         self,
@@ -137,94 +184,125 @@ class Tables:
         loads: Indices | None = None,
         layout: Indices | None = None,
     ) -> Values:
-        """Each total of each design."""
-        loads = np.full(len(options), self.knots[0]) if loads is None else loads
+        """Each total of each design.
+
+        Args:
+            deployment: [design]
+            options: [design, layer]
+            levels: [design, group]
+            loads: [design]: the loads themselves, not their options. They default to the first knot.
+            layout: [design]. It defaults to the first layout.
+        """
+        design_count, layer_count = options.shape
+        if loads is None:
+            loads = np.full(design_count, self.knots[0])
         rows, share = self._rows(deployment, loads)
-        fixed = _between(self._fixed_columns, rows, share)
+        fixed = _interpolated(self._fixed_by_row, rows, share)
         totals = dict(zip(self.fixed, fixed.T.copy(), strict=True))
-        table = self._distinct_cells[1] if self.by_kind else np.zeros((0, 0, 0))
-        # Counting first is faster, and gives plans that only swap like layers the very same totals.
-        is_counted = share is not None or table.shape[2] <= 4 * options.shape[1]
-        counts = np.empty((len(rows), table.shape[2] * is_counted), np.min_scalar_type(options.shape[1]))
-        summed = np.empty((len(rows), len(self.by_kind)))
-        step = max(16, _CELLS_PER_SLICE // options.shape[1])
-        for part in (slice(start, start + step) for start in range(0, len(rows), step)):
-            cell = self._cells(options[part], levels[part])
-            for name, parts in self.by_layer.items():
-                totals[name][part] += np.take(parts, cell, mode="clip").sum(axis=1)
-            if self.by_kind:
-                column = self._columns(cell, None if layout is None else layout[part])
-                if is_counted:
-                    counts[part] = _counted(column, table.shape[2])
-                else:
-                    summed[part] = table[rows[part, None], :, column].sum(axis=1)
-        if self.by_kind and is_counted:
-            summed = _weighted(counts, table, rows, share)
-        for name, sums in zip(self.by_kind, summed.T, strict=True):
+
+        # The parts by kind are either counted, slice by slice, and multiplied out at the end, or summed as
+        # they are looked up. Only the first way can interpolate between rows.
+        column_count = self._distinct.table.shape[2] if self.by_kind else 0
+        should_count = share is not None or column_count <= _MOST_COLUMNS_PER_LAYER * layer_count
+        counts = np.empty(
+            (design_count, column_count if should_count else 0), np.min_scalar_type(layer_count)
+        )
+        kind_sums = np.empty((design_count, len(self.by_kind)))
+        for part in cache_sized_slices(design_count, layer_count):
+            cells = self._cells(options[part], levels[part])
+            for name, by_layer in self.by_layer.items():
+                totals[name][part] += np.take(by_layer, cells, mode="clip").sum(axis=1)
+            if not self.by_kind:
+                continue
+            columns = self._columns(cells, None if layout is None else layout[part])
+            if should_count:
+                counts[part] = count_columns(columns, column_count)
+            else:
+                kind_sums[part] = self._distinct.table[rows[part, None], :, columns].sum(axis=1)
+        if self.by_kind and should_count:
+            kind_sums = counted_sums(counts, self._distinct.table, rows, share)
+
+        for name, sums in zip(self.by_kind, kind_sums.T, strict=True):
             totals[name] += sums
-        return totals | {name: totals[source] / loads for name, source in self.per_load.items()}
+        for name, source in self.per_load.items():
+            totals[name] = totals[source] / loads
+        return totals
 
     def at_knots(self, options: Genes, levels: Genes) -> Values:
-        """One plan's totals on every deployment: [deployment, layout, knot]. Those per load are left out."""
-        cell, layouts = self._cells(options[None], levels[None]), len(self.kinds_by_layout)
+        """total -> [deployment, layout, knot]: the totals of one plan, without those that are per load.
+
+        ``options`` is [layer], and ``levels`` is [group].
+        """
+        layout_count = len(self.kinds_by_layout)
+        cells = self._cells(options[None], levels[None])
+        # Until the end, each total is [row, layout].
         totals = {
-            name: np.repeat(fixed[:, None], layouts, axis=1) * 1.0 for name, fixed in self.fixed.items()
+            name: np.repeat(fixed[:, None], layout_count, axis=1).astype(float)
+            for name, fixed in self.fixed.items()
         }
-        for name, table in self.by_layer.items():
-            totals[name] += np.take(table, cell, mode="clip").sum()
+        for name, by_layer in self.by_layer.items():
+            totals[name] += np.take(by_layer, cells, mode="clip").sum()
         if self.by_kind:
-            table = self._distinct_cells[1]
-            counts = _counted(
-                self._columns(np.repeat(cell, layouts, axis=0), np.arange(layouts)), table.shape[2]
-            )
-            for name, sums in zip(self.by_kind, (table @ counts.T).transpose(1, 0, 2), strict=True):
-                totals[name] += sums
-        return {
-            name: sums.reshape(-1, len(self.knots), layouts).swapaxes(1, 2) for name, sums in totals.items()
-        }
+            table = self._distinct.table
+            columns = self._columns(np.repeat(cells, layout_count, axis=0), np.arange(layout_count))
+            # [row, total, layout]
+            kind_sums = table @ count_columns(columns, table.shape[2]).T
+            for number, name in enumerate(self.by_kind):
+                totals[name] += kind_sums[:, number]
+        shape = (-1, len(self.knots), layout_count)
+        return {name: sums.reshape(shape).swapaxes(1, 2) for name, sums in totals.items()}
 
     def _rows(self, deployment: Indices, loads: Indices) -> tuple[Indices, Floats | None]:
-        """The row at or before each load, and how far it is towards the next; None if there is no next."""
+        """Each design's row, and how far its load lies towards the next. That is None with a single knot."""
         if len(self.knots) == 1:
             return deployment, None
         knot, share = knot_and_share(self.knots, loads)
         return deployment * len(self.knots) + knot, share
 
     def _cells(self, options: Genes, levels: Genes) -> Indices:
-        """[design, layer]: where each choice stands in a flattened table of layers."""
+        """[design, layer]: the index of each choice in a flattened [layer, option, level] array."""
         layer_count, option_count, level_count = self.shape
-        # The arithmetic is several times faster in the narrowest type that holds it.
-        narrow = np.promote_types(np.int16, np.min_scalar_type(-layer_count * option_count * level_count))
-        cell = np.multiply(options, level_count, dtype=narrow, casting="unsafe")
-        cell += (np.arange(layer_count) * (option_count * level_count)).astype(narrow)
+        cells_per_layer = option_count * level_count
+        # The arithmetic is several times faster in the narrowest signed type that holds it.
+        narrow = np.promote_types(np.int16, np.min_scalar_type(-layer_count * cells_per_layer))
+        cells = np.multiply(options, level_count, dtype=narrow, casting="unsafe")
+        cells += (np.arange(layer_count) * cells_per_layer).astype(narrow)
+        # Most good designs leave every group at level 0, and have nothing to add.
         if levels.any():
-            # Most good designs leave every group at level 0.
             raised = np.flatnonzero(levels.any(axis=1))
-            cell[raised] += self.layer_levels(levels[raised])
-        return cell.astype(np.intp)
+            cells[raised] += self.layer_levels(levels[raised])
+        return cells.astype(np.intp)
 
-    def _columns(self, cell: Indices, layout: Indices | None) -> Indices:
-        columns = self._distinct_cells[0]
-        if layout is not None and len(columns) > 1:
-            cell = cell + layout[:, None].astype(np.intp) * columns[0].size
-        return np.take(columns, cell, mode="clip")
+    def _columns(self, cells: Indices, layout: Indices | None) -> Indices:
+        """[design, layer]: the column of each choice among the distinct entries, in its design's layout."""
+        column_of = self._distinct.column_of
+        if layout is not None and len(column_of) > 1:
+            cells = cells + layout[:, None].astype(np.intp) * column_of[0].size
+        return np.take(column_of, cells, mode="clip")
 
     @cached_property
-    def _fixed_columns(self) -> Floats:
+    def _fixed_by_row(self) -> Floats:
+        """[row, total]"""
         return np.column_stack(list(self.fixed.values())).astype(float)
 
     @cached_property
-    def _distinct_cells(self) -> tuple[Indices, Floats]:
-        """`by_kind` without repeated cells: each layout's and layer's columns, and [row, total, column]."""
-        stacked = np.stack([table.reshape(len(table), -1).T for table in self.by_kind.values()], axis=2)
-        stacked = np.nan_to_num(
-            stacked.astype(float, copy=False), copy=False, nan=0.0, posinf=0.0, neginf=0.0
-        )
-        columns: dict[bytes, int] = {}
-        column_of_cell = np.array([columns.setdefault(cell.tobytes(), len(columns)) for cell in stacked])
-        first_cell = np.unique(column_of_cell, return_index=True)[1]
-        by_layer = column_of_cell.reshape(-1, self.shape[1] * self.shape[2])[self.kinds_by_layout]
-        return by_layer, np.ascontiguousarray(stacked[first_cell].transpose(1, 2, 0))
+    def _distinct(self) -> _DistinctEntries:
+        # [entry, row, total], where an entry is one kind with one option and one level.
+        entries = np.stack([table.reshape(len(table), -1).T for table in self.by_kind.values()], axis=2)
+        entries = entries.astype(float, copy=False)
+        # An entry that is no real choice may hold anything, and is multiplied by a count of 0.
+        np.nan_to_num(entries, copy=False, nan=0.0, posinf=0.0, neginf=0.0)
+
+        column_by_content: dict[bytes, int] = {}
+        column_of_entry = np.empty(len(entries), dtype=np.intp)
+        for number, entry in enumerate(entries):
+            column_of_entry[number] = column_by_content.setdefault(entry.tobytes(), len(column_by_content))
+        _, first_entry_of_column = np.unique(column_of_entry, return_index=True)
+
+        _, option_count, level_count = self.shape
+        columns_by_kind = column_of_entry.reshape(-1, option_count * level_count)
+        table = np.ascontiguousarray(entries[first_entry_of_column].transpose(1, 2, 0))
+        return _DistinctEntries(columns_by_kind[self.kinds_by_layout], table)
 
 
 def knot_and_share(knots: Indices, loads: Indices) -> tuple[Indices, Floats]:
@@ -237,41 +315,15 @@ def knot_and_share(knots: Indices, loads: Indices) -> tuple[Indices, Floats]:
     return knot, (loads - knots[knot]) / (knots[knot + 1] - knots[knot])
 
 
-def _between(table: Floats, rows: Indices, share: Floats | None) -> Floats:
+def _interpolated(table: Floats, rows: Indices, share: Floats | None) -> Floats:
+    """The ``rows`` of a table, each moved by its ``share`` of the way to the next row."""
+    at_rows = table[rows]
     if share is None:
-        return table[rows]
+        return at_rows
     # In this form, what does not depend on the load stays exact.
-    return np.asarray((table[rows].T + share * (table[rows + 1] - table[rows]).T).T)
+    return np.asarray(at_rows + _along_first_axis(share, at_rows) * (table[rows + 1] - at_rows))
 
 
-def _weighted(counts: Indices, table: Floats, rows: Indices, share: Floats | None) -> Floats:
-    """[design, total]: each design's ``counts`` times its own row of ``table``, or a blend of two rows.
-
-    BLAS would be quicker than einsum, but then a design's last digits would depend on its neighbours.
-    """
-    if share is not None:
-        rows, share = rows + (share == 1), share % 1
-    order = np.argsort(rows.astype(np.min_scalar_type(len(table))), kind="stable")
-    counts, rows = counts.take(order, axis=0), rows[order]
-    starts = np.flatnonzero(np.diff(rows, prepend=-1)).tolist()
-    # The sums with each design's own row, and with the next if there is a blend.
-    sums = np.empty((1 if share is None else 2, len(rows), table.shape[1]))
-    if len(rows) < _DESIGNS_WORTH_GROUPING * len(starts):
-        step = max(16, _CELLS_PER_SLICE // table[0].size)
-        for part in (slice(start, start + step) for start in range(0, len(rows), step)):
-            for ahead, own in enumerate(sums):
-                tables = table.take(rows[part] + ahead, axis=0, mode="clip")
-                own[part] = np.einsum("nc,ntc->nt", counts[part].astype(float), tables)
-    else:
-        for start, stop in itertools.pairwise([*starts, len(rows)]):
-            tables = table[rows[start] :][: len(sums)]
-            sums[:, start:stop] = np.einsum("nc,ktc->knt", counts[start:stop].astype(float), tables)
-    summed = np.empty(sums.shape[1:])
-    summed[order] = sums[0] if share is None else sums[0] + share[order, None] * (sums[1] - sums[0])
-    return summed
-
-
-def _counted(column: Indices, width: int) -> Indices:
-    """[design, column]: how many of each design's layers are in each column. ``column`` is overwritten."""
-    column += np.arange(len(column))[:, None] * width
-    return np.bincount(column.ravel(), minlength=len(column) * width).reshape(-1, width)
+def _along_first_axis(factors: Floats, array: Floats) -> Floats:
+    """``factors`` in the shape in which they multiply ``array`` along its first axis."""
+    return factors.reshape((len(factors),) + (1,) * (array.ndim - 1))
