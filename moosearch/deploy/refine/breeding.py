@@ -13,7 +13,8 @@ from collections.abc import Collection
 import numpy as np
 
 from moosearch.arrays import Genes, Mask
-from moosearch.deploy.refine.corrections import Corrections, Measurement, Predictor
+from moosearch.deploy.refine.corrections import Corrections, Measurement
+from moosearch.deploy.refine.error_factors import Predictor
 from moosearch.deploy.refine.space import PlanSpace
 from moosearch.search.batch import Batch
 from moosearch.search.evolution.operators import breed

@@ -1,34 +1,53 @@
 """Correcting the tables by what has been measured: a Gaussian process on the logarithm of their error.
 
-Each term of a plan's loss is taken to be off by a factor. Terms share parts of that factor with others of the
-same role, block or format, so one measurement says something of many. Two pruned blocks also cost more or
-less together than apart, which no sum over layers can say.
+The *error* of a measurement is ``log(measured KL) - log(tables' loss)``. It is modelled as a sum of
+independent normal parts::
+
+    error = features(plan) @ weights    the factors of `error_factors`
+          + offset                      the same for all measurements
+          + difficulty(window)          the same for all plans on one window of text
+          + residual(plan)              what the factors cannot explain; similar plans have similar ones
+          + luck(plan, window)          like the residual, but on one window only
+
+With ``K`` the covariance of the measured errors ``e``, the expected value of any part is its covariance with
+the measurements times ``inverse(K) @ e``. The sizes of three parts are those of a small grid that make the
+measurements likeliest (Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006, chapters 2
+and 5).
 """
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from moosearch.arrays import Floats, Genes, Indices
+from moosearch.arrays import Floats, Genes
+from moosearch.deploy.refine.error_factors import SMALLEST_KL, ErrorFactors, Predictor
 from moosearch.deploy.refine.space import PlanSpace
 
-# Standard deviations of the logarithm of a factor, before any measurement, by what shares it.
-_OF_A_ROLE, _OF_A_FORMAT, _OF_A_BLOCK, _OF_A_LAYER = 0.3, 0.15, 0.25, 0.25
-_OF_A_LEVEL, _OF_A_PRUNED_BLOCK, _OF_A_BLOCKS_LEVEL = 0.3, 0.3, 0.2
-# Of the joint cost of two pruned blocks, as a share of the geometric mean of their own costs.
-_OF_ADJACENT_BLOCKS, _OF_A_DISTANCE, _OF_A_PAIR = 0.6, 0.3, 0.25
-_MOST_BLOCKS_PAIRED = 48
-_OF_A_WINDOW, _OF_ALL = 1.0, 1.0
-# The measurements choose among these: a factor on the deviations above, the deviation of what they cannot
-# explain of a plan, and that of a plan's luck on one window.
-_SCALES, _UNEXPLAINED, _LUCK = (0.5, 1.0, 2.0), (0.02, 0.06), (0.03, 0.06, 0.12, 0.24)
-_JITTER = 1e-4
-SMALLEST_KL = 1e-9
 
-#: Given plans, the logarithm of each one's KL.
-Predictor = Callable[[Genes], Floats]
+class _Sizes(NamedTuple):
+    """The hyperparameters, which the measurements choose."""
+
+    #: What the deviations of all weights are multiplied by.
+    weight_scale: float
+    #: The standard deviations of a plan's residual, and of its luck on one window.
+    residual: float
+    luck: float
+
+
+# The grid is a choice. Each point of it costs one solution of the system, in every round.
+_GRID = [
+    _Sizes(weight_scale, residual, luck)
+    for weight_scale, residual, luck in itertools.product(
+        (0.5, 1.0, 2.0), (0.02, 0.06), (0.03, 0.06, 0.12, 0.24)
+    )
+]
+# These standard deviations are wide, a factor of e, so that the measurements alone decide those two parts.
+_OFFSET_DEVIATION = 1.0
+_DIFFICULTY_DEVIATION = 1.0
+# Each measurement also has this variance by itself, a deviation of 1 %, which keeps ``K`` invertible.
+_JITTER = 1e-4
 
 
 @dataclass(frozen=True)
@@ -36,117 +55,77 @@ class Measurement:
     """One plan's KL on one window of text."""
 
     plan: tuple[int, ...]
+    #: The number of the window.
     window: int
     kl: float
 
 
-class _Features:
-    """The share of a plan's loss that each factor multiplies."""
-
-    def __init__(self, space: PlanSpace) -> None:
-        self._space, tables = space, space.tables
-        layers, blocks, width = space.layers, len(tables.levels), int(space.options.max())
-        gene, option = np.indices((layers + blocks, width))
-        kind, group = (np.append(row, np.zeros(blocks, int))[:, None] for row in (tables.kind, tables.group))
-        # For each way of sharing: the labels of a layer's options and of a block's, and their deviations.
-        sharings: list[tuple[Indices, Indices | int, float, float]] = [
-            (kind, option, _OF_A_ROLE, _OF_A_LEVEL),
-            (kind * width + option, gene * width + option, _OF_A_FORMAT, _OF_A_BLOCKS_LEVEL),
-            (group + 1, 0, _OF_A_BLOCK, _OF_A_LEVEL),
-            (gene, gene, _OF_A_LAYER, _OF_A_PRUNED_BLOCK),
-        ]
-        factors, spreads = [], list[float]()
-        for of_layer, of_block, layer_spread, block_spread in sharings:
-            labels, factor = np.unique(np.where(gene < layers, of_layer, -1 - of_block), return_inverse=True)
-            factors.append(len(spreads) + factor.reshape(gene.shape))
-            spreads += np.where(labels >= 0, layer_spread, block_spread).tolist()
-        #: [sharing, gene, option]
-        self._factors = np.array(factors)
-        self._term_factors = len(spreads)
-        first, second = np.triu_indices(blocks, 1)
-        is_near = second - first <= (blocks if blocks <= _MOST_BLOCKS_PAIRED else 4)
-        self._first, self._second = first[is_near], second[is_near]
-        # Distances of 1, 2, 3 to 4, 5 to 8 and so on share a factor.
-        self._band = np.ceil(np.log2(self._second - self._first)).astype(np.intp)
-        bands = int(self._band.max(initial=0)) + 1
-        spreads += [_OF_ADJACENT_BLOCKS, *(_OF_A_DISTANCE / np.arange(1, bands)).tolist()]
-        self.spreads = np.array([*spreads, *[_OF_A_PAIR] * len(self._band)])
-        self._bands = bands
-
-    def shares(self, plans: Genes) -> tuple[Floats, Floats]:
-        """The logarithm of the tables' loss, and each term's share of it."""
-        terms = self._space.terms(plans)
-        total = terms.sum(axis=1) + SMALLEST_KL
-        return np.log(total), terms / total[:, None]
-
-    def matrix(self, plans: Genes) -> Floats:
-        shares, count = self.shares(plans)[1], len(plans)
-        own = np.zeros((count, self._term_factors))
-        for factors in self._factors:
-            np.add.at(own, (np.arange(count)[:, None], factors[np.arange(plans.shape[1]), plans]), shares)
-        roots = np.sqrt(shares[:, self._space.layers :])
-        pairs = roots[:, self._first] * roots[:, self._second]
-        return np.hstack([own, pairs @ (self._band[:, None] == np.arange(self._bands)), pairs])
-
-    def predictor(self, weights: Floats) -> Predictor:
-        """What ``matrix(plans) @ weights`` adds to the tables, worked out without that matrix."""
-        by_choice, layers = weights[self._factors].sum(axis=0), self._space.layers
-        by_band, by_pair = np.split(weights[self._term_factors :], [self._bands])
-        joint = np.zeros((len(by_choice) - layers,) * 2)
-        joint[self._first, self._second] = by_band[self._band] + by_pair
-
-        def predict(plans: Genes) -> Floats:
-            logarithm, shares = self.shares(plans)
-            roots = np.sqrt(shares[:, layers:])
-            own = (shares * by_choice[np.arange(plans.shape[1]), plans]).sum(axis=1)
-            return np.asarray(logarithm + own + ((roots @ joint) * roots).sum(axis=1))
-
-        return predict
-
-    def likeness(self, plans: Genes, others: Genes) -> Floats:
-        """From 0 to 1: how much of two plans' losses comes from the same choices."""
-        roots, other_roots = (np.sqrt(self.shares(each)[1]) for each in (plans, others))
-        cosines = [((plan == others) * other_roots) @ own for plan, own in zip(plans, roots, strict=True)]
-        return np.asarray(np.square(cosines).reshape(len(plans), len(others)))
-
-
 class Corrections:
-    """What ``measurements`` say of every plan's KL."""
+    """What the ``measurements``, of which there may be none, say of the KL of every plan in ``space``."""
 
     def __init__(self, space: PlanSpace, measurements: list[Measurement]) -> None:
-        self._features = features = _Features(space)
-        self._plans = np.array([each.plan for each in measurements], np.intp).reshape(-1, len(space.options))
-        windows: Indices = np.array([each.window for each in measurements], np.intp)
-        measured = np.log([each.kl + SMALLEST_KL for each in measurements])
-        self._errors = measured - features.shares(self._plans)[0]
-        self._matrix = features.matrix(self._plans) * features.spreads
-        explained, likeness = self._matrix @ self._matrix.T, features.likeness(self._plans, self._plans)
+        factors = ErrorFactors(space)
+        self._factors = factors
+        plans = np.array([measurement.plan for measurement in measurements], np.intp)
+        self._plans = plans.reshape(-1, len(space.options))
+        windows = np.array([measurement.window for measurement in measurements], np.intp)
+        log_kl = np.log([measurement.kl + SMALLEST_KL for measurement in measurements])
+        self._errors = log_kl - factors.log_loss(self._plans)
+
+        # Each feature is multiplied by its weight's deviation, so the weights here are standard normal.
+        features = factors.features(self._plans) * factors.deviations
+        # These four are [measurement, measurement].
+        factor_covariance = features @ features.T
+        similarity = factors.similarity(self._plans, self._plans)
         same_window = windows[:, None] == windows
-        common = _OF_ALL**2 + _OF_A_WINDOW**2 * same_window + _JITTER * np.eye(len(windows))
+        fixed_covariance = (
+            _OFFSET_DEVIATION**2 + _DIFFICULTY_DEVIATION**2 * same_window + _JITTER * np.eye(len(windows))
+        )
 
-        def noise(unexplained: float, luck: float) -> Floats:
-            return np.asarray(common + likeness * (unexplained**2 + luck**2 * same_window))
+        def noise_covariance(sizes: _Sizes) -> Floats:
+            """The covariance of all parts but the factors."""
+            return np.asarray(
+                fixed_covariance + similarity * (sizes.residual**2 + sizes.luck**2 * same_window)
+            )
 
-        def surprise(choice: tuple[float, float, float]) -> float:
-            covariance = choice[0] ** 2 * explained + noise(*choice[1:])
-            misfit = self._errors @ np.linalg.solve(covariance, self._errors)
-            return float(misfit + np.linalg.slogdet(covariance)[1])
+        def covariance(sizes: _Sizes) -> Floats:
+            return np.asarray(sizes.weight_scale**2 * factor_covariance + noise_covariance(sizes))
 
-        scale, self._unexplained, luck = min(itertools.product(_SCALES, _UNEXPLAINED, _LUCK), key=surprise)
-        self._matrix, self._spreads = scale * self._matrix, scale * features.spreads
-        self._noise_root = np.linalg.cholesky(noise(self._unexplained, luck))
-        self._precision = np.linalg.inv(scale**2 * explained + noise(self._unexplained, luck))
+        self._sizes = min(_GRID, key=lambda sizes: _negative_log_likelihood(self._errors, covariance(sizes)))
+        self._features = self._sizes.weight_scale * features
+        self._deviations = self._sizes.weight_scale * factors.deviations
+        self._noise_cholesky = np.linalg.cholesky(noise_covariance(self._sizes))
+        self._inverse_covariance = np.linalg.inv(covariance(self._sizes))
 
     def expected(self, plans: Genes) -> Floats:
-        """The logarithm of each plan's KL on new text."""
-        pulls = self._precision @ self._errors
-        explained = self._features.predictor(self._spreads * (self._matrix.T @ pulls))(plans)
-        unexplained = self._unexplained**2 * self._features.likeness(plans, self._plans) @ pulls
-        return np.asarray(explained + unexplained + _OF_ALL**2 * pulls.sum())
+        """[plan]: the expected logarithm of each plan's KL on new text, where difficulty and luck are 0."""
+        coefficients = self._inverse_covariance @ self._errors
+        weights = self._deviations * (self._features.T @ coefficients)
+        with_factors = self._factors.predictor(weights)(plans)
+        residual_covariance = self._sizes.residual**2 * self._factors.similarity(plans, self._plans)
+        residual = residual_covariance @ coefficients
+        offset = _OFFSET_DEVIATION**2 * coefficients.sum()
+        return np.asarray(with_factors + residual + offset)
 
-    def drawn(self, random: np.random.Generator, boldness: float) -> Predictor:
-        """Tables as they may be. ``boldness`` is 1 for a draw from the posterior, and 0 for its mean."""
-        guess = boldness * random.standard_normal(len(self._spreads))
-        noise = boldness * self._noise_root @ random.standard_normal(len(self._errors))
-        weights = guess + self._matrix.T @ (self._precision @ (self._errors - self._matrix @ guess - noise))
-        return self._features.predictor(self._spreads * weights)
+    def drawn(self, random: np.random.Generator, temperature: float) -> Predictor:
+        """The tables with one random set of the factors that the measurements leave possible.
+
+        ``temperature`` is 1 for a draw from the posterior, and 0 for its mean. The predictor leaves out the
+        residual and the offset, so it serves to compare plans.
+
+        Weights and noise are drawn from the prior, and the weights are then corrected by how far the errors
+        that they imply are from the measured ones. That is Matheron's rule (Wilson and others, "Efficiently
+        sampling functions from Gaussian process posteriors", 2020).
+        """
+        prior_weights = temperature * random.standard_normal(len(self._deviations))
+        prior_noise = temperature * self._noise_cholesky @ random.standard_normal(len(self._errors))
+        misfit = self._errors - self._features @ prior_weights - prior_noise
+        weights = prior_weights + self._features.T @ (self._inverse_covariance @ misfit)
+        return self._factors.predictor(self._deviations * weights)
+
+
+def _negative_log_likelihood(errors: Floats, covariance: Floats) -> float:
+    """How unlikely ``errors`` are under a normal distribution with mean 0, leaving out a constant."""
+    squared_distance = errors @ np.linalg.solve(covariance, errors)
+    _, log_determinant = np.linalg.slogdet(covariance)
+    return float(squared_distance + log_determinant) / 2

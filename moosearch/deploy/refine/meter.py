@@ -1,10 +1,16 @@
-"""The KL of many plans of one model in PyTorch, without building any of them whole."""
+"""The KL of many plans of one model in PyTorch, without building any of them whole.
+
+All plans go through the model together, a block at a time. Each *variant* of a block, which is a level of
+pruning with a format for each tensor, is built once from the original weights, run for the plans that have
+it, and thrown away. So a plan needs memory only for its hidden states, and plans share those for as long
+as they agree.
+"""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -20,14 +26,23 @@ from moosearch.inputs.extras import require
 from moosearch.models.language import LanguageModel
 
 # Rounding a tensor takes far longer than using it, so rounded ones are kept in this share of the free memory.
+# The share is a choice, which leaves the rest to the hidden states and to other programs.
 _CACHED_SHARE_OF_MEMORY = 0.25
 
+#: The name and the format of each tensor that is rounded. Tensors that stay as they are do not appear.
 _Formats = tuple[tuple[str, Format], ...]
+
+
+class _Variant(NamedTuple):
+    """What a plan makes of one block."""
+
+    level: str
+    formats: _Formats
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """What a `Meter` is made from."""
+    """What a `Meter` is made from. It is small, so that it can be sent to a worker."""
 
     folder: Path
     model: LanguageModel
@@ -41,112 +56,140 @@ class Checkpoint:
 
 
 class Meter:
+    """One loaded model. Its *ends* are the tensors outside the blocks: the embedding and the head."""
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._torch = require("torch", "profile")
-        self._model, self._channels = checkpoint.model, checkpoint.channels
+        self._model = checkpoint.model
+        self._channels = checkpoint.channels
         self._importance = read_imatrix(checkpoint.imatrix, self._model) if checkpoint.imatrix else {}
         self._runner = TorchModel(load_module(checkpoint.folder), len(self._model.blocks))
+
         self._ends = weights_of(self._model, None, self._runner.module)
         self._original_ends = [end.matrices.to("cpu", copy=True) for end in self._ends]
+        #: The formats that the ends are in now, and the hooks that round their inputs.
         self._end_formats: _Formats = ()
         self._end_hooks: list[Any] = []
-        self._room = _CACHED_SHARE_OF_MEMORY * psutil.virtual_memory().available / checkpoint.jobs
-        self._cache: OrderedDict[Hashable, Any] = OrderedDict()
+
+        #: Rounded tensors by their name, format and level, with the least recently used first.
+        self._cache: OrderedDict[tuple[str, str, str], Any] = OrderedDict()
         self._cached_bytes = 0
+        self._most_cached_bytes = (
+            _CACHED_SHARE_OF_MEMORY * psutil.virtual_memory().available / checkpoint.jobs
+        )
 
     def divergences(self, plans: Sequence[Plan], window: Sequence[int]) -> list[float]:
-        """Each plan's mean KL from the original model, over the tokens of ``window``.
-
-        The plans go through the model together. Each variant of a block is built once, and plans share their
-        work for as long as they agree.
-        """
-        runner, tokens = self._runner, self._torch.tensor(window)
-        # The original comes first.
-        ends: list[_Formats] = [(), *(_lossy_formats(plan, None) for plan in plans)]
+        """Each plan's mean KL from the original model, in nats, over the tokens of ``window``."""
+        runner = self._runner
+        tokens = self._torch.tensor(window)
+        # The lists below have an entry for the original model, and then one for each plan.
+        end_formats: list[_Formats] = [()]
+        end_formats += [_lossy_formats(plan, None) for plan in plans]
         with device_memory_explained(), self._torch.no_grad():
             embedded = {}
-            for formats in dict.fromkeys(ends):
+            for formats in dict.fromkeys(end_formats):
                 self._set_ends(formats)
                 embedded[formats] = runner.embed(tokens)
-            states = [embedded[formats] for formats in ends]
+            states = [embedded[formats] for formats in end_formats]
+
             for index in range(runner.depth):
-                variants = [(NONE, ()), *((own.levels[index], _lossy_formats(own, index)) for own in plans)]
+                variants = [_Variant(NONE, ())]
+                variants += [_Variant(plan.levels[index], _lossy_formats(plan, index)) for plan in plans]
                 states = self._through_block(index, variants, states)
-            expected = self._logits(ends[0], states[0])
+
+            original_logits = self._logits(end_formats[0], states[0])
             return [
-                float(runner.divergences(expected, self._logits(formats, state)).mean())
-                for formats, state in zip(ends[1:], states[1:], strict=True)
+                float(runner.divergences(original_logits, self._logits(formats, state)).mean())
+                for formats, state in zip(end_formats[1:], states[1:], strict=True)
             ]
 
-    def _through_block(
-        self, index: int, variants: list[tuple[str, _Formats]], states: list[Any]
-    ) -> list[Any]:
+    def _through_block(self, index: int, variants: list[_Variant], states: list[Any]) -> list[Any]:
+        """The hidden states after block ``index``, where each has gone through its variant of the block."""
         after = list(states)
-        for level, formats in dict.fromkeys(own for own in variants if own[0] != DROP):
-            block = self._runner.block(index)
-            weights = weights_of(self._model, index, block)
-            if level != NONE:
-                remove_channels(weights, level, self._channels)
-            round_inputs(self._rounded(weights, formats, level))
-            rows = [row for row, own in enumerate(variants) if own == (level, formats)]
-            inputs = {id(states[row]): states[row] for row in rows}
-            outputs = {key: self._runner.run_block(index, block, hidden) for key, hidden in inputs.items()}
-            for row in rows:
-                after[row] = outputs[id(states[row])]
+        for variant in dict.fromkeys(variants):
+            if variant.level == DROP:
+                continue
+            block = self._built_block(index, variant)
+            # Plans that have agreed so far hold the very same tensor, and it is run once for them all.
+            outputs = {}
+            for row, state in enumerate(states):
+                if variants[row] != variant:
+                    continue
+                if id(state) not in outputs:
+                    outputs[id(state)] = self._runner.run_block(index, block, state)
+                after[row] = outputs[id(state)]
         return after
 
-    def _logits(self, formats: _Formats, hidden: Any) -> Any:
-        self._set_ends(formats)
+    def _built_block(self, index: int, variant: _Variant) -> Any:
+        """A copy of block ``index``, pruned and rounded."""
+        block = self._runner.block(index)
+        weights = weights_of(self._model, index, block)
+        if variant.level != NONE:
+            remove_channels(weights, variant.level, self._channels)
+        self._apply_formats(weights, variant.formats, variant.level)
+        return block
+
+    def _logits(self, end_formats: _Formats, hidden: Any) -> Any:
+        self._set_ends(end_formats)
         return self._runner.logits(hidden)
 
     def _set_ends(self, formats: _Formats) -> None:
         """Put the embedding and the head, of which there is only one copy, in these formats."""
-        if formats != self._end_formats:
-            for hook in self._end_hooks:
-                hook.remove()
-            for end, original in zip(self._ends, self._original_ends, strict=True):
-                end.matrices.copy_(original)
-            self._end_formats, self._end_hooks = (
-                formats,
-                round_inputs(self._rounded(self._ends, formats, NONE)),
-            )
+        if formats == self._end_formats:
+            return
+        for hook in self._end_hooks:
+            hook.remove()
+        for end, original in zip(self._ends, self._original_ends, strict=True):
+            end.matrices.copy_(original)
+        self._end_hooks = self._apply_formats(self._ends, formats, NONE)
+        self._end_formats = formats
 
-    def _rounded(
-        self, weights: Sequence[Weight], formats: _Formats, level: str
-    ) -> list[tuple[Weight, Format]]:
+    def _apply_formats(self, weights: Sequence[Weight], formats: _Formats, level: str) -> list[Any]:
+        """Round the weights in place, and give the hooks that round their inputs where a format does so."""
         by_name = {weight.tensor.name: weight for weight in weights}
-        for name, fmt in formats:
-            self._round((name, fmt.key, level), by_name[name], fmt)
-        return [(by_name[name], fmt) for name, fmt in formats]
+        rounded = [(by_name[name], fmt) for name, fmt in formats]
+        for weight, fmt in rounded:
+            self._round(weight, fmt, level)
+        return round_inputs(rounded)
 
-    def _round(self, key: Hashable, weight: Weight, fmt: Format) -> None:
+    def _round(self, weight: Weight, fmt: Format, level: str) -> None:
+        """Round one weight in place, which has been pruned to ``level``."""
+        key = (weight.tensor.name, fmt.key, level)
         if key not in self._cache:
             round_tensor(weight, fmt, self._importance)
             # Half precision moves a rounded weight far less than any format here, and halves the cache.
             self._cache[key] = weight.matrices.to("cpu", self._torch.float16)
             self._cached_bytes += self._cache[key].nbytes
         self._cache.move_to_end(key)
+        # A fresh weight is read back as well, so that no result depends on what the cache held.
         weight.matrices.copy_(self._cache[key])
-        while self._cached_bytes > self._room:
-            self._cached_bytes -= self._cache.popitem(last=False)[1].nbytes
+        while self._cached_bytes > self._most_cached_bytes:
+            _, evicted = self._cache.popitem(last=False)
+            self._cached_bytes -= evicted.nbytes
 
 
 def _lossy_formats(plan: Plan, block: int | None) -> _Formats:
     """The tensors that ``plan`` rounds in one block, or with None outside the blocks."""
-    shapes = (
-        (tensor.name, fmt, pruned_shape(tensor.shape, plan.level(tensor)))
-        for tensor, fmt in zip(plan.model.tensors, plan.formats, strict=True)
-        if tensor.block == block
-    )
-    stored = ((name, fmt.stored_as(shape)) for name, fmt, shape in shapes if shape)
-    return tuple((name, fmt) for name, fmt in stored if not fmt.is_lossless)
+    formats = []
+    for tensor, planned in zip(plan.model.tensors, plan.formats, strict=True):
+        if tensor.block != block:
+            continue
+        shape = pruned_shape(tensor.shape, plan.level(tensor))
+        if not shape:
+            continue
+        # A tensor whose shape does not suit the planned format is stored in another.
+        stored = planned.stored_as(shape)
+        if not stored.is_lossless:
+            formats.append((tensor.name, stored))
+    return tuple(formats)
 
 
+#: This process's meter, by the call of `refine` that it serves. There is at most one.
 _METERS: dict[str, Meter] = {}
 
 
 def measure(task: tuple[Checkpoint, Sequence[Plan], Sequence[int]]) -> list[float]:
-    """`Meter.divergences`, in a worker that keeps its model from one round to the next."""
+    """`Meter.divergences` of some plans on a window, in a worker that keeps its model between rounds."""
     checkpoint, plans, window = task
     if checkpoint.call not in _METERS:
         forget_meters()
@@ -155,4 +198,5 @@ def measure(task: tuple[Checkpoint, Sequence[Plan], Sequence[int]]) -> list[floa
 
 
 def forget_meters() -> None:
+    """Free the model that this process holds."""
     _METERS.clear()

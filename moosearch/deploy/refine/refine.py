@@ -1,81 +1,47 @@
-"""`refine`: from a design to one that meets the same limits with less KL on the real model."""
+"""`refine`: from a design to one that meets the same limits with less KL on the real model.
 
-import hashlib
+The search adds a design's KL up over its layers, and that sum can be far off. So `refine` races plans around
+the design's on the real model (see `race`), compares the winner with the start on held-out text (see
+`bench`), and saves the winner among the run's picks. The race is saved after every round, so that the same
+call can resume it.
+"""
+
 import math
 import uuid
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from moosearch.accuracy.profiling.sample_text import (
-    FEWEST_TOKENS,
-    MAX_TEXT_BYTES,
-    WINDOW_TOKENS,
-    fingerprint,
-    share_seen,
-    tokenise,
-)
+from moosearch.accuracy.profiling.sample_text import FEWEST_TOKENS, MAX_TEXT_BYTES, WINDOW_TOKENS
 from moosearch.accuracy.profiling.steps import Progress
-from moosearch.accuracy.profiling.torch_model import load_pretrained
-from moosearch.arrays import Genes
+from moosearch.arrays import Floats, Genes
 from moosearch.deploy.checkpoints import open_checkpoint
 from moosearch.deploy.designs import open_design, specification_of
-from moosearch.deploy.refine.corrections import Measurement
-from moosearch.deploy.refine.meter import Checkpoint, forget_meters, measure
+from moosearch.deploy.refine.bench import Bench, split_text
+from moosearch.deploy.refine.meter import Checkpoint, forget_meters
 from moosearch.deploy.refine.race import MOST_MEASUREMENTS, Race
 from moosearch.deploy.refine.space import PlanSpace
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.inputs.schema import validate
 from moosearch.inputs.text import PathLike, read_text
-from moosearch.models.readers.checkpoint import weights_checksum
 from moosearch.runs.config import RunKeys
 from moosearch.runs.describing import describe_design, design_table
 from moosearch.runs.design import Design
 from moosearch.runs.picking.pick import stated_need
 from moosearch.runs.run import Run
-from moosearch.runs.specification import Specification
+from moosearch.search.budget import Budget
 from moosearch.search.exact.additive import Additive
 from moosearch.search.need import Limit
 from moosearch.search.workers import Workers
 
-_HELD_OUT_WINDOWS, _MOST_WINDOWS, _FEWEST_WINDOWS = 8, 40, 4
-# Any two texts may share a stock phrase; a tenth of them is the same text.
-_MOST_SHARE_SEEN = 0.1
+# Progress is reported in hundredths of the budget.
 _PROGRESS_STEPS = 100
+# The metrics that are worked out from the tables' KL.
 _FOLLOWING_FROM_KL = ("accuracy", "kl", "score")
-
-
-@dataclass(frozen=True)
-class Bench:
-    """Measures the plans of one space on the windows of one text."""
-
-    space: PlanSpace
-    checkpoint: Checkpoint
-    workers: Workers
-    #: The tokens that plans are selected on, and those that only the answer is judged on.
-    windows: list[list[int]]
-    held_out: list[list[int]]
-
-    def measure(self, plans: Genes, window: int) -> list[float]:
-        return self._divergences(plans, self.windows[window])
-
-    def judge(self, plans: Genes) -> list[list[float]]:
-        """[held-out window, plan]"""
-        return [self._divergences(plans, window) for window in self.held_out]
-
-    def _divergences(self, plans: Genes, window: list[int]) -> list[float]:
-        genes = self.space.evaluated(plans).genes
-        built = [self.space.problem.specification(row).plan for row in genes]
-        parts = np.array_split(np.arange(len(built)), min(self.workers.jobs, len(built)))
-        tasks = [(self.checkpoint, [built[row] for row in part], window) for part in parts]
-        found = [kl for part in self.workers.map(measure, tasks) for kl in part]
-        if not np.isfinite(found).all():
-            raise InputError(f"{self.checkpoint.folder}: the model's output is not finite. Are its weights?")
-        return [max(kl, 0.0) for kl in found]
 
 
 def refine(
@@ -119,33 +85,18 @@ def refine(
         raise InputError(f"budget: refine takes at most {MOST_MEASUREMENTS:,} measurements.")
     run, design = open_design(run, design)
     bench, warnings = prepare(run, design, text, tokens, keys.workers(), weights, imatrix)
-    space, job = bench.space, _job_name(bench, seed)
-    run.require_attachable("refinements", job)
+    race_name = bench.race_name(seed)
+    run.require_attachable("refinements", race_name)
     # If nothing beats the design, the result is added to its own pick.
     run.require_attachable("picks", design.name)
-    race = Race(space, len(bench.windows), keys.seed)
-    saved = _restore(race, run.attachments("refinements").get(job), run)
-
-    def after_round() -> None:
-        saved.clear()
-        saved.update(
-            measurements=list(map(astuple, race.measurements)), rounds=race.rounds, seconds=race.seconds
-        )
-        run.attach("refinements", job, saved)
-        if progress:
-            progress(min(int(_PROGRESS_STEPS * race.spent(keys.budget)), _PROGRESS_STEPS), _PROGRESS_STEPS)
-
+    race = Race(bench.space, len(bench.windows), keys.seed)
     try:
-        race.run(keys.budget, bench.measure, after_round)
-        winner = race.winner()
-        if "held_out" not in saved:
-            saved["held_out"] = bench.judge(np.array([space.start, winner]))
-            run.attach("refinements", job, saved)
+        winner, held_out_kl = _finish_race(run, race_name, race, bench, keys.budget, progress)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("Stopped. The same command goes on from the last round.") from None
     finally:
         forget_meters()
-    return _kept(run, space, winner, _summary(design, bench, race, np.array(saved["held_out"])), warnings)
+    return _kept(run, bench.space, winner, _summary(design, bench, race, held_out_kl), warnings)
 
 
 def prepare(
@@ -157,7 +108,10 @@ def prepare(
     weights: PathLike | None = None,
     imatrix: PathLike | None = None,
 ) -> tuple[Bench, list[str]]:
-    """Check all that can be checked before the first measurement. It also returns what to beware of."""
+    """The bench for a design, and warnings. All input that can be checked without measuring is checked here.
+
+    The arguments are those of `refine`.
+    """
     spec, additive = specification_of(design), getattr(run.problem, "additive", None)
     if not isinstance(additive, Additive):
         raise InputError(f"{run.folder}: refine needs a run of the serving problem, without your own code.")
@@ -172,19 +126,17 @@ def prepare(
         raise InputError(f"{quoted(design.name)} loses nothing to its plan, so there is nothing to refine.")
     content = read_text(Path(text).expanduser(), MAX_TEXT_BYTES)
     folder, warnings = open_checkpoint(spec, weights)
-    length = min(tokens, spec.model.max_context)
-    windows = tokenise(content, str(text), folder, _MOST_WINDOWS * length, length)[0].tolist()
-    if len(windows) < _FEWEST_WINDOWS:
-        raise InputError(
-            f"{text}: too short. refine needs {_FEWEST_WINDOWS} windows of {length} tokens, and makes use of "
-            f"{_MOST_WINDOWS}. Give more text, or fewer tokens."
-        )
-    cut = len(windows) - min(_HELD_OUT_WINDOWS, len(windows) // 2)
-    path = Path(imatrix).expanduser().absolute() if imatrix else None
-    channels = spec.profile.get("channels", {})
-    checkpoint = Checkpoint(folder, spec.model, channels, path, workers.jobs, uuid.uuid4().hex)
-    bench = Bench(space, checkpoint, workers, windows[:cut], windows[cut:])
-    return bench, [*warnings, *_cautions(spec, bench)]
+    windows, held_out = split_text(content, text, folder, min(tokens, spec.model.max_context))
+    checkpoint = Checkpoint(
+        folder=folder,
+        model=spec.model,
+        channels=spec.profile.get("channels", {}),
+        imatrix=Path(imatrix).expanduser().absolute() if imatrix else None,
+        jobs=workers.jobs,
+        call=uuid.uuid4().hex,
+    )
+    bench = Bench(space, checkpoint, workers, windows, held_out)
+    return bench, [*warnings, *bench.cautions(spec)]
 
 
 def held_limits(run: Run, design: Design) -> list[Limit]:
@@ -207,65 +159,58 @@ def held_limits(run: Run, design: Design) -> list[Limit]:
     return [limit for limit in limits if limit.metric.name not in _FOLLOWING_FROM_KL]
 
 
-def _cautions(spec: Specification, bench: Bench) -> list[str]:
-    tokenizer = load_pretrained(bench.checkpoint.folder, "AutoTokenizer")
-    selected, held_out = (
-        tokenizer.decode(np.ravel(part).tolist()) for part in (bench.windows, bench.held_out)
-    )
-    cautions = []
-    if share_seen(fingerprint(held_out), selected) > _MOST_SHARE_SEEN:
-        cautions.append("Warning: the text repeats itself, so the held-out KL flatters the refined design.")
-    if share_seen(spec.profile.get("text_fingerprint", ()), held_out) > _MOST_SHARE_SEEN:
-        cautions.append("Warning: the profile was measured on the held-out text, which flatters the start.")
-    if spec.quantizer != "rtn":
-        cautions.append(f"Warning: plans were measured with plain rounding, not with {spec.quantizer}.")
-    return cautions
+def _finish_race(
+    run: Run, name: str, race: Race, bench: Bench, budget: Budget, progress: Progress | None
+) -> tuple[Genes, Floats]:
+    """Resume the race that the run has saved under ``name``, if any, and go on until ``budget`` is spent.
+
+    Returns:
+        The winner, and the KL on each held-out window as [window, start or winner].
+    """
+    record = run.attachments("refinements").get(name)
+    if record is None:
+        record = {}
+    else:
+        try:
+            race.restore(record)
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise InputError(
+                f"{run.folder / 'refinements'}: a file is damaged. Remove it to start anew."
+            ) from None
+
+    def after_round() -> None:
+        nonlocal record
+        # The new record has no held-out KL, since a further round may have changed the winner.
+        record = race.to_record()
+        run.attach("refinements", name, record)
+        if progress:
+            steps_done = int(_PROGRESS_STEPS * race.spent(budget))
+            progress(min(steps_done, _PROGRESS_STEPS), _PROGRESS_STEPS)
+
+    race.run(budget, bench.measure, after_round)
+    winner = race.winner()
+    if "held_out" not in record:
+        record["held_out"] = bench.judge(np.array([bench.space.start, winner]))
+        run.attach("refinements", name, record)
+    return winner, np.array(record["held_out"])
 
 
-def _job_name(bench: Bench, seed: int) -> str:
-    """Differs with anything that would change a measurement or the next round."""
-    checkpoint, space = bench.checkpoint, bench.space
-    imatrix = checkpoint.imatrix and _file_digest(checkpoint.imatrix)
-    facts = (weights_checksum(checkpoint.folder), imatrix, bench.windows, bench.held_out, seed)
-    text = repr((*facts, space.start.tolist(), list(map(str, space.limits))))
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _file_digest(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
-
-
-def _restore(race: Race, saved: dict[str, Any] | None, run: Run) -> dict[str, Any]:
-    if saved is None:
-        return {}
-    try:
-        race.rounds, race.seconds = int(saved["rounds"]), float(saved["seconds"])
-        race.measurements = [Measurement(tuple(p), int(w), float(kl)) for p, w, kl in saved["measurements"]]
-        race.space.terms(np.array([each.plan for each in race.measurements]))
-    except (KeyError, IndexError, TypeError, ValueError):
-        raise InputError(
-            f"{run.folder / 'refinements'}: a file is damaged. Remove it to start anew."
-        ) from None
-    return saved
-
-
-def _summary(start: Design, bench: Bench, race: Race, held_out: Any) -> dict[str, Any]:
-    before, after = held_out.mean(axis=0).tolist()
-    differences = held_out[:, 0] - held_out[:, 1]
+def _summary(start: Design, bench: Bench, race: Race, held_out_kl: Floats) -> dict[str, Any]:
+    """The ``refinement`` of the result. ``held_out_kl`` is [window, start or winner]."""
+    before, after = held_out_kl.mean(axis=0).tolist()
+    # Both plans saw the same windows, so the error comes from the paired differences.
+    differences = held_out_kl[:, 0] - held_out_kl[:, 1]
+    standard_error = differences.std(ddof=1) / math.sqrt(len(differences))
     return {
         "start": start.name,
         "kl_before": before,
         "kl_after": after,
         "gain": 1 - after / before if before else 0.0,
-        "gain_standard_error": float(differences.std(ddof=1) / math.sqrt(len(differences)) / (before or 1.0)),
+        "gain_standard_error": float(standard_error / (before or 1.0)),
         "held_out_tokens": int(np.size(bench.held_out)),
         "measurements": len(race.measurements),
-        "plans": len({each.plan for each in race.measurements}),
-        "limits": list(map(str, bench.space.limits)),
+        "plans": len({measurement.plan for measurement in race.measurements}),
+        "limits": [str(limit) for limit in bench.space.limits],
     }
 
 
