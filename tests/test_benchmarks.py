@@ -1,44 +1,25 @@
-"""Runs the quick form of every benchmark, in this process so that the imports are paid once."""
+"""Runs the quick form of every benchmark, in this process so that the imports are paid once.
+
+Each test holds the printed figures to ranges that a working product keeps with room to spare, and a broken
+one leaves. No time or rate is held, since those depend on the machine's load.
+"""
 
 import ast
 import json
+import re
 import runpy
 import shutil
+import statistics
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
+
+from moosearch.accuracy.prior import prior_figures
 
 FOLDER = Path(__file__).parent.parent / "benchmarks"
 SCRIPTS = {path.stem: path for path in sorted(FOLDER.glob("*.py")) if "__main__" in path.read_text()}
-#: Words from the end of each one's output.
-PLAIN = {
-    "htp_fit": "rows are over 40%",
-    "onnx_counts": "groups; onnxruntime",
-    "open_loop": "from the steady state",
-    "pick_gaps": "a plain design is better",
-    "pick_speed": "Qwen2.5 32B",
-    "placement": "Q3_K_M",
-    "prior": "first_block_excess",
-    "recovery": "exponent",
-    "refit": "| inferred |",
-    "search_regret": "1 of 1 seeds give the exact front",
-    "search_scaling": "An evaluation takes",
-    "search_speed": "`nsga3`",
-    "search_unseeded": "zdt1",
-    "traffic": "t.jsonl",
-    "validation": "Rows left out",
-}
-REAL = {
-    "experts_accuracy": "Spearman",
-    "host_speed": "| decode |",
-    "preset_gain": "Q4_K_M, imatrix",
-    "profile_accuracy": "forward pass, GB",
-    "pruning_prior": "| drop | prior |",
-    "real_server": "| 60% |",
-    "real_size_gain": "from the prior",
-    "refine_gain": "| gpt2-pruned |",
-}
 NEED_SHARED = ["open_loop", "prior", "recovery", "refit", "search_regret", "search_scaling", "validation"]
 
 
@@ -70,18 +51,276 @@ def run_quickly(work, monkeypatch, capsys):
     return run
 
 
-def test_every_script_is_run_here():
-    assert set(SCRIPTS) == {*PLAIN, *REAL, "same_numbers"}
-
-
-@pytest.mark.parametrize("name", [*PLAIN, *(pytest.param(name, marks=pytest.mark.real) for name in REAL)])
-def test_the_quick_form_runs_to_its_end(name, run_quickly, request):
+@pytest.fixture
+def printed(run_quickly, request):
+    """What the benchmark after which the test is named prints."""
+    name = request.node.name.removeprefix("test_")
     if name in NEED_SHARED:
         request.getfixturevalue("shared")
-    assert (PLAIN | REAL)[name] in run_quickly(SCRIPTS[name])
+    return run_quickly(SCRIPTS[name])
 
 
-def test_recorded_numbers_come_out_the_same_again(run_quickly):
+def figures(text):
+    """The numbers in a cell or a sentence, without their units. Digits within a name do not count."""
+    return [
+        float(found.replace(",", "")) for found in re.findall(r"(?<![\w.])-?\d[\d,]*\.?\d*(?:e-\d+)?", text)
+    ]
+
+
+def figure(text):
+    return figures(text)[0]
+
+
+def sentence(printed, start):
+    """The figures that follow ``start`` on its line."""
+    assert start in printed
+    return figures(printed.partition(start)[2].splitlines()[0])
+
+
+def table(printed, column):
+    """The rows of the first table that has this column, each as its cells by their columns."""
+    lines = printed.splitlines()
+    start = next(number for number, line in enumerate(lines) if f"| {column} |" in line)
+    header, rows = cells(lines[start]), []
+    for line in lines[start + 2 :]:
+        if not line.startswith("|"):
+            break
+        if set(cells(line)) == {"---"}:
+            # The row before was the header of a table that follows without a blank line.
+            rows.pop()
+            break
+        rows.append(dict(zip(header, cells(line), strict=True)))
+    assert rows
+    return rows
+
+
+def named_rows(printed, column):
+    """The rows of that table by their cell in that column."""
+    return {row[column]: row for row in table(printed, column)}
+
+
+def cells(line):
+    return [cell.strip() for cell in line.strip("|").split("|")]
+
+
+def test_every_script_is_run_here():
+    assert [name for name in SCRIPTS if f"test_{name}" not in globals()] == []
+
+
+def test_htp_fit(printed):
+    assert sum(int(row["rows"]) for row in table(printed, "network")) == 10
+    assert sentence(printed, "built-in fit: median")[0] < 15
+    assert sentence(printed, "worst")[0] < 30
+
+
+def test_onnx_counts(printed):
+    name, parameters, parameters_off, _, operations_off = cells(printed.splitlines()[2])
+    assert (name, parameters, parameters_off) == ("squeezenet", "1,235,496", "+0.00%")
+    assert abs(figure(operations_off)) < 2
+    groups, *_, left_by_onnxruntime = sentence(printed, "onnx:squeezenet:")
+    assert groups == left_by_onnxruntime
+
+
+def test_open_loop(printed):
+    runs = table(printed, "runs")
+    assert [row["count"] for row in runs] == ["15", "9"]
+    for row in runs:
+        assert figure(row["time per token"]) < 12
+        assert figure(row["mean TTFT"]) < 12
+        assert figure(row["p99 TTFT"]) < 30
+    for method in ("from a simulated run of the same length:", "from the steady state:"):
+        _, worst = sentence(printed, method)
+        assert worst < 15
+
+
+def test_pick_gaps(printed):
+    results = {what: figures(row["result"]) for what, row in named_rows(printed, "what").items()}
+    assert results["plain designs that can run"][0] > 50_000
+    assert results["other needs answered"] == [3, 3]
+    assert results["with a proven gap of at most 1 %"] == [3]
+    assert results["needs on which a plain design is better"] == [0]
+
+
+def test_pick_speed(printed):
+    """Its figures all depend on the machine. It fails by itself if the command finds no design."""
+    assert list(named_rows(printed, "question")) == ["Qwen2.5 32B on 1 to 8 H100s"]
+
+
+def test_placement(printed):
+    strategies = named_rows(printed, "best of")
+    search = strategies.pop("**search**")
+    assert len(strategies) == 15
+    for column in ("size, GB", "cost, USD/1M requests", "latency, ms", "memory, GB", "energy, J/request"):
+        assert 0 < figure(search[column]) <= min(figure(row[column]) for row in strategies.values())
+    on_gpu, dealt_out, on_cpu = (
+        figure(strategies[name]["latency, ms"]) for name in ("gpu-preferred", "round-robin", "cpu-only")
+    )
+    assert 2 * on_gpu < dealt_out < on_cpu
+    [preset] = table(printed, "preset")
+    assert 0 <= figure(preset["saved"]) < 30
+    assert figure(preset["proven gap"]) < 10
+
+
+def test_prior(printed):
+    """A refit must come back to the figures that the package ships."""
+    refitted, shipped = yaml.safe_load(printed), prior_figures()
+    assert len(refitted) == 10
+    for name, value in refitted.items():
+        assert value == pytest.approx(shipped[name], rel=0.05), name
+
+
+def test_recovery(printed):
+    shipped = prior_figures()
+    factors, curve = shipped["quantizer_factor"], shipped["recovery"]
+    expected = [factors["gptq"], factors["awq"], curve["scale"], curve["exponent"]]
+    assert figures(printed) == pytest.approx(expected, rel=0.05)
+
+
+def test_refit(printed):
+    errors = {}
+    for row in table(printed, "scope"):
+        assert 0.2 < float(row["10th"]) < float(row["90th"]) < 10
+        errors[row["scope"], row["case"], row["grade"], row["quantity"]] = float(row["typical"])
+    assert errors["any", "any", "measured", "memory"] < 0.04
+    assert errors["llama.cpp", "dense", "measured", "decode"] < 0.45
+    assert errors["vllm", "dense", "measured", "prefill"] < 0.3
+
+
+def test_search_regret(printed):
+    worst = {name: figure(row["worst regret"]) for name, row in named_rows(printed, "algorithm").items()}
+    assert 0 <= worst["nsga3"] < 2
+    assert worst["nsga3"] < worst["nsga3-unseeded"]
+    assert "1 of 1 seeds give the exact front" in printed
+
+
+def test_search_scaling(printed):
+    assert 30 < figure(named_rows(printed, "run")["a small model"]["peak memory, MB"]) < 300
+    assert "An evaluation takes" in printed
+
+
+def test_search_speed(printed):
+    """The seeds alone give such a hypervolume, however few generations fit into the time."""
+    assert 0.4 < figure(named_rows(printed, "algorithm")["`nsga3`"]["hypervolume"]) < 0.7
+
+
+def test_search_unseeded(printed):
+    [volumes], [distances] = table(printed, "median hypervolume"), table(printed, "median IGD+")
+    for algorithm in ("nsga2", "nsga3"):
+        ours, stock = f"{algorithm}-unseeded", f"{algorithm}-stock"
+        assert float(volumes[ours]) > float(volumes[stock]) + 0.3
+        assert float(distances[ours]) < 0.8 * float(distances[stock])
+
+
+def test_traffic(printed):
+    errors = named_rows(printed, "number")
+    assert len(errors) == 12
+    for number, row in errors.items():
+        assert figure(row["median error"]) < (5 if number in ("tpot_ms", "latency") else 15), number
+        assert figure(row["worst"]) < 30, number
+    # The closed form is an approximation, so without any error it was compared with itself.
+    assert any(figure(row["worst"]) > 0 for row in errors.values())
+    assert list(named_rows(printed, "file")) == ["t.csv", "t.jsonl"]
+
+
+def test_validation(printed):
+    left_out = table(printed, "plain roofline: median")
+    assert len(left_out) >= 12
+    # The quick form fits only a few rows of each dataset, so a few kinds may lose to the plain roofline.
+    losing = [row["what"] for row in left_out if float(row["median"]) >= float(row["plain roofline: median"])]
+    assert len(losing) <= 2, losing
+    assert statistics.median(float(row["median"]) for row in left_out) < 35
+
+    fitted = [row for row in table(printed, "bias") if row["role"] == "fitted"]
+    assert statistics.median(float(row["median"]) for row in fitted) < 12
+
+    for row in table(printed, "inside (%)"):
+        if int(row["rows"]) >= 30:
+            assert 50 <= float(row["inside (%)"]) <= 95
+    right, rows = figures(named_rows(printed, "rule")["simulator"]["right"])
+    assert right == rows > 100
+    *_, median_error, _ = sentence(printed, "| peak memory |")
+    assert median_error < 3
+
+
+@pytest.mark.real
+def test_experts_accuracy(printed):
+    rank_correlation, median_error, *_ = sentence(printed, "Spearman")
+    assert rank_correlation > 0.7
+    assert median_error < 75
+    for row in table(printed, "measured KL"):
+        assert 0.15 < float(row["predicted"]) / float(row["measured KL"]) < 2
+
+
+@pytest.mark.real
+def test_host_speed(printed):
+    """Its errors follow the machine's load. Each of four presets must give a row for each phase."""
+    assert sentence(printed, "Median error on")[0] == 8
+    speeds = {phase: figure(row["measured, tokens/s"]) for phase, row in named_rows(printed, "phase").items()}
+    assert list(speeds) == ["prefill", "decode"]
+    assert min(speeds.values()) > 0
+
+
+@pytest.mark.real
+def test_preset_gain(printed):
+    [row] = table(printed, "preset")
+    assert 0.95 < figure(row["design's bytes"]) / figure(row["preset's bytes"]) <= 1
+    assert row["bytes off the prediction"] == "0"
+    assert figure(row["KL lower by, %"]) > 50
+
+
+@pytest.mark.real
+def test_profile_accuracy(printed):
+    plans = named_rows(printed, "3 plans")
+    assert list(plans) == ["mixed", "pruned"]
+    for row in plans.values():
+        assert float(row["Spearman"]) == 1
+        assert figure(row["worst"]) < 65
+
+
+@pytest.mark.real
+def test_pruning_prior(printed):
+    rows = {(row["level"], row["KL from"]): row for row in table(printed, "KL from")}
+    for block in ("first", "second", "third", "middle", "last but one", "last"):
+        kl = {case: float(row[block]) for case, row in rows.items()}
+        assert (
+            0 < kl["low", "profile"] < kl["medium", "profile"] < kl["high", "profile"] < kl["drop", "profile"]
+        )
+        for level in ("low", "medium", "high"):
+            assert kl[level, "profile"] < kl[level, "smallest weights"]
+
+
+@pytest.mark.real
+def test_real_server(printed):
+    """Its times follow the machine's load, so only their order is held, as predicted and as measured."""
+    assert sentence(printed, "Median error on")[0] == 16
+    row = named_rows(printed, "load")["60%"]
+    for side in (0, 1):
+        first, median, tail = (
+            figures(row[name])[side] for name in ("ttft_p50_ms", "latency_p50_ms", "latency_p90_ms")
+        )
+        assert 0 < first < median <= tail
+
+
+@pytest.mark.real
+def test_real_size_gain(printed):
+    designs = named_rows(printed, "design")
+    for name in ("from the profile", "from the prior"):
+        assert 0.95 < figure(designs[name]["bytes"]) / figure(designs["Q4_K_M"]["bytes"]) <= 1
+    for text in ("KL on prose", "KL on code"):
+        _, _, change = figures(designs["from the profile"][text])
+        assert change < -40
+
+
+@pytest.mark.real
+def test_refine_gain(printed):
+    refinement = json.loads(printed.splitlines()[0])
+    assert refinement["measurements"] == 8
+    assert 0 < refinement["kl_after"] <= refinement["kl_before"]
+    assert 0.5 < refinement["tables"] / refinement["kl_before"] < 2
+    assert list(named_rows(printed, "need")) == ["gpt2-pruned"]
+
+
+def test_same_numbers(run_quickly):
     run_quickly(SCRIPTS["same_numbers"], "record", "numbers.json")
     printed = run_quickly(SCRIPTS["same_numbers"], "compare", "numbers.json")
     assert printed.endswith("Of 23: 0 estimates changed, 0 picks worse, 0 picks differ.\n")
