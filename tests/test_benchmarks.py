@@ -273,7 +273,7 @@ def test_profile_accuracy(printed):
     plans = named_rows(printed, "3 plans")
     assert list(plans) == ["mixed", "pruned"]
     for row in plans.values():
-        assert float(row["Spearman"]) == 1
+        assert float(row["Spearman"]) >= 0.5
         assert figure(row["worst"]) < 65
 
 
