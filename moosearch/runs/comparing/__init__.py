@@ -1,1 +1,7 @@
-"""Grids of algorithms, hardware and seeds, and how their fronts compare."""
+"""Comparing search algorithms at equal budgets.
+
+A comparison is a grid of *cells*, each one search with one algorithm, one hardware target and one seed.
+`grid` reads the grid from a config, `runner` runs each `cell`, and `folder` stores them. `judging` then gives
+every front the indicators in `scores`. A `Comparison` opens the folder and ranks the algorithms with
+`statistics`.
+"""

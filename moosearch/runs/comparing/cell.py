@@ -1,8 +1,11 @@
-"""One search of a comparison, run in a worker. It returns all that it found, as workers may share no disk."""
+"""One cell of a comparison: a single search, run in a worker.
+
+The worker returns all that it found and writes no file, since workers may share no disk.
+"""
 
 import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,78 +18,135 @@ from moosearch.search.configurable import ConfigurableProblem
 from moosearch.search.driver import Search, Stop
 from moosearch.search.problem import Problem
 
+# A snapshot of the front is taken whenever the evaluations have grown by this factor, which spaces the
+# snapshots evenly on a logarithmic axis. The factor is a choice between smooth curves and small files.
 _GROWTH_BETWEEN_SNAPSHOTS = 1.3
 
 
 @dataclass(frozen=True)
 class Outcome:
-    #: The final front: [design, objective], less is better.
+    """What one cell's search found, and how its front grew."""
+
+    #: The final front, with the shape [design, objective]. Less is better in every column.
     scores: Floats
-    #: The same, but with accuracy as its loss. Regret is measured on these.
+    #: The same, but with each objective that has a loss replaced by it, as accuracy is by KL. Regret is
+    #: measured on these.
     losses: Floats
-    #: [moment, (seconds, evaluations)]. The last is the end of the search.
+    #: The seconds and the evaluations spent, with the shape [moment, 2]. The last moment is the search's end.
     moments: Floats
-    #: The front at each moment before the last. Their scale is known only once all cells have run.
+    #: The front's scores at each moment before the last. Whole fronts are kept, because the scale of their
+    #: hypervolume is known only once all cells have run.
     snapshots: list[NDArray[np.float32]]
-    #: How many of the evaluations were the problem's seeds. A cell of format 1 does not say.
+    #: How many of the evaluations were the problem's seeds. It is NaN in a cell of format 1.
     seed_evaluations: float = np.nan
 
     def to_arrays(self) -> NamedArrays:
-        snapshots = {f"snapshot{index}": scores for index, scores in enumerate(self.snapshots)}
-        arrays = {"scores": self.scores, "losses": self.losses, "moments": self.moments}
-        return arrays | snapshots | {"seed_evaluations": np.array(self.seed_evaluations)}
+        """The arrays of the cell's file."""
+        arrays: NamedArrays = {"scores": self.scores, "losses": self.losses, "moments": self.moments}
+        for index, snapshot in enumerate(self.snapshots):
+            arrays[f"snapshot{index}"] = snapshot
+        arrays["seed_evaluations"] = np.array(self.seed_evaluations)
+        return arrays
 
     @staticmethod
     def from_arrays(arrays: NamedArrays) -> "Outcome":
-        snapshots = [arrays[f"snapshot{index}"] for index in range(len(arrays["moments"]) - 1)]
-        seeds = float(arrays.get("seed_evaluations", np.nan))
-        return Outcome(arrays["scores"], arrays["losses"], arrays["moments"], snapshots, seeds)
+        """The outcome that `to_arrays` stored."""
+        snapshot_count = len(arrays["moments"]) - 1
+        return Outcome(
+            scores=arrays["scores"],
+            losses=arrays["losses"],
+            moments=arrays["moments"],
+            snapshots=[arrays[f"snapshot{index}"] for index in range(snapshot_count)],
+            seed_evaluations=float(arrays.get("seed_evaluations", np.nan)),
+        )
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a cell has no outcome."""
+
+    message: str
 
 
 @dataclass(frozen=True)
 class CellTask:
+    """All that a worker needs to run one cell."""
+
     problem: Problem
+    #: A name, keys or a pymoo object, as `Search` takes it.
     algorithm: Any
     seed: int
     budget: Budget
 
-    def run(self) -> Outcome | str:
-        """The outcome, or what went wrong: a fault in one cell must not end the others."""
+    def run(self) -> Outcome | Failure:
+        """Search. An error is returned and not raised, so that a fault in one cell ends no other."""
         try:
             return self._search()
+        except MoosearchError as error:
+            return Failure(str(error))
         except Exception as error:
-            return str(error) if isinstance(error, MoosearchError) else f"{type(error).__name__}: {error}"
+            return Failure(f"{type(error).__name__}: {error}")
 
     def _search(self) -> Outcome:
-        # A copy, so that no cell gains time from what an earlier one has cached in the problem.
-        problem = (
-            copy.deepcopy(self.problem) if isinstance(self.problem, ConfigurableProblem) else self.problem
-        )
+        problem = self.problem
+        if isinstance(problem, ConfigurableProblem):
+            # With a copy, no cell gains time from what an earlier one has cached in the problem.
+            problem = copy.deepcopy(problem)
         search = Search(problem, self.algorithm, seed=self.seed)
-        moments: list[tuple[float, int]] = []
-        fronts: list[NDArray[np.float32]] = []
-        seeds = 0
-
-        def note(search: Search) -> None:
-            nonlocal seeds
-            seeds = search.state.evaluations if search.state.seed_rounds > 0 else seeds
-            if not moments or search.state.evaluations > _GROWTH_BETWEEN_SNAPSHOTS * moments[-1][1]:
-                moments.append((search.seconds, search.state.evaluations))
-                fronts.append(search.front.scores.astype(np.float32))
-
-        if search.run(self.budget, note) == Stop.INTERRUPTED:
+        history = _History()
+        stop = search.run(self.budget, history.note_epoch)
+        if stop == Stop.INTERRUPTED:
+            # A search that was cut short must not be stored as if it had had its budget.
             raise KeyboardInterrupt
+        history.note_end(search)
+
         front = search.front
-        if moments and moments[-1][1] == search.state.evaluations:
-            del moments[-1], fronts[-1]
-        moments.append((search.seconds, search.state.evaluations))
-        return Outcome(front.scores, _losses(problem, front), np.array(moments, dtype=float), fronts, seeds)
+        return Outcome(
+            scores=front.scores,
+            losses=_losses(problem, front),
+            moments=np.array(history.moments, dtype=float),
+            snapshots=history.snapshots,
+            seed_evaluations=history.seed_evaluations,
+        )
+
+
+class _Moment(NamedTuple):
+    seconds: float
+    evaluations: int
+
+
+class _History:
+    """Collects the moments, the snapshots and the count of seeds for an `Outcome` while its search runs."""
+
+    def __init__(self) -> None:
+        self.moments: list[_Moment] = []
+        self.snapshots: list[NDArray[np.float32]] = []
+        self.seed_evaluations = 0
+
+    def note_epoch(self, search: Search) -> None:
+        evaluations = search.state.evaluations
+        # The count of rounds is positive only while the search is evaluating seeds.
+        if search.state.seed_rounds > 0:
+            self.seed_evaluations = evaluations
+        if not self.moments or evaluations > _GROWTH_BETWEEN_SNAPSHOTS * self.moments[-1].evaluations:
+            self.moments.append(_Moment(search.seconds, evaluations))
+            self.snapshots.append(search.front.scores.astype(np.float32))
+
+    def note_end(self, search: Search) -> None:
+        """Add the last moment. It needs no snapshot, since the outcome holds the final front."""
+        evaluations = search.state.evaluations
+        if self.moments and self.moments[-1].evaluations == evaluations:
+            self.moments.pop()
+            self.snapshots.pop()
+        self.moments.append(_Moment(search.seconds, evaluations))
 
 
 def _losses(problem: Problem, front: Batch) -> Floats:
+    """The front's scores, with each objective replaced by its loss where the problem reports one."""
+    metric_names = list(problem.metrics)
     losses = front.scores.copy()
-    for column, metric in enumerate(problem.objectives):
-        if metric.loss in problem.metrics:
-            values = front.values[:, list(problem.metrics).index(metric.loss)]
-            losses[:, column] = problem.metrics[metric.loss].minimized(values)
+    for column, objective in enumerate(problem.objectives):
+        if objective.loss in problem.metrics:
+            values = front.values[:, metric_names.index(objective.loss)]
+            losses[:, column] = problem.metrics[objective.loss].minimized(values)
     return losses

@@ -1,5 +1,6 @@
 """A stored comparison of algorithms: its results, ranks, tests and fronts."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -19,6 +20,7 @@ from moosearch.search.algorithms import is_seeded
 from moosearch.search.metrics import Metric
 
 _MOST_ERRORS_LISTED = 5
+# If the seeds are this share of a search's evaluations, a note says that algorithms may tie. It is a choice.
 _SEED_SHARE_WORTH_A_NOTE = 0.25
 
 
@@ -53,49 +55,51 @@ class Comparison(Shown):
             self.results, self.curves = folder.read_scores()
             self.objectives = tuple(Metric(**metric) for metric in self.info["objectives"])
             statistics = statistics_of(self.results)
-            self.ranks, self.friedman, self.pairwise = (
-                statistics.ranks,
-                statistics.friedman,
-                statistics.pairwise,
-            )
+            #: Each algorithm's mean rank in each indicator. 1 is best.
+            self.ranks = statistics.ranks
+            #: For each indicator, Friedman's test of whether any algorithm differs.
+            self.friedman = statistics.friedman
+            #: For each indicator, Wilcoxon's test of each pair of algorithms.
+            self.pairwise = statistics.pairwise
             #: The labels of the algorithms that started from the problem's seeds.
-            self.seeded: list[str] = self.info.get("seeded") or self._seeded_in_format_1()
-            own_notes = [*self._failures(), *self._seed_notes(), *statistics.notes]
-            self.notes: list[str] = [*own_notes, *self.info["notes"]]
+            self.seeded = _seeded_labels(self.info)
+            #: What failed, how the results were judged, and what they assume.
+            self.notes: list[str] = [
+                *self._failure_notes(),
+                *self._seed_notes(),
+                *statistics.notes,
+                *self.info["notes"],
+            ]
             self._headline = self._describe_grid()
 
     def front(self, algorithm: str, hardware: str | None = None, seed: int | None = None) -> pd.DataFrame:
-        """The objectives of one cell's front: by default on the first hardware, and of the median seed."""
-        cells = self.results.dropna(subset=["hypervolume"])
-        cells = cells[cells["algorithm"] == match(algorithm, cells["algorithm"], "algorithm")]
-        hardware = cells["hardware"].iloc[0] if hardware is None else hardware
-        cells = cells[cells["hardware"] == match(hardware, cells["hardware"], "hardware")]
-        if seed is not None:
-            if seed not in cells["seed"].tolist():
-                raise InputError(
-                    f"No cell of these ended with seed {seed}. Choose from {cells['seed'].tolist()}."
-                )
-            cells = cells[cells["seed"] == seed]
-        row = cells.sort_values("hypervolume", kind="stable").iloc[(len(cells) - 1) // 2]
-        scores = self._folder.read_cell(Cell(row["algorithm"], row["hardware"], int(row["seed"]))).scores
-        return pd.DataFrame(
-            {m.name: m.restored(column) for m, column in zip(self.objectives, scores.T, strict=True)}
-        )
+        """One cell's front, with a row for each design and a column for each objective.
+
+        Args:
+            algorithm: The algorithm's label.
+            hardware: The target's name. Default: the first on which the algorithm has a result.
+            seed: The seed. Default: the one with the median hypervolume.
+        """
+        scores = self._folder.read_cell(self._cell(algorithm, hardware, seed)).scores
+        columns = {}
+        for metric, column in zip(self.objectives, scores.T, strict=True):
+            columns[metric.name] = metric.restored(column)
+        return pd.DataFrame(columns)
 
     def summary(self) -> pd.DataFrame:
         """For each algorithm: its mean rank in hypervolume, and the medians of its cells.
 
-        The seeded come first and then the others, each with the best first.
+        The seeded algorithms come first and then the others, each group with its best first.
         """
-        columns = ["hypervolume", "igd_plus", "regret", "evaluations", "seconds"]
-        medians = self.results.groupby("algorithm")[columns].median().dropna().astype({"evaluations": int})
-        labels = self.ranks["algorithm"]
-        return (
-            self.ranks[["algorithm"]]
-            .assign(seeded=labels.isin(self.seeded), mean_rank=self.ranks["hypervolume"])
-            .join(medians, on="algorithm")
-            .sort_values("seeded", ascending=False, kind="stable", ignore_index=True)
+        summary = self.ranks[["algorithm"]].assign(
+            seeded=self.ranks["algorithm"].isin(self.seeded), mean_rank=self.ranks["hypervolume"]
         )
+        columns = ["hypervolume", "igd_plus", "regret", "evaluations", "seconds"]
+        medians = self.results.groupby("algorithm")[columns].median()
+        medians = medians.dropna().astype({"evaluations": int})
+        summary = summary.join(medians, on="algorithm")
+        # The ranks have the best first, and a stable sort keeps that order within each group.
+        return summary.sort_values("seeded", ascending=False, kind="stable", ignore_index=True)
 
     def to_latex(self, indicator: str = "hypervolume") -> str:
         """A table for a paper: each algorithm's median and interquartile range on each hardware.
@@ -110,55 +114,82 @@ class Comparison(Shown):
 
     def titled(self, algorithm: str) -> str:
         """An algorithm's label, which says that it is seeded where others are not."""
-        is_mixed = not self.results["algorithm"].isin(self.seeded).all()
-        is_marked = is_mixed and algorithm in self.seeded and "seed" not in algorithm.lower()
-        return algorithm + " (seeded)" * is_marked
+        all_are_seeded = self.results["algorithm"].isin(self.seeded).all()
+        label_says_so = "seed" in algorithm.lower()
+        if algorithm in self.seeded and not all_are_seeded and not label_says_so:
+            return f"{algorithm} (seeded)"
+        return algorithm
 
     def headline(self) -> str:
+        """A sentence that gives the folder, the size of the grid and each cell's budget."""
         return self._headline
 
     def to_dict(self) -> dict[str, Any]:
         """What ``compare --json`` prints. An infinite IGD+ or regret becomes null."""
-        tables = {
-            name: getattr(self, name).to_dict("records")
-            for name in ("results", "ranks", "friedman", "pairwise")
+        content = {
+            "folder": self.folder,
+            "budget": self.info["grid"]["budget"],
+            "seeded": self.seeded,
+            "results": self.results.to_dict("records"),
+            "ranks": self.ranks.to_dict("records"),
+            "friedman": self.friedman.to_dict("records"),
+            "pairwise": self.pairwise.to_dict("records"),
+            "notes": self.notes,
         }
-        return dict(
-            plain(
-                {"folder": self.folder, "budget": self.info["grid"]["budget"], "seeded": self.seeded}
-                | tables
-                | {"notes": self.notes}
-            )
-        )
+        return dict(plain(content))
 
     def _shown(self) -> tuple[list[str], pd.DataFrame, list[str]]:
         return [self._headline], self.summary(), self.notes
 
+    def _finished_cells(self) -> pd.DataFrame:
+        """The rows of `results` whose search did not fail."""
+        return self.results.dropna(subset=["hypervolume"])
+
+    def _cell(self, algorithm: str, hardware: str | None, seed: int | None) -> Cell:
+        """The finished cell that the arguments of `front` name."""
+        cells = self._finished_cells()
+        algorithm = match(algorithm, cells["algorithm"], "algorithm")
+        cells = cells[cells["algorithm"] == algorithm]
+
+        if hardware is None:
+            hardware = cells["hardware"].iloc[0]
+        hardware = match(hardware, cells["hardware"], "hardware")
+        cells = cells[cells["hardware"] == hardware]
+
+        seeds = cells["seed"].tolist()
+        if seed is None:
+            by_hypervolume = cells.sort_values("hypervolume", kind="stable")
+            lower_median = (len(cells) - 1) // 2
+            seed = by_hypervolume["seed"].iloc[lower_median]
+        elif seed not in seeds:
+            raise InputError(f"No cell of these ended with seed {seed}. Choose from {seeds}.")
+        return Cell(algorithm, hardware, int(seed))
+
     def _describe_grid(self) -> str:
         grid = self.info["grid"]
-        budget = [
-            f"{value:,} {key}" if key == "evaluations" else value for key, value in grid["budget"].items()
-        ]
+        amounts = []
+        for kind, amount in grid["budget"].items():
+            # A time is stored as text, with its unit.
+            amounts.append(f"{amount:,} evaluations" if kind == "evaluations" else amount)
         sizes = " x ".join(f"{len(grid[key])} {key}" for key in ("algorithms", "hardware", "seeds"))
-        return f"{self.folder}: {sizes}, each with {' or '.join(budget)}."
-
-    def _seeded_in_format_1(self) -> list[str]:
-        algorithms = {} if "seeded" in self.info else self.info["grid"]["algorithms"]
-        return [
-            label
-            for label, keys in algorithms.items()
-            if (keys.get("seeded") if keys.get("object") else is_seeded(keys))
-        ]
+        return f"{self.folder}: {sizes}, each with {' or '.join(amounts)}."
 
     def _seed_notes(self) -> list[str]:
-        cells = self.results[self.results["algorithm"].isin(self.seeded)].dropna(subset=["hypervolume"])
-        if "seed_evaluations" not in cells or not cells["seed_evaluations"].median() > 0:
+        """Sentences on how the problem's seeds bear on the comparison, if any algorithm used them."""
+        finished = self._finished_cells()
+        seeded_cells = finished[finished["algorithm"].isin(self.seeded)]
+        # The results of format 1 lack this column.
+        used_seeds = "seed_evaluations" in seeded_cells and seeded_cells["seed_evaluations"].median() > 0
+        if not used_seeds:
             return []
+
         notes = []
         if not self.ranks["algorithm"].isin(self.seeded).all():
             notes.append("The seeded start from the problem's own good designs: compare like with like.")
-        evolving = cells[cells["algorithm"] != "weighted-sum"]
-        seeds, spent = evolving["seed_evaluations"].median(), evolving["evaluations"].median()
+        # The algorithm weighted-sum is the seeds alone, so its share of them says nothing.
+        evolving = seeded_cells[seeded_cells["algorithm"] != "weighted-sum"]
+        seeds = evolving["seed_evaluations"].median()
+        spent = evolving["evaluations"].median()
         if seeds >= _SEED_SHARE_WORTH_A_NOTE * spent:
             notes.append(
                 f"In a seeded search {seeds:,.0f} of the {spent:,.0f} evaluations are the same seeds, so "
@@ -166,13 +197,28 @@ class Comparison(Shown):
             )
         return notes
 
-    def _failures(self) -> list[str]:
-        failed = self.results.dropna(subset=["error"]).groupby("error", sort=False)
-        sentences = [
-            "Failed: {algorithm} on {hardware} with seed {seed}".format_map(cells.iloc[0])
-            + f" and {len(cells) - 1} more" * (len(cells) > 1)
-            + f": {error}"
-            for error, cells in failed
-        ]
-        more = ["results.csv has the other failures."] * (len(sentences) > _MOST_ERRORS_LISTED)
-        return sentences[:_MOST_ERRORS_LISTED] + more
+    def _failure_notes(self) -> list[str]:
+        """A sentence for each different error, which names the first cell that had it."""
+        failed = self.results.dropna(subset=["error"])
+        notes = []
+        for error, cells in failed.groupby("error", sort=False):
+            first = cells.iloc[0]
+            subject = f"{first['algorithm']} on {first['hardware']} with seed {first['seed']}"
+            if len(cells) > 1:
+                subject += f" and {len(cells) - 1} more"
+            notes.append(f"Failed: {subject}: {error}")
+        if len(notes) > _MOST_ERRORS_LISTED:
+            return [*notes[:_MOST_ERRORS_LISTED], "results.csv has the other failures."]
+        return notes
+
+
+def _seeded_labels(info: Mapping[str, Any]) -> list[str]:
+    """The labels of the seeded algorithms. Format 1 does not list them, but its algorithms' keys tell."""
+    if "seeded" in info:
+        return list(info["seeded"])
+    labels = []
+    for label, keys in info["grid"]["algorithms"].items():
+        was_seeded = keys.get("seeded") if keys.get("object") else is_seeded(keys)
+        if was_seeded:
+            labels.append(label)
+    return labels

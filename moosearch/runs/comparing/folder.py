@@ -26,13 +26,21 @@ FORMAT_VERSION = 2
 PICTURES = ("convergence", "heatmap", "overlay", "ranks")
 PICTURE_FILES = tuple(f"{kind}.png" for kind in PICTURES)
 
-_INFO, _SCORES, _CELLS = "comparison.json", "scores.npz", "cells"
-_COPIES = ("results", "curves", "ranks", "friedman", "pairwise")
+_INFO = "comparison.json"
+_SCORES = "scores.npz"
+_CELLS = "cells"
 _LATEX = "results.tex"
+# Each of these tables of a `Comparison` is copied to a CSV file of its name.
+_COPIES = ("results", "curves", "ranks", "friedman", "pairwise")
+# These files follow from the cells, and are written anew whenever the grid is run.
 _DERIVED = (_SCORES, _LATEX, *(f"{name}.csv" for name in _COPIES))
+# A cell's file name holds this much of each of its two names, to stay within file systems' limits.
+_LONGEST_SLUG = 40
 
 
 class ComparisonFolder:
+    """Reads and writes one comparison's folder. It never replaces a file that the user wrote or changed."""
+
     def __init__(self, path: PathLike) -> None:
         self._files = OutputFolder(path, "compare")
         self.path = self._files.path
@@ -51,18 +59,20 @@ class ComparisonFolder:
         adopt_comparison(self._files, stored_cell_names, copies)
 
     def refuse_if_taken(self, identity: Mapping[str, Any], *, overwrite: bool) -> None:
-        """Refuse a folder with a run, with another grid unless ``overwrite``, or with files in the way."""
+        """Raise `InputError` if the folder holds a run, another grid, or files that are in the way.
+
+        Args:
+            identity: The `Grid.identity` of the grid that is to be run. The folder may hold a part of it.
+            overwrite: Whether another grid may be replaced.
+        """
         if self.path.is_file():
             raise InputError(f"{self.path}: this is a file, and a comparison needs a folder.")
-        if not self.is_comparison:
-            if (self.path / "run.json").exists():
-                raise InputError(
-                    f"{self.path}: holds a run.json and is no comparison. Choose another folder."
-                )
-        elif not overwrite:
+        if not self.is_comparison and (self.path / "run.json").exists():
+            raise InputError(f"{self.path}: holds a run.json and is no comparison. Choose another folder.")
+        if self.is_comparison and not overwrite:
             with reading(self.path, "comparison"):
                 difference = _difference(self.read_info()["grid"], identity)
-            if difference:
+            if difference is not None:
                 raise InputError(
                     f"{self.path}: holds another comparison: {difference}. "
                     "Choose another folder, or pass --overwrite."
@@ -70,10 +80,14 @@ class ComparisonFolder:
         self._files.require_replaceable([_INFO, *_DERIVED, *_cell_names(identity)])
 
     def start(self, info: Mapping[str, Any], *, overwrite: bool) -> None:
-        """Remove what follows from the cells, and the cells too unless it goes on. Then name the grid."""
+        """Make the folder ready for a grid, and write ``info`` as its ``comparison.json``.
+
+        The pictures and the results are removed. The cells stay if the folder's comparison is going on.
+        """
         OutputFolder(self.path, "plot").remove(PICTURE_FILES)
         self._files.remove(_DERIVED)
-        if overwrite or not self.is_comparison:
+        is_going_on = self.is_comparison and not overwrite
+        if not is_going_on:
             self._files.remove(entry.name for entry in self._files.recorded() if entry.name != _INFO)
         self.write_info(info)
 
@@ -82,6 +96,7 @@ class ComparisonFolder:
         self._files.write({_INFO: storage.json_file(stamped)})
 
     def read_info(self) -> dict[str, Any]:
+        """The content of ``comparison.json``. A format that is newer than this release's is refused."""
         if not self.is_comparison:
             cause = f"it has no {_INFO}" if self.path.is_dir() else "there is no such folder"
             raise InputError(f"{self.path}: not a comparison: {cause}.")
@@ -107,6 +122,7 @@ class ComparisonFolder:
         self._files.write({_SCORES: storage.to_npz(arrays)})
 
     def read_scores(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The results and the curves, which exist only once the whole grid has been run and judged."""
         if not (self.path / _SCORES).exists():
             raise InputError(
                 f"{self.path}: this comparison has not ended. Run the same compare again to go on."
@@ -115,6 +131,7 @@ class ComparisonFolder:
         return table_from_arrays(arrays, "results"), table_from_arrays(arrays, "curves")
 
     def write_copies(self, comparison: Any) -> None:
+        """Write the CSV and LaTeX copies of a `Comparison`'s tables."""
         self._files.write(copies_of(comparison))
 
 
@@ -125,20 +142,25 @@ def copies_of(comparison: Any) -> dict[str, str]:
 
 
 def _cell_name(cell: Cell) -> str:
-    # Two names may have one slug, and some file systems ignore case.
+    """The path of a cell's file from the folder."""
+    algorithm = slug(cell.algorithm)[:_LONGEST_SLUG]
+    hardware = slug(cell.hardware)[:_LONGEST_SLUG]
+    # Two names may have one slug, and some file systems ignore case, so a digest keeps the files apart.
     tag = hashlib.blake2b(f"{cell.algorithm}\0{cell.hardware}".encode(), digest_size=4).hexdigest()
-    return f"{_CELLS}/{slug(cell.algorithm)[:40]}-{slug(cell.hardware)[:40]}-{int(cell.seed)}-{tag}.npz"
+    return f"{_CELLS}/{algorithm}-{hardware}-{int(cell.seed)}-{tag}.npz"
 
 
-def _cell_names(grid: Mapping[str, Iterable[Any]]) -> list[str]:
-    cells = itertools.product(grid["algorithms"], grid["hardware"], grid["seeds"])
-    return [_cell_name(Cell(*cell)) for cell in cells]
+def _cell_names(identity: Mapping[str, Iterable[Any]]) -> list[str]:
+    """The files of all the cells of the grid with this `Grid.identity`."""
+    combinations = itertools.product(identity["algorithms"], identity["hardware"], identity["seeds"])
+    return [_cell_name(Cell(algorithm, hardware, seed)) for algorithm, hardware, seed in combinations]
 
 
-def _difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
-    """Why the ``stored`` grid is no part of the ``wanted`` one, or nothing if it is."""
+def _difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
+    """Why the ``stored`` grid is no part of the ``wanted`` one, or None if it is. Both are identities."""
     if stored["budget"] != wanted["budget"]:
-        return f"its budget is {' or '.join(f'{key} {value}' for key, value in stored['budget'].items())}"
+        amounts = [f"{key} {value}" for key, value in stored["budget"].items()]
+        return f"its budget is {' or '.join(amounts)}"
     for key, noun in (("algorithms", "algorithm"), ("hardware", "hardware"), ("seeds", "seed")):
         for name in stored[key]:
             if name not in wanted[key]:
@@ -147,6 +169,7 @@ def _difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
         if keys != wanted["algorithms"][name]:
             return f"its algorithm {quoted(name)} has other settings"
     for name, fingerprint in stored["hardware"].items():
-        if fingerprint not in (None, wanted["hardware"][name]):
+        # A target without a fingerprint could not be built, so it has no cells that could be out of date.
+        if fingerprint is not None and fingerprint != wanted["hardware"][name]:
             return f"its problem on {quoted(name)} has other settings, inputs or simulated numbers"
-    return ""
+    return None

@@ -1,4 +1,7 @@
-"""The cells of a comparison: algorithms x hardware x seeds, from an experiment's keys."""
+"""The cells of a comparison: algorithms x hardware targets x seeds, from an experiment's keys.
+
+A *target* is the hardware of one problem: a device, or several that are searched together.
+"""
 
 import hashlib
 import itertools
@@ -20,6 +23,7 @@ from moosearch.search.algorithms import algorithm_keys, is_seeded, own_object, s
 from moosearch.search.configurable import ConfigurableProblem
 from moosearch.search.problem import Problem
 
+#: A larger grid is taken for a mistake, and refused before any problem is built.
 MOST_CELLS = 10_000
 DEFAULT_ALGORITHMS = ("nsga3", "nsga2", "weighted-sum", "nsga2-stock", "random")
 DEFAULT_SEEDS = (1, 2, 3)
@@ -29,6 +33,8 @@ DEFAULT_HARDWARE = "default"
 
 @dataclass(frozen=True)
 class Cell:
+    """One search of a grid, named by its algorithm's label, its target's name and its seed."""
+
     algorithm: str
     hardware: str
     seed: int
@@ -36,9 +42,11 @@ class Cell:
 
 @dataclass(frozen=True)
 class Grid:
-    #: Each label, with what `Search` takes.
+    """Every combination of some algorithms, hardware targets and seeds."""
+
+    #: Each algorithm by its label, in a form that `Search` takes.
     algorithms: dict[str, Any]
-    #: Each hardware's problem, or the reason why it has none.
+    #: Each target's problem by the target's name, or the error that kept it from being built.
     targets: dict[str, Problem | MoosearchError]
     seeds: list[int]
     #: The keys that all cells share: the budget and the workers.
@@ -46,17 +54,21 @@ class Grid:
 
     @property
     def cells(self) -> list[Cell]:
-        return list(itertools.starmap(Cell, itertools.product(self.algorithms, self.targets, self.seeds)))
+        """All cells, in the order of the results' rows."""
+        combinations = itertools.product(self.algorithms, self.targets, self.seeds)
+        return [Cell(algorithm, hardware, seed) for algorithm, hardware, seed in combinations]
 
     @property
     def problems(self) -> dict[str, Problem]:
+        """The problems that could be built, by their target's name."""
         return {name: target for name, target in self.targets.items() if isinstance(target, Problem)}
 
     @property
     def has_own_code(self) -> bool:
-        """Whether a change of code could alter the results without showing in `identity`."""
-        has_object = any(algorithm_keys(each).get("object") for each in self.algorithms.values())
-        return has_object or not all(isinstance(each, ConfigurableProblem) for each in self.problems.values())
+        """Whether a change in the user's code could alter the results without showing in `identity`."""
+        if any(algorithm_keys(algorithm).get("object") for algorithm in self.algorithms.values()):
+            return True
+        return any(not isinstance(problem, ConfigurableProblem) for problem in self.problems.values())
 
     @property
     def seeded(self) -> list[str]:
@@ -64,17 +76,22 @@ class Grid:
         return [label for label, algorithm in self.algorithms.items() if is_seeded(algorithm)]
 
     def identity(self) -> dict[str, Any]:
-        """All that decides the cells' results, as a folder stores it."""
+        """All that decides the cells' results. A folder stores it, to tell if its cells can be reused."""
+        algorithms = {label: _algorithm_identity(algorithm) for label, algorithm in self.algorithms.items()}
         return {
             "budget": self.keys.budget.to_config(),
-            "algorithms": {label: _algorithm_identity(each) for label, each in self.algorithms.items()},
-            "hardware": {name: _fingerprint(each) for name, each in self.targets.items()},
+            "algorithms": algorithms,
+            "hardware": {name: _fingerprint(target) for name, target in self.targets.items()},
             "seeds": self.seeds,
         }
 
 
 def read_grid(experiment: Experiment) -> Grid:
-    """Check every key and build every problem, so that a typing mistake never waits behind an hour's work."""
+    """The grid of an experiment whose ``algorithm``, ``hardware`` and ``seed`` may be lists.
+
+    Every key is checked and every problem built, so that a typing mistake never waits behind an hour's work.
+    A target whose problem cannot be built fails only its own cells, unless no target's can.
+    """
     shared = experiment.replacing(algorithm=None, seed=None)
     keys = shared.run_keys()
     with experiment.locating():
@@ -83,28 +100,44 @@ def read_grid(experiment: Experiment) -> Grid:
                 "stall would give the algorithms unequal budgets, so compare takes none.", "stall"
             )
         algorithms = _entries(experiment, "algorithm", DEFAULT_ALGORITHMS)
-        seeds = _entries(experiment, "seed", DEFAULT_SEEDS)
+        seed_entries = _entries(experiment, "seed", DEFAULT_SEEDS)
         with blame("hardware"):
-            hardware = _hardware(experiment)
-        if (count := len(algorithms) * len(hardware) * len(seeds)) > MOST_CELLS:
-            raise InputError(f"The grid has {count:,} cells, more than the limit of {MOST_CELLS:,}.", "seed")
+            keys_by_target = _target_keys(experiment)
+        cell_count = len(algorithms) * len(keys_by_target) * len(seed_entries)
+        if cell_count > MOST_CELLS:
+            raise InputError(
+                f"The grid has {cell_count:,} cells, more than the limit of {MOST_CELLS:,}.", "seed"
+            )
         labels = _algorithm_labels(algorithms)
-    seeds = [shared.replacing(seed=seed).run_keys().seed for seed in seeds]
+    # Each seed is checked as a single run's would be. `run_keys` names the file and the line by itself.
+    seeds = [shared.replacing(seed=entry).run_keys().seed for entry in seed_entries]
     with experiment.locating():
         _refuse_repeats(seeds, "seed")
-    targets = {name: _built(shared.replacing(**own), algorithms) for name, own in hardware.items()}
+
+    targets: dict[str, Problem | MoosearchError] = {}
+    errors = []
+    for name, target_keys in keys_by_target.items():
+        try:
+            targets[name] = shared.replacing(**target_keys).build_problem(algorithms)
+        except MoosearchError as error:
+            targets[name] = error
+            errors.append(error)
+    if len(errors) == len(targets):
+        raise errors[0]
+
     grid = Grid(dict(zip(labels, algorithms, strict=True)), targets, seeds, keys)
-    if not grid.problems:
-        raise next(error for error in targets.values() if isinstance(error, MoosearchError))
+    first_problem = next(iter(grid.problems.values()))
     for algorithm in algorithms:
-        # This is where a missing extra shows, or an algorithm that cannot run on the problem.
-        strategy_for(algorithm, next(iter(grid.problems.values())))
+        # This raises an error for a missing extra, or for an algorithm that cannot run on the problem.
+        strategy_for(algorithm, first_problem)
     return grid
 
 
 def _entries(experiment: Experiment, key: str, default: Sequence[Any]) -> list[Any]:
+    """The values of one of the grid's keys, as a list that is not empty."""
     value = experiment.keys.get(key)
     if isinstance(value, range):
+        # A range may be too long for memory, and one entry past the limit is enough to refuse it.
         value = value[: MOST_CELLS + 1]
     entries = list(default) if value is None else as_list(value)
     if not entries or any(entry is None for entry in entries):
@@ -121,75 +154,120 @@ def _refuse_repeats(labels: Sequence[Any], key: str) -> None:
 
 
 def _algorithm_labels(algorithms: Sequence[Any]) -> list[str]:
+    """The name of each algorithm in the results: its ``label`` if it has one, or else one from its keys."""
     labels: list[str] = []
     for algorithm in algorithms:
         keys = algorithm_keys(algorithm)
-        name = keys.pop("name")
         if "label" in keys:
             labels.append(keys["label"])
         elif keys.get("object"):
-            name += " seeded" * keys.get("seeded", False)
-            numbered = (name + f"-{number}" * (number > 1) for number in itertools.count(1))
-            labels.append(next(label for label in numbered if label not in labels))
+            labels.append(_label_of_object(keys, taken=labels))
         else:
-            start = {True: ["seeded"], False: ["unseeded"], None: []}[keys.pop("seeded", None)]
-            labels.append(" ".join([name, *start, *(f"{key}={value}" for key, value in keys.items())]))
+            labels.append(_label_of_name(keys))
     _refuse_repeats(labels, "algorithm")
     return labels
 
 
+def _label_of_object(keys: Mapping[str, Any], taken: Sequence[str]) -> str:
+    """A pymoo object goes by its class's name, and further objects of that class are numbered.
+
+    >>> _label_of_object({"name": "NSGA2"}, taken=["NSGA2"])
+    'NSGA2-2'
+    """
+    name: str = keys["name"]
+    if keys.get("seeded"):
+        name += " seeded"
+    label = name
+    number = 1
+    while label in taken:
+        number += 1
+        label = f"{name}-{number}"
+    return label
+
+
+def _label_of_name(keys: Mapping[str, Any]) -> str:
+    """One of our algorithms goes by its name and by the settings that the user gave it.
+
+    >>> _label_of_name({"name": "nsga2", "pop_size": 8, "seeded": False})
+    'nsga2 unseeded pop_size=8'
+    """
+    words = [keys["name"]]
+    if "seeded" in keys:
+        words.append("seeded" if keys["seeded"] else "unseeded")
+    for key, value in keys.items():
+        if key not in ("name", "seeded"):
+            words.append(f"{key}={value}")
+    return " ".join(words)
+
+
 def _algorithm_identity(algorithm: Any) -> dict[str, Any]:
+    """An algorithm's settings as plain data. Of a pymoo object, only a few can be read."""
     keys = algorithm_keys(algorithm)
     if keys.get("object"):
-        own = own_object(algorithm)
-        keys = {key: getattr(own, key, None) for key in ("pop_size", "n_offsprings", "seeded")} | keys
+        instance = own_object(algorithm)
+        settings = {key: getattr(instance, key, None) for key in ("pop_size", "n_offsprings", "seeded")}
+        keys = settings | keys
     return dict(plain(keys))
 
 
-def _hardware(experiment: Experiment) -> dict[str, dict[str, Any]]:
-    """Each target's name and keys. Each member of a group is a target; a list or a file is one."""
+def _target_keys(experiment: Experiment) -> dict[str, dict[str, Any]]:
+    """For each target, by its name, the keys that replace the experiment's. A repeated target counts once."""
     if experiment.keys.get("hardware") is None:
         return {DEFAULT_HARDWARE: {}}
-    targets: dict[str, Any] = {}
+    hardware_by_name: dict[str, list[Any]] = {}
     for entry in _entries(experiment, "hardware", ())[: MOST_CELLS + 1]:
-        entry = str(entry) if isinstance(entry, Path | int | float) else entry
-        if isinstance(entry, list | tuple):
-            parts = [part if isinstance(part, Mapping) else str(part) for part in entry]
-            name = " + ".join(device.id for part in parts for device in resolve_hardware(part))
-            found = {name: parts}
-        elif len(devices := resolve_hardware(entry)) == 1:
-            found = {devices[0].id: [entry]}
-        elif all(catalogue().get(device.id) == device for device in devices):
-            found = {device.id: [device.id] for device in devices}
-        else:
-            found = {Path(entry).stem: [entry]}
-        for name, value in found.items():
-            if resolve_hardware(targets.setdefault(name, value)) != resolve_hardware(value):
+        for name, hardware in _targets_in(entry).items():
+            first_of_name = hardware_by_name.setdefault(name, hardware)
+            if resolve_hardware(first_of_name) != resolve_hardware(hardware):
                 raise InputError(f"two different targets are both named {quoted(name)}. Rename one.")
-    return {name: {"hardware": value} for name, value in targets.items()}
+    return {name: {"hardware": hardware} for name, hardware in hardware_by_name.items()}
 
 
-def _built(experiment: Experiment, algorithms: Sequence[Any]) -> Problem | MoosearchError:
-    try:
-        return experiment.build_problem(algorithms)
-    except MoosearchError as error:
-        return error
+def _targets_in(entry: Any) -> dict[str, list[Any]]:
+    """The targets that one entry of ``hardware`` stands for: each one's name, and its value of ``hardware``.
+
+    A device is one target, and a group is a target for each member. A list or a file of several devices is
+    one target, in which they are searched together.
+    """
+    if isinstance(entry, list | tuple):
+        parts = [part if isinstance(part, Mapping) else str(part) for part in entry]
+        device_ids = []
+        for part in parts:
+            device_ids += [device.id for device in resolve_hardware(part)]
+        return {" + ".join(device_ids): parts}
+
+    if isinstance(entry, Path | int | float):
+        entry = str(entry)
+    devices = resolve_hardware(entry)
+    if len(devices) == 1:
+        return {devices[0].id: [entry]}
+    is_group = all(catalogue().get(device.id) == device for device in devices)
+    if is_group:
+        return {device.id: [device.id] for device in devices}
+    return {Path(entry).stem: [entry]}
 
 
 def _fingerprint(problem: Problem | MoosearchError) -> str | None:
-    """A digest of a problem's genes, goals and tables. Where its files lie is left out."""
+    """A digest of a problem's genes, objectives, limits, settings and tables, or None if it was not built.
+
+    The paths of its files are left out, so that a comparison can go on after they have moved. Folders store
+    the digest, so any change in what goes into it makes them refuse their own grid.
+    """
     if isinstance(problem, MoosearchError):
         return None
+    # The user's functions wrap a problem as its ``base``, and an adapter wraps the user's object as ``own``.
     base = getattr(problem, "base", problem)
+    innermost = getattr(base, "own", base)
     facts: list[Any] = [
-        type(getattr(base, "own", base)).__name__,
+        type(innermost).__name__,
         problem.options,
         [asdict(metric) for metric in problem.objectives],
         [str(limit) for limit in problem.limits],
     ]
     digest = hashlib.blake2b(digest_size=12)
     if isinstance(base, ConfigurableProblem):
-        facts += [base.settings.model_dump(mode="json", exclude=set(base.settings.path_keys)), base.notes()]
+        facts.append(base.settings.model_dump(mode="json", exclude=set(base.settings.path_keys)))
+        facts.append(base.notes())
         for name, array in sorted(base.inputs.arrays.items()):
             digest.update(name.encode() + np.ascontiguousarray(array).tobytes())
     digest.update(json.dumps(plain(facts), sort_keys=True).encode())

@@ -1,35 +1,31 @@
-"""Running a grid of searches into a folder, and judging them."""
+"""Run a grid of searches into a folder, and have them judged.
 
+Each cell is stored as soon as it ends, and a later call with the same folder runs only the missing cells. The
+judging is done anew each time, since every cell's indicators depend on what the others found.
+"""
+
+import math
 import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from moosearch.errors import MoosearchError, WorkerError
 from moosearch.inputs.text import PathLike
-from moosearch.runs.comparing.cell import CellTask, Outcome
+from moosearch.runs.comparing.cell import CellTask, Failure, Outcome
 from moosearch.runs.comparing.comparison import Comparison
 from moosearch.runs.comparing.folder import ComparisonFolder, copies_of
 from moosearch.runs.comparing.grid import Cell, Grid, read_grid
-from moosearch.runs.comparing.scores import NEEDS, Score, Yardstick, regret_objectives, yardstick
+from moosearch.runs.comparing.judging import judge
+from moosearch.runs.comparing.scores import NEEDS, regret_objectives
 from moosearch.runs.config import read_experiment
 from moosearch.runs.runner import folder_stem, package_versions
 from moosearch.runs.stored.folder import locked, unused_path
-from moosearch.search.metrics import Metric
-from moosearch.search.need import Limit
 from moosearch.search.workers import Workers
 
-#: Called with the cells that have ended and the cells in all.
+#: A function that is called with the number of cells that have ended, and the number in all.
 CellWatcher = Callable[[int, int], None]
-
-_RESULT_COLUMNS = (
-    *("algorithm", "hardware", "seed", "hypervolume", "igd_plus", "regret", "evaluations", "seconds"),
-    *("regret_p90", "unanswered", "front_size", "seed_evaluations", "error"),
-)
 
 
 def compare(
@@ -61,18 +57,22 @@ def compare(
     folder.adopt_earlier_comparison(lambda: copies_of(Comparison(folder)))
     folder.refuse_if_taken(info["grid"], overwrite=overwrite)
     with grid.keys.workers() as workers, locked(folder.path):
+        # Another process may have taken the folder since the first check.
         folder.refuse_if_taken(info["grid"], overwrite=overwrite)
         folder.start(info | {"status": "running"}, overwrite=overwrite)
         missing = [cell for cell in grid.cells if not folder.has_cell(cell)]
         try:
-            errors = _run_cells(grid, missing, folder, workers, watch or (lambda done, count: None))
+            errors = _run_cells(grid, missing, folder, workers, watch)
             if len(errors) == len(grid.cells):
-                raise MoosearchError(f"Every cell failed. The first: {next(iter(errors.values()))}")
-            folder.write_scores(*_judged(grid, errors, folder, workers))
+                first_error = next(iter(errors.values()))
+                raise MoosearchError(f"Every cell failed. The first: {first_error}")
+            results, curves = judge(grid, errors, folder, workers)
+            folder.write_scores(results, curves)
         except KeyboardInterrupt:
-            flags = f"--out {shlex.quote(str(folder.path))}" + " and without --overwrite" * overwrite
-            raise KeyboardInterrupt(f"Stopped. To go on, give the same command with {flags}") from None
-        notes = [*_cautions(grid, len(grid.cells) - len(missing)), *info["notes"]]
+            raise KeyboardInterrupt(_how_to_go_on(folder, overwrite=overwrite)) from None
+
+        reused_count = len(grid.cells) - len(missing)
+        notes = [*_cautions(grid, reused_count), *info["notes"]]
         folder.write_info(info | {"status": "finished", "notes": notes})
         comparison = Comparison(folder)
         folder.write_copies(comparison)
@@ -80,121 +80,101 @@ def compare(
 
 
 def _run_cells(
-    grid: Grid, missing: Sequence[Cell], folder: ComparisonFolder, workers: Workers, watch: CellWatcher
+    grid: Grid, missing: Sequence[Cell], folder: ComparisonFolder, workers: Workers, watch: CellWatcher | None
 ) -> dict[Cell, str]:
-    """Store each cell as it ends, and return why the others failed."""
-    problems, count = grid.problems, len(grid.cells)
-    errors = {cell: str(grid.targets[cell.hardware]) for cell in missing if cell.hardware not in problems}
-    # Block by block, so that a change in the machine's load falls on all algorithms alike.
-    cells = sorted(
-        (cell for cell in missing if cell not in errors), key=lambda cell: (cell.seed, cell.hardware)
-    )
-    tasks = [
-        CellTask(problems[c.hardware], grid.algorithms[c.algorithm], c.seed, grid.keys.budget) for c in cells
-    ]
-    watch(count - len(cells), count)
-    for ended, (index, outcome) in enumerate(_outcomes(tasks, workers), start=1):
-        if isinstance(outcome, str):
-            errors[cells[index]] = outcome
+    """Run the ``missing`` cells and store each as it ends. Returns the cause of each one that failed."""
+    problems = grid.problems
+    errors = {}
+    tasks = {}
+    for cell in missing:
+        if cell.hardware in problems:
+            algorithm = grid.algorithms[cell.algorithm]
+            tasks[cell] = CellTask(problems[cell.hardware], algorithm, cell.seed, grid.keys.budget)
+        else:
+            errors[cell] = str(grid.targets[cell.hardware])
+    # The algorithms take turns on each seed and target, so a change in the machine's load falls on all alike.
+    cells = sorted(tasks, key=lambda cell: (cell.seed, cell.hardware))
+
+    cell_count = len(grid.cells)
+    ended_count = cell_count - len(cells)
+    if watch is not None:
+        watch(ended_count, cell_count)
+    for index, outcome in _outcomes([tasks[cell] for cell in cells], workers):
+        if isinstance(outcome, Failure):
+            errors[cells[index]] = outcome.message
         else:
             folder.write_cell(cells[index], outcome)
-        watch(count - len(cells) + ended, count)
+        ended_count += 1
+        if watch is not None:
+            watch(ended_count, cell_count)
     return errors
 
 
-def _outcomes(tasks: Sequence[CellTask], workers: Workers) -> Iterator[tuple[int, Outcome | str]]:
-    """A cell that kills its worker takes its neighbours along, so after that the rest run one by one."""
-    pending = dict.fromkeys(range(len(tasks)))
+def _outcomes(tasks: Sequence[CellTask], workers: Workers) -> Iterator[tuple[int, Outcome | Failure]]:
+    """Yield the index and the outcome of each task as it ends."""
+    ended = set()
     try:
         for index, outcome in workers.as_completed(CellTask.run, tasks):
-            del pending[index]
+            ended.add(index)
             yield index, outcome
     except WorkerError:
-        for index in pending:
-            try:
-                yield index, workers.map(CellTask.run, [tasks[index]])[0]
-            except WorkerError:
-                yield index, "Its worker died each time, perhaps for want of memory."
+        # A task that kills its worker brings down the others that are running. If the rest run one by one,
+        # only the task at fault fails.
+        for index, task in enumerate(tasks):
+            if index not in ended:
+                yield index, _run_alone(task, workers)
 
 
-def _judged(
-    grid: Grid, errors: Mapping[Cell, str], folder: ComparisonFolder, workers: Workers
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The results and the curves. Only as many hardware targets are in memory as there are workers."""
-    cells_of: dict[str, list[Cell]] = {}
-    for cell in grid.cells:
-        if cell not in errors:
-            cells_of.setdefault(cell.hardware, []).append(cell)
-    names, problems = list(cells_of), grid.problems
-    scores: dict[Cell, Score] = {}
-    for start in range(0, len(names), workers.jobs):
-        chunk = names[start : start + workers.jobs]
-        outcomes = {cell: folder.read_cell(cell) for name in chunk for cell in cells_of[name]}
-        ends = {cell: replace(outcome, snapshots=[]) for cell, outcome in outcomes.items()}
-        fronts = [
-            ([ends[cell] for cell in cells_of[name]], problems[name].objectives, problems[name].limits)
-            for name in chunk
-        ]
-        yardsticks = dict(zip(chunk, workers.map(_yardstick, fronts), strict=True))
-        judged = workers.map(
-            _score, [(yardsticks[cell.hardware], outcome) for cell, outcome in outcomes.items()]
-        )
-        scores |= dict(zip(outcomes, judged, strict=True))
-    rows = [asdict(cell) | (scores[cell].indicators if cell in scores else {}) for cell in grid.cells]
-    results = pd.DataFrame(rows).assign(
-        error=pd.Series([errors.get(cell) for cell in grid.cells], dtype=object)
-    )
-    if not errors:
-        results = results.astype({"evaluations": np.int64, "front_size": np.int64})
-    curves = pd.DataFrame(
-        [
-            (cell.algorithm, cell.hardware, cell.seed, seconds, int(evaluations), volume)
-            for cell in grid.cells
-            if cell in scores
-            for seconds, evaluations, volume in scores[cell].curve
-        ],
-        columns=["algorithm", "hardware", "seed", "seconds", "evaluations", "hypervolume"],
-    )
-    return results[list(_RESULT_COLUMNS)], curves
+def _run_alone(task: CellTask, workers: Workers) -> Outcome | Failure:
+    try:
+        return workers.map(CellTask.run, [task])[0]
+    except WorkerError:
+        return Failure("Its worker died each time, perhaps for want of memory.")
 
 
-def _yardstick(task: tuple[Sequence[Outcome], Sequence[Metric], Sequence[Limit]]) -> Yardstick:
-    return yardstick(*task)
-
-
-def _score(task: tuple[Yardstick, Outcome]) -> Score:
-    return task[0].score(task[1])
+def _how_to_go_on(folder: ComparisonFolder, *, overwrite: bool) -> str:
+    flags = f"--out {shlex.quote(str(folder.path))}"
+    if overwrite:
+        flags += " and without --overwrite"
+    return f"Stopped. To go on, give the same command with {flags}"
 
 
 def _info(grid: Grid) -> dict[str, Any]:
-    problem = next(iter(grid.problems.values()))
-    wanted = [problem.objectives[column] for column in regret_objectives(problem.objectives)]
-    method = [
+    """The content of ``comparison.json``, but for its status. The first problem speaks for all."""
+    first_problem = next(iter(grid.problems.values()))
+    objectives = first_problem.objectives
+    regret_metrics = [objectives[column] for column in regret_objectives(objectives)]
+    regret_names = ", ".join(metric.loss or metric.name for metric in regret_metrics)
+    limits = ", ".join(str(limit) for limit in first_problem.limits)
+    notes = [
         "On each hardware, all cells share one scale and one reference: the best designs that any found.",
-        f"Regret is the median excess in {', '.join(metric.loss or metric.name for metric in wanted)} over "
-        f"{NEEDS} seeded needs, against the best known answer and not a proven bound. It is infinite where "
-        "half of the needs or more have no answer.",
-        f"Limits: {', '.join(map(str, problem.limits)) or 'none'}.",
+        f"Regret is the median excess in {regret_names} over {NEEDS} seeded needs, against the best known "
+        "answer and not a proven bound. It is infinite where half of the needs or more have no answer.",
+        f"Limits: {limits or 'none'}.",
     ]
+    for problem in grid.problems.values():
+        notes.extend(problem.notes())
     return {
         "grid": grid.identity(),
         "seeded": grid.seeded,
-        "objectives": [asdict(metric) for metric in problem.objectives],
+        "objectives": [asdict(metric) for metric in objectives],
         "versions": package_versions(),
-        "notes": list(
-            dict.fromkeys([*method, *(note for each in grid.problems.values() for note in each.notes())])
-        ),
+        "notes": list(dict.fromkeys(notes)),
     }
 
 
-def _cautions(grid: Grid, reused: int) -> list[str]:
+def _cautions(grid: Grid, reused_count: int) -> list[str]:
+    """Sentences on what may have made this call's comparison unfair."""
     cautions = []
-    if reused and grid.has_own_code:
+    if reused_count > 0 and grid.has_own_code:
         cautions.append(
-            f"Cells taken from an earlier call: {reused}. Your own code is not stored, so if it has changed "
-            "since, pass overwrite=True."
+            f"Cells taken from an earlier call: {reused_count}. Your own code is not stored, so if it has "
+            "changed since, pass overwrite=True."
         )
-    cores, keys = os.cpu_count() or 1, grid.keys
-    if np.isfinite(keys.budget.seconds) and not keys.scheduler and keys.jobs > cores:
+    keys = grid.keys
+    cores = os.cpu_count() or 1
+    has_time_budget = math.isfinite(keys.budget.seconds)
+    runs_on_this_machine = not keys.scheduler
+    if has_time_budget and runs_on_this_machine and keys.jobs > cores:
         cautions.append(f"{keys.jobs} jobs shared {cores} cores, so no cell had a core for its whole time.")
     return cautions

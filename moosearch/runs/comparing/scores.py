@@ -1,11 +1,21 @@
-"""Judging every cell of one hardware by one scale, one reference front and one set of needs."""
+"""The indicators of a cell's front: hypervolume, IGD+ and regret.
+
+The true Pareto front is unknown. In its place stands the *best known front*: the designs, from all cells on
+one hardware target, that no other beats. It gives those cells one `Reference`, which has
+
+- a scale for each objective, on which hypervolume and IGD+ are measured;
+- the points from which IGD+ measures its distances; and
+- a set of random needs, each with its best known answer, against which regret is measured.
+
+So indicators compare only within one target of one grid. Their formulas are in `search.quality.indicators`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from moosearch.arrays import Floats, Indices
+from moosearch.arrays import Floats, Indices, Mask
 from moosearch.runs.comparing.cell import Outcome
 from moosearch.search.archive import thin
 from moosearch.search.batch import nondominated
@@ -14,112 +24,180 @@ from moosearch.search.need import Limit
 from moosearch.search.quality.indicators import hypervolume, igd_plus, limited_scale, regret
 from moosearch.search.scale import Scale
 
+# The counts below are choices, which trade the noise of an indicator against the time to score a cell.
+#: How many needs regret is measured on.
 NEEDS = 100
+#: The most points of the best known front from which IGD+ is measured.
 REFERENCE_POINTS = 1000
+# A curve has a hypervolume for each snapshot, so each is estimated from fewer directions than the final one.
+_CURVE_SAMPLES = 2048
+
 _NEEDS_SEED = 0
+# These two are choices of what a need looks like. `draw_needs` says how they are used.
 _MOST_LIMITS_IN_A_NEED = 2
 _MOST_SLACK = 0.1
-_CURVE_SAMPLES = 2048
 
 
 @dataclass(frozen=True)
 class Needs:
-    """Each is one objective to make least under ceilings on others."""
+    """Some needs. Each asks for the least of one objective under ceilings on others, all as losses."""
 
+    #: The column of the objective that each need minimises.
     objectives: Indices
-    #: [need, objective]; infinite where there is no limit.
+    #: The ceilings, with the shape [need, objective]. They are infinite where there is no limit.
     ceilings: Floats
-    #: The best answer that any cell found.
+    #: For each need, the least value of its objective that any cell found within the ceilings.
     optima: Floats
+
+    def regrets(self, losses: Floats) -> Floats:
+        """For each need, how much worse than its optimum a front's best answer is, as a share.
+
+        ``losses`` is the front, with the shape [design, objective]. A need with no answer gets infinity.
+        """
+        regrets = []
+        for objective, ceilings, optimum in zip(self.objectives, self.ceilings, self.optima, strict=True):
+            regrets.append(regret(losses, objective, ceilings, optimum))
+        return np.array(regrets)
+
+    def share_answered(self, losses: Floats) -> float:
+        """The share of the needs whose ceilings some design of the front ``losses`` meets."""
+        is_answered = [_is_within(losses, ceilings).any() for ceilings in self.ceilings]
+        return float(np.mean(is_answered))
 
 
 @dataclass(frozen=True)
 class Score:
-    #: The columns of ``results.csv``.
+    """How good one cell's front is."""
+
+    #: The cell's values in ``results.csv``, by column.
     indicators: dict[str, float]
-    #: [moment, (seconds, evaluations, hypervolume)]
+    #: The seconds, the evaluations and the hypervolume at each moment, with the shape [moment, 3].
     curve: Floats
 
 
 @dataclass(frozen=True)
-class Yardstick:
-    """What all the cells of one hardware are measured against. It has no points if none found a design."""
+class Reference:
+    """What all the cells of one hardware target are measured against."""
 
     scale: Scale
-    reference_front: Floats
-    needs: Needs
+    #: Scores spread over the best known front, with the shape [point, objective].
+    points: Floats
+    #: None if no cell found a design.
+    needs: Needs | None
 
     def score(self, outcome: Outcome) -> Score:
-        needs = zip(self.needs.objectives, self.needs.ceilings, self.needs.optima, strict=True)
-        regrets = np.array([regret(outcome.losses, *need) for need in needs] or [np.inf])
-        is_answered = [(outcome.losses <= ceilings).all(axis=1).any() for ceilings in self.needs.ceilings]
+        """The indicators of one cell's final front, and its hypervolume over time."""
+        if self.needs is None:
+            regrets = np.array([np.inf])
+            share_answered = 0.0
+        else:
+            regrets = self.needs.regrets(outcome.losses)
+            share_answered = self.needs.share_answered(outcome.losses)
         seconds, evaluations = outcome.moments[-1]
         indicators = {
             "hypervolume": hypervolume(outcome.scores, self.scale),
-            "igd_plus": igd_plus(outcome.scores, self.reference_front, self.scale),
+            "igd_plus": igd_plus(outcome.scores, self.points, self.scale),
             "regret": float(np.median(regrets)),
             "evaluations": evaluations,
             "seconds": seconds,
+            # This method takes one of the values, where interpolating between infinities would give NaN.
             "regret_p90": float(np.quantile(regrets, 0.9, method="inverted_cdf")),
-            "unanswered": 1 - float(np.mean(is_answered or [False])),
+            "unanswered": 1 - share_answered,
             "front_size": len(outcome.scores),
             "seed_evaluations": outcome.seed_evaluations,
         }
-        fronts = [*(front.astype(float) for front in outcome.snapshots), outcome.scores]
+
+        fronts = [snapshot.astype(float) for snapshot in outcome.snapshots]
+        fronts.append(outcome.scores)
         volumes = [hypervolume(front, self.scale, _CURVE_SAMPLES) for front in fronts]
-        return Score(indicators, np.column_stack([outcome.moments, volumes]))
+        return Score(indicators, curve=np.column_stack([outcome.moments, volumes]))
 
 
-def yardstick(
+def reference_of(
     outcomes: Sequence[Outcome], objectives: Sequence[Metric], limits: Sequence[Limit]
-) -> Yardstick:
-    """From the best known front: the designs of all ``outcomes`` that no other beats."""
-    scores = np.vstack([outcome.scores for outcome in outcomes])
-    losses = np.vstack([outcome.losses for outcome in outcomes])
-    if not len(scores):
-        ends = np.zeros(len(objectives))
-        return Yardstick(Scale(ends, ends), scores, Needs(np.zeros(0, dtype=np.intp), scores, np.zeros(0)))
-    # Sorted, so that nothing depends on the order of the cells.
-    rows = np.lexsort(scores.T[::-1])
-    rows = rows[nondominated(scores[rows])]
-    best, best_losses = scores[rows], losses[rows]
-    spread = np.arange(len(best))
-    if len(best) > REFERENCE_POINTS:
-        spread = thin(best, np.zeros(len(best), dtype=np.intp), REFERENCE_POINTS)
-    needs = draw_needs(best_losses[spread], best_losses, regret_objectives(objectives))
-    return Yardstick(_scale(best, scores, objectives, limits), best[spread], needs)
+) -> Reference:
+    """The reference that the best known front gives.
+
+    Args:
+        outcomes: Every cell of one hardware target, in any order.
+        objectives: The objectives of that target's problem, which are the columns of the scores.
+        limits: The problem's limits. The scale of an objective that has one ends at it.
+    """
+    all_scores = np.vstack([outcome.scores for outcome in outcomes])
+    all_losses = np.vstack([outcome.losses for outcome in outcomes])
+    if len(all_scores) == 0:
+        zeros = np.zeros(len(objectives))
+        return Reference(Scale(zeros, zeros), points=all_scores, needs=None)
+
+    # The designs are sorted, so that nothing depends on the order of the cells.
+    sorted_rows = np.lexsort(all_scores.T[::-1])
+    best_rows = sorted_rows[nondominated(all_scores[sorted_rows])]
+    best_scores = all_scores[best_rows]
+    best_losses = all_losses[best_rows]
+
+    spread_rows = np.arange(len(best_scores))
+    if len(best_scores) > REFERENCE_POINTS:
+        one_niche = np.zeros(len(best_scores), dtype=np.intp)
+        spread_rows = thin(best_scores, one_niche, REFERENCE_POINTS)
+    return Reference(
+        scale=_scale(best_scores, all_scores, objectives, limits),
+        points=best_scores[spread_rows],
+        needs=draw_needs(best_losses[spread_rows], best_losses, regret_objectives(objectives)),
+    )
 
 
-def _scale(best: Floats, scores: Floats, objectives: Sequence[Metric], limits: Sequence[Limit]) -> Scale:
-    """The best known front's range. Where that is a single value, the range of all fronts has to do."""
-    scale = limited_scale(best, objectives, limits)
-    return Scale(scale.best, np.where(scale.worst > scale.best, scale.worst, Scale.of(scores).worst))
+def _scale(
+    best_scores: Floats, all_scores: Floats, objectives: Sequence[Metric], limits: Sequence[Limit]
+) -> Scale:
+    """The range of the best known front. Where that is one value, it extends to the worst of any cell."""
+    scale = limited_scale(best_scores, objectives, limits)
+    has_range = scale.worst > scale.best
+    worst = np.where(has_range, scale.worst, Scale.of(all_scores).worst)
+    return Scale(scale.best, worst)
 
 
 def regret_objectives(objectives: Sequence[Metric]) -> list[int]:
-    """The objective that has a loss, such as accuracy, or without one all of them."""
+    """The columns that needs minimise: the objectives with a loss, such as accuracy, or else all of them."""
     with_loss = [column for column, metric in enumerate(objectives) if metric.loss]
     return with_loss or list(range(len(objectives)))
 
 
-def draw_needs(anchors: Floats, best_known: Floats, wanted: Sequence[int]) -> Needs:
-    """`NEEDS` needs, each with one or two limits, that some known design meets.
+def draw_needs(anchors: Floats, best_known: Floats, columns: Sequence[int]) -> Needs:
+    """Draw `NEEDS` needs that some known design meets. The same arguments give the same needs.
 
-    The limits start from one of the ``anchors``, and are loosened by a small random share of its distance to
-    another. Limits exactly at a design would favour whichever algorithm found it.
+    A need limits one or two of the objectives that it does not minimise. Its ceilings start at the values of
+    a random anchor, and are loosened by a random share of that anchor's distance to a second one::
+
+        ceiling = anchor + uniform(0, _MOST_SLACK) * |second - anchor|
+
+    Ceilings exactly at a design would favour whichever algorithm found that design.
+
+    Args:
+        anchors: The losses of designs spread over the best known front, with the shape [design, objective].
+        best_known: The losses of that whole front, in which each need's optimum is looked up.
+        columns: The objectives that the needs minimise, in turn.
     """
     random = np.random.default_rng(_NEEDS_SEED)
-    count = anchors.shape[1]
-    objectives = np.resize(wanted, NEEDS)
-    ceilings = np.full((NEEDS, count), np.inf)
-    for row, objective in enumerate(objectives):
-        others = random.permutation(np.delete(np.arange(count), objective))
-        limited = others[: random.integers(1, _MOST_LIMITS_IN_A_NEED + 1)]
-        anchor, other = anchors[(random.random(2) * len(anchors)).astype(int)][:, limited]
-        slack = np.where(other < BLANK_RANK, np.abs(other - anchor), 0.0)
-        ceilings[row, limited] = anchor + random.uniform(0, _MOST_SLACK) * slack
-    optima = [
-        best_known[(best_known <= row).all(axis=1), o].min()
-        for row, o in zip(ceilings, objectives, strict=True)
-    ]
-    return Needs(objectives, ceilings, np.array(optima))
+    objective_count = anchors.shape[1]
+    objectives = np.resize(columns, NEEDS)
+    ceilings = np.full((NEEDS, objective_count), np.inf)
+    optima = np.empty(NEEDS)
+    for need, objective in enumerate(objectives):
+        other_objectives = random.permutation(np.delete(np.arange(objective_count), objective))
+        limit_count = random.integers(1, _MOST_LIMITS_IN_A_NEED + 1)
+        limited = other_objectives[:limit_count]
+
+        anchor_row, second_row = (random.random(2) * len(anchors)).astype(int)
+        anchor = anchors[anchor_row, limited]
+        second = anchors[second_row, limited]
+        # A blank is stored as a huge score, and the distance to it means nothing.
+        distance = np.where(second < BLANK_RANK, np.abs(second - anchor), 0.0)
+        ceilings[need, limited] = anchor + random.uniform(0, _MOST_SLACK) * distance
+
+        optima[need] = best_known[_is_within(best_known, ceilings[need]), objective].min()
+    return Needs(objectives, ceilings, optima)
+
+
+def _is_within(losses: Floats, ceilings: Floats) -> Mask:
+    """Whether each design, which is a row of ``losses``, meets all of one need's ceilings."""
+    return np.asarray((losses <= ceilings).all(axis=1))

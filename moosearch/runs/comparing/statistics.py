@@ -1,8 +1,17 @@
-"""Ranks and tests over blocks. A block is one hardware and one seed, on which every algorithm has run."""
+"""Rank the algorithms of a comparison, and test whether they differ.
+
+A *block* is one hardware target and one seed, on which every algorithm has run. Algorithms are compared only
+within a block. For each indicator, Friedman's test asks whether any algorithm differs. Each pair then gets
+Wilcoxon's signed-rank test, with Holm's correction for the number of pairs.
+
+These tests are described in J. Demsar, "Statistical Comparisons of Classifiers over Multiple Data Sets",
+Journal of Machine Learning Research 7, 2006.
+"""
 
 import itertools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +20,12 @@ from moosearch.arrays import Floats
 
 #: Each indicator, and whether more is better.
 INDICATORS = {"hypervolume": True, "igd_plus": False, "regret": False}
+#: The conventional level under which a p-value counts as significant.
 SIGNIFICANCE = 0.05
 
+# The exact test's work grows with the cube of the blocks. Past this choice, a normal approximation serves.
 _MOST_BLOCKS_FOR_EXACT_TEST = 100
+# This is a rule of thumb for when Friedman's statistic is near enough to its chi-squared distribution.
 _FEWEST_BLOCKS_FOR_FRIEDMAN = 10
 _FRIEDMAN_COLUMNS = ["indicator", "blocks", "statistic", "p_value", "kendall_w"]
 _PAIR_COLUMNS = ["indicator", "better", "worse", "wins", "ties", "losses", "effect_size", "p_value", "p_holm"]
@@ -21,44 +33,86 @@ _PAIR_COLUMNS = ["indicator", "better", "worse", "wins", "ties", "losses", "effe
 
 @dataclass(frozen=True)
 class Statistics:
+    """The ranks and the tests of one comparison."""
+
     #: Each algorithm's mean rank in each indicator, the best in hypervolume first. 1 is best.
     ranks: pd.DataFrame
+    #: Friedman's test, with a row for each indicator.
     friedman: pd.DataFrame
+    #: Wilcoxon's test, with a row for each indicator and pair of algorithms.
     pairwise: pd.DataFrame
     #: What the tests can and cannot show.
     notes: list[str]
 
 
+class FriedmanTest(NamedTuple):
+    statistic: float
+    p_value: float
+    #: How well the blocks agree on the order of the algorithms, from 0 for not at all to 1.
+    kendall_w: float
+
+
+class SignedRankTest(NamedTuple):
+    p_value: float
+    #: The rank-biserial correlation: 1 if every difference is positive, and -1 if every one is negative.
+    effect_size: float
+
+
 def statistics_of(results: pd.DataFrame) -> Statistics:
-    """From the table of ``results.csv``, in which a failed cell is blank."""
-    done = results.dropna(subset=["hypervolume"])
-    algorithms = list(dict.fromkeys(done["algorithm"]))
-    ranks, friedman_rows, pairs = pd.DataFrame({"algorithm": algorithms}), [], []
-    for indicator, maximize in INDICATORS.items():
-        table = done.pivot(index=["hardware", "seed"], columns="algorithm", values=indicator)
-        blocks = (-1.0 if maximize else 1.0) * table[algorithms].dropna().to_numpy(float)
-        ranks[indicator] = _ranks(blocks).mean(axis=0) if len(blocks) else np.nan
-        if len(blocks) and len(algorithms) > 1:
-            friedman_rows.append([indicator, len(blocks), *friedman(blocks)])
-            pairs += [[indicator, *pair] for pair in _pairs(blocks, algorithms)]
-    pairwise = pd.DataFrame(pairs, columns=_PAIR_COLUMNS)
+    """The ranks and tests for the table of ``results.csv``, in which a failed cell is blank."""
+    finished = results.dropna(subset=["hypervolume"])
+    algorithms = list(dict.fromkeys(finished["algorithm"]))
+    ranks = pd.DataFrame({"algorithm": algorithms})
+    friedman_rows = []
+    pair_rows = []
+    for indicator in INDICATORS:
+        blocks = _complete_blocks(finished, algorithms, indicator)
+        block_count = len(blocks)
+        if block_count == 0:
+            ranks[indicator] = np.nan
+            continue
+        ranks[indicator] = _ranks(blocks).mean(axis=0)
+        if len(algorithms) > 1:
+            friedman_rows.append({"indicator": indicator, "blocks": block_count} | friedman(blocks)._asdict())
+            for pair in _pairwise_tests(blocks, algorithms):
+                pair_rows.append({"indicator": indicator} | pair)
+
+    pairwise = pd.DataFrame(pair_rows, columns=_PAIR_COLUMNS)
+    pairwise["significant"] = pairwise["p_holm"] < SIGNIFICANCE
+    planned_block_count = len(results.groupby(["hardware", "seed"]))
     return Statistics(
-        ranks.sort_values(list(INDICATORS), ignore_index=True),
-        pd.DataFrame(friedman_rows, columns=_FRIEDMAN_COLUMNS),
-        pairwise.assign(significant=pairwise["p_holm"] < SIGNIFICANCE),
-        _notes(len(blocks), len(results.groupby(["hardware", "seed"])), len(algorithms)),
+        ranks=ranks.sort_values(list(INDICATORS), ignore_index=True),
+        friedman=pd.DataFrame(friedman_rows, columns=_FRIEDMAN_COLUMNS),
+        pairwise=pairwise,
+        # A failed cell lacks every indicator, so all indicators have the same count of blocks.
+        notes=_notes(block_count, planned_block_count, len(algorithms)),
     )
 
 
+def _complete_blocks(finished: pd.DataFrame, algorithms: list[str], indicator: str) -> Floats:
+    """The indicator as [block, algorithm], where no cell failed. It is signed so that less is better."""
+    table = finished.pivot(index=["hardware", "seed"], columns="algorithm", values=indicator)
+    values = table[algorithms].dropna().to_numpy(float)
+    more_is_better = INDICATORS[indicator]
+    return -values if more_is_better else values
+
+
 def _ranks(rows: Floats) -> Floats:
-    """Ranks within each row, from 1 for the least. Equal values share the mean of theirs."""
+    """The ranks within each row, from 1 for the least. Equal values share the mean of their ranks."""
     return pd.DataFrame(rows).rank(axis=1).to_numpy(float)
 
 
-def friedman(blocks: Floats) -> tuple[float, float, float]:
-    """Friedman's statistic for [block, algorithm], corrected for ties; its chi-squared p; and Kendall's W.
+def friedman(blocks: Floats) -> FriedmanTest:
+    """Friedman's test, corrected for ties, on values with the shape [block, algorithm].
 
-    SciPy's refuses two algorithms, and gives NaN where all tie.
+    With n blocks and k algorithms, let c[i, j] be the rank of algorithm j in block i, less the mean rank
+    (k + 1) / 2. Then::
+
+        statistic = (k - 1) * sum_j (sum_i c[i, j])**2 / sum_ij c[i, j]**2
+        kendall_w = statistic / (n * (k - 1))
+
+    If no algorithm differs, the statistic is about chi-squared with k - 1 degrees of freedom. SciPy's own
+    test is not used, because it refuses two algorithms and gives NaN where all tie.
 
     >>> [round(value, 4) for value in friedman(np.array([[1.0, 2.0, 3.0]] * 4))]
     [8.0, 0.0183, 1.0]
@@ -66,65 +120,114 @@ def friedman(blocks: Floats) -> tuple[float, float, float]:
     # Every command that prints a table imports this module, and SciPy is slow to import.
     from scipy import special
 
-    count, algorithms = blocks.shape
-    centred = _ranks(blocks) - (algorithms + 1) / 2
-    statistic = float((algorithms - 1) * (centred.sum(axis=0) ** 2).sum() / ((centred**2).sum() or 1.0))
-    return statistic, float(special.chdtrc(algorithms - 1, statistic)), statistic / count / (algorithms - 1)
+    block_count, algorithm_count = blocks.shape
+    degrees_of_freedom = algorithm_count - 1
+    centred_ranks = _ranks(blocks) - (algorithm_count + 1) / 2
+    between_algorithms = (centred_ranks.sum(axis=0) ** 2).sum()
+    total = (centred_ranks**2).sum()
+    # The total is zero where all algorithms tie in every block.
+    statistic = float(degrees_of_freedom * between_algorithms / total) if total > 0 else 0.0
+    return FriedmanTest(
+        statistic=statistic,
+        p_value=float(special.chdtrc(degrees_of_freedom, statistic)),
+        kendall_w=statistic / block_count / degrees_of_freedom,
+    )
 
 
-def signed_rank_test(differences: Floats) -> tuple[float, float]:
-    """Wilcoxon's two-sided p, and the rank-biserial correlation: 1 if every difference is positive.
+def signed_rank_test(differences: Floats) -> SignedRankTest:
+    """Wilcoxon's two-sided signed-rank test on the differences between two algorithms, one for each block.
 
-    Zeros are left out. The p is exact even with ties, which are common here and slow in SciPy.
+    Zeros are left out, and the others are ranked by size. The statistic is the sum of the ranks, each with
+    the sign of its difference. If the algorithms are alike, each sign is the toss of a coin, so the statistic
+    has the mean 0 and the variance ``sum(ranks**2)``. Up to 100 differences the p-value is exact, even with
+    ties, which are common here and slow in SciPy.
 
     >>> signed_rank_test(np.array([1.0, 2.0, 3.0, 4.0, 5.0]))
-    (0.0625, 1.0)
+    SignedRankTest(p_value=0.0625, effect_size=1.0)
     """
     differences = differences[differences != 0]
-    if not len(differences):
-        return 1.0, 0.0
-    ranks = _ranks(np.abs(differences)[None])[0]
-    balance = float(ranks @ np.sign(differences))
-    if len(ranks) > _MOST_BLOCKS_FOR_EXACT_TEST:
-        p_value = math.erfc(abs(balance) / math.sqrt(2 * (ranks**2).sum()))
+    if len(differences) == 0:
+        return SignedRankTest(p_value=1.0, effect_size=0.0)
+    ranks = _ranks(np.abs(differences)[np.newaxis])[0]
+    signed_sum = float(ranks @ np.sign(differences))
+    if len(ranks) <= _MOST_BLOCKS_FOR_EXACT_TEST:
+        p_value = _exact_p_value(ranks, signed_sum)
     else:
-        # The chance of each sum of doubled ranks, which are whole numbers, if every sign is a coin's toss.
-        chances = np.ones(1)
-        for step in (2 * ranks).astype(int):
-            chances = (np.pad(chances, (0, step)) + np.pad(chances, (step, 0))) / 2
-        p_value = min(1.0, 2 * float(chances[: round(ranks.sum() - abs(balance)) + 1].sum()))
-    return p_value, balance / float(ranks.sum())
+        variance = (ranks**2).sum()
+        p_value = math.erfc(abs(signed_sum) / math.sqrt(2 * variance))
+    return SignedRankTest(p_value, effect_size=signed_sum / float(ranks.sum()))
+
+
+def _exact_p_value(ranks: Floats, signed_sum: float) -> float:
+    """The chance that random signs on ``ranks`` give a sum at least as far from 0 as ``signed_sum``.
+
+    The distribution of the sum of the ranks with one sign is built up rank by rank. Tied ranks can end in a
+    half, so all are doubled, which makes each sum a whole number that can index an array.
+    """
+    chance_of_sum = np.ones(1)
+    for doubled_rank in (2 * ranks).astype(int):
+        without_rank = np.pad(chance_of_sum, (0, doubled_rank))
+        with_rank = np.pad(chance_of_sum, (doubled_rank, 0))
+        chance_of_sum = (without_rank + with_rank) / 2
+    # The ranks of the lighter sign sum to (total - |signed_sum|) / 2, and this is twice that.
+    observed_sum = round(ranks.sum() - abs(signed_sum))
+    one_tail = float(chance_of_sum[: observed_sum + 1].sum())
+    return min(1.0, 2 * one_tail)
 
 
 def holm(p_values: Floats) -> Floats:
     """Holm's step-down correction for testing several pairs at once.
 
+    Of m p-values, the smallest is multiplied by m, the next by m - 1, and so on. None may then be less than
+    the one before it, or more than 1. They are returned in the order in which they were given.
+
     >>> holm(np.array([0.01, 0.04, 0.03])).round(9).tolist()
     [0.03, 0.06, 0.06]
     """
     order = p_values.argsort(kind="stable")
-    stepped = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.asarray(np.minimum(stepped, 1.0)[order.argsort()])
+    factors = np.arange(len(p_values), 0, -1)
+    rising = np.maximum.accumulate(p_values[order] * factors)
+    corrected = np.empty(len(p_values))
+    corrected[order] = np.minimum(rising, 1.0)
+    return corrected
 
 
-def _pairs(blocks: Floats, algorithms: list[str]) -> list[list[object]]:
-    rows, p_values = [], []
-    order = _ranks(blocks).mean(axis=0).argsort(kind="stable")
-    for first, second in itertools.combinations(order, 2):
-        # Two cells that found nothing tie, though infinity less infinity is not 0.
-        differ = blocks[:, first] != blocks[:, second]
-        gains = blocks[differ, second] - blocks[differ, first]
-        p_value, effect = signed_rank_test(gains)
-        if effect < 0:
-            first, second, gains, effect = second, first, -gains, -effect
-        counts = int((gains > 0).sum()), int((~differ).sum()), int((gains < 0).sum())
-        rows.append([algorithms[first], algorithms[second], *counts, effect, p_value])
-        p_values.append(p_value)
-    return [[*row, float(corrected)] for row, corrected in zip(rows, holm(np.array(p_values)), strict=True)]
+def _pairwise_tests(blocks: Floats, algorithms: list[str]) -> list[dict[str, object]]:
+    """A row for each pair of algorithms, from values with the shape [block, algorithm]. Less is better."""
+    best_first = _ranks(blocks).mean(axis=0).argsort(kind="stable")
+    rows: list[dict[str, object]] = []
+    p_values = []
+    for better, worse in itertools.combinations(best_first, 2):
+        # Ties are found before subtracting: two infinities tie, though their difference is NaN.
+        is_tie = blocks[:, better] == blocks[:, worse]
+        gains = blocks[~is_tie, worse] - blocks[~is_tie, better]
+        test = signed_rank_test(gains)
+        if test.effect_size < 0:
+            # An algorithm with the better mean rank among all can still lose to this one rival.
+            better, worse = worse, better
+            gains = -gains
+        rows.append(
+            {
+                "better": algorithms[better],
+                "worse": algorithms[worse],
+                "wins": int((gains > 0).sum()),
+                "ties": int(is_tie.sum()),
+                "losses": int((gains < 0).sum()),
+                "effect_size": abs(test.effect_size),
+                "p_value": test.p_value,
+            }
+        )
+        p_values.append(test.p_value)
+    for row, corrected in zip(rows, holm(np.array(p_values)), strict=True):
+        row["p_holm"] = float(corrected)
+    return rows
 
 
 def critical_difference(algorithms: int, blocks: int) -> float:
     """The least difference of two mean ranks that Nemenyi's test finds significant.
+
+    For k ``algorithms`` and n ``blocks`` it is ``q * sqrt(k * (k + 1) / (6 * n))``, where q is the critical
+    value of the studentised range of k means, divided by ``sqrt(2)``.
 
     >>> round(critical_difference(4, 14), 2)
     1.25
@@ -136,25 +239,30 @@ def critical_difference(algorithms: int, blocks: int) -> float:
 
 
 def blocks_needed(algorithms: int) -> int:
-    """The fewest blocks in which an algorithm that always wins is significantly better, after Holm.
+    """The fewest blocks in which one of so many ``algorithms`` can be significantly better than another.
+
+    To win all of n blocks has the two-sided p-value ``2 / 2**n``, and Holm's correction multiplies the
+    smallest p-value by the number of pairs. So n must be more than ``log2(2 * pairs / SIGNIFICANCE)``.
 
     >>> blocks_needed(2), blocks_needed(5)
     (6, 9)
     """
-    return math.floor(math.log2(2 * math.comb(algorithms, 2) / SIGNIFICANCE)) + 1
+    pairs = math.comb(algorithms, 2)
+    return math.floor(math.log2(2 * pairs / SIGNIFICANCE)) + 1
 
 
-def _notes(blocks: int, planned: int, algorithms: int) -> list[str]:
-    if algorithms < 2:
+def _notes(block_count: int, planned_block_count: int, algorithm_count: int) -> list[str]:
+    if algorithm_count < 2:
         return ["There is nothing to test: fewer than two algorithms have results."]
-    notes = [f"Ranks and tests are over {blocks} blocks, each one hardware and one seed."]
-    if blocks < planned:
-        notes.append(f"Blocks left out of them because a cell failed: {planned - blocks}.")
-    if blocks < (needed := blocks_needed(algorithms)):
+    notes = [f"Ranks and tests are over {block_count} blocks, each one hardware and one seed."]
+    if block_count < planned_block_count:
+        notes.append(f"Blocks left out of them because a cell failed: {planned_block_count - block_count}.")
+    needed = blocks_needed(algorithm_count)
+    if block_count < needed:
         notes.append(
-            f"Too few blocks: of {algorithms} algorithms no pair can reach p < {SIGNIFICANCE} in fewer than "
-            f"{needed}, whatever the results. Add seeds."
+            f"Too few blocks: of {algorithm_count} algorithms no pair can reach p < {SIGNIFICANCE} "
+            f"in fewer than {needed}, whatever the results. Add seeds."
         )
-    if 0 < blocks < _FEWEST_BLOCKS_FOR_FRIEDMAN:
+    if 0 < block_count < _FEWEST_BLOCKS_FOR_FRIEDMAN:
         notes.append(f"Friedman's p is a rough approximation below {_FEWEST_BLOCKS_FOR_FRIEDMAN} blocks.")
     return notes

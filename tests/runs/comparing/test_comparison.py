@@ -48,11 +48,13 @@ def broken_algorithm(fault):
 
 
 def numbers(comparison):
+    """The results that do not depend on the clock."""
     return comparison.results.drop(columns="seconds")
 
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
+    """The comparison that a stopped, extended or partly failed one must agree with."""
     return ms.compare(problem=knapsack(), out=tmp_path_factory.mktemp("grid"), **GRID)
 
 
@@ -130,6 +132,22 @@ def test_another_grid_does_not_overwrite_unasked(unbroken, tmp_path, change, mes
     assert not set(replaced.results["seconds"]) & set(unbroken.results["seconds"])
 
 
+def test_an_object_of_another_class_is_another_problem(tmp_path):
+    class First:
+        options = (4, 4, 4)
+
+        def evaluate(self, genes):
+            return np.c_[genes.sum(axis=1), (9 - genes).prod(axis=1)]
+
+    class Second(First):
+        pass
+
+    keys = {"algorithm": "random", "seed": 1, "budget": "20evals", "out": tmp_path}
+    ms.compare(problem=First(), **keys)
+    with pytest.raises(ms.InputError, match="other settings"):
+        ms.compare(problem=Second(), **keys)
+
+
 def test_a_larger_grid_keeps_the_cells(unbroken, tmp_path):
     folder = shutil.copytree(unbroken.folder, tmp_path / "grid")
     larger = ms.compare(problem=knapsack(), out=folder, **GRID | {"seed": range(1, 4)})
@@ -164,7 +182,12 @@ def test_a_failed_cell_loses_no_other_and_is_tried_again(unbroken, tmp_path):
 def test_a_cell_that_kills_its_worker_loses_no_other(unbroken, tmp_path, monkeypatch):
     monkeypatch.setattr("moosearch.search.workers._ATTEMPTS", 1)
     parent = os.getpid()
-    killer = broken_algorithm(lambda: os._exit(1) if os.getpid() != parent else None)
+
+    def exit_in_a_worker():
+        if os.getpid() != parent:
+            os._exit(1)
+
+    killer = broken_algorithm(exit_in_a_worker)
     keys = GRID | {"algorithm": [killer, "nsga2"], "seed": 1}
     comparison = ms.compare(problem=knapsack(), out=tmp_path, jobs=2, **keys)
     assert "worker died" in comparison.results["error"][0]
@@ -194,9 +217,9 @@ def test_dask_with_a_worker_killed_part_way(unbroken, tmp_path):
         for _ in range(1200):
             if marker.exists() and int(marker.read_text()) in workers:
                 psutil.Process(int(marker.read_text())).kill()
-                return killed.append(True)
+                killed.append(True)
+                return
             time.sleep(0.05)
-        return None
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:

@@ -11,18 +11,13 @@ from moosearch.runs.comparing.statistics import blocks_needed, friedman, signed_
 
 
 def results_of(volumes):
-    return pd.DataFrame(
-        {
-            "algorithm": name,
-            "hardware": "h",
-            "seed": seed,
-            "hypervolume": v,
-            "igd_plus": 1 - v,
-            "regret": np.inf,
-        }
-        for name, own in volumes.items()
-        for seed, v in enumerate(own)
-    )
+    """A table of results from each algorithm's hypervolumes, one for each seed."""
+    rows = []
+    for name, volume_by_seed in volumes.items():
+        for seed, volume in enumerate(volume_by_seed):
+            cell = {"algorithm": name, "hardware": "h", "seed": seed}
+            rows.append(cell | {"hypervolume": volume, "igd_plus": 1 - volume, "regret": np.inf})
+    return pd.DataFrame(rows)
 
 
 @given(st.lists(st.integers(-4, 4).filter(bool), min_size=1, max_size=9))
@@ -30,20 +25,22 @@ def test_signed_ranks_equal_trying_every_sign(differences):
     ranks = stats.rankdata(np.abs(differences))
     seen = abs(ranks @ np.sign(differences))
     every = [abs(ranks @ signs) >= seen for signs in itertools.product((-1, 1), repeat=len(ranks))]
-    assert signed_rank_test(np.array([*differences, 0.0]))[0] == pytest.approx(np.mean(every))
+    assert signed_rank_test(np.array([*differences, 0.0])).p_value == pytest.approx(np.mean(every))
 
 
 @pytest.mark.parametrize(("count", "method"), [(20, "exact"), (300, "approx")])
 def test_signed_ranks_equal_scipy(count, method):
     differences = np.random.default_rng(count).normal(0.2, 1, count)
-    assert signed_rank_test(differences)[0] == pytest.approx(
-        stats.wilcoxon(differences, method=method).pvalue
-    )
+    expected = stats.wilcoxon(differences, method=method)
+    assert signed_rank_test(differences).p_value == pytest.approx(expected.pvalue)
 
 
 def test_friedman_equals_scipy_with_ties():
     blocks = np.random.default_rng(0).integers(0, 3, (12, 4)) + np.arange(4.0) // 2
-    assert friedman(blocks)[:2] == pytest.approx(tuple(stats.friedmanchisquare(*blocks.T)))
+    found = friedman(blocks)
+    expected = stats.friedmanchisquare(*blocks.T)
+    assert found.statistic == pytest.approx(expected.statistic)
+    assert found.p_value == pytest.approx(expected.pvalue)
 
 
 def test_ranks_and_pairs_by_hand():
@@ -59,7 +56,8 @@ def test_ranks_and_pairs_by_hand():
     assert pair[["better", "worse", "wins", "losses"]].tolist() == ["a", "b", 2, 1]
     assert pair[["effect_size", "p_value", "p_holm"]].tolist() == pytest.approx([4 / 6, 0.5, 0.75])
     all_infinite = found.pairwise.query("indicator == 'regret'")
-    assert (all_infinite["ties"].tolist(), all_infinite["p_holm"].tolist()) == ([3] * 3, [1.0] * 3)
+    assert all_infinite["ties"].tolist() == [3, 3, 3]
+    assert all_infinite["p_holm"].tolist() == [1.0, 1.0, 1.0]
 
 
 @pytest.mark.parametrize("algorithms", [2, 3, 6])
