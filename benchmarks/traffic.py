@@ -27,7 +27,7 @@ def agreement(run, most):
     rows = run.front.iloc[np.unique(np.linspace(0, len(run.front) - 1, most).astype(int))]
     problem = run.problem
     genes = run._results.designs.genes[[run._names.index(name) for name in rows.name]]
-    closed, simulated = (own.measure(genes) for own in (problem, problem.exact))
+    closed, simulated = problem.measure(genes), problem.formulation.verifier.measure(genes)
     errors = {name: np.abs(closed[name] / simulated[name] - 1) for name in TIMES}
     print(f"The closed form beside the simulation, on {len(rows)} of the front's {len(run.front)} designs:")
     print_table(

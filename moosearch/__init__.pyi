@@ -24,6 +24,7 @@ from .runs.runner import resume as resume
 from .runs.template import init as init
 from .search.configurable import ConfigurableProblem as ConfigurableProblem
 from .search.configurable import Space as Space
+from .search.cost_model import Description as Description
 from .search.evolution.nsga import NSGA2 as NSGA2
 from .search.evolution.nsga import NSGA3 as NSGA3
 from .search.evolution.pymoo_operators import GeneCrossover as GeneCrossover
@@ -32,7 +33,6 @@ from .search.evolution.pymoo_operators import NeighbourSelection as NeighbourSel
 from .search.evolution.pymoo_operators import SeededSampling as SeededSampling
 from .search.evolution.pymoo_operators import VariedSampling as VariedSampling
 from .search.metrics import Metric as Metric
-from .search.problem import Description as Description
 from .search.problem import Problem as Problem
 from .simulators.calibration.calibrate import calibrate as calibrate
 from .views.plots.comparison_plots import plot_attainment as plot_attainment

@@ -40,14 +40,16 @@ class Ratio:
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """One number's, for each of some designs. A greater ratio is always the worse outcome.
+    """The distribution of one metric's real value, for each design in a batch.
 
-    The ratio's logarithm is taken as normal on each side of its median, with a width for each, so it may be
-    lopsided. Numbers with the same ``source`` err together, and those with different ones independently.
+    It is given by the 10th and the 90th percentile of a ratio, `low` and `high`, of which the greater is
+    always the worse outcome. The ratio's logarithm is taken as normal on each side of its median, with a
+    width for each, so it may be lopsided. Numbers with the same ``source`` err together, and those with
+    different ones independently.
 
     >>> accuracy = Uncertainty("kl", np.array([0.5]), np.array([2.0]), "kept", 100.0)
-    >>> [round(end.item(), 1) for end in accuracy.interval(np.array([90.0]))]
-    [81.0, 94.9]
+    >>> accuracy.real(np.array([90.0]), accuracy.high).round(1).tolist()
+    [81.0]
     """
 
     source: str
@@ -61,24 +63,27 @@ class Uncertainty:
     least: Floats | float = 0.0
 
     @property
+    def rises_when_worse(self) -> bool:
+        """True of a time, and false of a rate or an accuracy."""
+        return self.acts == "times"
+
+    @property
     def median(self) -> Floats:
         """The prediction, unless that lies near or past an end, as a biased one does."""
         span = self.high / self.low
         return np.asarray(np.clip(1.0, self.low * span**0.2, self.low * span**0.8))
 
     def ratio_at(self, deviations: float) -> Floats:
+        """The ratio when things turn out so many standard deviations worse than the median."""
         end = self.high if deviations > 0 else self.low
         return np.asarray(self.median * (end / self.median) ** (abs(deviations) / Z_90))
 
     def real(self, predicted: Floats, ratio: Floats) -> Floats:
+        """The metric's real value, if the ratio turns out to be ``ratio``."""
         if self.acts == "kept":
             return np.asarray(self.most * (predicted / self.most) ** ratio)
         real = predicted * ratio if self.acts == "times" else predicted / ratio
         return np.asarray(np.clip(real, np.minimum(self.least, predicted), np.maximum(self.most, predicted)))
-
-    def interval(self, predicted: Floats) -> tuple[Floats, Floats]:
-        ends = self.real(predicted, self.low), self.real(predicted, self.high)
-        return np.minimum(*ends), np.maximum(*ends)
 
     def deviations_to(self, predicted: Floats, value: float) -> Floats:
         """How many standard deviations worse than the median things must turn out to reach ``value``."""

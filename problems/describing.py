@@ -26,12 +26,17 @@ def design_names(
 ) -> list[str]:
     """Names such as ``Llama-3.1-8B-4.6bit-drop2-RTX4090``, where ``places`` are their last parts."""
     stem = re.sub(r" Instruct$| \(.*\)$", "", model).replace(" ", "-")
-    dropped = np.isin(level_names, DROP)[levels].sum(axis=1).tolist()
-    pruned = (np.isin(level_names, (NONE, DROP), invert=True)[levels].sum(axis=1) > 0).tolist()
-    return [
-        f"{stem}-{width:.1f}bit{'-pruned' * is_pruned}{f'-drop{gone}' if gone else ''}-{place}"
-        for width, is_pruned, gone, place in zip(bits, pruned, dropped, places, strict=True)
-    ]
+    dropped_counts = np.isin(level_names, DROP)[levels].sum(axis=1).tolist()
+    pruned_counts = np.isin(level_names, (NONE, DROP), invert=True)[levels].sum(axis=1).tolist()
+    names = []
+    for width, pruned, dropped, place in zip(bits, pruned_counts, dropped_counts, places, strict=True):
+        parts = [stem, f"{width:.1f}bit"]
+        if pruned:
+            parts.append("pruned")
+        if dropped:
+            parts.append(f"drop{dropped}")
+        names.append("-".join([*parts, place]))
+    return names
 
 
 def plan_rows(

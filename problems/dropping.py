@@ -21,8 +21,12 @@ def most_dropped(share: float, blocks: int) -> int:
 
 
 def dropped_reasons(dropped: int, most: int, blocks: int) -> list[str]:
-    return [f"It drops {dropped} of {blocks} blocks, and max_dropped_share allows {most}."] * (dropped > most)
+    if dropped <= most:
+        return []
+    return [f"It drops {dropped} of {blocks} blocks, and max_dropped_share allows {most}."]
 
 
 def dropping_notes(share: float, levels: Collection[str]) -> list[str]:
-    return [f"At most {100 * share:g} % of the blocks are dropped."] * (DROP in levels)
+    if DROP not in levels:
+        return []
+    return [f"At most {100 * share:g} % of the blocks are dropped."]

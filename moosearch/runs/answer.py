@@ -8,7 +8,7 @@ from moosearch.inputs.names import fold
 from moosearch.inputs.text import PathLike
 from moosearch.runs.config import read_experiment
 from moosearch.runs.design import Design
-from moosearch.runs.picking.pick import read_need
+from moosearch.runs.picking.needs import read_need
 from moosearch.runs.run import Run
 from moosearch.runs.runner import folder_stem, run_experiment
 from moosearch.runs.stored.folder import RunFolder, unused_path

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,15 @@ from moosearch.arrays import Floats, Genes
 from moosearch.inputs.names import slug
 from moosearch.inputs.storage import plain
 from moosearch.runs.design import Design
+from moosearch.runs.headroom import headroom_of
+from moosearch.runs.specification import Specification
 from moosearch.search.batch import Batch
-from moosearch.search.evaluator import measured
+from moosearch.search.judge import as_table
 from moosearch.search.metrics import SEVEN
 from moosearch.search.need import Limit
 from moosearch.search.problem import Problem
+from moosearch.wording import no_design
+from moosearch.wording.answers import missed_limit_sentence
 
 _LEADING_COLUMNS = ("name", "model", "engine", "hardware", "devices", "batch", *SEVEN)
 # With its tag, a name must still be a whole `slug`.
@@ -23,9 +28,9 @@ _LONGEST_LABEL = 110
 
 def design_table(problem: Problem, designs: Batch) -> pd.DataFrame:
     """A row for each design, under its `lasting_name`."""
-    labels = problem.labels(
-        designs.genes if len(designs) else np.zeros((1, problem.n_var), problem.gene_type)
-    )
+    # An empty table still needs its columns, which any one design gives.
+    genes = designs.genes if len(designs) else np.zeros((1, problem.n_var), problem.gene_type)
+    labels = problem.labels(genes)
     table = pd.DataFrame({key: list(column)[: len(designs)] for key, column in labels.items()})
     table["name"] = list(map(lasting_name, table["name"], designs.genes))
     for name, column in zip(problem.metrics, designs.values.T, strict=False):
@@ -40,51 +45,55 @@ def lasting_name(label: object, genes: Genes) -> str:
     return f"{slug(str(label))[:_LONGEST_LABEL]}-{tag.hexdigest()}"
 
 
-def describe_design(problem: Problem, genes: Genes, values: Floats, name: str | None = None) -> Design:
-    """One design, from its row of genes and its row of measured values."""
-    if problem.exact.measure_in_full(genes) or problem.exact is not problem:
-        problem, values = problem.exact, measured(problem.exact, genes[None])[0]
-    labels = {key: plain(next(iter(column))) for key, column in problem.labels(genes[None]).items()}
-    description = problem.describe(genes)
-    cannot_run = len(values) > len(problem.metrics) and values[-1] > 0
+def describe_design(
+    problem: Problem,
+    genes: Genes,
+    values: Floats,
+    name: str | None = None,
+    limits: Sequence[Limit] | None = None,
+) -> Design:
+    """One design. If the problem has a verifier, the numbers are the verifier's.
+
+    Args:
+        problem: The problem that it is a design of.
+        genes: Its row of genes.
+        values: Its row of measured values: each metric, and last the violation.
+        name: Default: the name that its space gives it.
+        limits: Those within which its headroom is taken. Default: the problem's.
+    """
+    formulation = problem.formulation
+    if formulation.verifier is not None:
+        formulation.verifier.measure_in_full(genes)
+        values = as_table(problem, formulation.verifier.measure(genes[None]))[0]
+    by_metric = {metric: values[place : place + 1] for place, metric in enumerate(problem.metrics)}
+
+    explanation = problem.describe(genes)
+    has_violation = len(values) > len(problem.metrics) and values[-1] > 0
+    if has_violation and not explanation.reasons:
+        explanation = replace(explanation, reasons=["it breaks a constraint of the problem."])
+
+    specification, headroom = formulation.space.decode(genes), None
+    if isinstance(specification, Specification) and specification.service is not None:
+        headroom = headroom_of(specification.service, problem.limits if limits is None else limits)
+
+    columns = {key: plain(next(iter(cells))) for key, cells in problem.labels(genes[None]).items()}
+    label = slug(str(columns.pop("name")))
     return Design(
-        labels={"name": name or slug(str(labels["name"]))}
-        | {key: value for key, value in labels.items() if key != "name" and key not in problem.metrics},
-        values=dict(zip(problem.metrics, values.tolist(), strict=False)),
+        name=name or label,
+        columns={key: cell for key, cell in columns.items() if key not in problem.metrics},
         metrics=problem.metrics,
-        plan=description.layers,
-        details=description.details,
-        reasons=description.reasons or ["it breaks a constraint of the problem."] * bool(cannot_run),
-        errors=description.errors,
-        warnings=description.warnings,
+        estimate=formulation.model.estimate(genes[None], by_metric),
+        explanation=explanation,
         notes=problem.notes(),
-        specification=problem.specification(genes),
-        intervals={
-            name: [float(low[0]), float(high[0])]
-            for name, (low, high) in intervals(problem, genes[None], values[None]).items()
-            if np.isfinite([low, high]).all()
-        },
+        specification=specification,
+        load_headroom=headroom,
     )
 
 
-def intervals(problem: Problem, genes: Genes, values: Floats) -> dict[str, tuple[Floats, Floats]]:
-    """The 10th and the 90th percentile of each design's real numbers."""
-    named = dict(zip(problem.metrics, values.T, strict=False))
-    exact = {name: (named[name], named[name]) for name in problem.errorless if name in named}
-    return exact | {
-        name: own.interval(named[name]) for name, own in problem.uncertainties(genes, named).items()
-    }
-
-
-def missed_limits(design: Design, limits: Sequence[Limit]) -> list[str]:
-    """A sentence for each limit that ``design`` does not meet."""
-    return [
-        f"Its {limit.metric.name} is {limit.metric.format(value, 5)}, which misses {limit}."
-        for limit in limits
-        if limit.excess(np.array(value := design.values[limit.metric.name])) > 0
-    ]
+def missed_limit_sentences(design: Design, limits: Sequence[Limit]) -> list[str]:
+    missed = design.missed_limits(limits)
+    return [missed_limit_sentence(limit, design.values[limit.metric.name]) for limit in missed]
 
 
 def nearest_miss_sentences(design: Design, limits: Sequence[Limit]) -> str:
-    reasons = [reason[:1].upper() + reason[1:] for reason in design.reasons]
-    return " ".join([f"The nearest miss is {design.name}.", *reasons, *missed_limits(design, limits)])
+    return no_design.nearest_miss(design.name, design.reasons, missed_limit_sentences(design, limits))

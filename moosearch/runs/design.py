@@ -1,15 +1,26 @@
-"""One design, as plain data."""
+"""One design, as users get it."""
 
 import html
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
+import numpy as np
 import pandas as pd
 
 from moosearch.inputs.names import printable
 from moosearch.inputs.storage import plain
+from moosearch.runs.headroom import Headroom
 from moosearch.runs.specification import GraphSpecification, Specification
+from moosearch.search.cost_model import Description
+from moosearch.search.estimate import Estimate
 from moosearch.search.metrics import Metric
+from moosearch.search.need import Limit
+from moosearch.search.recommendation import Recommendation
+from moosearch.wording import answers
+from moosearch.wording.numbers import number_text
+from moosearch.wording.serving import headroom_sentences
 
 
 class Advising(Protocol):
@@ -24,35 +35,102 @@ class Advising(Protocol):
     def to_dict(self) -> dict[str, Any]: ...
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Design:
     """A choice for every layer on one deployment, with its numbers.
 
-    Each key of `to_dict` can also be read as ``design.cost`` or ``design["cost"]``.
+    The fields are typed values, from which `to_dict` and every sentence are made. Each problem has metrics
+    and columns of its own, so each key of `to_dict` is also an item and an attribute, as ``design.cost`` is.
     """
 
-    #: What it is: ``name``, ``model``, ``engine``, ``hardware``, ``devices``, ``batch`` and more.
-    labels: dict[str, Any]
-    #: Its numbers. NaN is a blank.
-    values: dict[str, float]
+    name: str
+    #: What it is, as the front's text columns: ``model``, ``engine``, ``hardware``, ``batch`` and more.
+    columns: dict[str, Any]
     #: The unit and direction of each number.
     metrics: dict[str, Metric]
-    #: The rows of `layers`.
-    plan: list[dict[str, Any]] = field(default_factory=list)
-    #: What else its problem reports, and for a pick also ``need``, ``gap``, ``gap_note`` and ``chance``.
-    details: dict[str, Any] = field(default_factory=dict)
-    #: Why it cannot run.
-    reasons: list[str] = field(default_factory=list)
-    #: The typical error of a number, as a share of it.
-    errors: dict[str, float] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    #: Its numbers and their errors, as a batch of one.
+    estimate: Estimate
+    #: What its cost model says of it: its layers, further details, and why it cannot run.
+    explanation: Description
     #: The assumptions behind its numbers.
     notes: list[str] = field(default_factory=list)
     #: What `export` and `verify` build from, if it can be built.
-    specification: Specification | GraphSpecification | None = field(default=None, compare=False)
-    advice: Advising | None = field(default=None, compare=False)
-    #: The 10th and the 90th percentile of each real number, where they are known.
-    intervals: dict[str, list[float]] = field(default_factory=dict)
+    specification: Specification | GraphSpecification | None = None
+    #: For a design with traffic.
+    load_headroom: Headroom | None = None
+    #: For the answer to a need.
+    recommendation: Recommendation | None = None
+    advice: Advising | None = None
+    #: For a plain format or a preset, its name.
+    baseline: str | None = None
+    #: For a design that `refine` made, what was measured.
+    refinement: dict[str, Any] | None = None
+    #: What the command that made it found to warn of.
+    cautions: list[str] = field(default_factory=list)
+
+    # Its numbers
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        """Each metric's prediction. NaN is a blank."""
+        return {name: float(self.estimate.nominal(name)[0]) for name in self.metrics}
+
+    @cached_property
+    def intervals(self) -> dict[str, list[float]]:
+        """The 10th and the 90th percentile of each real number, where they are known."""
+        ends = {
+            name: [float(low[0]), float(high[0])] for name, (low, high) in self.estimate.intervals().items()
+        }
+        return {name: interval for name, interval in ends.items() if np.isfinite(interval).all()}
+
+    @property
+    def errors(self) -> dict[str, float]:
+        """The typical error of a number, as a share of it."""
+        return self.explanation.errors
+
+    def with_values(self, values: dict[str, float]) -> "Design":
+        """The same design with other predictions for some of its metrics."""
+        changed = self.estimate.values | {name: np.array([value]) for name, value in values.items()}
+        return replace(self, estimate=replace(self.estimate, values=changed))
+
+    def missed_limits(self, limits: Sequence[Limit]) -> list[Limit]:
+        return [limit for limit in limits if limit.excess(self.estimate.nominal(limit.metric.name))[0] > 0]
+
+    @property
+    def thin_margins(self) -> list[Limit]:
+        """The limits that an answer meets by less than its typical error, unless its need has a chance."""
+        if self.recommendation is None or self.recommendation.need.chance is not None:
+            return []
+        return [
+            limit
+            for limit in self.recommendation.need.limits
+            if abs(limit.value - self.values[limit.metric.name]) < self._typical_error(limit.metric)
+        ]
+
+    # What it is
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return {"name": self.name} | self.columns
+
+    @property
+    def plan(self) -> list[dict[str, Any]]:
+        """The rows of `layers`."""
+        return self.explanation.layers
+
+    @property
+    def layers(self) -> pd.DataFrame:
+        """Each layer's choices and shares. Saved as CSV, it is a plan."""
+        return pd.DataFrame(self.plan)
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why it cannot run."""
+        return self.explanation.reasons
+
+    @property
+    def feasible(self) -> bool:
+        return not self.reasons
 
     @property
     def plain(self) -> "Design | None":
@@ -64,24 +142,37 @@ class Design:
         """For a pick, the best design of each model, engine and hardware, from the best down."""
         return self.advice.alternatives if self.advice else pd.DataFrame([self.labels | self.values])
 
-    @property
-    def name(self) -> str:
-        return str(self.labels["name"])
+    # As plain data
 
     @property
-    def feasible(self) -> bool:
-        return not self.reasons
+    def warnings(self) -> list[str]:
+        thin = [
+            answers.thin_margin_warning(
+                limit, self.values[limit.metric.name], self._typical_error(limit.metric)
+            )
+            for limit in self.thin_margins
+        ]
+        return [*self.explanation.warnings, *thin, *self.cautions]
 
-    @property
-    def layers(self) -> pd.DataFrame:
-        """Each layer's choices and shares. Saved as CSV, it is a plan."""
-        return pd.DataFrame(self.plan)
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        """The keys of `to_dict` that only some designs have."""
+        details = dict(self.explanation.details)
+        if self.load_headroom is not None:
+            details |= _headroom_details(self.load_headroom)
+        if self.recommendation is not None:
+            details |= _answer_details(self.recommendation)
+        if self.baseline is not None:
+            details["baseline"] = self.baseline
+        if self.refinement is not None:
+            details["refinement"] = self.refinement
+        return details
 
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints."""
+        advice = self.advice.to_dict() if self.advice else {}
         verdict = {"feasible": self.feasible, "reasons": self.reasons, "warnings": self.warnings}
         rest = {"errors": self.errors, "intervals": self.intervals, "notes": self.notes, "layers": self.plan}
-        advice = self.advice.to_dict() if self.advice else {}
         return dict(plain(self.labels | self.values | self.details | advice | verdict | rest))
 
     def __getitem__(self, key: str) -> Any:
@@ -92,10 +183,18 @@ class Design:
 
     def __getattr__(self, key: str) -> Any:
         # Copying and unpickling look attributes up before any field exists.
-        for source in ("values", "labels", "details"):
-            if key in self.__dict__.get(source, ()):
-                return self.__dict__[source][key]
+        if "estimate" in self.__dict__ and not hasattr(Design, key):
+            for source in (self.values, self.columns, self.details):
+                if key in source:
+                    return source[key]
         raise AttributeError(f"This design has no {key!r}.")
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Design):
+            return NotImplemented
+        return replace(self, advice=None).to_dict() == replace(other, advice=None).to_dict()
+
+    # As text
 
     def rows(self) -> list[tuple[str, str]]:
         """Its labels and numbers as text for a two-column table."""
@@ -105,15 +204,17 @@ class Design:
         return rows + [(key, self.number_text(key)) for key in self.values]
 
     def number_text(self, key: str) -> str:
-        metric, (low, high) = self.metrics[key], self.intervals.get(key, (0.0, 0.0))
-        ends = [replace(metric, unit="").format(end, 3) for end in (low, high)]
-        return metric.format(self.values[key]) + f" (likely {ends[0]} to {ends[1]})" * (ends[0] != ends[1])
+        return number_text(self.metrics[key], self.values[key], self.intervals.get(key))
+
+    def verdicts(self) -> list[str]:
+        """The sentences on its headroom, its proof and its chance, as far as it has them."""
+        keys = ("headroom_note", "gap_note", "chance_note")
+        return [self.details[key] for key in keys if self.details.get(key)]
 
     def remarks(self) -> list[str]:
-        """The sentences that go with that table, starting with one for each of the ``reasons``."""
-        keys = ("headroom_note", "gap_note", "chance_note")
-        gap = [self.details[key] for key in keys if self.details.get(key)]
-        return [*(f"Cannot run: {reason}" for reason in self.reasons), *gap, *self.warnings, *self.notes]
+        """The sentences that go with `rows`, starting with one for each of the ``reasons``."""
+        refusals = [f"Cannot run: {reason}" for reason in self.reasons]
+        return [*refusals, *self.verdicts(), *self.warnings, *self.notes]
 
     def __repr__(self) -> str:
         width = max(len(key) for key, _ in self.rows())
@@ -123,3 +224,30 @@ class Design:
     def _repr_html_(self) -> str:
         table = pd.DataFrame(self.rows()).to_html(header=False, index=False)
         return table + "".join(f"<p>{html.escape(remark)}</p>" for remark in self.remarks())
+
+    def _typical_error(self, metric: Metric) -> float:
+        """In the metric's own unit."""
+        return self.errors.get(metric.name, 0.0) * abs(self.values[metric.name])
+
+
+def _headroom_details(headroom: Headroom) -> dict[str, Any]:
+    note = headroom_sentences(
+        headroom.most_per_s, headroom.share, headroom.first_missed, headroom.utilization
+    )
+    return {
+        "headroom": headroom.share,
+        "max_requests_per_second": headroom.most_per_s,
+        "headroom_note": note,
+        "load_limits": {limit.metric.name: limit.value for limit in headroom.limits},
+    }
+
+
+def _answer_details(answer: Recommendation) -> dict[str, Any]:
+    details: dict[str, Any] = {"need": answers.need_text(answer.need)}
+    if answer.proof is not None:
+        details |= {"gap": answer.proof.gap, "gap_note": answers.proof_text(answer.proof)}
+    without_chance = None
+    if answer.on_paper is not None:
+        without_chance = {answer.need.metric.name: answer.on_paper.value, "chance": answer.on_paper.chance}
+    chance_note = answers.chance_sentences(answer)
+    return details | {"chance": answer.chance, "chance_note": chance_note, "without_chance": without_chance}

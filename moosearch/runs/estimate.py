@@ -12,7 +12,7 @@ from moosearch.inputs.schema import as_list
 from moosearch.inputs.storage import to_csv
 from moosearch.inputs.text import PathLike
 from moosearch.runs.config import read_experiment
-from moosearch.runs.describing import describe_design, missed_limits
+from moosearch.runs.describing import describe_design, missed_limit_sentences
 from moosearch.runs.design import Design
 from moosearch.search.configurable import Choice
 from moosearch.search.evaluator import measured
@@ -64,9 +64,9 @@ def estimate(
         )
     genes = genes.reshape(1, -1).astype(problem.gene_type)
     design = describe_design(problem, genes[0], measured(problem, genes)[0])
-    warnings = missed_limits(design, problem.parse_limits(constraints))
+    warnings = missed_limit_sentences(design, problem.parse_limits(constraints))
     if "precisions" in experiment.given and precision is None and plan is None:
         warnings.append(
             'Nothing is compressed: "precisions" is for a search, and "precision" for one design.'
         )
-    return replace(design, warnings=[*design.warnings, *warnings])
+    return replace(design, cautions=warnings)

@@ -1,6 +1,6 @@
 """Users' own functions of a design, as further objectives or in a simulator's place."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,21 +11,13 @@ from moosearch.errors import InputError, blame
 from moosearch.inputs.names import match, quoted
 from moosearch.runs.describing import describe_design
 from moosearch.runs.design import Design
+from moosearch.search.cost_model import VIOLATION, Description
 from moosearch.search.evaluator import measured
 from moosearch.search.metrics import Metric
-from moosearch.search.problem import VIOLATION, Description, Problem
+from moosearch.search.problem import Formulation, Problem
+from moosearch.search.proposer import Proposer
 
 OwnSimulator = Callable[[Design], Mapping[str, float]]
-_HOOKS_OF_THE_BASE = (
-    "canonical",
-    "seeds",
-    "baselines",
-    "niches",
-    "labels",
-    "specification",
-    "fixable_labels",
-    "meets_conditions",
-)
 
 
 @dataclass(frozen=True)
@@ -55,8 +47,9 @@ def with_functions(
         raise InputError("simulator: must be a Python function of a design.", "simulator")
     if not functions and simulator is None:
         return build(names, constraints)
-    own = tuple(function.name.casefold() for function in functions)
-    base = build(None, [text for text in constraints if not text.strip().casefold().startswith(own)])
+    # The problem beneath does not know the functions' names, so it is not given the limits on them.
+    added_names = tuple(function.name.casefold() for function in functions)
+    base = build(None, [text for text in constraints if not text.strip().casefold().startswith(added_names)])
     return WithFunctions(base, functions, simulator, names, constraints)
 
 
@@ -66,9 +59,8 @@ def _entries(item: Any) -> list[str | Objective]:
     objective = Objective(item) if callable(item) else item
     if not isinstance(objective, Objective):
         return [str(item)]
-    return [
-        replace(objective, name=objective.name or getattr(objective.function, "__name__", "own").strip("<>"))
-    ]
+    name = objective.name or getattr(objective.function, "__name__", "own").strip("<>")
+    return [replace(objective, name=name)]
 
 
 class WithFunctions(Problem):
@@ -83,15 +75,17 @@ class WithFunctions(Problem):
         constraints: list[str],
     ) -> None:
         self.base, self._functions, self._simulator = base, functions, simulator
-        for hook in _HOOKS_OF_THE_BASE:
-            setattr(self, hook, getattr(base, hook))
         # A pymoo algorithm breeds the variables of the user's own problem, and may read its attributes.
         for name in ("own", "variables"):
             if hasattr(base, name):
                 setattr(self, name, getattr(base, name))
         # A replaced accuracy would no longer follow from the loss that it names.
         metrics = {name: replace(metric, loss=None) for name, metric in base.metrics.items()}
-        added = [Metric(own.name, own.unit, own.maximize) for own in functions if own.name not in metrics]
+        added = [
+            Metric(function.name, function.unit, function.maximize)
+            for function in functions
+            if function.name not in metrics
+        ]
         super().__init__(
             base.options,
             [*metrics.values(), *added],
@@ -100,6 +94,20 @@ class WithFunctions(Problem):
             floors=[str(limit) for limit in base.limits],
         )
 
+    @property
+    def formulation(self) -> Formulation:
+        space = self.base.formulation.space
+        return replace(super().formulation, space=space, proposer=Proposer(space))
+
+    def canonical(self, genes: Genes) -> Genes:
+        return self.base.canonical(genes)
+
+    def seeds(self) -> Iterable[Genes]:
+        return self.base.seeds()
+
+    def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
+        return self.base.labels(genes)
+
     def measure(self, genes: Genes) -> Values:
         table = measured(self.base, genes)
         values = {name: np.full(len(genes), np.nan) for name in self.metrics}
@@ -107,26 +115,31 @@ class WithFunctions(Problem):
         # A design that cannot run is never handed to the user's code, which may well try to build it.
         for row in np.flatnonzero(table[:, -1] <= 0):
             design = describe_design(self.base, genes[row], table[row])
-            for name, value in self._own_values(design).items():
+            for name, value in self._users_values(design).items():
                 values[name][row] = value
         return values
 
-    def _own_values(self, design: Design) -> dict[str, float]:
+    def _users_values(self, design: Design) -> dict[str, float]:
         results = {} if self._simulator is None else self._simulator(design)
         if not isinstance(results, Mapping):
             raise InputError('simulator: must return numbers by name, like {"latency": 12.5}.')
         with blame("simulator"):
-            own = {
+            values = {
                 match(name, self.metrics, "metric"): _number(name, value) for name, value in results.items()
             }
-        design = replace(design, values=design.values | own)
-        return own | {each.name: _number(each.name, each.function(design)) for each in self._functions}
+        simulated = replace(design, metrics=design.metrics | {name: self.metrics[name] for name in values})
+        simulated = simulated.with_values(values)
+        for objective in self._functions:
+            values[objective.name] = _number(objective.name, objective.function(simulated))
+        return values
 
     def describe(self, genes: Genes) -> Description:
         return replace(self.base.describe(genes), errors={})
 
     def notes(self) -> list[str]:
-        names = [own.name for own in self._functions] + ["some numbers"] * (self._simulator is not None)
+        names = [function.name for function in self._functions]
+        if self._simulator is not None:
+            names.append("some numbers")
         return [
             f"Your own code gives {', '.join(names)}; the other numbers do not follow it.",
             *self.base.notes(),

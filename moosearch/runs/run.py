@@ -17,23 +17,26 @@ from moosearch.inputs.ownership import FileInTheWayError
 from moosearch.inputs.storage import plain
 from moosearch.inputs.text import PathLike
 from moosearch.runs.config import Experiment
-from moosearch.runs.describing import describe_design, design_table, intervals
+from moosearch.runs.describing import describe_design, design_table
 from moosearch.runs.design import Design
 from moosearch.runs.picking.advice import Advice
 from moosearch.runs.picking.discovered import discovered_models
-from moosearch.runs.picking.pick import PICK_DETAILS, pick_design, read_need, stated_need
+from moosearch.runs.picking.needs import read_need
+from moosearch.runs.picking.pick import describe_answer, recommend
 from moosearch.runs.shown import Shown
 from moosearch.runs.stored.folder import RunFolder
 from moosearch.runs.stored.frozen import FrozenFront
+from moosearch.runs.stored.picks import SavedDesign
 from moosearch.runs.stored.restore import stored_experiment
 from moosearch.search.batch import Batch
 from moosearch.search.budget import parse_budget
 from moosearch.search.configurable import Inputs
-from moosearch.search.evaluator import Evaluator, Memory
-from moosearch.search.focus import Focus
+from moosearch.search.cost_model import Description
+from moosearch.search.evaluator import Memory
+from moosearch.search.judge import Known, estimate_of
 from moosearch.search.metrics import Metric
-from moosearch.search.need import Need, parse_limit
-from moosearch.search.problem import Description, Problem
+from moosearch.search.need import parse_limit
+from moosearch.search.problem import Problem
 
 #: The keys whose values may be Python objects.
 CODE_KEYS = ("problem", "objectives", "simulator", "algorithm")
@@ -104,23 +107,13 @@ class Run(Shown):
 
     def design(self, name: str) -> Design:
         """A design on the front, a baseline, or one that `pick` returned, by its name or its closing tag."""
-        picks, stored = self._saved(), self._stored_rows
-        names = {known: known for known in [*picks, *stored]}
-        tagged = [known for known in names if known.endswith(f"-{name}")]
-        name = tagged[0] if len(tagged) == 1 and name not in names else lookup(str(name), names, "design")
+        saved, stored = self._saved_documents(), self._stored_rows
+        name = _full_name(name, [*saved, *stored])
         with self._folder.reading():
-            if name not in picks:
-                designs, row = stored[name]
-                found = designs[row : row + 1]
-                return describe_design(self.problem, found.genes[0], found.values[0], name)
-            pick = picks[name]
-            genes, values = np.array(pick["genes"], self.problem.gene_type), np.array(pick["values"], float)
-            design = describe_design(self.problem, genes, values, name)
-            design = replace(design, details=design.details | pick["details"], warnings=pick["warnings"])
-            if "need" not in design.details:
-                return design
-            found = Evaluator(self.problem).judge(genes[None], values[None])
-            return self._advised(design, stated_need(self.problem, design["need"]), found)
+            if name in saved:
+                return self._restored(name, SavedDesign.from_json(saved[name], self.problem))
+            designs, row = stored[name]
+            return describe_design(self.problem, designs.genes[row], designs.values[row], name)
 
     def pick(
         self,
@@ -149,29 +142,26 @@ class Run(Shown):
         """
         self._folder.refuse_if_replaced()
         need = read_need(self.problem, minimize, maximize, where, chance)
-        found, design = pick_design(self._focus, need, None if budget is None else parse_budget(budget))
-        return self._advised(self._keep("picks", PICK_DETAILS, found, design), need, found)
+        answer = recommend(self.problem, need, self._known, None if budget is None else parse_budget(budget))
+        design = describe_answer(self.problem, answer, self._known)
+        return self._with_advice(self._keep("picks", answer.design, design))
 
     def discovered(self) -> pd.DataFrame:
         """The best design for each objective at 95 % accuracy or more, and the knee, by ``best_for``."""
         front, designs = self._results.front, self._results.designs
-        ends = (
-            intervals(self.problem, designs.genes[: len(front)], designs.values[: len(front)])
-            if len(front)
-            else {}
-        )
-        return discovered_models(front, self.objectives, ends)
+        intervals = estimate_of(self.problem, designs[: len(front)]).intervals() if len(front) else {}
+        return discovered_models(front, self.objectives, intervals)
 
     def outlines(self) -> Iterable[Description]:
         """The layers' choices and the errors of each design on the front, in its order."""
-        return self.problem.outlines(self._results.designs.genes[: len(self._names)])
+        return self.problem.formulation.model.outlines(self._results.designs.genes[: len(self._names)])
 
     def baseline_outlines(self, rows: Iterable[int]) -> Iterable[Description] | None:
         """As `outlines`, for these rows of `baselines`. None if the run has not stored their choices."""
         designs, chosen = self._results.baseline_designs, list(rows)
         if designs is None:
             return None
-        return self.problem.outlines(designs.genes[chosen]) if chosen else []
+        return self.problem.formulation.model.outlines(designs.genes[chosen]) if chosen else []
 
     def attach(self, kind: str, name: str, document: Mapping[str, Any]) -> None:
         """Keep a document about a design in the run, as ``<kind>/<name>.json``."""
@@ -190,7 +180,7 @@ class Run(Shown):
 
     def genes(self, name: str) -> Genes:
         """The genes of a design on the front, or of one that was saved in the run."""
-        saved = self.attachments("plain") | self.attachments("picks")
+        saved = self._saved_documents()
         name = lookup(name, {known: known for known in [*saved, *self._names]}, "design")
         if name in saved:
             return np.array(saved[name]["genes"], self.problem.gene_type)
@@ -243,33 +233,41 @@ class Run(Shown):
         return rows
 
     @cached_property
-    def _focus(self) -> Focus:
-        memory = Memory(self._folder.read_checkpoint()) if self.problem.expensive else None
-        return Focus(self.problem, self._results.designs, memory)
+    def _known(self) -> Known:
+        checkpoint = self._folder.read_checkpoint() if self.problem.expensive else None
+        return Known(self._results.designs, Memory(checkpoint))
 
-    def _saved(self) -> dict[str, dict[str, Any]]:
+    def _saved_documents(self) -> dict[str, dict[str, Any]]:
         """The picks, and the plain designs and runners-up that were set beside them."""
         return self.attachments("plain") | self.attachments("picks")
 
-    def _keep(self, kind: str, keys: Sequence[str], found: Batch, design: Design) -> Design:
-        """Name a design that the front may lack, and save it with those of its details."""
-        design = replace(design, labels=design.labels | {"name": self._name_for(found)})
-        saved = {"genes": found.genes[0], "values": found.values[0], "warnings": design.warnings}
+    def _restored(self, name: str, saved: SavedDesign) -> Design:
+        problem, answer = self.problem, saved.recommendation(self.problem)
+        limits = answer.need.limits if answer else None
+        design = replace(
+            describe_design(problem, saved.genes, saved.values, name, limits),
+            recommendation=answer,
+            baseline=saved.baseline,
+            refinement=saved.refinement,
+            cautions=saved.cautions,
+        )
+        return self._with_advice(design)
+
+    def _keep(self, kind: str, found: Batch, design: Design) -> Design:
+        """Name a design that the front may lack, and save it in the run."""
+        design = replace(design, name=self._name_for(found))
         try:
-            self.attach(
-                kind,
-                design.name,
-                saved | {"details": {key: design.details[key] for key in keys if key in design.details}},
-            )
+            self.attach(kind, design.name, SavedDesign.of(design, found).to_json())
         except (StorageError, FileInTheWayError) as error:
-            return replace(design, warnings=[*design.warnings, f"Warning: this pick is not saved. {error}"])
+            return replace(design, cautions=[*design.cautions, f"Warning: this pick is not saved. {error}"])
         return design
 
-    def _advised(self, design: Design, need: Need, found: Batch) -> Design:
-        if self.problem.expensive:
+    def _with_advice(self, design: Design) -> Design:
+        """Each piece of advice takes a search of its own, which an expensive problem cannot afford."""
+        if design.recommendation is None or self.problem.expensive:
             return design
-        keep = partial(self._keep, "plain", ("baseline",))
-        return replace(design, advice=Advice(self._focus, need, found, keep))
+        advice = Advice(self.problem, design.recommendation, self._known, partial(self._keep, "plain"))
+        return replace(design, advice=advice)
 
     def _frozen(self) -> Problem:
         base = None
@@ -282,8 +280,16 @@ class Run(Shown):
 
     def _name_for(self, found: Batch) -> str:
         """The design's name if it has one in this run, and else its lasting one."""
-        picks = self._saved()
+        picks = self._saved_documents()
         rows = np.flatnonzero((self._results.designs.genes[: len(self._names)] == found.genes).all(axis=1))
         known = [name for name, pick in picks.items() if pick.get("genes") == found.genes[0].tolist()]
         known += [self._names[row] for row in rows]
         return known[0] if known else str(design_table(self.problem, found)["name"][0])
+
+
+def _full_name(typed: str, names: Sequence[str]) -> str:
+    """The one of ``names`` that ``typed`` spells, or of which it is the closing tag."""
+    tagged = list(dict.fromkeys(name for name in names if name.endswith(f"-{typed}")))
+    if len(tagged) == 1 and typed not in names:
+        return tagged[0]
+    return lookup(str(typed), {name: name for name in names}, "design")

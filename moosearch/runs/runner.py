@@ -204,7 +204,7 @@ def package_versions() -> dict[str, str]:
 
 def _problem_name(problem: Problem) -> str | None:
     """The name under which the problem's class is installed, if it is."""
-    kind = getattr(problem, "variant_of", None) or type(problem)
+    kind = type(problem)
     points = (point for point in problem_types().values() if point.attr == kind.__name__)
     return next((point.name for point in points if point.load() is kind), None)
 

@@ -4,7 +4,7 @@ The result of a search is its archive, and not its last population. A front in s
 large to keep whole, so `thin` chooses the designs that stand for it.
 
 Throughout, ``scores`` is an array [design, objective] in which less is better. A *niche* is a kind of design,
-such as those on one device, as `Problem.niches` numbers them. It is not a niche of NSGA-III.
+such as those on one device, as `SearchSpace.niches` numbers them. It is not a niche of NSGA-III.
 """
 
 import itertools

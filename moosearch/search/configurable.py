@@ -4,11 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
-from moosearch.arrays import Genes, NamedArrays
+from moosearch.arrays import Genes, NamedArrays, Values
 from moosearch.errors import InputError
 from moosearch.inputs.schema import Schema, from_plain, to_plain, validate
+from moosearch.search.cost_model import Description
 from moosearch.search.metrics import Metric
-from moosearch.search.problem import Problem
+from moosearch.search.need import Need
+from moosearch.search.problem import Formulation, Problem
+from moosearch.search.proposer import Bound
 
 S = TypeVar("S", bound=Schema)
 T = TypeVar("T")
@@ -73,9 +76,7 @@ class ConfigurableProblem(Problem, Generic[S]):
 
     expensive = False
     #: The config keys that this problem adds to the common ones.
-    settings_type: ClassVar[type[Schema]]
-    #: On a subclass that takes an installed problem's place for some configs, that problem.
-    variant_of: ClassVar[Any] = None
+    settings_type: ClassVar[type[Schema]] = Schema
 
     def __init__(
         self,
@@ -113,3 +114,51 @@ class ConfigurableProblem(Problem, Generic[S]):
         ``keys`` are the constructor's keywords, and must come down to one deployment.
         """
         raise InputError(f"{cls.__name__} cannot estimate a single design: it has no for_estimate().")
+
+    def widened(self) -> Iterable[tuple[str, "Problem"]]:
+        """This problem with each default that its user never chose opened up, and the setting for that."""
+        return ()
+
+    def hints(self, need: Need, genes: Genes) -> Iterable[str]:
+        """Where ``need``, whose answer is ``genes``, may not be what the user meant by these settings."""
+        return ()
+
+
+class FormulatedProblem(ConfigurableProblem[S]):
+    """A configurable problem that is given as a search space, a cost model and a proposer.
+
+    The built-in problems are of this kind. A subclass implements `gather` and `formulate`.
+    """
+
+    def formulate(self) -> Formulation:
+        """The problem's parts, from ``self.inputs`` and ``self.settings`` alone."""
+        raise NotImplementedError(f"{type(self).__name__} must implement formulate().")
+
+    def assemble(self) -> Space:
+        self._formulation = self.formulate()
+        return Space(self.formulation.space.options, self.formulation.model.metrics.values())
+
+    @property
+    def formulation(self) -> Formulation:
+        return self._formulation
+
+    def measure(self, genes: Genes) -> Values:
+        return self.formulation.model.measure(genes)
+
+    def canonical(self, genes: Genes) -> Genes:
+        return self.formulation.space.canonical(genes)
+
+    def seeds(self) -> Iterable[Genes]:
+        return self.formulation.proposer.seeds(self.objectives, self.limits)
+
+    def bound(self, need: Need) -> Bound | None:
+        return self.formulation.proposer.bound(need)
+
+    def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
+        return self.formulation.space.labels(genes)
+
+    def describe(self, genes: Genes) -> Description:
+        return self.formulation.model.explain(genes)
+
+    def notes(self) -> list[str]:
+        return self.formulation.model.notes()

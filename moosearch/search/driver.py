@@ -176,7 +176,7 @@ class Search:
         sample = Batch.concatenate([state.sample, sampled[sampled.violation <= 0]])
         return replace(
             state,
-            archive=merge(state.archive, found, self.problem.niches),
+            archive=merge(state.archive, found, self.problem.formulation.space.niches),
             sample=sample[-_SAMPLE_SIZE:],
             epochs=state.epochs + 1,
             evaluations=state.evaluations + evaluations,

@@ -20,9 +20,10 @@ from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance
+from moosearch.search.cost_model import VIOLATION
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit
-from moosearch.search.problem import VIOLATION, Problem
+from moosearch.search.problem import Problem
 from moosearch.search.workers import Workers
 
 #: This bounds the size of a checkpoint: with ten metrics, a full memory adds about 50 MB to it.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any
 
@@ -71,6 +71,35 @@ class Need:
     #: The least probability with which the real design must meet all the limits together.
     chance: float | None = None
 
+    @property
+    def on_paper(self) -> "Need":
+        """The same need, with limits that only the predictions must meet."""
+        return replace(self, chance=None)
+
+    def in_terms_of_loss(self, metrics: Mapping[str, Metric]) -> "Need":
+        """The same need in the metric in which gaps are measured: KL, say, in place of accuracy."""
+        if not self.metric.loss:
+            return self
+        return replace(self, metric=metrics[self.metric.loss], maximize=not self.maximize)
+
+    def to_json(self) -> dict[str, Any]:
+        """What a run stores of it. Metrics are given by name."""
+        return {
+            "metric": self.metric.name,
+            "maximize": self.maximize,
+            "limits": [[limit.metric.name, limit.operator, limit.value] for limit in self.limits],
+            "conditions": [list(astuple(condition)) for condition in self.conditions],
+            "chance": self.chance,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], metrics: Mapping[str, Metric]) -> "Need":
+        limits = [Limit(metrics[name], operator, value) for name, operator, value in stored["limits"]]
+        conditions = [Condition(*condition) for condition in stored["conditions"]]
+        return cls(
+            metrics[stored["metric"]], stored["maximize"], tuple(limits), tuple(conditions), stored["chance"]
+        )
+
     def rank(self, values: Floats) -> Floats:
         """``values`` of the metric, turned so that less is better, with blanks last."""
         return Metric(self.metric.name, maximize=self.maximize).minimized(values)
@@ -87,11 +116,12 @@ def parse_limit(text: str, metrics: Mapping[str, Metric]) -> Limit:
         spelled = spelled.replace(typed, operator)
     found = re.fullmatch(r"([^<>=]+)(<=|>=|<|>)([^<>=]+)", spelled)
     if not found:
-        raise InputError(
+        message = (
             f'{quoted(text)} is not a limit. Write one comparison, like "accuracy >= 97" or "latency <= 3s".'
-            + " A choice such as the hardware is fixed by its key in the config, or by pick's where."
-            * ("=" in text and not {"<", ">"} & set(text))
         )
+        if "=" in text and not {"<", ">"} & set(text):
+            message += " A choice such as the hardware is fixed by its key in the config, or by pick's where."
+        raise InputError(message)
     aliases = {alias: metrics[name] for alias, name in _ALIASES.items() if name in metrics}
     metric = aliases.get(found[1].strip().lower()) or lookup(found[1].strip(), metrics, "metric")
     try:
@@ -144,7 +174,9 @@ def overridden(defaults: Iterable[Limit], limits: Iterable[Limit]) -> tuple[Limi
     """``limits``, and each of ``defaults`` unless one of them bounds the same thing from the same side."""
 
     def subject(limit: Limit) -> tuple[str, bool]:
+        """What is bounded, with an accuracy counted as its loss, and whether worse values are ruled out."""
         return limit.metric.loss or limit.metric.name, limit.is_upper != limit.metric.maximize
 
-    own = tuple(limits)
-    return own + tuple(limit for limit in defaults if subject(limit) not in map(subject, own))
+    given = tuple(limits)
+    subjects = {subject(limit) for limit in given}
+    return given + tuple(limit for limit in defaults if subject(limit) not in subjects)

@@ -1,54 +1,35 @@
-"""The base of every problem: integer genes in, named numbers out."""
+"""A search space and a cost model, with objectives and limits, as a pymoo problem."""
 
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pymoo.core.problem import Problem as PymooProblem
 
-from moosearch.arrays import Floats, Genes, Indices, Mask, Values
+from moosearch.arrays import Floats, Genes, Values
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.inputs.schema import as_list
-from moosearch.search.chance import from_errors
+from moosearch.search.cost_model import VIOLATION, CostModel, Description, Verifier
 from moosearch.search.metrics import SEVEN, Metric
-from moosearch.search.need import Condition, Limit, Need, overridden, parse_limit
-from moosearch.uncertainty import Uncertainty
+from moosearch.search.need import Limit, Need, overridden, parse_limit
+from moosearch.search.proposer import Bound, Proposer
+from moosearch.search.space import SearchSpace
 
-#: The key under which `Problem.measure` may report how far a design is from being able to run at all.
-VIOLATION = "violation"
 _RESERVED_NAMES = {VIOLATION, "name", "seconds", "evaluations", "front_size", "hypervolume"}
 
 
 @dataclass(frozen=True)
-class Description:
-    """What there is to say of one design beyond its numbers. All of it must be JSON-like data."""
+class Formulation:
+    """The parts of a problem. They hold for any objectives and limits."""
 
-    #: One row for each layer. With ``layer``, ``precision`` and ``pruning`` first, it is a plan.
-    layers: list[dict[str, Any]] = field(default_factory=list)
-    #: Further keys of the design, such as ``memory_parts``.
-    details: dict[str, Any] = field(default_factory=dict)
-    #: Why it cannot run, one sentence each. Empty if it can.
-    reasons: list[str] = field(default_factory=list)
-    #: The typical error of each metric that has a known one, as a share of its value.
-    errors: dict[str, float] = field(default_factory=dict)
-    #: Why its numbers may be further off than that, one sentence each.
-    warnings: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Bound:
-    """What is proven about a need."""
-
-    #: No design that meets the limits is better than this. NaN if nothing is proven about the value.
-    value: float
-    #: Good designs that turned up on the way.
-    candidates: Genes
-    #: Whether it is proven that no design meets the limits.
-    impossible: bool = False
+    space: SearchSpace
+    model: CostModel
+    proposer: Proposer
+    verifier: Verifier | None = None
 
 
 class Problem(PymooProblem):  # type: ignore[misc]
@@ -57,6 +38,9 @@ class Problem(PymooProblem):  # type: ignore[misc]
     A subclass passes each gene's number of options and the metrics that it reports, and implements
     `measure`. The other methods are optional. ``objectives`` default to the seven if the problem reports
     them all, and else to every metric. ``floors`` are limits that hold unless ``constraints`` replace them.
+
+    The rest of moosearch sees a problem as its `formulation`, which is made of those methods. The built-in
+    problems go the other way: see `configurable.FormulatedProblem`.
     """
 
     #: Whether an evaluation costs enough to be remembered, and to be spread over workers.
@@ -65,12 +49,8 @@ class Problem(PymooProblem):  # type: ignore[misc]
     spans_decades = True
     #: Names that a user may take for metrics, each with the rest of a sentence on why it is none.
     absent: Mapping[str, str] = {}
-    #: Whether `bound` gives the answer to a need by itself, so that no search is to follow it.
-    answers_alone = False
     #: Metrics that are the residuals of equality constraints. The search steers real variables to their 0.
     equalities: Sequence[str] = ()
-    #: Metrics that are counted or looked up, and so have no error unless `uncertainties` gives one.
-    errorless: Sequence[str] = ()
 
     def __init__(
         self,
@@ -110,24 +90,17 @@ class Problem(PymooProblem):  # type: ignore[misc]
         self.n_obj = len(self.objectives)
         self.n_ieq_constr = len(self.limits) + 1
 
+    @property
+    def formulation(self) -> Formulation:
+        space = _SpaceOfMethods(self)
+        return Formulation(space, _ModelOfMethods(space, self), _ProposerOfMethods(space, self))
+
     def measure(self, genes: Genes) -> Values:
         """Every metric of every design, in its own unit and never negated.
 
         It may add ``"violation"``: 0 for a design that can run, and more the further it is from that.
         """
         raise NotImplementedError(f"{type(self).__name__} must implement measure(genes).")
-
-    @property
-    def exact(self) -> "Problem":
-        """Where `measure` approximates for speed, the twin that measures the designs that are shown."""
-        return self
-
-    def measure_in_full(self, genes: Genes) -> bool:
-        """Where `measure` goes by a sample, take one design's numbers from all the data from now on.
-
-        It tells whether the design had been measured on a sample.
-        """
-        return False
 
     def canonical(self, genes: Genes) -> Genes:
         """One spelling for all genes that mean the same design. `measure` must accept any spelling."""
@@ -137,71 +110,8 @@ class Problem(PymooProblem):  # type: ignore[misc]
         """Good designs to start from: batches of them, always the same."""
         return ()
 
-    def baselines(self) -> Iterable[tuple[str, Genes]]:
-        """What one would choose without a search: a label, and its designs. They are seeds too."""
-        return ()
-
     def bound(self, need: Need) -> Bound | None:
         """A proven bound on the best answer to ``need``, or None where no bound is valid."""
-        return None
-
-    def niches(self, genes: Genes) -> Indices:
-        """A number for each design's kind, such as its hardware. Thinning keeps each kind's extremes."""
-        return np.zeros(len(genes), dtype=np.intp)
-
-    def fixable_labels(self) -> Mapping[str, Mapping[str, str] | None]:
-        """The labels that a need may fix: the spellings of each one's values, or None for a whole number."""
-        return {}
-
-    def meets_conditions(self, genes: Genes, conditions: Sequence[Condition]) -> Mask:
-        """Which designs meet all the conditions."""
-        labels = self.labels(genes)
-        return np.asarray(
-            np.all([np.ones(len(genes)), *(own.holds(labels[own.label]) for own in conditions)], axis=0)
-        )
-
-    def baselines_for(self, need: Need) -> Iterable[tuple[str, Genes]]:
-        """Baselines among which is the best one for ``need`` of each model, engine and hardware."""
-        return self.baselines()
-
-    def runner_up_groups(self, genes: Genes) -> Mapping[str, Any]:
-        """The model, the engine and the hardware of each design, as far as it has them."""
-        labels = self.labels(genes)
-        return {key: labels.get(key, [None] * len(genes)) for key in ("model", "engine", "hardware")}
-
-    def runners_up(self, need: Need, most: int | None) -> Genes:
-        """Designs with the best of each model, engine and hardware among them, or of the ``most`` best."""
-        return np.zeros((0, self.n_var), dtype=self.gene_type)
-
-    def ranges_over(self, need: Need) -> str:
-        """What a bound for ``need`` covers, as words that follow "over"."""
-        return ""
-
-    def gap_remark(self, need: Need, gap: float | None) -> str:
-        """Why the bound for ``need`` leaves this gap, or why there is none."""
-        return ""
-
-    def hints(self, need: Need, genes: Genes) -> Iterable[str]:
-        """Where ``need``, whose answer is ``genes``, may not be the question that the user meant."""
-        return ()
-
-    def margins(self, genes: Genes, limits: Sequence[Limit]) -> dict[str, Any]:
-        """Further keys of one design that depend on the limits, such as its ``headroom``."""
-        return {}
-
-    def widened(self) -> Iterable[tuple[str, "Problem"]]:
-        """This problem with each default that its user never chose opened up, and the setting for that."""
-        return ()
-
-    def tying_variants(self, genes: Genes) -> Genes:
-        """Designs that may tie with one on a need, as the same plan on other hardware ties on size."""
-        gene = self.options.argmax()
-        variants = np.tile(genes, (self.options[gene], 1))
-        variants[:, gene] = np.arange(len(variants))
-        return variants
-
-    def specification(self, genes: Genes) -> Any:
-        """One design as the typed value that exports are made from, or None if it cannot be built."""
         return None
 
     def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
@@ -211,16 +121,6 @@ class Problem(PymooProblem):  # type: ignore[misc]
     def describe(self, genes: Genes) -> Description:
         """More about one design, whose genes are a single row."""
         return Description(details={"genes": genes.tolist()})
-
-    def outlines(self, genes: Genes) -> Iterable[Description]:
-        """Each design's choices and errors, for the report. Override it to leave out what is slow."""
-        return map(self.describe, genes)
-
-    def uncertainties(self, genes: Genes, values: Values) -> Mapping[str, Uncertainty]:
-        """How far the real numbers may lie from ``values``. Unless overridden, a niche shares its errors."""
-        _, first, niche = np.unique(self.niches(genes), return_index=True, return_inverse=True)
-        errors = [description.errors for description in self.outlines(genes[first])]
-        return from_errors(self.metrics, [errors[number] for number in niche.tolist()])
 
     def notes(self) -> list[str]:
         """The assumptions behind the numbers, one sentence each. Every output shows them."""
@@ -261,3 +161,42 @@ class Problem(PymooProblem):  # type: ignore[misc]
         values = self.measure(genes)
         out["F"] = self.minimized(values)
         out["G"] = self.excesses(values, self.limits)
+
+
+class _SpaceOfMethods(SearchSpace):
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.options)
+        self._problem = problem
+
+    def canonical(self, genes: Genes) -> Genes:
+        return self._problem.canonical(genes)
+
+    def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
+        return self._problem.labels(genes)
+
+
+class _ModelOfMethods(CostModel):
+    def __init__(self, space: SearchSpace, problem: Problem) -> None:
+        super().__init__(space, problem.metrics.values())
+        self._problem = problem
+
+    def measure(self, genes: Genes) -> Values:
+        return self._problem.measure(genes)
+
+    def explain(self, genes: Genes) -> Description:
+        return self._problem.describe(genes)
+
+    def notes(self) -> list[str]:
+        return self._problem.notes()
+
+
+class _ProposerOfMethods(Proposer):
+    def __init__(self, space: SearchSpace, problem: Problem) -> None:
+        super().__init__(space)
+        self._problem = problem
+
+    def seeds(self, objectives: Sequence[Metric], limits: Sequence[Limit]) -> Iterable[Genes]:
+        return self._problem.seeds()
+
+    def bound(self, need: Need) -> Bound | None:
+        return self._problem.bound(need)

@@ -57,7 +57,7 @@ class Screen:
             self._staircases[first, second] = _Staircase(columns[first, rows], best_second)
 
     def __call__(self, found: Batch, niches: Callable[[Genes], Indices]) -> Batch:
-        """The designs of ``found`` that pass. ``niches`` is `Problem.niches`.
+        """The designs of ``found`` that pass. ``niches`` is `SearchSpace.niches`.
 
         A feasible design passes if it is the best of its niche in some objective, if it improves the
         archive's front in some pair of objectives, or if it is the best in its cell of an even grid.

@@ -18,7 +18,7 @@ from moosearch.search.exact.seeds import weighted_seeds
 from moosearch.search.exact.tables import Tables
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit, Need
-from moosearch.search.problem import Bound
+from moosearch.search.proposer import Bound
 from moosearch.simulators.placement.constructions import MOST_DEVICES_FOR_ALL_SETS, device_sets
 from moosearch.simulators.placement.machine import HOST
 from moosearch.simulators.placement.simulator import Simulator

@@ -20,8 +20,7 @@ from moosearch.simulators.serving.fitted import Calibration
 
 from ..describing import design_names, plan_rows
 from ..dropping import dropped_reasons
-from .metrics import MS_PER_REQUEST
-from .tables import SIMULATED_BATCHES
+from .tables import MS_PER_REQUEST, SIMULATED_BATCHES
 
 
 class Designs(NamedTuple):
@@ -59,6 +58,11 @@ class Candidate:
     @property
     def engine(self) -> Engine:
         return self.choices.engine
+
+    @property
+    def unpruned(self) -> Genes:
+        """The levels of a plan that prunes nothing."""
+        return np.zeros(len(self.model.blocks), dtype=np.int16)
 
     def plain_options(self, imatrix: bool) -> list[tuple[str, Genes]]:
         """The name and the options of each uniform format and preset."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from moosearch.runs.specification import Specification
 from moosearch.search.need import Need
+from moosearch.wording.serving import FASTEST_SINGLE_COPY, UNLIMITED_BILL, offload_hint
 
 from .settings import DESKTOP_HOST, ServingSettings
 
@@ -17,16 +18,14 @@ def serving_hints(
 ) -> Iterator[str]:
     name = need.metric.name
     if settings.inventory and need.maximize and name == "throughput":
-        yield "That is the fastest single copy. For the most from all your cards, maximize total_throughput."
+        yield FASTEST_SINGLE_COPY
     is_fleet_free = settings.traffic and not (settings.replicas or settings.inventory)
     is_time = need.metric.unit == "ms"
-    if is_fleet_free and is_time and not any(own.metric.name in _LIMITS_ON_A_FLEET for own in need.limits):
-        yield 'Nothing limits the bill, so more replicas always win. Add a limit such as "replicas <= 2".'
+    limits_the_fleet = any(limit.metric.name in _LIMITS_ON_A_FLEET for limit in need.limits)
+    if is_fleet_free and is_time and not limits_the_fleet:
+        yield UNLIMITED_BILL
     if not settings.host and name in ("accuracy", "kl", "score") and _could_offload(spec, memory_gb):
-        yield (
-            "The card is full. Experts in the host's memory leave room for more bits: "
-            f'add --set "host={DESKTOP_HOST}", with your own figures.'
-        )
+        yield offload_hint(DESKTOP_HOST)
 
 
 def _could_offload(spec: Specification, memory_gb: float) -> bool:

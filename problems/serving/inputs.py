@@ -42,9 +42,8 @@ from .deployments import (
     offloads,
     resolve_site,
 )
-from .metrics import MS_PER_REQUEST
 from .settings import ServingSettings, is_auto
-from .tables import Draft, batch_knots, build_tables
+from .tables import MS_PER_REQUEST, Draft, batch_knots, build_tables
 
 #: The most entries in one total's table over all models, engines and deployments. A search holds 20.
 MAX_TABLE_ENTRIES = 25_000_000
@@ -56,7 +55,7 @@ _NEAREST_KEPT = 8
 class StoredCandidate:
     choices: LayerChoices
     sensitivity: Sensitivity
-    #: The device's id, and the devices, batch, KV format and split, of each. The batch is 1 since format 2.
+    #: The device's id, and the devices, batch, KV format and split, of each. A gene multiplies the batch.
     deployments: list[tuple[str, int, int, str, str]]
     #: The two counts of each `Offload`.
     offloads: list[tuple[int, int]] = field(default_factory=list)
@@ -79,8 +78,10 @@ class ServingInputs:
     inventory: dict[str, int] = field(default_factory=dict)
     #: The keys that the user left at their defaults.
     unset: list[str] = field(default_factory=list)
-    #: Such a run has one gene that numbers the deployments, each with its batch, and reports fewer numbers.
-    is_version_1: bool = False
+    #: The labels of a deployment that each have a gene. ``number`` stands for its place in the list.
+    deployment_genes: tuple[str, ...] = ("model", "engine", "hardware", "devices", "kv_cache", "split")
+    #: The metrics that a stored run has columns for. None for all that there are.
+    metric_names: list[str] | None = None
     recovery: RecoveryCurve = field(default_factory=RecoveryCurve)
 
 

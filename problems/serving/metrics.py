@@ -1,6 +1,10 @@
-"""The numbers that the serving problem reports, and how each follows from its tables' totals."""
+"""The numbers that the serving problem reports, and how each follows from its tables' totals.
 
-from collections.abc import Iterable
+To add a metric, list it in `serving_metrics` and give its formula in `Finish`. If it rises or falls with a
+single total, name that in `_DRIVERS`, and a pick will be proven for it.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,10 +18,11 @@ from moosearch.search.metrics import Metric, standard_metrics
 from moosearch.simulators.metrics import accuracy_from_kl, objectives
 
 from ..demand import demand_metrics, with_demand
+from .candidate import Candidate
+from .inputs import ServingInputs
 from .settings import ServingSettings
+from .tables import MS_PER_REQUEST
 
-#: Latency over the batch. With it every metric has a driver whose meaning does not depend on the batch.
-MS_PER_REQUEST = "ms_per_request"
 # On one deployment each metric follows from a single total. Power is a ratio of two, and so has no bound.
 _DRIVERS = {
     **dict.fromkeys(("accuracy", "kl", "score"), "kl"),
@@ -32,7 +37,7 @@ _DRIVERS = {
 }
 
 
-def serving_metrics(settings: ServingSettings, scores: Floats, *, is_version_1: bool) -> list[Metric]:
+def serving_metrics(settings: ServingSettings, scores: Floats) -> list[Metric]:
     # MMLU is in percent, but a user's own scores may be fractions, or on any other scale.
     is_percent = bool((scores > 1).any() and not (scores <= 1).any() and not (scores > 100).any())
     metrics = [*standard_metrics("kl"), Metric("score", "%" * is_percent, maximize=True)]
@@ -41,8 +46,6 @@ def serving_metrics(settings: ServingSettings, scores: Floats, *, is_version_1: 
         Metric("tpot_ms", "ms"),
         *demand_metrics(settings.requests_per_second),
     ]
-    if is_version_1:
-        return metrics
     if not settings.requests_per_second and (settings.inventory or settings.replicas):
         metrics.append(Metric("replicas"))
     return [
@@ -56,16 +59,15 @@ def serving_metrics(settings: ServingSettings, scores: Floats, *, is_version_1: 
 def drivers_of(metrics: Iterable[Metric], settings: ServingSettings) -> dict[str, str]:
     # Whole copies meet a demand, so their throughput together falls each time that one fewer is needed.
     undriven = ["total_throughput"] if settings.requests_per_second else []
-    return {
-        own.name: _DRIVERS[own.name] for own in metrics if own.name in _DRIVERS and own.name not in undriven
-    }
+    names = [metric.name for metric in metrics if metric.name not in undriven]
+    return {name: _DRIVERS[name] for name in names if name in _DRIVERS}
 
 
 @dataclass(frozen=True)
 class Finish:
     """Every metric from the totals. The arrays have an entry for each deployment."""
 
-    #: The requests in one unit of load: 1, but for runs of format version 1.
+    #: The requests in one unit of load.
     batch: Floats
     usd_per_hour: Floats
     score: Floats
@@ -74,6 +76,22 @@ class Finish:
     output_tokens: int
     requests_per_second: float | None
     recovery: RecoveryCurve
+
+    @classmethod
+    def of(
+        cls, candidates: Sequence[Candidate], stored: ServingInputs, settings: ServingSettings
+    ) -> "Finish":
+        deployments = [entry for candidate in candidates for entry in candidate.deployments]
+        owned = [stored.inventory.get(entry.device.id, 0) // entry.devices for entry in deployments]
+        return cls(
+            batch=np.array([entry.batch for entry in deployments], dtype=float),
+            usd_per_hour=np.array([hourly_usd(entry, stored.pricing, stored.host) for entry in deployments]),
+            score=np.array([candidate.score for candidate in candidates for _ in candidate.deployments]),
+            replicas=np.array([settings.replicas or count or 1 for count in owned], dtype=float),
+            output_tokens=settings.output_tokens,
+            requests_per_second=settings.requests_per_second,
+            recovery=stored.recovery,
+        )
 
     def __call__(self, deployment: Indices, totals: Values) -> Values:
         values = objectives(

@@ -20,6 +20,8 @@ from moosearch.simulators.serving.memory import MEMORY_PARTS
 from moosearch.simulators.serving.offload import held_on_host
 from moosearch.simulators.serving.simulator import HOST_TOTALS, TOTALS, ServingSimulator
 
+#: Latency over the batch. With it every metric has a driver whose meaning does not depend on the batch.
+MS_PER_REQUEST = "ms_per_request"
 #: The batches that are simulated. Between two of them every cost is linear in the batch, for an estimate as
 #: for a search, so that the two agree and a bound can cover every batch.
 SIMULATED_BATCHES = np.array([1, *(n * 2**power for power in range(30) for n in (2, 3))])

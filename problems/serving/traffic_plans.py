@@ -20,7 +20,7 @@ from moosearch.search.exact.knapsack import Knapsack, Region
 from moosearch.search.exact.sweep import Sweep, least_costs
 from moosearch.simulators.queueing.steps import TOTAL_PREFIX
 
-from .traffic_metrics import Fleet
+from .fleet import Fleet
 
 # The exponents of the weight of KL at which each path is first sampled, with the cost and the KL both scaled
 # to their ranges. The spacings below are choices: closer plans come nearer to the best one, and each plan

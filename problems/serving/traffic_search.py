@@ -16,16 +16,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices, Values
-from moosearch.search.chance import chances
+from moosearch.search.cost_model import VIOLATION
+from moosearch.search.estimate import Estimate
 from moosearch.search.exact.additive import Within
 from moosearch.search.exact.allowances import Allowances
 from moosearch.search.need import Limit, Need
-from moosearch.search.problem import VIOLATION
 from moosearch.simulators.queueing.load import is_long_trace
 from moosearch.simulators.queueing.simulation import TIMES
 from moosearch.uncertainty import Uncertainty
 
-from .traffic_metrics import SIMULATED, Fleet, Sized
+from .fleet import BILLED, SIMULATED, Sized
+from .traffic_model import SchedulerVerifier, TrafficCostModel
 from .traffic_plans import Plans, Weighting
 
 #: Until a design like it is simulated, a time may be this share of what the closed form says.
@@ -42,8 +43,6 @@ _COMFORTABLE = 0.8
 _MOST_SIMULATIONS, _MOST_TO_IMPROVE, _TRIES_FOR_A_FLEET, _MOST_MOVES = 60, 6, 3, 8
 #: For a runner-up, which is not worth a long wait.
 _FEW_SIMULATIONS = 4
-#: The numbers that follow from the replicas alone, and so can be bounded by capacity.
-BILLED = ("cost", "usd_per_month", "usd_per_million_tokens", "replicas")
 #: Among the scales: 1 for a design that has been simulated, or whose fleet has had all its tries.
 _SPENT = "spent"
 #: On the burstiest published trace, Azure's code service, the closed form's waits were up to 3.5 times the
@@ -173,7 +172,7 @@ class _Options:
 
     def _top_caps(self) -> Indices:
         every = np.arange(len(self._genes))
-        return top_caps(self._fleet, self._sized(every, 0 * every + 1), self._caps)
+        return self._fleet.largest_useful_caps(self._sized(every, 0 * every + 1), self._caps)
 
     def _explore(self, row: int) -> None:
         self._explored.add(row)
@@ -209,24 +208,6 @@ class _Options:
             self._known_uncertainties = None
 
 
-def top_caps(fleet: Fleet, designs: Sized, caps: Indices) -> Indices:
-    """The largest of ``caps`` with which each design starts and that its cache can fill, or the least."""
-    servers = fleet.servers(designs)
-    low, high = np.zeros(len(servers), dtype=np.intp), np.full(len(servers), len(caps) - 1)
-    while (low < high).any():
-        trial = servers.sized(cap=caps[middle := (low + high + 1) // 2])
-        # Short requests can take more seats than mean ones do.
-        is_useful = (trial.missing_bytes <= 0) & (
-            trial.cap
-            <= 2 * trial.seats(fleet.traffic_of(designs._replace(cap=trial.cap[:, 0]))) * trial.lanes
-        )
-        low, high = (
-            np.where(is_useful[:, 0], middle, low),
-            np.where(is_useful[:, 0], high, np.maximum(middle - 1, low)),
-        )
-    return np.asarray(caps[low])
-
-
 def _keys(need: Need, values: Values, scales: Values, uncertainties: Uncertainties | None = None) -> Floats:
     """[key, design], the first deciding: the miss, the need's rank, how hard it is pressed, and its KL.
 
@@ -236,7 +217,7 @@ def _keys(need: Need, values: Values, scales: Values, uncertainties: Uncertainti
     excesses = {limit: limit.excess(scaled[limit.metric.name]) for limit in need.limits}
     miss = sum((np.maximum(own, 0) for own in excesses.values()), values[VIOLATION] + scales.get(_SPENT, 0))
     if uncertainties and need.chance:
-        miss = miss + np.maximum(need.chance - chances(scaled, uncertainties, need.limits), 0)
+        miss = miss + Estimate(scaled, uncertainties).lacking_chance(need)
     pressed = [
         1 + limit.excess(values[limit.metric.name]) for limit in need.limits if limit.metric.name in SIMULATED
     ]
@@ -254,25 +235,26 @@ def _keys(need: Need, values: Values, scales: Values, uncertainties: Uncertainti
 
 
 class Search:
-    """Answers needs on one problem, and remembers what serves the next.
+    """Answers needs on one problem, and remembers what serves the next."""
 
-    ``plain_plans(deployment, layout)`` gives the uniform formats and presets, ``simulated(genes)`` one
-    design's numbers, and ``uncertainties(genes, values)`` how far designs' real numbers may be off.
-    """
-
-    def __init__(
-        self,
-        fleet: Fleet,
-        plain_plans: Callable[[int, int], Genes],
-        simulated: Callable[[Genes], Values],
-        uncertainties: Callable[[Genes, Values], Uncertainties],
-    ) -> None:
-        self.uncertainties = uncertainties
-        self.fleet, self.plain_plans, self._simulated = fleet, plain_plans, simulated
+    def __init__(self, model: TrafficCostModel, verifier: SchedulerVerifier) -> None:
+        self.uncertainties, self._verifier, self._space = model.uncertainties, verifier, model.space
+        fleet = self.fleet = model.space.fleet
         self._allowances = cache(lambda limits: Allowances(fleet.additive, limits))
         self._plans = cache(lambda limits, *at: Plans(fleet, self._allowances(limits), *at))
         self._options: dict[tuple[object, ...], _Options] = {}
         self._hopes: dict[tuple[object, ...], Values] = {}
+
+    def plain_plans(self, deployment: int, layout: int) -> Genes:
+        """The uniform formats and presets on one deployment, without the gene of the spare replicas."""
+        additive = self.fleet.additive
+        candidate = self._space.candidates[additive.tables_of[deployment]]
+        options = np.array([options for _, options in self._space.plain_options(candidate)])
+        options = options.reshape(-1, len(candidate.choices.units))
+        return additive.join(deployment, options, candidate.unpruned, layout=layout)
+
+    def _simulated(self, genes: Genes) -> Values:
+        return self._verifier.measure(genes[None])
 
     def plans(self, limits: Sequence[Limit], within: Within) -> Iterator[tuple[Plans, Indices]]:
         """Those of each deployment and layout where some plan may be within the limits, and the caps."""
@@ -470,7 +452,7 @@ class Search:
         """The numbers of a plan that would be the best in everything at once, at many sizes."""
         if key not in self._hopes:
             one = Sized(np.array([plans.deployment]), plans.least_totals, np.ones(1))
-            top = top_caps(self.fleet, one, caps)[0]
+            top = self.fleet.largest_useful_caps(one, caps)[0]
             tried = np.unique(
                 caps[np.maximum(np.searchsorted(caps, top // 2 ** np.arange(11), "right") - 1, 0)]
             )

@@ -171,7 +171,7 @@ def test_the_model_alone_is_enough_and_every_preset_is_a_baseline():
     problem = ServingProblem(model="llama-3.1-8b")
     assert [metric.name for metric in problem.objectives] == SEVEN
     assert len({deployment.device.id for deployment in problem.deployments}) == 18
-    baselines = dict(problem.baselines())
+    baselines = dict(problem.formulation.space.baselines())
     presets = set(ms.catalogue("engines").set_index("name").presets["llama.cpp"]) - {"Q2_K_S"}
     presets = {name for name in presets if not name.startswith(("IQ2", "IQ3"))}
     assert presets | {"F16", "Q4_K", "pure-Q4_0"} <= set(baselines)
@@ -187,7 +187,7 @@ def test_an_engine_that_runs_on_no_target_gets_its_own_devices():
 
 def test_baselines_keep_to_the_allowed_precisions():
     problem = ServingProblem(model="llama-3.1-8b", hardware="a10", precisions=["q4_k_m"])
-    assert [label for label, _ in problem.baselines()] == ["Q6_K", "Q4_K_M", "Q4_K"]
+    assert [label for label, _ in problem.formulation.space.baselines()] == ["Q6_K", "Q4_K_M", "Q4_K"]
 
 
 def test_no_baseline_beats_a_pick_and_the_pick_has_a_gap(tmp_path):

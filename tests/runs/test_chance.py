@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 import moosearch as ms
-from moosearch.search.chance import chances, share_risk
+from moosearch.search.estimate import Estimate
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit
+from moosearch.search.risk import share_risk
 from moosearch.uncertainty import Uncertainty
 
 WHERE = ["accuracy >= 97", "tokens_per_second >= 100"]
@@ -46,7 +47,9 @@ def test_the_chance_is_the_share_of_simulated_outcomes_that_meet_every_limit():
     ]
     values = {"accuracy": [98.0], "ms": [10.0], "rate": [100.0], "size": [1.0]}
     limits = [Limit(Metric(name), *rest) for name, *rest in terms]
-    chance = chances({name: np.array(own) for name, own in values.items()}, uncertainties, limits)
+    chance = Estimate({name: np.array(value) for name, value in values.items()}, uncertainties).probability(
+        limits
+    )
     assert chance.item() == pytest.approx(met.mean(), abs=0.005)
 
 

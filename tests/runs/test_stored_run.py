@@ -98,7 +98,8 @@ def test_each_problem_gives_its_stored_numbers_again(of_each_problem):
 def test_each_stored_pick_keeps_its_numbers(of_each_problem):
     run = ms.load(of_each_problem)
     for stored in run.attachments("picks").values():
-        measured = run.problem.exact.measure(np.array([stored["genes"]], dtype=np.int16))
+        parts = run.problem.formulation
+        measured = (parts.verifier or parts.model).measure(np.array([stored["genes"]], dtype=np.int16))
         expected = dict(zip(run.problem.metrics, stored["values"], strict=False))
         for name in SEVEN:
             assert measured[name][0] == pytest.approx(expected[name], rel=1e-6)

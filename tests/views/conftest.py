@@ -3,7 +3,7 @@ import pytest
 from matplotlib import pyplot
 
 import moosearch as ms
-from moosearch.search.problem import Description
+from moosearch.search.cost_model import Description
 
 # The unknown command between the dollars would stop matplotlib, and the tags would run in a browser.
 HOSTILE = '_$\\nope$ [/b] </script><img src=x onerror="window.ran=1"> %{x} &amp;'

@@ -94,7 +94,7 @@ class Bench:
     def _divergences(self, plans: Genes, window: list[int]) -> list[float]:
         """Each plan's KL on these tokens. Each worker takes an equal part of the plans."""
         designs = self.space.evaluated(plans).genes
-        typed_plans = [self.space.problem.specification(design).plan for design in designs]
+        typed_plans = [self.space.problem.formulation.space.decode(design).plan for design in designs]
         tasks = []
         for rows in np.array_split(np.arange(len(plans)), min(self.workers.jobs, len(plans))):
             tasks.append((self.checkpoint, [typed_plans[row] for row in rows], window))

@@ -29,10 +29,10 @@ from moosearch.inputs.names import quoted
 from moosearch.inputs.schema import validate
 from moosearch.inputs.text import PathLike, read_text
 from moosearch.runs.config import RunKeys
-from moosearch.runs.describing import describe_design, design_table
+from moosearch.runs.describing import design_table
 from moosearch.runs.design import Design
-from moosearch.runs.picking.pick import stated_need
 from moosearch.runs.run import Run
+from moosearch.runs.stored.picks import SavedDesign
 from moosearch.search.budget import Budget
 from moosearch.search.exact.additive import Additive
 from moosearch.search.need import Limit
@@ -142,11 +142,11 @@ def prepare(
 def held_limits(run: Run, design: Design) -> list[Limit]:
     """What a refined plan must meet. Limits on accuracy are left out, as only the tables can judge them."""
     problem = run.problem
-    if "refinement" in design.details:
-        return problem.parse_limits(design.details["refinement"]["limits"])
+    if design.refinement is not None:
+        return problem.parse_limits(design.refinement["limits"])
     limits, held = list(problem.limits), list(problem.objectives)
-    if "need" in design.details:
-        need = stated_need(problem, design.details["need"])
+    if design.recommendation is not None:
+        need = design.recommendation.need
         limits, held = list(need.limits), [replace(need.metric, maximize=need.maximize)]
         if need.chance is not None:
             # The pick kept a margin from its limits, and the refined plan must not spend that.
@@ -236,12 +236,13 @@ def _kept(
     found = space.evaluated(plan[None])
     is_start = space.identities(plan[None]) == space.identities(space.start[None])
     name = summary["start"] if is_start else str(design_table(space.problem, found)["name"][0])
-    earlier = run.attachments("picks").get(name, {"details": {}, "warnings": []})
-    own = {
-        "details": earlier["details"] | {"refinement": summary},
-        "warnings": list(dict.fromkeys([*earlier["warnings"], *warnings])),
-    }
-    run.attach("picks", name, {"genes": found.genes[0], "values": found.values[0], **own})
-    design = describe_design(space.problem, found.genes[0], found.values[0], name)
+    earlier = run.attachments("picks").get(name)
+    if earlier is None:
+        saved = SavedDesign(found.genes[0], found.values[0])
+    else:
+        saved = SavedDesign.from_json(earlier, space.problem)
+    cautions = list(dict.fromkeys([*saved.cautions, *warnings]))
+    run.attach("picks", name, replace(saved, refinement=summary, cautions=cautions).to_json())
+    design = run.design(name)
     notes = [verdict(summary), "Its kl and accuracy are still the tables' predictions.", *design.notes]
-    return replace(design, details=design.details | own["details"], warnings=own["warnings"], notes=notes)
+    return replace(design, notes=notes)

@@ -167,7 +167,7 @@ class RunFolder:
         files = {name: self.path / "inputs" / f"{slug(name)}.json" for name in info["inputs"]}
         documents = {name: read_document(file).data for name, file in files.items()}
         stored = Inputs(documents, storage.read_arrays(self.path / "inputs" / "arrays.npz"))
-        return migrated(stored, info["config"]["problem"], info["format_version"])
+        return migrated(stored, info)
 
     def write_checkpoint(self, arrays: NamedArrays) -> None:
         self._files.write({"checkpoint.npz": storage.to_npz(arrays)})

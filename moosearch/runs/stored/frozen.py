@@ -8,8 +8,10 @@ import numpy as np
 
 from moosearch.arrays import Genes, Values
 from moosearch.runs.stored.folder import Results
+from moosearch.search.cost_model import VIOLATION, Description
 from moosearch.search.metrics import Metric
-from moosearch.search.problem import VIOLATION, Description, Problem
+from moosearch.search.problem import Formulation, Problem
+from moosearch.search.space import SearchSpace
 
 
 class FrozenFront(Problem):
@@ -28,8 +30,6 @@ class FrozenFront(Problem):
         self._designs, self._base, self._notes = results.designs, base, notes
         self._labels = results.front.drop(columns=["name", *metrics], errors="ignore")
         self._row_of = {tuple(genes): row for row, genes in enumerate(results.designs.genes.tolist())}
-        for hook in ("labels", "specification") if base else ():
-            setattr(self, hook, getattr(base, hook))
         super().__init__(
             results.designs.genes.max(axis=0, initial=0) + 1,
             metrics.values(),
@@ -37,12 +37,18 @@ class FrozenFront(Problem):
             constraints=config["constraints"],
         )
 
+    @property
+    def formulation(self) -> Formulation:
+        return replace(super().formulation, space=_FrozenSpace(self, self._base))
+
     def measure(self, genes: Genes) -> Values:
         rows = np.array([self._row_of.get(tuple(row), -1) for row in genes.tolist()])
         table = np.where(rows[:, None] < 0, np.nan, self._designs.values[rows])
         return dict(zip([*self.metrics, VIOLATION], table.T, strict=True))
 
     def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
+        if self._base is not None:
+            return self._base.labels(genes)
         rows = [self._row_of.get(tuple(row), -1) for row in genes.tolist()]
         stored = self._labels.reindex(rows)
         return {"name": ["design"] * len(rows)} | {str(name): stored[name].tolist() for name in stored}
@@ -55,3 +61,17 @@ class FrozenFront(Problem):
             "This run used your own code, which is not stored, so only its front can be picked from.",
             *self._notes,
         ]
+
+
+class _FrozenSpace(SearchSpace):
+    """Its designs can still be built, if the problem beneath the user's code is known."""
+
+    def __init__(self, front: FrozenFront, base: Problem | None) -> None:
+        super().__init__(front.options)
+        self._front, self._base = front, base
+
+    def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
+        return self._front.labels(genes)
+
+    def decode(self, genes: Genes) -> Any:
+        return self._base.formulation.space.decode(genes) if self._base else None

@@ -3,6 +3,7 @@
 A field that was added since needs nothing here if its default gives the earlier numbers.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,16 @@ from moosearch.search.configurable import Inputs
 Documents = dict[str, Any]
 
 
-def migrated(stored: Inputs, problem: str, version: int) -> Inputs:
-    """``stored`` is what a run of ``problem`` wrote in that format version."""
+def migrated(stored: Inputs, info: Mapping[str, Any]) -> Inputs:
+    """``stored`` is what the run wrote whose ``run.json`` is ``info``."""
+    problem, version = info["config"]["problem"], info["format_version"]
     if version == 1:
         stored = Inputs(_from_version_1(problem, stored.documents), stored.arrays)
     if version <= 2:
         stored = _from_version_2(problem, stored)
+    if problem == "serving":
+        # Its tables of designs have no column for a metric that was added since.
+        stored.documents["problem"]["metric_names"] = [metric["name"] for metric in info["metrics"]]
     return stored
 
 
@@ -66,7 +71,8 @@ def _serving(old: Documents) -> Documents:
         {"choices": _choices(entry, old), "sensitivity": sensitivity, "deployments": entry["deployments"]}
         for entry, sensitivity in zip(serving["families"], old["sensitivities"], strict=True)
     ]
-    return {**old, **serving, "candidates": candidates, "is_version_1": True}
+    # One gene numbered the deployments, and each batch was a deployment of its own.
+    return {**old, **serving, "candidates": candidates, "deployment_genes": ["number"]}
 
 
 def _tiers(old: Documents) -> Documents:

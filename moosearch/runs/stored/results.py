@@ -51,15 +51,15 @@ def baselines_of(search: Search) -> Baselines:
 
     Those of an expensive problem are listed only if the search has evaluated them.
     """
-    evaluator = search.evaluator
+    evaluator, space = search.evaluator, search.problem.formulation.space
     labels: list[str] = []
     batches = [evaluator.empty()]
-    for label, genes in search.problem.baselines():
+    for label, genes in space.baselines():
         genes = np.atleast_2d(genes)
         batch = evaluator.recall(genes) if isinstance(evaluator, RememberingEvaluator) else evaluator(genes)
         batch = batch[batch.values[:, -1] <= 0]
         if len(batch) > _MOST_DESIGNS_PER_BASELINE:
-            batch = batch[thin(batch.scores, search.problem.niches(batch.genes), _MOST_DESIGNS_PER_BASELINE)]
+            batch = batch[thin(batch.scores, space.niches(batch.genes), _MOST_DESIGNS_PER_BASELINE)]
         labels += [label] * len(batch)
         batches.append(batch)
     designs = Batch.concatenate(batches)

@@ -14,12 +14,14 @@ from pymoo.core.problem import Problem as PymooProblem
 from moosearch.arrays import Genes, Values
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
+from moosearch.search.cost_model import VIOLATION, Description
 from moosearch.search.evolution.equalities import TOLERANCE
 from moosearch.search.evolution.permutations import variables_under
 from moosearch.search.evolution.variables import Variables
 from moosearch.search.metrics import Metric, standard_metrics
 from moosearch.search.need import Need
-from moosearch.search.problem import VIOLATION, Bound, Description, Problem
+from moosearch.search.problem import Problem
+from moosearch.search.proposer import Bound
 
 Names = Sequence[str] | None
 

@@ -84,14 +84,18 @@ class IslandEpoch:
                 children = _with_newton_steps(children, population, evaluator, allowance)
             sample = children[-_SAMPLE_PER_ISLAND:]
 
-            contenders = children if self.screen is None else self.screen(children, problem.niches)
+            contenders = (
+                children if self.screen is None else self.screen(children, problem.formulation.space.niches)
+            )
             found.append(contenders)
             population = algorithm.survive(Batch.concatenate([population, contenders]))
             if allowance.is_cut:
                 break
 
         most_migrants = CAPACITY if self.screen is None else _MOST_MIGRANTS // self.pace.islands
-        migrants = merge(no_designs, Batch.concatenate(found), problem.niches, most_migrants)
+        migrants = merge(
+            no_designs, Batch.concatenate(found), problem.formulation.space.niches, most_migrants
+        )
         return IslandResult(population, Batch.concatenate([migrants, sample]), allowance)
 
 

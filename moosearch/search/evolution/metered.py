@@ -31,7 +31,7 @@ _LEAST_PENALTY = 10_000.0
 _WITHOUT_NORMALISATION = (MOEAD, CTAEA, RVEA)
 # Attributes that are never taken from the user's problem. With its seeds, for example, an algorithm would
 # evaluate again what the search has paid for.
-_NOT_FORWARDED = ("shown", "vars", "seeds", "baselines", "niches")
+_NOT_FORWARDED = ("shown", "vars", "seeds", "formulation")
 
 
 class BudgetSpentError(Exception):

@@ -34,6 +34,7 @@ from moosearch.search.evolution.pymoo_operators import (
 )
 from moosearch.search.evolution.seeding import all_seeds
 from moosearch.search.evolution.survival import crowding_distances, ranks
+from moosearch.search.problem import Problem
 
 _OPERATOR_TYPES: dict[str, tuple[type, ...]] = {
     "sampling": (Sampling, Population, np.ndarray),
@@ -160,11 +161,10 @@ class ArrayNSGA:
         self.opt = self._to_individuals(self._archive)
 
     def _niches(self, genes: Genes) -> Indices:
-        """`Problem.niches`, or one niche for all the designs of a plain pymoo problem."""
-        niches = getattr(self.problem, "niches", None)
-        if not niches:
+        """`SearchSpace.niches`, or one niche for all the designs of a plain pymoo problem."""
+        if not isinstance(self.problem, Problem):
             return np.zeros(len(genes), dtype=np.intp)
-        return np.asarray(niches(genes))
+        return self.problem.formulation.space.niches(genes)
 
     def _repaired_individuals(self, genes: Genes) -> Any:
         """pymoo's unevaluated individuals for ``genes``, after the user's repair."""

@@ -100,7 +100,7 @@ def _rounds(problem: Problem) -> Iterator[Genes]:
 
 def _seeds_and_baselines(problem: Problem) -> Iterator[Genes]:
     """A batch of seeds and a batch of baselines in turn, until both have run out."""
-    baseline_batches = _in_small_batches(problem.baselines())
+    baseline_batches = _in_small_batches(problem.formulation.space.baselines())
     seeds = problem.seeds()
     # A user's problem may return one array in place of a list of them.
     seed_batches = [seeds] if isinstance(seeds, np.ndarray) else seeds

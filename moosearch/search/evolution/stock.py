@@ -43,7 +43,7 @@ def stock_algorithm(name: str, problem: Problem, pop_size: int | None, n_offspri
     operators = _operators(Variables.of(problem).vtype)
     # The directions are cached, so pymoo gets a copy that it may change.
     directions = reference_directions(problem.n_obj, pop_size).copy()
-    if name in ("moead", "rvea", "ctaea", "agemoea") and problem.n_obj < 2:
+    if name in ("moead", "rvea", "ctaea", "agemoea", "sms-emoa") and problem.n_obj < 2:
         raise InputError(f"{name} needs two objectives or more.", "algorithm")
     if name in ("moead", "ctaea") and n_offsprings:
         raise InputError(f"{name} breeds one child for each direction: set pop_size alone.", "algorithm")

@@ -27,6 +27,7 @@ from itertools import combinations
 import numpy as np
 
 from moosearch.arrays import Floats, Genes
+from moosearch.search.cost_model import VIOLATION
 from moosearch.search.exact.additive import Additive, Within
 from moosearch.search.exact.allowances import Allowances
 from moosearch.search.exact.fixed_plan import best_points
@@ -34,7 +35,7 @@ from moosearch.search.exact.knapsack import Knapsack, Region
 from moosearch.search.exact.programs import Duals, Program
 from moosearch.search.metrics import BLANK_RANK
 from moosearch.search.need import Need
-from moosearch.search.problem import VIOLATION, Bound
+from moosearch.search.proposer import Bound
 
 
 class _Step(IntEnum):

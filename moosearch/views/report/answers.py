@@ -34,16 +34,13 @@ class Answer:
     @property
     def is_pick(self) -> bool:
         """Whether the design answers a stated need. The knee does not."""
-        return "need" in self.design.details
+        return self.design.recommendation is not None
 
     @property
     def objective_name(self) -> str:
         """The metric that the design was picked for, or an empty string if it is not a pick."""
-        # A need reads like "minimize cost where accuracy >= 97".
-        need = str(self.design.details.get("need", ""))
-        _, _, after_direction = need.partition(" ")
-        objective, _, _ = after_direction.partition(" where ")
-        return objective
+        recommendation = self.design.recommendation
+        return recommendation.need.metric.name if recommendation else ""
 
 
 def answers_of(run: Run) -> list[Answer]:

@@ -16,7 +16,7 @@ import pandas as pd
 from moosearch.inputs.units import spellings
 from moosearch.runs.design import Design
 from moosearch.runs.run import Run
-from moosearch.search.problem import Description
+from moosearch.search.cost_model import Description
 from moosearch.views.front_data import Groups, choose_pair, groups_of, numbers_of
 from moosearch.views.report.answers import Answer
 from moosearch.views.report.plan_codes import PlanCodes

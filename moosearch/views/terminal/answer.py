@@ -9,9 +9,12 @@ from pathlib import Path
 from moosearch.design.published import PUBLISHED
 from moosearch.runs.design import Design
 from moosearch.runs.picking.advice import Advice
-from moosearch.runs.picking.pick import THIN_MARGIN
+from moosearch.runs.specification import Specification
 from moosearch.views.terminal.console import cell_text, print_frame, print_lines, print_table
 from moosearch.views.terminal.tables import print_design
+from moosearch.wording.answers import proof_text, relaxation_sentence, thin_margins_sentence
+from moosearch.wording.numbers import number_text
+from moosearch.wording.serving import request_sentence, traffic_sentences
 
 #: The numbers that an answer shows, beside those of its need, where its problem has them.
 _HEADLINE = (
@@ -31,8 +34,11 @@ _WORDS_WITH_COPIES = {"throughput": "throughput of each copy", "memory": "memory
 _SETUP = ("model", "engine", "hardware", "devices", "replicas", "batch")
 _LEAST_CHANGE_SHOWN = 0.0005
 _LEAST_GB_SHOWN = 0.1
-#: Every speed and price rests on the size of a request, which the user may never have chosen.
-_REQUEST_NOTES = ("A request has ", "The traffic is ")
+_ACCURACY_BASES = {
+    "prior": "accuracy is a prior until you run `moosearch profile`",
+    "profile": "accuracy is profiled",
+}
+_PRICE_BASES = {"own": "prices are for owning", "rent": "prices are for renting"}
 
 
 def print_answer(pick: Design, folder: Path, *, verbose: bool, by_name: bool = False) -> None:
@@ -46,17 +52,13 @@ def print_answer(pick: Design, folder: Path, *, verbose: bool, by_name: bool = F
     print_lines([setup_text(design)], style="bold")
     print_lines([_name_and_mix(design)])
     print_table(None, _number_rows(design, advice))
-    notes = [design[key] for key in ("headroom_note", "gap_note", "chance_note") if design.details.get(key)]
-    verdict = [plain_text(pick, advice)] if design is pick else no_mix_sentences(pick, advice)
-    print_lines([*notes, "", *verdict])
+    mix_verdict = [plain_text(pick, advice)] if design is pick else no_mix_sentences(pick, advice)
+    print_lines([*design.verdicts(), "", *mix_verdict])
     _print_runners_up(design, advice)
-    metric = advice.need.metric
-    binding = [
-        f"{own.limit} binds: with {own.loosened}, {metric.name} would be {metric.format(own.value)}."
-        for own in advice.relaxations
-    ]
+    if advice.relaxations:
+        print_lines(["", *(relaxation_sentence(found, advice.need.metric) for found in advice.relaxations)])
     command = shlex.join(["moosearch", "export", str(folder), design.name, "--out", _unused_folder()])
-    print_lines(["", *binding, *[""] * bool(binding), f"Next: {command}"])
+    print_lines(["", f"Next: {command}"])
     if verbose:
         print_lines([""])
         print_design(design)
@@ -82,19 +84,17 @@ def _number_text(design: Design, name: str) -> str:
     metric, value = design.metrics[name], design.values[name]
     if metric.unit != "GB" or not value < _LEAST_GB_SHOWN:
         return design.number_text(name)
-    ends = [1e3 * end for end in design.intervals.get(name, (0.0, 0.0))]
-    metrics = {name: replace(metric, unit="MB")}
-    return replace(design, values={name: 1e3 * value}, metrics=metrics, intervals={name: ends}).number_text(
-        name
-    )
+    interval = [1e3 * end for end in design.intervals[name]] if name in design.intervals else None
+    return number_text(replace(metric, unit="MB"), 1e3 * value, interval)
 
 
 def _print_runners_up(design: Design, advice: Advice) -> None:
     """Only with the columns in which one of them differs from ``design``."""
     if not len(table := advice.runners_up):
         return
-    own = design.labels | design.values
-    where = [key for key in _SETUP if key in table and (key == "hardware" or (table[key] != own[key]).any())]
+    facts = design.labels | design.values
+    shown = [key for key in _SETUP if key in table]
+    where = [key for key in shown if key == "hardware" or (table[key] != facts[key]).any()]
     numbers = [advice.need.metric.name, *(name for name in _HEADLINE[:2] if name in design.values)]
     print_lines([""])
     print_frame(table[list(dict.fromkeys([*where, *numbers]))], title="Runners-up")
@@ -111,20 +111,24 @@ def setup_text(design: Design) -> str:
     labels = design.labels
     if "hardware" not in labels:
         return design.name
-    replicas = design.values.get("replicas", 1)
     where = f"{labels.get('devices', 1)} x {labels['hardware']}"
-    parts = [f"{labels.get('model', design.name)} on {f'{replicas:.0f} copies of ' * (replicas > 1)}{where}"]
-    parts += [str(labels["engine"])] * ("engine" in labels) + [f"batch {labels.get('batch')}"] * (
-        "batch" in labels
-    )
+    if design.values.get("replicas", 1) > 1:
+        where = f"{design.values['replicas']:.0f} copies of {where}"
+    parts = [f"{labels.get('model', design.name)} on {where}"]
+    if "engine" in labels:
+        parts.append(str(labels["engine"]))
+    if "batch" in labels:
+        parts.append(f"batch {labels['batch']}")
     return ", ".join([*parts, *settings_words(design)])
 
 
 def settings_words(design: Design) -> list[str]:
     """Its split, its KV cache and its offload, where they are not the usual ones."""
-    labels = design.labels
-    parts = [f"{labels.get('split')} split"] * ("split" in labels and labels["devices"] > 1)
-    parts += [f"{labels.get('kv_cache')} KV cache"] * (labels.get("kv_cache", "F16") != "F16")
+    labels, parts = design.labels, []
+    if "split" in labels and labels["devices"] > 1:
+        parts.append(f"{labels['split']} split")
+    if labels.get("kv_cache", "F16") != "F16":
+        parts.append(f"{labels['kv_cache']} KV cache")
     if labels.get("cpu_expert_blocks"):
         parts.append(f"the experts of {labels['cpu_expert_blocks']} blocks on the host")
     if labels.get("cpu_blocks"):
@@ -139,34 +143,30 @@ def plain_text(design: Design, advice: Advice) -> str:
         return "No plain format meets this need: only a mix does."
     if plain.name == design.name:
         return f"This is {_plain_name(plain)}, so there is no mix to build."
-    where = (
-        [f"{plain.labels.get('devices', 1)} x {plain.labels['hardware']}"]
-        if "hardware" in plain.labels
-        else []
-    )
-    where += [
-        f"{key} {plain[key]}"
-        for key in ("model", "engine", "batch")
-        if plain.labels.get(key) != design.labels.get(key)
-    ]
+    where = []
+    if "hardware" in plain.labels:
+        where.append(f"{plain.labels.get('devices', 1)} x {plain.labels['hardware']}")
+    for key in ("model", "engine", "batch"):
+        if plain.labels.get(key) != design.labels.get(key):
+            where.append(f"{key} {plain[key]}")
     place = f" ({', '.join(where)})" if where else ""
-    text = f"The best plain format is {plain['baseline']}{place}: "
+    text = f"The best plain format is {plain.baseline}{place}: "
     text += f"{metric.name} {metric.format(plain[metric.name])}. The mix {_gain_text(advice)}"
     return text + (", so the plain one will do." if advice.plain_will_do else ".")
 
 
 def no_mix_sentences(pick: Design, advice: Advice) -> list[str]:
     """Why a plain format takes the place of ``pick``, and the proof that no mix does much better."""
-    assert advice.plain is not None
+    assert advice.plain is not None and pick.recommendation and pick.recommendation.proof
     return [
         f"This is {_plain_name(advice.plain)}. The best mix, {pick.name}, {_gain_text(advice)}, "
         "so it is not worth building.",
-        pick["gap_note"].replace("Proven: its ", "Proven: that mix's "),
+        proof_text(pick.recommendation.proof, whose="that mix's"),
     ]
 
 
 def _plain_name(plain: Design) -> str:
-    return "the checkpoint as published" if plain["baseline"] == PUBLISHED else f"plain {plain['baseline']}"
+    return "the checkpoint as published" if plain.baseline == PUBLISHED else f"plain {plain.baseline}"
 
 
 def _gain_text(advice: Advice) -> str:
@@ -188,16 +188,18 @@ def print_side_by_side(designs: Sequence[Design]) -> None:
         print_lines([f"{heading} {_name_and_mix(design)}"])
     labels = [key for key in designs[0].labels if key not in ("name", "mix")]
     print_lines([""])
-    print_table(
-        ["", *headings], ([key, *(cell_text(own.labels.get(key)) for own in designs)] for key in labels)
-    )
+    label_rows = [[key, *(cell_text(design.labels.get(key)) for design in designs)] for key in labels]
+    print_table(["", *headings], label_rows)
     rows = []
     for key, metric in designs[0].metrics.items():
         first, last = designs[0].values[key], designs[-1].values[key]
         change = last / first - 1 if first else 0.0
         cells = [design.values[key] for design in designs]
-        rows.append([key, *cells, metric.unit, f"{change:+.1%}" * (abs(change) >= _LEAST_CHANGE_SHOWN)])
-    header = ["", *headings, "unit", *["change"] * (len(designs) == 2)]
+        change_text = f"{change:+.1%}" if abs(change) >= _LEAST_CHANGE_SHOWN else ""
+        rows.append([key, *cells, metric.unit, change_text])
+    header = ["", *headings, "unit"]
+    if len(designs) == 2:
+        header.append("change")
     print_lines([""])
     print_table(header, (row[: len(header)] for row in rows))
 
@@ -208,23 +210,25 @@ def _name_and_mix(design: Design) -> str:
 
 def _caveats(design: Design) -> Iterator[str]:
     """What may go wrong with this need, and what the numbers rest on."""
-    margins = [own for own in design.warnings if own.startswith(THIN_MARGIN)]
-    limits = [own.removeprefix(THIN_MARGIN).partition(" is ")[0] for own in margins]
-    thin = [
-        f"The real design may miss {' and '.join(limits)}: the margin is within the typical error."
-    ] * bool(limits and not design.details.get("chance_note"))
-    if risks := [*thin, *(own for own in design.warnings if own not in margins)]:
+    risks = [*design.explanation.warnings, *design.cautions]
+    # Where the chance is stated, it says more than the margins would.
+    if design.thin_margins and not design.details["chance_note"]:
+        risks.insert(0, thin_margins_sentence(design.thin_margins))
+    if risks:
         yield " ".join(risks)
-    yield from (note for note in design.notes if note.startswith(_REQUEST_NOTES))
-    basis = {
-        "prior": "accuracy is a prior until you run `moosearch profile`",
-        "profile": "accuracy is profiled",
-    }
-    parts = [f"Speed is simulated ({design.labels['confidence']})" if "confidence" in design.labels else ""]
-    parts += [basis.get(design.labels.get("sensitivity", ""), "")]
-    parts += [
-        {"own": "prices are for owning", "rent": "prices are for renting"}.get(
-            design.details.get("pricing", ""), ""
-        )
-    ]
-    yield f"{'; '.join(filter(None, parts))}. --verbose has the rest.".lstrip(". ")
+
+    # Every speed and price rests on the size of a request, which the user may never have chosen.
+    spec = design.specification
+    if isinstance(spec, Specification) and spec.service is not None:
+        yield traffic_sentences(spec.service.traffic)
+    elif isinstance(spec, Specification) and spec.deployment is not None:
+        yield request_sentence(spec.workload)
+
+    bases = []
+    if "confidence" in design.columns:
+        bases.append(f"Speed is simulated ({design.columns['confidence']})")
+    if design.columns.get("sensitivity") in _ACCURACY_BASES:
+        bases.append(_ACCURACY_BASES[design.columns["sensitivity"]])
+    if design.details.get("pricing") in _PRICE_BASES:
+        bases.append(_PRICE_BASES[design.details["pricing"]])
+    yield f"{'; '.join(bases)}. --verbose has the rest." if bases else "--verbose has the rest."

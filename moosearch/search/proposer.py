@@ -1,0 +1,49 @@
+"""Methods that use a problem's structure to find good designs sooner than evolution does."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from moosearch.arrays import Genes
+from moosearch.search.metrics import Metric
+from moosearch.search.need import Limit, Need
+from moosearch.search.space import SearchSpace
+
+
+@dataclass(frozen=True)
+class Bound:
+    """What is proven about a need."""
+
+    #: No design that meets the limits is better than this. NaN if nothing is proven about the value.
+    value: float
+    #: Good designs that turned up on the way.
+    candidates: Genes
+    #: Whether it is proven that no design meets the limits.
+    impossible: bool = False
+
+
+class Proposer:
+    """Proposes designs of ``space``. This base knows no structure, and so leaves all to evolution.
+
+    Where the metrics are sums over layers, a subclass calls the methods of `moosearch.search.exact`.
+    """
+
+    def __init__(self, space: SearchSpace) -> None:
+        self.space = space
+
+    def seeds(self, objectives: Sequence[Metric], limits: Sequence[Limit]) -> Iterable[Genes]:
+        """Batches of designs for a front to start from. They are the same every time."""
+        return ()
+
+    def bound(self, need: Need) -> Bound | None:
+        """A proven bound on the best answer to ``need``, or None where no bound is valid."""
+        return None
+
+    def baselines(self, need: Need) -> Iterable[tuple[str, Genes]]:
+        """Baselines among which is the best one for ``need``, of each model, engine and hardware."""
+        return self.space.baselines()
+
+    def rivals(self, need: Need, most: int | None) -> Genes:
+        """Designs among which is the best of each model, engine and hardware, or of the ``most`` best."""
+        return np.zeros((0, len(self.space.options)), dtype=np.int16)

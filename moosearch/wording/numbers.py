@@ -1,0 +1,59 @@
+"""Numbers and lists of values as short phrases."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from moosearch.search.metrics import Metric
+
+_MOST_NAMED = 3
+
+
+def number_text(metric: Metric, value: float, interval: Sequence[float] | None) -> str:
+    """A value with its unit, and the range in which the real one is likely to lie.
+
+    >>> number_text(Metric("latency", "ms"), 2998.0, [2102.4, 3831.0])
+    '2,998 ms (likely 2,102 to 3,831)'
+    """
+    text = metric.format(value)
+    if interval is None:
+        return text
+    low, high = (replace(metric, unit="").format(end, 3) for end in interval)
+    return text if low == high else f"{text} (likely {low} to {high})"
+
+
+def chance_text(chance: float) -> str:
+    """
+    >>> chance_text(0.28), chance_text(0.999)
+    ('28 %', 'over 99 %')
+    """
+    return "over 99 %" if chance >= 0.995 else f"{100 * chance:.0f} %"
+
+
+def counts_text(counts: Sequence[int], noun: str) -> str:
+    """The different whole numbers that something takes.
+
+    >>> counts_text([1, 2, 3], "batch"), counts_text([4, 1], "batch")
+    ('batch 1 to 3', 'batch 1 or 4')
+    """
+    distinct = sorted(set(counts))
+    first, last = distinct[0], distinct[-1]
+    if 2 < len(distinct) == last - first + 1:
+        return f"{noun} {first} to {last:,}"
+    if len(distinct) > 2 * _MOST_NAMED:
+        return f"{len(distinct)} values of {noun} from {first} to {last:,}"
+    return f"{noun} {_either(list(map(str, distinct)))}"
+
+
+def names_text(names: Sequence[str], plural_noun: str) -> str:
+    """A few names, or how many there are.
+
+    >>> names_text(["a10", "l4"], "cards"), names_text("abcde", "cards")
+    ('a10 or l4', '5 cards')
+    """
+    distinct = list(dict.fromkeys(names))
+    return f"{len(distinct)} {plural_noun}" if len(distinct) > _MOST_NAMED else _either(distinct)
+
+
+def _either(words: Sequence[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} or {last}" if others else last

@@ -1,0 +1,99 @@
+"""What is said of serving a language model: its load, how much more it can take, and better questions."""
+
+from moosearch.design.deployment import Workload
+from moosearch.design.traffic import Traffic
+from moosearch.search.need import Limit
+from moosearch.simulators.queueing.load import Service
+from moosearch.simulators.queueing.servers import Servers
+
+#: Past this utilisation, an error of a tenth in the speed is enough for a server to fall behind.
+_NEAR_CAPACITY = 0.9
+
+FASTEST_SINGLE_COPY = (
+    "That is the fastest single copy. For the most from all your cards, maximize total_throughput."
+)
+UNLIMITED_BILL = 'Nothing limits the bill, so more replicas always win. Add a limit such as "replicas <= 2".'
+
+
+def offload_hint(host: str) -> str:
+    """``host`` is an example of the config's key."""
+    return (
+        "The card is full. Experts in the host's memory leave room for more bits: "
+        f'add --set "host={host}", with your own figures.'
+    )
+
+
+def request_sentence(workload: Workload) -> str:
+    return (
+        f"A request has {workload.prompt_tokens:,} prompt and {workload.output_tokens:,} output "
+        "tokens, and times are means without queueing."
+    )
+
+
+def traffic_sentences(traffic: Traffic) -> str:
+    sharing = "in turn" if traffic.trace else "evenly, each with the same pattern"
+    return f"The traffic is {traffic.describe()}. Replicas share it {sharing}."
+
+
+def simulated_or_closed_form(fullest_on_a_front: float) -> str:
+    return (
+        "A design's times include queueing, and come from a simulation of the scheduler. A front's come from "
+        f"its closed form, with at most {fullest_on_a_front:.0%} utilisation and up to five times the "
+        "replicas that keep up."
+    )
+
+
+def falls_behind(service: Service) -> str:
+    rate = service.traffic.requests_per_second
+    enough = int(rate * service.server.replicas.item() / service.capacity_per_s) + 1
+    return (
+        f"It cannot keep up: {rate:.4g} requests arrive a second, and it serves "
+        f"{service.capacity_per_s:.4g}, so its queue grows without end. It takes {enough:,} replicas."
+    )
+
+
+def cap_does_not_start(server: Servers, context_tokens: int) -> str:
+    """Why a server that has room for one request would not start with its cap."""
+    cap, missing_gb = int(server.cap.item()), server.missing_bytes.item() / 1e9
+    if server.cache_blocks.item() < cap:
+        return (
+            f"It would not start: the engine needs a block of its cache for each of {cap:,} requests, "
+            f"however few run, and has room for {server.cache_blocks.item():,.0f}. Try a smaller batch."
+        )
+    if server.reserved_bytes.item() > 0:
+        held = "requests, with the recurrent states that are set aside for them,"
+    elif server.scheduler.paged_cache:
+        held = "requests"
+    else:
+        held = f"slots of {context_tokens:,} tokens"
+    return (
+        f"It does not fit in memory: {cap} {held} need {missing_gb:.2g} GB more than there is. "
+        "Try a smaller batch or context_tokens."
+    )
+
+
+def lost_prefix_warning(traffic: Traffic) -> str:
+    return (
+        f"With this model the engine reuses {traffic.cached_prefix_tokens:,} of the "
+        f"{traffic.shared_prefix_tokens:,} shared tokens, and computes the rest for every request."
+    )
+
+
+def headroom_sentences(most_per_s: float, share: float, missed: Limit | None, utilization: float) -> str:
+    """How much traffic a design can take.
+
+    Args:
+        most_per_s: The highest rate at which it holds.
+        share: By how much that passes the demand.
+        missed: The limit that it misses first beyond that rate, or None if it falls behind first.
+        utilization: The demand over its capacity.
+    """
+    failure = "falls behind" if missed is None else f"misses {missed}"
+    if most_per_s:
+        difference = f"{abs(share):.0%} {'more' if share >= 0 else 'less'} than the demand"
+        text = f"It can take {most_per_s:.3g} requests a second, {difference}, before it {failure}."
+    else:
+        text = f"It {failure} at any rate."
+    if _NEAR_CAPACITY < utilization < 1:
+        text += ' So near capacity, a small error makes its queue grow without end: limit "utilization".'
+    return text

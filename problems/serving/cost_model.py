@@ -1,0 +1,105 @@
+"""The numbers of serving a fixed batch: sums over layers, from the tables of a calibrated roofline."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from moosearch.arrays import Genes, Values
+from moosearch.search.cost_model import VIOLATION, CostModel, Description
+from moosearch.search.metrics import Metric
+from moosearch.simulators.confidence import Confidence
+from moosearch.uncertainty import Uncertainty
+from moosearch.wording.serving import request_sentence
+
+from ..describing import kl_errors, table_rows
+from .candidate import Candidate
+from .errors import ServingErrors, ratio_table
+from .inputs import ServingInputs
+from .notes import serving_notes
+from .settings import ServingSettings
+from .space import ServingSpace
+
+#: Each of these has the typical error of another metric.
+_ERRING_LIKE = {
+    "score": "accuracy",
+    "tokens_per_second": "tpot_ms",
+    "usd_per_million_tokens": "cost",
+    "total_throughput": "throughput",
+}
+
+
+class ServingCostModel(CostModel):
+    space: ServingSpace
+    exact_metrics: Sequence[str] = ("size", "usd_per_hour", "usd_per_month", "replicas")
+
+    def __init__(
+        self, space: ServingSpace, metrics: Iterable[Metric], stored: ServingInputs, settings: ServingSettings
+    ) -> None:
+        super().__init__(space, metrics)
+        self._stored, self._settings = stored, settings
+        self.errors = ServingErrors(
+            space.candidates, self._uncertain_metrics(), stored.recovery, bool(settings.requests_per_second)
+        )
+
+    def measure(self, genes: Genes) -> Values:
+        values = self.space.additive.measure(genes)
+        values[VIOLATION] += len(self._stored.refusals)
+        return values
+
+    def uncertainties(self, genes: Genes, values: Values) -> Mapping[str, Uncertainty]:
+        ratios = np.empty((len(genes), 4, 2))
+        for candidate, rows, designs in self.space.by_candidate(genes):
+            ratios[rows] = ratio_table(candidate.confidences(designs))
+        return self.errors.uncertainties(self.space.deployment_numbers(genes), ratios, values)
+
+    def explain(self, genes: Genes) -> Description:
+        candidate, design = self.space.choices_of(genes)
+        (confidence,) = candidate.confidences(design)
+        totals, memory_parts = design.totals(candidate.tables), design.totals(candidate.memory_parts)
+        details: dict[str, Any] = {
+            "memory_parts": {name: float(part[0]) / 1e9 for name, part in memory_parts.items()},
+            "pricing": self._stored.pricing.basis,
+            "confidence_parts": dict(confidence.parts),
+            "confidence_note": confidence.describe(),
+        }
+        if candidate.offloads:
+            details["host_memory_gb"] = float(totals["host_bytes"][0]) / 1e9
+        return Description(
+            layers=candidate.layers(design),
+            details=details,
+            reasons=[*self._stored.refusals, *candidate.reasons(design)],
+            errors=self._typical_errors(candidate, confidence, totals["kl"][0]),
+        )
+
+    def outlines(self, genes: Genes) -> Iterator[Description]:
+        kl = self.measure(genes)["kl"]
+        choices_by_row = {}
+        for candidate, rows, designs in self.space.by_candidate(genes):
+            confidences = candidate.confidences(designs)
+            for place, row in enumerate(rows.tolist()):
+                choices_by_row[row] = (
+                    candidate,
+                    designs.options[place],
+                    designs.levels[place],
+                    confidences[place],
+                )
+        # A report may stop early, so each plan is spelled out only when it is asked for.
+        for row in range(len(genes)):
+            candidate, options, levels, confidence = choices_by_row[row]
+            layers = table_rows(candidate.choices.plan(options, levels).columns())
+            yield Description(layers, errors=self._typical_errors(candidate, confidence, kl[row]))
+
+    def notes(self) -> list[str]:
+        return serving_notes(self._stored, self.space.candidates, [request_sentence(self._settings.workload)])
+
+    def _uncertain_metrics(self) -> list[str]:
+        """With a demand, even the count of copies is uncertain, since it follows the speed."""
+        return list(self.metrics)
+
+    def _typical_errors(self, candidate: Candidate, confidence: Confidence, kl: float) -> dict[str, float]:
+        errors = confidence.errors | kl_errors(candidate.sensitivity.error, kl)
+        errors |= {name: errors[other] for name, other in _ERRING_LIKE.items()}
+        if not self._settings.requests_per_second:
+            del errors["replicas"]
+        return {name: error for name, error in errors.items() if name in self.metrics}

@@ -1,0 +1,151 @@
+"""How far the real numbers of a serving design may lie from the predicted ones.
+
+Errors are known for a few totals: the KL, the times of decoding and of a prompt, power and memory. Every
+other metric follows from one of those. All the times share one source of error, as they do on a machine that
+is slower than its like.
+"""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from moosearch.accuracy.recovery import RecoveryCurve
+from moosearch.arrays import Floats, Indices, Values
+from moosearch.simulators.confidence import Confidence, confidence
+from moosearch.uncertainty import Uncertainty
+
+from .candidate import Candidate
+from .tables import SIMULATED_BATCHES
+
+#: On published runs, percentiles were missed by about half as much again as means.
+TAIL_FACTOR = 1.5
+
+_RATES = ("tokens_per_second", "throughput", "total_throughput")
+#: The metrics whose names start so grow with the time of decoding.
+_FOLLOWING_DECODING = ("tpot", "latency", "cost", "usd_per_million_tokens", "utilization")
+#: With a demand, these follow the number of copies, which follows the speed.
+_FOLLOWING_THE_COPIES = ("replicas", "usd_per_hour", "usd_per_month")
+#: The keys of `Confidence.ratios`, in the order of `ratio_table`.
+_QUANTITIES = ("tpot_ms", "ttft_ms", "power", "memory")
+
+
+def ratio_table(confidences: Sequence[Confidence]) -> Floats:
+    """[design, quantity, 10th or 90th percentile] of the real value over the predicted one."""
+    ratios = [[entry.ratios[name] for name in _QUANTITIES] for entry in confidences]
+    return np.array(ratios).reshape(-1, len(_QUANTITIES), 2)
+
+
+class _ByDeployment(NamedTuple):
+    #: [10th or 90th percentile, deployment]
+    kl_ratios: Floats
+    score_ratios: Floats
+    #: [deployment]: what the real score and the real power cannot pass.
+    full_score: Floats
+    most_watts: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ServingErrors:
+    candidates: Sequence[Candidate]
+    #: The names of the metrics to give distributions for.
+    metrics: Collection[str]
+    recovery: RecoveryCurve
+    has_demand: bool
+
+    def uncertainties(
+        self, deployment: Indices, ratios: Floats, values: Values | None = None
+    ) -> dict[str, Uncertainty]:
+        """The distribution of each metric that has one.
+
+        Args:
+            deployment: The number of each design's deployment.
+            ratios: As `ratio_table` gives them, with any further axes in front.
+            values: The predictions, if they are known. They narrow the range that is possible.
+        """
+        decode, prefill, power, memory = np.moveaxis(ratios, (-2, -1), (0, 1))
+        known = self._by_deployment
+        kl, score = known.kl_ratios[:, deployment], known.score_ratios[:, deployment]
+        found = {
+            "kl": Uncertainty("kl", *kl),
+            "accuracy": Uncertainty("kl", kl[0], kl[1], "kept", 100.0),
+            "score": Uncertainty("kl", score[0], score[1], "kept", known.full_score[deployment]),
+            "power": Uncertainty("power", power[0], power[1], most=known.most_watts[deployment]),
+            "energy": Uncertainty("time", *_product_of_independent(decode, power)),
+            "memory": Uncertainty("memory", memory[0], memory[1], least=values["size"] if values else 0.0),
+        }
+        for name in self.metrics:
+            if name in _RATES:
+                found[name] = Uncertainty("time", decode[0], decode[1], "over")
+            elif name.startswith(("ttft", *_FOLLOWING_DECODING)):
+                ends = prefill if name.startswith("ttft") else decode
+                is_percentile = re.search(r"_p\d", name)
+                found[name] = Uncertainty("time", *(ends**TAIL_FACTOR if is_percentile else ends))
+            elif name in _FOLLOWING_THE_COPIES and self.has_demand and values:
+                of_one_copy = values[name] / values["replicas"]
+                found[name] = replace(Uncertainty("time", *decode), least=of_one_copy)
+        return {name: uncertainty for name, uncertainty in found.items() if name in self.metrics}
+
+    @cached_property
+    def possible(self) -> dict[str, Uncertainty]:
+        """Every distribution that a design can have, as [case, deployment].
+
+        A design's errors also turn on its batch, its formats and its offload. A bound must hold for them all.
+        """
+        tables = [
+            _possible_ratios(candidate, number)
+            for candidate in self.candidates
+            for number in range(len(candidate.deployments))
+        ]
+        # A deployment with fewer cases repeats them.
+        case_count = max(map(len, tables))
+        ratios = np.stack([table[np.arange(case_count) % len(table)] for table in tables], axis=1)
+        return self.uncertainties(np.arange(len(tables)), ratios)
+
+    @cached_property
+    def _by_deployment(self) -> _ByDeployment:
+        rows = []
+        for candidate in self.candidates:
+            kl = candidate.sensitivity.kl_ratio
+            score = self.recovery.ratio or kl
+            for deployment in candidate.deployments:
+                watts = deployment.devices * deployment.device.tdp_w
+                rows.append((kl.low, kl.high, score.low, score.high, candidate.score, watts))
+        table = np.array(rows, dtype=float).T
+        # A host draws power of its own, so the cards' rating is then no limit.
+        has_host = any(candidate.offloads for candidate in self.candidates)
+        most_watts = np.where(np.isnan(table[5]) | has_host, math.inf, table[5])
+        return _ByDeployment(table[:2], table[2:4], table[4], most_watts)
+
+
+def _product_of_independent(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """The two percentiles of a product of log-normal ratios, from each one's. Logarithms add in squares."""
+    width = np.hypot(np.log(first[1] / first[0]), np.log(second[1] / second[0]))
+    median = np.sqrt(first.prod(axis=0) * second.prod(axis=0))
+    return median / np.exp(width / 2), median * np.exp(width / 2)
+
+
+def _possible_ratios(candidate: Candidate, number: int) -> Floats:
+    """The different rows of `ratio_table` that designs on one of a candidate's deployments can have."""
+    first_load, last_load = int(candidate.tables.knots[0]), int(candidate.tables.knots[-1])
+    # A grade of confidence changes at most once in a factor of four.
+    loads = {first_load, last_load, *(4**power for power in range(6) if first_load < 4**power < last_load)}
+    simulated = SIMULATED_BATCHES[np.searchsorted(SIMULATED_BATCHES, sorted(loads), "right") - 1].tolist()
+    layouts = {0, max(len(candidate.offloads) - 1, 0)}
+    deployments = [candidate.deployment(number, layout, load) for layout in layouts for load in simulated]
+
+    scope = (candidate.calibration, candidate.engine.name, candidate.model)
+    format_of_grade = {
+        confidence(*scope, deployments[0], [fmt.name]).parts["format"]: fmt.name
+        for fmt in candidate.choices.formats
+    }
+    confidences = [
+        confidence(*scope, deployment, [name])
+        for deployment in deployments
+        for name in format_of_grade.values()
+    ]
+    return np.unique(ratio_table(confidences), axis=0)

@@ -1,0 +1,215 @@
+"""Fleets of replicas under traffic: how many keep up, what they cost, and their times by the closed form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from moosearch.arrays import Floats, Indices, Values
+from moosearch.design.scheduling import Scheduler
+from moosearch.design.traffic import Traffic
+from moosearch.hardware.pricing import HOURS_PER_MONTH
+from moosearch.search.cost_model import VIOLATION
+from moosearch.search.exact.additive import Additive
+from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
+from moosearch.simulators.queueing.prefix import with_cached_prefix
+from moosearch.simulators.queueing.servers import Servers, idle_watts, step_tokens
+from moosearch.simulators.queueing.simulation import TIMES
+from moosearch.simulators.queueing.steps import StepCosts, lanes_of
+
+from .candidate import Candidate
+from .metrics import Finish
+
+#: The metrics that follow from the count of replicas alone.
+BILLED = ("cost", "usd_per_month", "usd_per_million_tokens", "replicas")
+#: The metrics that a simulation gives otherwise than the closed form does.
+SIMULATED = (*TIMES, "tokens_per_second")
+#: A design has *spare* replicas beyond those that just keep up on average. At five times the replicas that
+#: keep up with the peak, a server is nearly idle, and more gain next to nothing. A very small fleet gets a
+#: few more than that.
+_SPARE_FACTOR, _SPARE_COUNT = 4, 7
+SPARE_OPTIONS = 4096
+
+
+class Sized(NamedTuple):
+    """Designs without their replicas. Each array has an entry for each design."""
+
+    #: The number of its deployment.
+    deployment: Indices
+    #: The sums over its layers.
+    totals: Values
+    #: The most requests that a replica runs at once.
+    cap: Floats
+
+    def take(self, rows: Any) -> "Sized":
+        totals = {name: total[rows] for name, total in self.totals.items()}
+        return Sized(self.deployment[rows], totals, self.cap[rows])
+
+
+class _Kind(NamedTuple):
+    """What designs must share for one closed form to measure them all."""
+
+    scheduler: Scheduler
+    #: With the part of its shared prefix that they have cached.
+    traffic: Traffic
+
+
+class Fleet:
+    """Sizes and measures designs under one traffic.
+
+    Args:
+        candidates: Each model on each engine.
+        additive: The sums over layers, which include the costs of a scheduler's steps.
+        traffic: What arrives at all replicas together.
+        inventory: The count of each device that is owned, by its id. If it is empty, any number can be had.
+        replicas: The count of replicas, where the config fixes it.
+    """
+
+    def __init__(
+        self,
+        candidates: Sequence[Candidate],
+        additive: Additive,
+        traffic: Traffic,
+        inventory: Mapping[str, int],
+        replicas: int | None,
+    ) -> None:
+        self.additive, self.traffic = additive, traffic
+        assert isinstance(additive.finish, Finish)
+        self._usd_per_hour = additive.finish.usd_per_hour
+        self._output_tokens = float(traffic.requests.output_tokens.mean())
+        pairs = [(candidate, entry) for candidate in candidates for entry in candidate.deployments]
+        count = len(pairs)
+
+        #: [least or most, deployment]
+        self.replica_range = np.empty((2, count))
+        self._step_tokens, self._stages, self._idle_w = np.empty((3, count))
+        kinds: dict[_Kind, int] = {}
+        #: [deployment, whether the cap is above 1]: the place in `_kinds`.
+        self._kind_numbers = np.empty((count, 2), dtype=np.intp)
+        for number, (candidate, deployment) in enumerate(pairs):
+            engine = candidate.engine
+            owned = inventory[deployment.device.id] // deployment.devices if inventory else np.inf
+            self.replica_range[:, number] = replicas or 1, replicas or max(owned, 1)
+            self._step_tokens[number] = step_tokens(engine, deployment)
+            self._stages[number] = lanes_of(deployment)
+            self._idle_w[number] = idle_watts(engine, deployment, candidate.calibration)
+            for cap in (1, 2):
+                met = with_cached_prefix(traffic, candidate.model, engine, replace(deployment, batch=cap))
+                kind = _Kind(engine.scheduler, met)
+                self._kind_numbers[number, cap - 1] = kinds.setdefault(kind, len(kinds))
+        self._kinds = list(kinds)
+
+    def servers(self, designs: Sized) -> Servers:
+        """One replica of each of ``designs``, which have the same scheduler."""
+        deployment = designs.deployment
+        spare_bytes = self.additive.caps["resident"][deployment] - designs.totals["resident"]
+        return Servers(
+            scheduler=self._kinds[self._kind_numbers[deployment[0], 0]].scheduler,
+            steps=StepCosts.from_totals(designs.totals),
+            cap=np.asarray(designs.cap, dtype=float)[:, None],
+            step_tokens=self._step_tokens[deployment, None],
+            replicas=np.ones((len(deployment), 1)),
+            stages_in_flight=self._stages[deployment, None],
+            spare_bytes=spare_bytes[:, None],
+            idle_w=self._idle_w[deployment, None],
+        )
+
+    def traffic_of(self, designs: Sized) -> Traffic:
+        """The traffic as the first of ``designs`` meets it."""
+        return self._kinds[int(self._kinds_of(designs)[0])].traffic
+
+    def queue(self, designs: Sized) -> ClosedForm:
+        """For designs on one deployment, with the prefix cached that the first of them has."""
+        return ClosedForm(self.servers(designs), statistics_of(self.traffic_of(designs)))
+
+    def least_replicas(self, queue: ClosedForm, relative_load: float = 1.0) -> Floats:
+        """The fewest that keep up with so many times the mean rate."""
+        return np.floor(relative_load * self.traffic.requests_per_second / queue.capacity_per_s) + 1
+
+    def largest_useful_caps(self, designs: Sized, caps: Indices) -> Indices:
+        """For each design, the largest of ``caps`` with which it starts and that its cache can fill.
+
+        ``caps`` rise, and the first is taken if none will do. The designs' own caps are ignored.
+        """
+        servers = self.servers(designs)
+        low, high = np.zeros(len(servers), dtype=np.intp), np.full(len(servers), len(caps) - 1)
+        while (low < high).any():
+            middle = (low + high + 1) // 2
+            trial = servers.sized(cap=caps[middle])
+            traffic = self.traffic_of(designs._replace(cap=caps[middle]))
+            # Twice as many short requests may fit as mean ones do.
+            can_fill = trial.cap <= 2 * trial.seats(traffic) * trial.lanes
+            is_useful = ((trial.missing_bytes <= 0) & can_fill)[:, 0]
+            low = np.where(is_useful, middle, low)
+            high = np.where(is_useful, high, np.maximum(middle - 1, low))
+        return np.asarray(caps[low])
+
+    def measure(
+        self, designs: Sized, *, spare: Indices | None = None, wanted: Floats | None = None
+    ) -> Values:
+        """Every metric by the closed form, and each design's count of spare replicas under ``spare``.
+
+        Give the gene of the ``spare`` replicas, or the ``wanted`` count of all replicas. Each design gets the
+        nearest count that it can have.
+        """
+        values: Values = {}
+        kinds = self._kinds_of(designs)
+        for kind in np.unique(kinds):
+            rows = np.flatnonzero(kinds == kind)
+            alike = designs.take(rows)
+            queue = self.queue(alike)
+            least, at_peak = self.least_replicas(queue), self.least_replicas(queue, self.traffic.peak_load)
+            options = np.minimum(at_peak - least + _SPARE_FACTOR * at_peak + _SPARE_COUNT + 1, SPARE_OPTIONS)
+            if wanted is not None:
+                added = np.clip(wanted[rows] - least, 0, options - 1)
+            else:
+                # The gene has the same options for every design, and wraps around where a design has fewer.
+                added = np.asarray((0 if spare is None else spare[rows]) % options, dtype=float)
+            replicas = np.clip(least + added, *self.replica_range[:, alike.deployment])
+            for name, column in (self._values(alike, queue, replicas) | {"spare": added}).items():
+                values.setdefault(name, np.empty(len(kinds)))[rows] = column
+        return values
+
+    def bill(self, deployment: Indices, replicas: Floats, served_per_s: Floats | None = None) -> Values:
+        """The `BILLED` metrics: what whole replicas cost, idle time and all."""
+        usd_per_hour = replicas * self._usd_per_hour[deployment]
+        requests_per_s = self.traffic.requests_per_second if served_per_s is None else served_per_s
+        usd_per_million_requests = 1e6 * usd_per_hour / 3600 / requests_per_s
+        return {
+            "replicas": replicas,
+            "cost": usd_per_million_requests,
+            "usd_per_month": usd_per_hour * HOURS_PER_MONTH,
+            "usd_per_million_tokens": usd_per_million_requests / self._output_tokens,
+        }
+
+    def _kinds_of(self, designs: Sized) -> Indices:
+        return np.asarray(self._kind_numbers[designs.deployment, (designs.cap > 1).astype(np.intp)])
+
+    def _values(self, designs: Sized, queue: ClosedForm, replicas: Floats) -> Values:
+        servers, deployment = queue.servers, designs.deployment
+        values, queued = self.additive.finish(deployment, designs.totals), queue.values(replicas)
+        capacity_per_s = replicas * queue.capacity_per_s
+        served_per_s = np.minimum(self.traffic.requests_per_second, capacity_per_s)
+        utilization = queued["utilization"]
+        added_bytes = servers.working_bytes + servers.added_cache_bytes(queue.traffic)
+
+        # A design cannot run if its server lacks memory to start, or falls behind.
+        room_bytes = np.maximum(self.additive.caps["resident"][deployment], 1)
+        missing_share = np.maximum(servers.missing_bytes[:, 0], 0) / room_bytes
+        unserved_share = np.where(utilization < 1, 0.0, 1e-9 + 1 - 1 / utilization)
+        violation = sum(self.additive.overflows(deployment, designs.totals), missing_share + unserved_share)
+
+        values |= self.bill(deployment, replicas, served_per_s)
+        values |= {name: queued[name] for name in TIMES}
+        return values | {
+            "utilization": utilization,
+            "peak_utilization": utilization * self.traffic.peak_load,
+            "throughput": queue.capacity_per_s,
+            "total_throughput": capacity_per_s,
+            "memory": values["memory"] + added_bytes[:, 0] / 1e9,
+            "energy": queued["joules"],
+            "power": queued["joules"] * served_per_s / replicas,
+            "tokens_per_second": 1000 / queued["tpot_ms"],
+            VIOLATION: violation,
+        }

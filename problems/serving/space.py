@@ -1,0 +1,227 @@
+"""The choices of serving a language model, and their genes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from moosearch.accuracy.prior import quantizer_of
+from moosearch.arrays import Genes, Indices, Mask
+from moosearch.runs.specification import Specification
+from moosearch.search.exact.additive import Additive, Within
+from moosearch.search.need import Condition
+from moosearch.search.space import RIVAL_LABELS, FixableLabels, Scope, SearchSpace
+
+from .candidate import Candidate, Designs
+from .inputs import ServingInputs
+from .settings import ServingSettings, is_auto
+
+#: The batches at which plain formats stand beside the front, where every batch is searched.
+_BASELINE_BATCHES = (1, 4, 16, 64, 256)
+#: For each so many deployments, the baselines are shown at fewer of those batches.
+_MANY_DEPLOYMENTS = 100
+
+#: Puts one plan on deployments: ``place(candidate's number, options, levels)`` gives rows of genes.
+Place = Callable[[int, Genes, Genes], Genes]
+
+
+def deployment_labels(candidates: Sequence[Candidate]) -> dict[str, Any]:
+    """For each label, an array with its value on every deployment. Candidates' deployments follow in turn."""
+    rows = [
+        {
+            "model": candidate.model.name,
+            "engine": candidate.engine.name,
+            "hardware": deployment.device.id,
+            "devices": deployment.devices,
+            "kv_cache": deployment.kv_cache,
+            "split": deployment.split,
+        }
+        for candidate in candidates
+        for deployment in candidate.deployments
+    ]
+    return {label: np.array([row[label] for row in rows]) for label in rows[0]}
+
+
+class ServingSpace(SearchSpace):
+    """A row of genes is the deployment's fields, its batch and its offload, then each layer's format, and
+    then each block's pruning level. `Additive` lays them out, and leaves out a gene that has one option.
+    """
+
+    def __init__(
+        self,
+        candidates: Sequence[Candidate],
+        additive: Additive,
+        stored: ServingInputs,
+        settings: ServingSettings,
+    ) -> None:
+        super().__init__(additive.options)
+        self.candidates, self.additive = candidates, additive
+        self.deployments = [deployment for candidate in candidates for deployment in candidate.deployments]
+        self._stored, self._settings = stored, settings
+        self._labels = deployment_labels(candidates)
+        self._hardware_numbers = np.unique(self._labels["hardware"], return_inverse=True)[1]
+
+    # Reading genes
+
+    def deployment_numbers(self, genes: Genes) -> Indices:
+        """The place of each design's deployment in `deployments`."""
+        return self.additive.grid.numbers(genes)
+
+    def by_candidate(self, genes: Genes) -> Iterator[tuple[Candidate, Indices, Designs]]:
+        """Each candidate that has some of the designs, which rows those are, and their choices."""
+        additive, genes = self.additive, self.canonical(genes)
+        deployment, load, layout = additive.points(genes)
+        candidate_of_row = additive.tables_of[deployment]
+        # With no designs, the first candidate still gives the columns of an empty table.
+        for number in np.unique(candidate_of_row).tolist() or [0]:
+            rows = np.flatnonzero(candidate_of_row == number)
+            options, levels = additive.split(genes[rows], number)
+            designs = Designs(
+                deployment=deployment[rows] - additive.first_deployment[number],
+                layout=layout[rows],
+                load=additive.loads[load[rows]],
+                options=options,
+                levels=levels,
+            )
+            yield self.candidates[number], rows, designs
+
+    def choices_of(self, genes: Genes) -> tuple[Candidate, Designs]:
+        """The candidate and the choices of one design."""
+        candidate, _, design = next(self.by_candidate(np.atleast_2d(genes)))
+        return candidate, design
+
+    def canonical(self, genes: Genes) -> Genes:
+        return self.additive.canonical(genes)
+
+    def decode(self, genes: Genes) -> Specification:
+        candidate, design = self.choices_of(genes)
+        deployment = candidate.deployment(design.deployment[0], design.layout[0], int(design.load[0]))
+        return Specification(
+            plan=candidate.choices.plan(design.options[0], design.levels[0]),
+            engine=candidate.engine,
+            sensitivity=candidate.sensitivity,
+            imatrix=self._settings.imatrix,
+            deployment=replace(deployment, replicas=self.replicas(genes)),
+            workload=self._settings.workload,
+            calibration=candidate.calibration,
+            quantizer=quantizer_of(candidate.choices, self._settings.quantizer),
+        )
+
+    def replicas(self, genes: Genes) -> int:
+        """One design's copies: as many as were given, are owned, or meet the demand."""
+        return int(self.additive.measure(genes[None])["replicas"][0])
+
+    def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
+        name_engine, has_host = self._has_several("engine"), self._stored.host is not None
+        columns: dict[str, Any] = defaultdict(partial(np.empty, len(genes), dtype=object))
+        for candidate, rows, designs in self.by_candidate(genes):
+            for name, cells in candidate.labels(designs, name_engine=name_engine, has_host=has_host).items():
+                columns[name][rows] = cells
+        return {name: cells.tolist() for name, cells in columns.items()}
+
+    def niches(self, genes: Genes) -> Indices:
+        return self._hardware_numbers[self.deployment_numbers(genes)]
+
+    def rival_labels(self, genes: Genes) -> Mapping[str, Any]:
+        numbers = self.deployment_numbers(genes)
+        return {label: self._labels[label][numbers] for label in RIVAL_LABELS}
+
+    @property
+    def rival_groups(self) -> Indices:
+        """For each deployment, a number that it shares with those of its model, engine and hardware."""
+        return np.asarray(self.additive.tables_of * len(self.deployments) + self._hardware_numbers)
+
+    # Making genes
+
+    def variants(self, genes: Genes) -> Genes:
+        return self.additive.variants(self.canonical(genes[None])[0])
+
+    def baselines(self) -> Iterator[tuple[str, Genes]]:
+        additive = self.additive
+        is_shown = np.ones(len(additive.loads), dtype=bool)
+        if is_auto(self._settings.batch):
+            stride = 1 + len(self.deployments) // _MANY_DEPLOYMENTS
+            is_shown = np.isin(additive.loads, _BASELINE_BATCHES[::stride])
+
+        def on_every_deployment(number: int, options: Genes, levels: Genes) -> Genes:
+            deployments = np.flatnonzero(additive.tables_of == number)
+            loads = np.flatnonzero(is_shown[: additive.load_counts[number]])
+            deployment, load = np.meshgrid(deployments, loads, indexing="ij")
+            return additive.fitted(additive.join(deployment.ravel(), options, levels, load.ravel()))
+
+        return self.plain_plans(on_every_deployment)
+
+    def plain_plans(self, place: Place) -> Iterator[tuple[str, Genes]]:
+        """The name of each uniform format and preset, and its designs wherever ``place`` puts it."""
+        batches: dict[str, list[Genes]] = defaultdict(list)
+        for number, candidate in enumerate(self.candidates):
+            for name, options in self.plain_options(candidate):
+                batches[name].append(place(number, options, candidate.unpruned))
+        return ((name, np.vstack(rows)) for name, rows in batches.items())
+
+    def plain_options(self, candidate: Candidate) -> list[tuple[str, Genes]]:
+        return candidate.plain_options(self._settings.imatrix)
+
+    # Conditions
+
+    def fixable_labels(self) -> FixableLabels:
+        spellings = {
+            label: {value: value for value in np.unique(values).tolist()}
+            for label, values in self._labels.items()
+        }
+        for candidate in self.candidates:
+            model, engine = candidate.model, candidate.engine
+            spellings["model"] |= dict.fromkeys((model.display_name, model.source), model.name)
+            spellings["engine"] |= dict.fromkeys(engine.other_names, engine.name)
+        for device in self._stored.devices:
+            spellings["hardware"] |= dict.fromkeys((device.name, device.id), device.id)
+        return {**spellings, "devices": None, "batch": None}
+
+    def within(self, conditions: Sequence[Condition]) -> Within:
+        """The deployments and the range of loads that the conditions leave."""
+        loads = self.additive.loads
+        is_open, is_allowed_load = np.ones(len(self.deployments), dtype=bool), np.ones(len(loads), dtype=bool)
+        for condition in conditions:
+            if condition.label != "batch":
+                is_open &= condition.holds(self._labels[condition.label])
+                continue
+            # A design's batch is its deployment's times its load.
+            batches, of_deployment = np.unique(
+                [entry.batch for entry in self.deployments], return_inverse=True
+            )
+            holds = condition.holds(np.outer(batches, loads))
+            is_open &= holds[of_deployment].any(axis=1)
+            is_allowed_load &= holds.any(axis=0)
+        allowed = np.flatnonzero(is_allowed_load).tolist()
+        return Within(is_open, (allowed[0], allowed[-1]) if allowed else (1, 0))
+
+    def meets(self, genes: Genes, conditions: Sequence[Condition]) -> Mask:
+        points, within = self.additive.points(genes), self.within(conditions)
+        first_load, last_load = within.loads
+        is_within_loads = (first_load <= points.load) & (points.load <= last_load)
+        return np.asarray(within.deployments[points.deployment] & is_within_loads)
+
+    def scope(self, conditions: Sequence[Condition]) -> Scope:
+        is_open, (first_load, last_load) = self.within(conditions)
+        values = {
+            label: list(dict.fromkeys(cells[is_open].tolist())) for label, cells in self._labels.items()
+        }
+        batches = {self.deployments[number].batch for number in np.flatnonzero(is_open)}
+        loads = self.additive.loads[first_load : last_load + 1].tolist()
+        scope: dict[str, Any] = {"plan": []}
+        if self._has_several("model"):
+            scope["model"] = values["model"]
+        scope |= {label: values[label] for label in ("engine", "hardware", "devices")}
+        scope["batch"] = [batch * load for batch in batches for load in loads]
+        if max(values["devices"], default=1) > 1:
+            scope["split"] = values["split"]
+        scope["kv_cache"] = values["kv_cache"]
+        if any(candidate.offloads for candidate in self.candidates):
+            scope["offload"] = []
+        return scope
+
+    def _has_several(self, label: str) -> bool:
+        return len(set(self._labels[label])) > 1

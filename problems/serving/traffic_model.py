@@ -1,0 +1,143 @@
+"""The numbers of serving under traffic: by a closed form for a front, and by a simulation for an answer."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from moosearch.arrays import Genes, Values
+from moosearch.search.cost_model import VIOLATION, Description, Verifier
+from moosearch.search.metrics import Metric
+from moosearch.simulators.confidence import Confidence
+from moosearch.simulators.queueing.load import Service, is_long_trace
+from moosearch.simulators.queueing.simulation import MEANS, TIMES
+from moosearch.wording import serving as wording
+
+from .candidate import Candidate
+from .cost_model import ServingCostModel
+from .errors import TAIL_FACTOR
+from .fleet import BILLED
+from .notes import serving_notes
+from .traffic_space import FULLEST_ON_A_FRONT, TrafficSpace
+
+#: A sample that missed a whole overload is off a hundredfold, which says nothing of a fleet that keeps up.
+#: For other fleets the correction is therefore capped, at several times the usual error of a sample.
+_MOST_CORRECTION_FOR_OTHER_FLEETS = 1.25
+_PERCENTILE_TIMES = [name for name in TIMES if name not in MEANS.values()]
+
+
+def traffic_metrics(of_a_fixed_batch: Sequence[Metric]) -> list[Metric]:
+    """Those metrics, and the ones that traffic adds."""
+    added = [Metric("replicas"), Metric("usd_per_month", "USD/month"), Metric("utilization", is_share=True)]
+    added += [Metric(name, "ms") for name in _PERCENTILE_TIMES]
+    return [*of_a_fixed_batch, *(metric for metric in added if metric not in of_a_fixed_batch)]
+
+
+class TrafficCostModel(ServingCostModel):
+    """The closed form of the queue, on the same tables as a fixed batch."""
+
+    space: TrafficSpace
+    # The bill is for whole replicas, whatever their speed.
+    exact_metrics = (*ServingCostModel.exact_metrics, *BILLED)
+
+    def measure(self, genes: Genes) -> Values:
+        """A design that is too full for the closed form counts as unable to run, if it could have grown."""
+        values = self.closed_form_values(genes)
+        most_replicas = self.space.fleet.replica_range[1, self.space.deployment_numbers(genes)]
+        too_full = np.maximum(values["utilization"] - FULLEST_ON_A_FRONT, 0.0)
+        values[VIOLATION] += np.where(values["replicas"] < most_replicas, too_full, 0.0)
+        return values
+
+    def closed_form_values(self, genes: Genes) -> Values:
+        values = self.space.closed_form_values(genes)
+        values[VIOLATION] += len(self._stored.refusals)
+        return values
+
+    def explain(self, genes: Genes) -> Description:
+        at_one_request, service = super().explain(genes), self.space.service(genes)
+        server, traffic = service.server, service.traffic
+        memory_parts = dict(at_one_request.details["memory_parts"])
+        memory_parts["kv_cache"] += server.added_cache_bytes(traffic).item() / 1e9
+        memory_parts["activations"] += server.working_bytes.item() / 1e9
+        details = {"memory_parts": memory_parts, "cached_prefix_tokens": traffic.cached_prefix_tokens}
+
+        reasons = list(at_one_request.reasons)
+        if server.missing_bytes.item() <= 0:
+            if traffic.requests_per_second >= service.capacity_per_s:
+                reasons.append(wording.falls_behind(service))
+        elif server.spare_bytes.item() >= 0:
+            # Where even one request does not fit, the reasons already say so.
+            reasons.append(wording.cap_does_not_start(server, self.space.workload.reserved_tokens))
+        warnings = list(at_one_request.warnings)
+        if traffic.lost_prefix_tokens > traffic.cached_prefix_tokens:
+            warnings.append(wording.lost_prefix_warning(traffic))
+        details = at_one_request.details | details
+        return replace(at_one_request, details=details, reasons=reasons, warnings=warnings)
+
+    def notes(self) -> list[str]:
+        traffic = self.space.fleet.traffic
+        about_the_load = [
+            wording.traffic_sentences(traffic),
+            wording.simulated_or_closed_form(FULLEST_ON_A_FRONT),
+        ]
+        if traffic.context_tokens:
+            about_the_load.append("The few prompts that pass context_tokens are cut to fit.")
+        if self._stored.host:
+            about_the_load.append("Under traffic only routed experts can stay on the host.")
+        return [*about_the_load, *serving_notes(self._stored, self.space.candidates, [])]
+
+    def _uncertain_metrics(self) -> list[str]:
+        return [name for name in self.metrics if name not in self.exact_metrics]
+
+    def _typical_errors(self, candidate: Candidate, confidence: Confidence, kl: float) -> dict[str, float]:
+        errors = super()._typical_errors(candidate, confidence, kl)
+        for name in _PERCENTILE_TIMES:
+            time = name.partition("_")[0]
+            errors[name] = TAIL_FACTOR * errors[MEANS[time]]
+        errors["utilization"] = errors["throughput"]
+        return {name: error for name, error in errors.items() if name not in BILLED}
+
+
+class SchedulerVerifier(Verifier):
+    """Takes each design's times from a simulation of its scheduler.
+
+    Of a long trace it plays a sample, until `measure_in_full` is called for a design. From then on, the times
+    of other designs on that deployment are raised by as much as that design's sample proved too low.
+    """
+
+    def __init__(self, model: TrafficCostModel) -> None:
+        self._model, self._space = model, model.space
+        #: By the number of their deployment, in order.
+        self._played_in_full: defaultdict[int, list[Service]] = defaultdict(list)
+
+    def measure(self, genes: Genes) -> Values:
+        values = self._model.closed_form_values(genes)
+        times = [self._times(row) for row in genes]
+        values |= {name: np.array([of_design[name] for of_design in times]) for name in TIMES}
+        return values | {"tokens_per_second": 1000 / values["tpot_ms"]}
+
+    def measure_in_full(self, genes: Genes) -> bool:
+        if not is_long_trace(self._space.fleet.traffic):
+            return False
+        service, played = self._space.service(genes), self._played_like(genes)
+        if service not in played:
+            played.append(service)
+        return True
+
+    def _played_like(self, genes: Genes) -> list[Service]:
+        return self._played_in_full[int(self._space.deployment_numbers(genes[None])[0])]
+
+    def _times(self, genes: Genes) -> dict[str, float]:
+        service, played = self._space.service(genes), self._played_like(genes)
+        if service in played:
+            return service.times
+        if not played:
+            return service.sampled_times
+        latest = played[-1]
+        is_same_fleet = latest.server.replicas.item() == service.server.replicas.item()
+        most = np.inf if is_same_fleet else _MOST_CORRECTION_FOR_OTHER_FLEETS
+        corrections = {
+            name: np.clip(latest.times[name] / latest.sampled_times[name], 1.0, most) for name in TIMES
+        }
+        return {name: time * float(corrections[name]) for name, time in service.sampled_times.items()}

@@ -1,0 +1,132 @@
+"""The choices of serving under traffic: those of a fixed batch, and the count of replicas."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from moosearch.arrays import Genes, Values
+from moosearch.runs.specification import Specification
+from moosearch.search.need import Condition
+from moosearch.search.space import Scope
+from moosearch.simulators.queueing.load import Service
+
+from .candidate import Candidate
+from .fleet import SPARE_OPTIONS, Fleet, Sized
+from .inputs import ServingInputs
+from .settings import ServingSettings
+from .space import ServingSpace
+from .traffic_inputs import for_one_request
+
+#: Nearer capacity than this the closed form's times are too rough, so a front leaves such designs out.
+FULLEST_ON_A_FRONT = 0.85
+#: Seeds and baselines are offered in fleets that are this full at the peak: tight, middling and roomy.
+_USUAL_UTILIZATIONS = np.array([FULLEST_ON_A_FRONT, 0.65, 0.4])
+
+
+class TrafficSpace(ServingSpace):
+    """The genes of a `ServingSpace`, whose batch is now a cap, and last the spare replicas.
+
+    Those are the replicas beyond the fewest that keep up. Counted so, a design still keeps up when evolution
+    changes its formats or its hardware.
+    """
+
+    def __init__(
+        self, candidates: Sequence[Candidate], fleet: Fleet, stored: ServingInputs, settings: ServingSettings
+    ) -> None:
+        super().__init__(candidates, fleet.additive, stored, settings)
+        self.fleet = fleet
+        self.options = np.append(self.options, 1 if settings.replicas else SPARE_OPTIONS)
+        #: The mean request, in a context that holds the longest.
+        self.workload = for_one_request(settings, fleet.traffic).workload
+        self._services: dict[bytes, Service] = {}
+
+    # Reading genes
+
+    def sized(self, genes: Genes) -> Sized:
+        points = self.additive.points(genes)
+        caps = self.additive.loads[points.load].astype(float)
+        return Sized(points.deployment, self.additive.totals(genes[:, :-1]), caps)
+
+    def closed_form_values(self, genes: Genes) -> Values:
+        return self.fleet.measure(self.sized(genes), spare=genes[:, -1])
+
+    def service(self, genes: Genes) -> Service:
+        """One design's replicas and their traffic. It is kept, and with it what has been simulated."""
+        row = self.canonical(np.asarray(genes, dtype=np.int16).reshape(1, -1))
+        key = row.tobytes()
+        if key not in self._services:
+            design = self.sized(row)
+            replicas = self.fleet.measure(design, spare=row[:, -1])["replicas"]
+            servers = self.fleet.servers(design).sized(replicas=replicas)
+            self._services[key] = Service(servers, self.fleet.traffic_of(design))
+        return self._services[key]
+
+    def canonical(self, genes: Genes) -> Genes:
+        return np.hstack([self.additive.canonical(genes[:, :-1]), genes[:, -1:]])
+
+    def decode(self, genes: Genes) -> Specification:
+        return replace(super().decode(genes), workload=self.workload, service=self.service(genes))
+
+    def replicas(self, genes: Genes) -> int:
+        return int(self.service(genes).server.replicas.item())
+
+    def scope(self, conditions: Sequence[Condition]) -> Scope:
+        scope = dict(super().scope(conditions))
+        if not self._settings.replicas:
+            scope["replicas"] = []
+        return scope
+
+    # Making genes
+
+    def variants(self, genes: Genes) -> Genes:
+        """None but the design itself, since each would take a simulation."""
+        return genes[None]
+
+    def baselines(self) -> Iterator[tuple[str, Genes]]:
+        additive = self.additive
+
+        def on_every_deployment(number: int, options: Genes, levels: Genes) -> Genes:
+            plans = additive.fitted(
+                additive.join(np.flatnonzero(additive.tables_of == number), options, levels)
+            )
+            return self.in_usual_fleets(plans, additive.loads[: additive.load_counts[number]])
+
+        return self.plain_plans(on_every_deployment)
+
+    def in_usual_fleets(self, plans: Genes, caps: Genes) -> Genes:
+        """Plans of one candidate at the largest useful of ``caps``, each in fleets of several sizes.
+
+        ``plans`` are rows of genes without the last.
+        """
+        additive, fleet = self.additive, self.fleet
+        designs = self.sized(with_spare(plans))
+        largest_caps = fleet.largest_useful_caps(designs, caps)
+        options, levels = additive.split(plans, additive.tables_of[designs.deployment[0]])
+        loads, layouts = np.searchsorted(additive.loads, largest_caps), additive.points(plans).layout
+        capped = additive.join(designs.deployment, options, levels, loads, layouts)
+
+        capacity_per_s = fleet.queue(designs._replace(cap=largest_caps.astype(float))).capacity_per_s
+        busy_replicas = fleet.traffic.requests_per_second / capacity_per_s
+        fleets = []
+        for utilization in _USUAL_UTILIZATIONS:
+            replicas = np.ceil(busy_replicas * fleet.traffic.peak_load / utilization)
+            spare = replicas - (np.floor(busy_replicas) + 1)
+            fleets.append(with_spare(capped, np.clip(spare, 0, self.options[-1] - 1)))
+        return np.unique(np.vstack(fleets), axis=0)
+
+    def with_least_offload_and_all_replicas(self, options: Genes, levels: Genes) -> Genes:
+        """One plan on the first deployment, with as little on the host as lets the server start."""
+        layouts = np.arange(self.additive.layout_counts[0])
+        genes = with_spare(self.additive.join(0, options, levels, layout=layouts))
+        starts = self.fleet.servers(self.sized(genes)).missing_bytes[:, 0] <= 0
+        genes = genes[[int(starts.argmax()) if starts.any() else -1]]
+        if self._settings.inventory:
+            genes[:, -1] = self.fleet.measure(self.sized(genes), wanted=np.array([np.inf]))["spare"]
+        return np.asarray(genes[0])
+
+
+def with_spare(plans: Genes, spare: Any = 0) -> Genes:
+    """Whole rows of genes, from all but the last and the count of spare replicas."""
+    return np.column_stack([plans, np.broadcast_to(spare, len(plans))]).astype(np.int16)
