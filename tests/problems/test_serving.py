@@ -138,7 +138,7 @@ def test_labels_of_many_designs_are_those_of_each_alone(mixed):
 
 def test_outlines_are_the_choices_and_errors_of_descriptions(mixed):
     genes = np.random.default_rng(0).integers(mixed.options, size=(12, mixed.n_var)).astype(np.int16)
-    for outline, described in zip(mixed.outlines(genes), map(mixed.describe, genes), strict=True):
+    for outline, described in zip(mixed.formulation.model.outlines(genes), map(mixed.describe, genes), strict=True):
         assert outline.layers == pd.DataFrame(described.layers).iloc[:, :3].to_dict("records")
         assert outline.errors == pytest.approx(described.errors)
 
@@ -280,7 +280,7 @@ def test_a_stored_run_needs_none_of_its_files(tmp_path, tiny):
         ("pruning: [none, low]", '"low"'),
         ("pruning: drop", "every block"),
         ("kv_cache: FP8", '"FP8"'),
-        ("split: tensor", '"tensor"'),
+        ("split: expert", '"expert"'),
         ("batch: [1, 0]", "batch"),
         ("devices: 1.5", "devices"),
         ("context_tokens: 100", "cannot hold a request of 768"),
