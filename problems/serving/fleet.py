@@ -16,7 +16,7 @@ from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
 from moosearch.simulators.queueing.prefix import with_cached_prefix
 from moosearch.simulators.queueing.servers import Servers, idle_watts, step_tokens
 from moosearch.simulators.queueing.simulation import TIMES
-from moosearch.simulators.queueing.steps import StepCosts, lanes_of
+from moosearch.simulators.queueing.steps import StepCosts, micro_batches_of
 
 from .candidate import Candidate
 from .metrics import Finish
@@ -92,7 +92,7 @@ class Fleet:
             owned = inventory[deployment.device.id] // deployment.devices if inventory else np.inf
             self.replica_range[:, number] = replicas or 1, replicas or max(owned, 1)
             self._step_tokens[number] = step_tokens(engine, deployment)
-            self._stages[number] = lanes_of(deployment)
+            self._stages[number] = micro_batches_of(deployment)
             self._idle_w[number] = idle_watts(engine, deployment, candidate.calibration)
             for cap in (1, 2):
                 met = with_cached_prefix(traffic, candidate.model, engine, replace(deployment, batch=cap))
@@ -139,7 +139,7 @@ class Fleet:
             trial = servers.sized(cap=caps[middle])
             traffic = self.traffic_of(designs._replace(cap=caps[middle]))
             # Twice as many short requests may fit as mean ones do.
-            can_fill = trial.cap <= 2 * trial.seats(traffic) * trial.lanes
+            can_fill = trial.cap <= 2 * trial.max_running(traffic) * trial.micro_batches
             is_useful = ((trial.missing_bytes <= 0) & can_fill)[:, 0]
             low = np.where(is_useful, middle, low)
             high = np.where(is_useful, high, np.maximum(middle - 1, low))

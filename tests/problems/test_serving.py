@@ -138,7 +138,9 @@ def test_labels_of_many_designs_are_those_of_each_alone(mixed):
 
 def test_outlines_are_the_choices_and_errors_of_descriptions(mixed):
     genes = np.random.default_rng(0).integers(mixed.options, size=(12, mixed.n_var)).astype(np.int16)
-    for outline, described in zip(mixed.formulation.model.outlines(genes), map(mixed.describe, genes), strict=True):
+    for outline, described in zip(
+        mixed.formulation.model.outlines(genes), map(mixed.describe, genes), strict=True
+    ):
         assert outline.layers == pd.DataFrame(described.layers).iloc[:, :3].to_dict("records")
         assert outline.errors == pytest.approx(described.errors)
 

@@ -129,10 +129,6 @@ class Servers:
     def _column(self, figures: ArrayLike) -> Floats:
         return np.broadcast_to(np.reshape(figures, (-1, 1)), self.cap.shape).astype(float)
 
-    # The serving problem still calls these two by their earlier names.
-    lanes = micro_batches
-    seats = max_running
-
 
 def step_tokens(engine: Engine, deployment: Deployment) -> int:
     """The token budget of a step, which on some engines spans several passes through the model."""

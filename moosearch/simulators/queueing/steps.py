@@ -145,10 +145,6 @@ def micro_batches_of(deployment: Deployment) -> int:
     return 1 if deployment.split == "layer" else deployment.stages
 
 
-#: The serving problem still calls it by its earlier name.
-lanes_of = micro_batches_of
-
-
 def mean_workload(traffic: Traffic, context_tokens: int | None, reserve_gib: float = 0.0) -> Workload:
     """The mean request, in a context that holds the longest unless one is given."""
     prompt, output = round(traffic.prompt_tokens.mean), round(traffic.output_tokens.mean)
