@@ -1,6 +1,11 @@
-"""A graph divided into the layers that each take one precision."""
+"""A graph divided into the layers that each take one precision.
 
-from collections.abc import Sequence
+A layer is usually one fused group. Several groups make one layer where they cannot differ in precision:
+where they share a matrix, which is stored once, or where they stand for one fused node of the model's file,
+which has no tensors between them to give a precision to.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from moosearch.models.graph import Array, Graph, Operation
@@ -9,6 +14,8 @@ from moosearch.simulators.htp.fusion import Group, boundary
 
 @dataclass(frozen=True)
 class GraphLayer:
+    """The part of a graph that one gene gives a precision to."""
+
     name: str
     #: Its groups, by their place in the running order.
     steps: tuple[int, ...]
@@ -22,6 +29,7 @@ class GraphLayer:
 
     @property
     def layer_type(self) -> str:
+        """Its operators, each named once, such as ``Conv+Relu``."""
         return "+".join(dict.fromkeys(operation.op_type for operation in self.operations))
 
     @property
@@ -30,57 +38,94 @@ class GraphLayer:
 
     @property
     def matrices(self) -> list[str]:
+        """The names of the weights that take its precision."""
         return [weight.name for operation, weight in self.stored if weight in operation.matrices]
 
 
 def divide(graph: Graph, groups: Sequence[Group], *, matrices_only: bool = False) -> list[GraphLayer]:
-    """A layer for each group. Groups that share a matrix are one layer, since it is stored once.
+    """The layers of ``graph``, in the order in which they start.
 
-    So are the groups that stand for one fused node, since the file has no tensors between them.
-    With ``matrices_only``, a group without a matrix belongs to the layer before it.
+    Args:
+        graph: A graph without views.
+        groups: Its fused groups, in running order.
+        matrices_only: Whether a group without a matrix joins the layer before it. A language model is divided
+            so, because its plans and profiles name only its matrices.
     """
-    members: list[list[int]] = []
+    inputs_by_first_reader: dict[int, list[Array]] = {}
+    for array in graph.inputs:
+        readers = graph.consumers[array.name]
+        if readers:
+            inputs_by_first_reader.setdefault(readers[0], []).append(array)
+    return [
+        _layer(graph, groups, steps, inputs_by_first_reader)
+        for steps in _steps_by_layer(graph, groups, matrices_only)
+    ]
+
+
+def _steps_by_layer(graph: Graph, groups: Sequence[Group], matrices_only: bool) -> list[list[int]]:
+    """For each layer, the places of its groups in the running order."""
+    steps_by_layer: list[list[int]] = []
     layer_of_matrix: dict[str, int] = {}
     layer_of_node: dict[str, int] = {}
-    layer = -1
+    layer = 0
     for step, group in enumerate(groups):
-        matrices = [matrix.name for index in group for matrix in graph.operations[index].matrices]
         node = graph.operations[group[0]].part_of
+        matrices = [matrix.name for index in group for matrix in graph.operations[index].matrices]
+        shared_matrices = [name for name in matrices if name in layer_of_matrix]
+        joins_previous = matrices_only and not matrices and step > 0
         if node in layer_of_node:
             layer = layer_of_node[node]
-        elif shared := [layer_of_matrix[name] for name in matrices if name in layer_of_matrix]:
-            layer = shared[0]
-        elif matrices or not matrices_only or not members:
-            layer = len(members)
-            members.append([])
-        members[layer].append(step)
+        elif shared_matrices:
+            layer = layer_of_matrix[shared_matrices[0]]
+        elif not joins_previous:
+            layer = len(steps_by_layer)
+            steps_by_layer.append([])
+
+        steps_by_layer[layer].append(step)
         if node is not None:
             layer_of_node[node] = layer
-        layer_of_matrix |= {name: layer for name in matrices if name not in layer_of_matrix}
+        for name in matrices:
+            layer_of_matrix.setdefault(name, layer)
+    return steps_by_layer
 
-    first_read: dict[int, list[Array]] = {}
-    for array in graph.inputs:
-        if readers := graph.consumers[array.name]:
-            first_read.setdefault(readers[0], []).append(array)
-    layers = []
-    for steps in members:
-        indices = [index for step in steps for index in groups[step]]
-        operations = tuple(graph.operations[index] for index in indices)
-        stored = tuple((graph.operations[i], weight) for i in indices for weight in graph.stored_weights[i])
-        taken = [array for index in indices for array in first_read.get(index, ())]
-        written = [array for step in steps for array in boundary(graph, groups[step])[1]]
-        in_file = [array for step in steps for array in _last_in_file(graph, groups[step])]
-        quantised = [array.name for array in (*taken, *in_file) if array.quantisable]
-        layers.append(
-            GraphLayer(_name_of(operations), tuple(steps), operations, stored, (*taken, *written), quantised)
-        )
-    return layers
+
+def _layer(
+    graph: Graph,
+    groups: Sequence[Group],
+    steps: Sequence[int],
+    inputs_by_first_reader: Mapping[int, Sequence[Array]],
+) -> GraphLayer:
+    """The layer that is made of the groups at ``steps``."""
+    operations: list[Operation] = []
+    stored: list[tuple[Operation, Array]] = []
+    graph_inputs: list[Array] = []
+    written: list[Array] = []
+    named_in_file: list[Array] = []
+    for step in steps:
+        for index in groups[step]:
+            operation = graph.operations[index]
+            operations.append(operation)
+            stored += [(operation, weight) for weight in graph.stored_weights[index]]
+            graph_inputs += inputs_by_first_reader.get(index, ())
+        _, outputs = boundary(graph, groups[step])
+        written += outputs
+        named_in_file += _last_in_file(graph, groups[step])
+    return GraphLayer(
+        name=_name_of(operations),
+        steps=tuple(steps),
+        operations=tuple(operations),
+        stored=tuple(stored),
+        activations=(*graph_inputs, *written),
+        quantised_activations=[array.name for array in (*graph_inputs, *named_in_file) if array.quantisable],
+    )
 
 
 def _name_of(operations: Sequence[Operation]) -> str:
     """The name of the fused node that starts a layer, or else of its first operation with a matrix."""
-    chief = next((operation for operation in operations if operation.matrices), operations[0])
-    return operations[0].part_of or chief.name
+    if operations[0].part_of:
+        return operations[0].part_of
+    with_matrix = (operation for operation in operations if operation.matrices)
+    return next(with_matrix, operations[0]).name
 
 
 def _last_in_file(graph: Graph, group: Group) -> list[Array]:
