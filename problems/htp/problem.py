@@ -9,16 +9,17 @@ from moosearch.arrays import Genes
 from moosearch.design.plan_file import read_plan
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import match
-from moosearch.inputs.schema import spell_keys
+from moosearch.inputs.schema import spell_keys, validate
 from moosearch.search.configurable import Choice, FormulatedProblem, Inputs
 from moosearch.search.need import Limit
 from moosearch.search.problem import Formulation
-from moosearch.simulators.htp.costs import NO_PRUNING, Buffers, Conversions, LayerCosts, Savings
+from moosearch.simulators.htp.costs import NO_PRUNING
+from moosearch.simulators.htp.kernels import htp_formats
 
 from ..demand import WITHOUT_DEMAND
 from .cost_model import HTPCostModel
-from .graph import match_precision
-from .inputs import gather_inputs, widest_keys
+from .inputs import gather_inputs
+from .network_inputs import match_precision
 from .proposer import HTPProposer
 from .settings import HTPSettings
 from .space import HTPSpace
@@ -38,14 +39,8 @@ class HTPProblem(FormulatedProblem[HTPSettings]):
         return gather_inputs(self.settings)
 
     def formulate(self) -> Formulation:
-        self.stored, arrays = self.inputs.read(HTPInputs), self.inputs.arrays
-        costed = Costed(
-            self.stored,
-            LayerCosts.from_arrays(arrays),
-            Buffers.if_stored(arrays),
-            Conversions.if_stored(arrays),
-            Savings.if_stored(arrays),
-        )
+        costed = Costed.read(self.inputs)
+        self.stored = costed.stored
         self._space = HTPSpace(costed)
         model = HTPCostModel(self._space, self.settings, limits=())
         return Formulation(self._space, model, HTPProposer(model))
@@ -65,17 +60,25 @@ class HTPProblem(FormulatedProblem[HTPSettings]):
     def for_estimate(cls, choice: Choice, keys: dict[str, Any]) -> tuple["HTPProblem", Genes]:
         """With a ``pruning`` key of one level, a ``precision`` is applied at that level."""
         keys = spell_keys(keys, [*HTPSettings.model_fields, "objectives", "constraints", "inputs"])
-        widened, only_level = widest_keys(keys)
-        problem = cls(**widened)
+        settings = validate(HTPSettings, {key: keys[key] for key in keys if key in HTPSettings.model_fields})
+        problem = cls(**(keys | _every_option(settings)))
         if len(problem.stored.devices) > 1:
             raise InputError(f"an estimate is for one device, not {len(problem.stored.devices)}.", "hardware")
         only_device = 0
+        only_level = settings.pruning[0] if settings.pruning and len(settings.pruning) == 1 else None
         options = _chosen_options(problem.stored, choice, only_level)
         return problem, np.array([only_device, *options], dtype=problem.gene_type)
 
 
+def _every_option(settings: HTPSettings) -> dict[str, Any]:
+    """The keys that offer every option, since an estimate may ask for one that the search leaves out."""
+    if settings.uses_factors():
+        return {"precisions": None, "pruning": None}
+    return {"precisions": list(htp_formats())}
+
+
 def _chosen_options(stored: HTPInputs, choice: Choice, only_level: str | None) -> list[int]:
-    """Each layer's option: what the plan gives it, and else the choice's precision."""
+    """The number of each layer's option: the plan's, and else the choice's precision at ``only_level``."""
     precisions = {option.precision: option.precision for option in stored.options}
     levels = {option.pruning: option.pruning for option in stored.options}
     usual_precision, usual_level = stored.uncompressed, NO_PRUNING

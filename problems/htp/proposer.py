@@ -20,11 +20,14 @@ from .space import HTPSpace
 
 
 class HTPProposer(Proposer):
+    """Proposes designs, and bounds what any design can reach, without an evolutionary search."""
+
     space: HTPSpace
 
     def __init__(self, model: HTPCostModel) -> None:
         super().__init__(model.space)
-        self._sums, costed = model.sums, model.space.costed
+        self._sums = model.sums
+        costed = model.space.costed
         self._is_understated = {
             "memory_mb": costed.pool is not None,
             "latency_ms": costed.conversions is not None,
@@ -42,12 +45,12 @@ class HTPProposer(Proposer):
             limit for limit in need.limits if self._is_bounded(limit.metric, wants_more=not limit.is_upper)
         ]
         is_device_open = self.space.meets(self.space.uniform_on_each_device(0), need.conditions)
-        return relaxation_bound(
-            self._sums, replace(need, limits=tuple(limits)), Within(is_device_open, (0, 0))
-        )
+        only_load = (0, 0)
+        relaxed_need = replace(need, limits=tuple(limits))
+        return relaxation_bound(self._sums, relaxed_need, Within(is_device_open, only_load))
 
     def _is_bounded(self, metric: Metric, wants_more: bool) -> bool:
-        """Whether the sums are at least as hopeful as the real numbers, for this wish."""
+        """Whether the sums are optimistic about ``metric``, for a need that wants more of it, or less."""
         total = self._sums.drivers.get(metric.name)
         if total is None:
             return False

@@ -9,12 +9,18 @@ from moosearch.hardware.pricing import PricingKeys
 from moosearch.inputs.documents import read_document
 from moosearch.inputs.names import match
 from moosearch.inputs.schema import Count, Many, One, Positive, Schema, Text, validate_document
+from moosearch.models.readers.layer_table import is_layer_table
 from moosearch.simulators.htp.factors import FactorTableKeys
 
 from ..demand import Demand
 
+#: A dimension or a time beyond this is taken for a mistake. No real one comes near it.
+_LARGEST_NUMBER = 10**9
+
 
 class HTPSettings(Schema):
+    """The keys that ``docs/reference/htp.md`` describes."""
+
     path_keys: ClassVar[tuple[str, ...]] = ("model", "hardware", "factors", "sensitivity")
     #: The keys that a layer table has no use for.
     graph_keys: ClassVar[tuple[str, ...]] = (
@@ -49,14 +55,18 @@ class HTPSettings(Schema):
         False, description="charge for changes of precision: true (a graph), or the milliseconds of each"
     )
     sensitivity: Text | None = Field(None, description="from `moosearch profile`; default: a prior")
-    dimensions: dict[Text, Annotated[int, Field(ge=0, le=10**9)]] = Field(
+    dimensions: dict[Text, Annotated[int, Field(ge=0, le=_LARGEST_NUMBER)]] = Field(
         default_factory=dict, description="the sizes of an ONNX model's dynamic dimensions: {batch: 1}"
     )
-    prompt_tokens: Count = Field(128, description="the tokens in one pass of a language model")
+    prompt_tokens: Count = Field(128, description="the tokens of a language model's prompt")
     fusion: bool = Field(True, description="fuse operations into groups that share a precision")
     fusion_patterns: Many[Text] | None = Field(None, description='more patterns, such as "Add + Relu"')
     memory_pool: bool = Field(True, description="reuse the buffers of activations that are no longer needed")
     pool_cap_mb: Positive | None = Field(None, description="a design whose pool needs more cannot run")
+
+    def uses_factors(self) -> bool:
+        """Whether the options are the factor table's, rather than the HTP's own formats."""
+        return is_layer_table(self.model) or self.costs == "factors" or self.factors is not None
 
     @field_validator("costs", mode="before")
     @classmethod
@@ -72,6 +82,8 @@ class HTPSettings(Schema):
     @field_validator("conversions", mode="before")
     @classmethod
     def _switch_or_time(cls, value: Any) -> Any:
-        if not isinstance(value, int | float) or not 0 <= value < 1e9:
+        if not isinstance(value, int | float) or not 0 <= value < _LARGEST_NUMBER:
             raise InputError("must be true, false, or the milliseconds that each conversion takes.")
-        return value if isinstance(value, bool) else float(value) or False
+        if isinstance(value, bool):
+            return value
+        return float(value) if value > 0 else False

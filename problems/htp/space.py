@@ -1,4 +1,4 @@
-"""The designs of the problem htp."""
+"""The designs of the problem htp: a device, and an option for each layer."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from moosearch.runs.specification import GraphSpecification
 from moosearch.search.space import FixableLabels, SearchSpace
 from moosearch.simulators.htp.kernels import UNCOMPRESSED, htp_formats
 
-from .report import design_labels
+from .labels import design_labels
 from .stored import Costed
 
 
@@ -26,16 +26,16 @@ class HTPSpace(SearchSpace):
         super().__init__([len(self._stored.devices), *option_counts])
 
     def decode(self, genes: Genes) -> GraphSpecification | None:
-        """Only an ONNX graph in the HTP's own formats can be built."""
+        """A format for each tensor. It is None unless the model is an ONNX graph with fitted costs."""
         graph = self._stored.graph
         if graph is None or not graph.is_onnx or self._stored.uncompressed != UNCOMPRESSED:
             return None
         formats = [htp_formats()[self._stored.options[choice].precision] for choice in genes[1:]]
-        layers = list(zip(graph.layers, formats, strict=True))
-        return GraphSpecification(
-            {name: fmt for layer, fmt in layers for name in layer.matrices},
-            {name: fmt for layer, fmt in layers for name in layer.activations},
-        )
+        matrix_formats, activation_formats = {}, {}
+        for layer, fmt in zip(graph.layers, formats, strict=True):
+            matrix_formats.update(dict.fromkeys(layer.matrices, fmt))
+            activation_formats.update(dict.fromkeys(layer.activations, fmt))
+        return GraphSpecification(matrix_formats, activation_formats)
 
     def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
         return design_labels(self.costed, genes)
@@ -46,13 +46,14 @@ class HTPSpace(SearchSpace):
             yield str(option), self.uniform_on_each_device(number)
 
     def uniform_on_each_device(self, option: int) -> Genes:
+        """[device, gene]: the design that gives every layer ``option``, once for each device."""
         device_count = len(self._stored.devices)
         genes = np.full((device_count, len(self.options)), option, dtype=np.int16)
         genes[:, 0] = np.arange(device_count)
         return genes
 
     def niches(self, genes: Genes) -> Indices:
-        """The device."""
+        """The designs of one device form a niche."""
         return genes[:, 0].astype(np.intp)
 
     def fixable_labels(self) -> FixableLabels:

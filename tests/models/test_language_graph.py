@@ -5,16 +5,14 @@ from moosearch.models.load import load_language_model, load_language_models
 
 
 @pytest.mark.parametrize("model", load_language_models(["all"]), ids=lambda model: model.name)
-def test_a_decode_step_has_the_models_own_weights_and_arithmetic(model):
-    graph = language_graph(model, tokens=1, context_tokens=100)
+def test_a_pass_of_one_token_has_the_models_own_weights_and_arithmetic(model):
+    graph = language_graph(model, tokens=1)
     assert graph.parameters == model.parameters
     assert sum(op.flops for op in graph.operations if op.matrices) == model.flops_per_token
     assert {tensor.name for tensor in model.tensors} <= {operation.name for operation in graph.operations}
     state = 2 * model.state_elements_per_sequence
-    read = sum(2 * block.mixer.read_values_per_device(1) for block in model.blocks)
-    read += sum(2 * block.mixer.index.kept_values_per_token for block in model.blocks)
     assert sum(array.bytes for array in graph.outputs[1:]) == model.kv_bytes_per_token + state
-    assert sum(array.bytes for array in graph.inputs[1:]) == 99 * read + state
+    assert sum(array.bytes for array in graph.inputs[1:]) == state
     assert all(index < min(graph.consumers[name], default=1e9) for name, index in graph.producer.items())
 
 

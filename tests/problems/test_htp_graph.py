@@ -137,7 +137,7 @@ def test_a_language_models_layers_are_its_tensors():
     model = load_language_model("llama-3.2-1b")
     design = ms.estimate(problem="htp", model="llama-3.2-1b")
     assert design.layers.layer.tolist() == [tensor.name for tensor in model.tensors]
-    assert (1e9 * design.size, design.confidence) == (pytest.approx(2 * 1_235_814_400), "uncalibrated")
+    assert (1e9 * design.size, design.confidence) == (pytest.approx(2 * 1_235_814_400), "inferred")
     assert 50 < ms.estimate(problem="htp", model="llama-3.2-1b", precision="W8A8").accuracy < 100
 
 
