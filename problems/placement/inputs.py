@@ -11,7 +11,7 @@ from moosearch.errors import InputError, NoDesignError, blame
 from moosearch.hardware.catalogue import resolve_hardware
 from moosearch.hardware.device import Device
 from moosearch.hardware.discovery import host_cpu
-from moosearch.hardware.pricing import choose_pricing
+from moosearch.hardware.pricing import Pricing, choose_pricing
 from moosearch.inputs.names import lookup, match, quoted
 from moosearch.models.readers.onnx_graph import is_onnx
 from moosearch.search.configurable import Choice, Inputs
@@ -35,10 +35,12 @@ DEFAULT_STRATEGY = "latency"
 
 def gather_inputs(settings: PlacementSettings, choice: Choice | None = None) -> Inputs:
     """For a search or, with a ``choice``, for an estimate, whose only baseline is the design asked about."""
-    machine, hardware, notes = _machine(settings)
+    machine, hardware, pricing = _machine(settings)
     is_graph = is_onnx(settings.model)
     placeable = (placeable_graph if is_graph else placeable_language)(settings, machine, choice)
-    study, costs, machine = placeable.study, placeable.costs, placeable.machine
+    study, costs = placeable.study, placeable.costs
+    machine = placeable.machine.with_link(settings.link_gb_s, settings.link_latency_us)
+    notes = _machine_notes(machine, pricing)
     if study.refusals and choice is None:
         raise NoDesignError(f"No design can run. {' '.join(study.refusals)}")
     selector = Selector(study.layers, study.operations)
@@ -78,8 +80,8 @@ def gather_inputs(settings: PlacementSettings, choice: Choice | None = None) -> 
     return Inputs.of(stored, costs.to_arrays() | arrays)
 
 
-def _machine(settings: PlacementSettings) -> tuple[Machine, str, list[str]]:
-    """The machine, its ``hardware`` label, and the notes on it."""
+def _machine(settings: PlacementSettings) -> tuple[Machine, str, Pricing]:
+    """The machine, its ``hardware`` label, and how it is priced."""
     with blame("hardware"):
         named = [device for entry in settings.hardware for device in _resolve(entry)]
     hosts = [device for device in named if device.vendor == "cpu"]
@@ -96,14 +98,16 @@ def _machine(settings: PlacementSettings) -> tuple[Machine, str, list[str]]:
             devices,
             pricing,
             reserve_gib=settings.reserve_gib,
-            link_gb_s=settings.link_gb_s,
-            link_latency_us=settings.link_latency_us,
         )
+    return machine, "+".join(device.id for device in others), pricing
+
+
+def _machine_notes(machine: Machine, pricing: Pricing) -> list[str]:
     host, rates = machine.units[HOST], machine.column("link_bytes_per_s")[HOST + 1 :] / 1e9
     notes = [
         f"The host is {host.device.name}, with {host.capacity_bytes / 1e9:.1f} GB to fill"
         + (f", as discovered: {host.device.notes}" if host.device.source == "discovered" else "."),
-        f"A copy to or from the host is taken to need {settings.link_latency_us:g} microseconds, at "
+        f"A copy to or from the host is taken to need {1e6 * machine.link_latency_s:g} microseconds, at "
         f"{' or '.join(dict.fromkeys(f'{rate:.3g}' for rate in rates))} GB/s.",
         pricing.describe(),
         "The host is charged once, at its own price if it has one. A device without layers costs nothing.",
@@ -113,7 +117,7 @@ def _machine(settings: PlacementSettings) -> tuple[Machine, str, list[str]]:
         notes.append(
             f"{shared[0]} shares its memory with a host, but each is given the whole of its own figure."
         )
-    return machine, "+".join(device.id for device in others), notes
+    return notes
 
 
 def _resolve(entry: str | dict[str, Any]) -> list[Device]:

@@ -13,7 +13,7 @@ from moosearch.inputs.names import lookup
 from moosearch.models.load import load_language_model
 from moosearch.search.configurable import Choice
 from moosearch.simulators.placement.costs import Costs, check_size
-from moosearch.simulators.placement.language import kept_awake, language_tables
+from moosearch.simulators.placement.language import language_tables, with_fitted_figures
 from moosearch.simulators.placement.machine import HOST, Machine
 from moosearch.simulators.serving.fitted import Calibration
 
@@ -33,7 +33,7 @@ def placeable_language(settings: PlacementSettings, machine: Machine, choice: Ch
         kv_cache = lookup(settings.kv_cache, engine.kv_spellings, f"{engine.name} KV cache format")
     with blame("calibration"):
         calibration = Calibration.load(settings.calibration)
-    workload, machine = settings.workload, kept_awake(machine, engine, calibration)
+    workload, machine = settings.workload, with_fitted_figures(machine, model, engine, calibration)
     on_host = Deployment(machine.units[HOST].device, kv_cache=kv_cache)
     refusals = deployment_refusals(model, engine, on_host, workload)
 
@@ -85,6 +85,7 @@ def placeable_language(settings: PlacementSettings, machine: Machine, choice: Ch
         batch=settings.batch,
         kv_cache=kv_cache,
         batches_in_flight=len(machine) if settings.pipeline else 1,
+        link_gb_s=settings.link_gb_s,
     )
     costs = Costs(
         **tables,
@@ -98,8 +99,8 @@ def placeable_language(settings: PlacementSettings, machine: Machine, choice: Ch
     notes = [
         *sensitivity.notes,
         f"A request has {settings.prompt_tokens:,} prompt and {settings.output_tokens:,} output tokens.",
-        "Each layer costs what the serving simulator gives for its device. No split between unlike devices "
-        "has been measured.",
+        "Each layer costs what the serving simulator gives for its device. No free placement of tensors on "
+        "unlike devices has been measured.",
         *dropping_notes(settings.max_dropped_share, choices.levels),
     ]
     study = Study(

@@ -8,7 +8,6 @@ from moosearch.design.deployment import Workload
 from moosearch.errors import InputError
 from moosearch.hardware.pricing import PricingKeys
 from moosearch.inputs.schema import Count, Many, NonNegative, One, Positive, Schema, Text
-from moosearch.simulators.placement.machine import LINK_LATENCY_US
 from moosearch.simulators.placement.strategies import STRATEGIES, CustomStrategy
 
 from ..demand import Demand
@@ -68,8 +67,10 @@ class PlacementSettings(Schema):
         None, description="the CPU and its memory, as in a hardware file; default: this machine's"
     )
     reserve_gib: NonNegative = Field(0.0, description="kept free on each device")
-    link_gb_s: Positive | None = Field(None, description="a copy's rate; default: 75 % of each device's link")
-    link_latency_us: NonNegative = Field(LINK_LATENCY_US, description="what a copy takes, however small")
+    link_gb_s: Positive | None = Field(None, description="a copy's rate; default: most of each device's link")
+    link_latency_us: NonNegative | None = Field(
+        None, description="what a copy takes, however small; default: as calibrated, or 10 for a graph"
+    )
     pipeline: bool | None = Field(
         None, description="devices work on different requests at once; default: only for a graph"
     )

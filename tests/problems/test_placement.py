@@ -81,13 +81,15 @@ def test_on_the_host_alone_it_equals_serving_on_that_cpu(model):
     assert placed.transfer_ms == 0
 
 
-def test_on_the_gpu_alone_it_is_serving_plus_two_copies_a_pass():
+def test_on_the_gpu_alone_it_is_serving_and_a_slower_link_delays_two_copies_a_pass():
     served = ms.estimate(model="llama-3.1-8b", hardware="rtx-4090", batch=1, precision="Q4_K_M")
+    usual = estimate(precision="Q4_K_M", strategy="gpu-preferred")
+    assert usual.latency == pytest.approx(served.latency)
     placed = estimate(precision="Q4_K_M", strategy="gpu-preferred", link_gb_s=10, link_latency_us=100)
     hidden_bytes, logit_bytes = (512 + 255) * 4096 * 4, 256 * 128256 * 4
     copies_ms = 2 * 256 * 0.1 + 1000 * (hidden_bytes + logit_bytes) / 10e9
     assert placed.transfer_ms == pytest.approx(copies_ms)
-    assert placed.latency == pytest.approx(served.latency + copies_ms)
+    assert placed.latency == pytest.approx(served.latency - usual.transfer_ms + copies_ms)
 
 
 def test_a_reply_of_one_token_is_all_prefill():

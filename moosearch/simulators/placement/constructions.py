@@ -87,7 +87,7 @@ def _construct(task: Task, variants: Sequence[tuple[Mask, float]]) -> Integers:
     joules = wide.joules + idle_w[:, None] * wide.seconds
     typical_w = joules.min(axis=2).sum(axis=0) / wide.seconds.min(axis=2).sum(axis=0)
     cost = (1 - share)[:, None] * wide.seconds + (share / typical_w)[:, None] * joules
-    copy_weight = 1 - share + share * idle_w / typical_w
+    copy_weight = 1 - share + share * (idle_w + task.simulator.costs.copying_w) / typical_w
 
     found = [_by_gain(wide, cost), _shortest_path(wide, cost, copy_weight), _from_the_end(wide, cost)]
     if task.simulator.pipeline:

@@ -101,9 +101,9 @@ class Task:
         """For each layer: an earlier layer (-1 is the host) -> the seconds of copies [its device, device]."""
         costs = self.simulator.costs
         layer_of = np.concatenate([np.arange(costs.layer_count), costs.anchor, [-1]])
-        seconds = np.tensordot(
-            costs.repeats, self.simulator.machine.copy_seconds(costs.message_bytes), axes=1
-        )
+        seconds = self.simulator.copies.edge_seconds()
+        is_backward = layer_of[costs.sender] > layer_of[costs.receiver]
+        seconds[is_backward] = seconds[is_backward].swapaxes(1, 2)
         links: list[dict[int, Floats]] = [{} for _ in range(costs.layer_count)]
         ends = np.sort([layer_of[costs.sender], layer_of[costs.receiver]], axis=0).T.tolist()
         for (earlier, later), copy in zip(ends, seconds, strict=True):

@@ -1,4 +1,8 @@
-"""The devices that share one network, and the links between them."""
+"""The devices that share one network, and the links between them.
+
+A machine is one host and its accelerators. Each accelerator has a link to the host and to nothing else, so a
+copy between two accelerators crosses two links. Crossing one takes ``latency + bytes / rate``.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from moosearch.arrays import Floats
 from moosearch.errors import InputError
 from moosearch.hardware.device import GIB, Device
 from moosearch.hardware.pricing import Pricing
@@ -14,13 +19,18 @@ from moosearch.inputs.schema import MaybeBlank
 
 #: The host's index among the devices. Inputs start there, and results return to it.
 HOST = 0
+#: The index of the accelerator to which an engine may stream the host's weights.
+FIRST_ACCELERATOR = 1
 #: The host and eight others.
 MAX_DEVICES = 9
 
-# Assumed, not measured: one copy with its synchronisation, and the share of a link's rate that it reaches.
-LINK_LATENCY_US = 10.0
+# The next three figures are assumed, not measured. They hold for a graph. For a language model,
+# `language.with_fitted_figures` puts those of the serving simulator in their place.
+#: The time of one copy with its synchronisation, however small the copy is.
+_LINK_LATENCY_US = 10.0
+#: The share of a link's rate that a copy reaches.
 _LINK_EFFICIENCY = 0.75
-# Assumed for a device whose data sheet gives no idle power.
+#: The idle power of a device whose data sheet gives none.
 _IDLE_SHARE_OF_TDP = 0.1
 
 
@@ -32,26 +42,29 @@ class Unit:
     name: str
     device: Device
     capacity_bytes: float
-    #: NaN if unknown.
+    #: NaN if the price is unknown.
     usd_per_hour: MaybeBlank
     #: The rate of a copy to or from the host.
     link_bytes_per_s: float
-    #: What it draws while an engine keeps it awake with nothing to do, where that is known.
+    #: What the device draws while an engine keeps it awake with nothing to do, where that is known.
     waiting_w: float | None = None
 
     @property
     def kind(self) -> str:
+        """``cpu``, ``gpu`` or ``npu``."""
         return {"cpu": "cpu", "qualcomm": "npu"}.get(self.device.vendor, "gpu")
 
     @property
     def idle_w(self) -> float:
+        """What the device draws while it waits for another, by the best figure that is known."""
         return self.waiting_w or self.device.idle_w or _IDLE_SHARE_OF_TDP * self.device.tdp_w
 
 
 @dataclass(frozen=True)
 class Machine:
-    """A host and its accelerators. A copy between two accelerators goes through the host."""
+    """A host and its accelerators. ``len(machine)`` counts both."""
 
+    #: The host comes first.
     units: tuple[Unit, ...]
     link_latency_s: float
 
@@ -59,77 +72,107 @@ class Machine:
         return len(self.units)
 
     @property
+    def accelerators(self) -> tuple[Unit, ...]:
+        return self.units[FIRST_ACCELERATOR:]
+
+    @property
     def names(self) -> list[str]:
         return [unit.name for unit in self.units]
 
-    def column(self, field: str) -> np.ndarray:
-        """One figure of every unit."""
+    def column(self, field: str) -> Floats:
+        """[device]: one attribute of every `Unit`."""
         return np.array([getattr(unit, field) for unit in self.units], dtype=float)
 
     @property
     def spellings(self) -> dict[str, int]:
         """The index of each device, by its name or else by its kind, as in ``cpu``, ``gpu`` or ``gpu1``."""
-        known = {unit.name: index for index, unit in enumerate(self.units)} | {"host": HOST}
-        seen: Counter[str] = Counter()
+        index_of = {unit.name: index for index, unit in enumerate(self.units)}
+        index_of["host"] = HOST
+        earlier_of_kind: Counter[str] = Counter()
         for index, unit in enumerate(self.units):
-            spellings = unit.kind, f"{unit.kind}{seen[unit.kind]}", unit.device.id, unit.device.name
-            known |= {spelling: index for spelling in spellings if spelling not in known}
-            seen[unit.kind] += 1
-        return known
+            numbered_kind = f"{unit.kind}{earlier_of_kind[unit.kind]}"
+            for spelling in (unit.kind, numbered_kind, unit.device.id, unit.device.name):
+                index_of.setdefault(spelling, index)
+            earlier_of_kind[unit.kind] += 1
+        return index_of
 
     def find(self, name: str) -> int:
+        """The index of the device that a user means by ``name``."""
         return lookup(name, self.spellings, "device")
 
-    def copy_seconds(self, message_bytes: np.ndarray) -> np.ndarray:
-        """The time to copy each message: [..., sender, receiver]."""
-        leg = self.link_latency_s + message_bytes[..., None] / self.column("link_bytes_per_s")
-        leg[..., HOST] = 0.0
-        return np.asarray((leg[..., :, None] + leg[..., None, :]) * (1 - np.eye(len(self))))
+    def with_link(self, link_gb_s: float | None, link_latency_us: float | None) -> "Machine":
+        """This machine with a user's figures for all its links. None leaves a figure as it is."""
+        machine = self
+        if link_gb_s is not None:
+            units = tuple(replace(unit, link_bytes_per_s=1e9 * link_gb_s) for unit in self.units)
+            machine = replace(machine, units=units)
+        if link_latency_us is not None:
+            machine = replace(machine, link_latency_s=link_latency_us * 1e-6)
+        return machine
+
+    def copy_seconds(self, message_bytes: Floats, message_counts: Floats | float = 1.0) -> Floats:
+        """The time to copy data between each pair of devices, as [..., sender, receiver].
+
+        Args:
+            message_bytes: [...]: the bytes to be copied in all.
+            message_counts: [...]: the number of separate copies that carry those bytes.
+        """
+        latency_s = self.link_latency_s * np.asarray(message_counts)[..., None]
+        crossing_s = latency_s + message_bytes[..., None] / self.column("link_bytes_per_s")
+        # Data that starts or ends on the host crosses no link at that end.
+        crossing_s[..., HOST] = 0.0
+        through_host_s = crossing_s[..., :, None] + crossing_s[..., None, :]
+        return np.where(np.eye(len(self), dtype=bool), 0.0, through_host_s)
 
 
-def build_machine(
-    devices: Sequence[Device],
-    pricing: Pricing,
-    *,
-    reserve_gib: float = 0.0,
-    link_gb_s: float | None = None,
-    link_latency_us: float = LINK_LATENCY_US,
-) -> Machine:
-    """A machine from one CPU and its accelerators, of which several may be alike."""
+def build_machine(devices: Sequence[Device], pricing: Pricing, *, reserve_gib: float = 0.0) -> Machine:
+    """A machine from one CPU and its accelerators, of which several may be alike.
+
+    Args:
+        devices: The CPU, in any position, and the accelerators in their order. Each die becomes a unit.
+        pricing: How a device's price for an hour is found.
+        reserve_gib: The memory that is kept free on each unit.
+    """
     hosts = [device for device in devices if device.vendor == "cpu"]
     if len(hosts) > 1:
         raise InputError(f"{quoted(hosts[0].id)} and {quoted(hosts[1].id)} are both CPUs. Name one host.")
-    others = [device for device in devices if device.vendor != "cpu" for _ in range(device.dies)]
-    if not others:
+    accelerators = [device for device in devices if device.vendor != "cpu" for _ in range(device.dies)]
+    if not accelerators:
         raise InputError("placement needs a GPU or an NPU beside the host.")
-    if len(others) >= MAX_DEVICES:
+    if len(accelerators) >= MAX_DEVICES:
         raise InputError(
-            f"these are the devices of one machine, and {len(others)} beside the host is past the limit "
-            f"of {MAX_DEVICES - 1}."
+            f"these are the devices of one machine, and {len(accelerators)} beside the host is past the "
+            f"limit of {MAX_DEVICES - 1}."
         )
-    host, copies = hosts[0], Counter(device.id for device in others)
-    seen: Counter[str] = Counter()
+    host = hosts[0]
+    count_of_id = Counter(device.id for device in accelerators)
+    earlier_of_id: Counter[str] = Counter()
     units = []
-    for device in (host, *others):
-        # Within one memory, a copy reads and writes it.
-        shared_gb_s = min(host.bandwidth_gb_s, device.bandwidth_gb_s) / 2
-        own_gb_s = _LINK_EFFICIENCY * (shared_gb_s if device.shared_memory else device.pcie_gb_s)
+    for device in (host, *accelerators):
+        is_repeated = count_of_id[device.id] > 1
         units.append(
             Unit(
-                name=f"{device.id}:{seen[device.id]}" if copies[device.id] > 1 else device.id,
+                name=f"{device.id}:{earlier_of_id[device.id]}" if is_repeated else device.id,
                 device=device.die,
                 capacity_bytes=max(device.die.usable_bytes - reserve_gib * GIB, 0.0),
                 usd_per_hour=_usd_per_hour(device, pricing) / device.dies,
-                link_bytes_per_s=1e9 * (link_gb_s or own_gb_s),
+                link_bytes_per_s=1e9 * _link_gb_s(device, host),
             )
         )
-        seen[device.id] += 1
-    return Machine(tuple(units), link_latency_us * 1e-6)
+        earlier_of_id[device.id] += 1
+    return Machine(tuple(units), _LINK_LATENCY_US * 1e-6)
+
+
+def _link_gb_s(device: Device, host: Device) -> float:
+    if not device.shared_memory:
+        return _LINK_EFFICIENCY * device.pcie_gb_s
+    # A copy within one memory both reads and writes it, and so gets half of its bandwidth.
+    return _LINK_EFFICIENCY * (min(host.bandwidth_gb_s, device.bandwidth_gb_s) / 2)
 
 
 def _usd_per_hour(device: Device, pricing: Pricing) -> float:
-    """The host is a device of its own here, so the allowance for one moves from each card to it."""
-    unpriced = device.purchase_usd is None and device.usd_per_hour is None
-    if device.vendor == "cpu" and unpriced:
+    """The host is a device of its own here, so the allowance for a host moves from each card to it."""
+    is_unpriced = device.purchase_usd is None and device.usd_per_hour is None
+    if device.vendor == "cpu" and is_unpriced:
         device = replace(device, purchase_usd=pricing.host_usd)
     return replace(pricing, host_usd=0.0).usd_per_hour(device)

@@ -1,7 +1,10 @@
 """Time, memory, energy and price of many placements at once.
 
-Layers run one after another, so latency is the sum of their times and of the copies between them. An
-activation is copied once to each other device that reads it.
+Layers run one after another, so a batch's latency is the sum of their times and of the copies between them.
+Nearly every other total is a sum over sites too. So each choice for a site has one row in a table, with its
+part of every total, and evaluating a design is adding up its rows. `costs` explains sites and columns.
+
+A design is three arrays: ``devices`` and ``formats`` are [design, layer], and ``levels`` is [design, group].
 """
 
 from dataclasses import dataclass, fields
@@ -11,18 +14,23 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from moosearch.arrays import Floats, Integers, Mask
-from moosearch.simulators.placement.costs import Costs
-from moosearch.simulators.placement.machine import HOST, Machine
+from moosearch.simulators.placement.copies import Copies
+from moosearch.simulators.placement.costs import NO_GROUP, Costs, column_devices
+from moosearch.simulators.placement.dataflow import EMBEDDING
+from moosearch.simulators.placement.machine import FIRST_ACCELERATOR, HOST, Machine
 
-# Large populations are taken in slices that stay in the processor's cache.
+# A large population is taken in slices of about this many designs x sites, so that the arrays of a slice stay
+# in the processor's cache. A slice of fewer than 16 designs would spend its time in Python. Only speed
+# depends on either choice.
 _CELLS_PER_SLICE = 250_000
+_LEAST_DESIGNS_PER_SLICE = 16
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One entry for each design. Times and joules are for one batch."""
+    """The totals of each design. Times and joules are for one batch."""
 
-    #: [design, phase]: one pass, with its copies.
+    #: [design, phase]: one run of each phase, with its copies.
     phase_s: Floats
     latency_s: Floats
     #: The part of the latency that goes on copies.
@@ -37,149 +45,169 @@ class Outcome:
     used: Mask
     busy_s: Floats
     memory_bytes: Floats
-    #: 0 if it can run: the shares by which devices overflow, plus a little for each other fault.
+    #: 0 if the design can run. Otherwise it is the shares by which devices overflow, plus 1 / layers for each
+    #: layer on a device that is not allowed, and for each block that is dropped past the limit.
     violation: Floats
 
 
 @dataclass(frozen=True)
 class Simulator:
+    """Evaluates the placements of one network on one machine."""
+
     costs: Costs
     machine: Machine
     #: Whether devices work on different batches at the same time, so that the slowest sets the pace.
     pipeline: bool = False
 
-    def site_levels(self, level: Integers) -> Integers:
-        """The pruning level of each site, from that of each group."""
-        return np.take(_padded(level, level.shape[1] + 1), self.costs.group, axis=1)
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(self.costs, self.machine)
 
-    def site_devices(self, device: Integers, level: Integers) -> Integers:
-        """The device of each site. A removed block stays where its input is, and so causes no copy."""
+    def site_levels(self, levels: Integers) -> Integers:
+        """[design, site]: the pruning level of each site. A site without a group has level 0."""
+        # `NO_GROUP` is -1, and so picks the 0 that is added after the last group.
+        return np.take(_padded(levels, levels.shape[1] + 1), self.costs.group, axis=1)
+
+    def site_formats(self, formats: Integers) -> Integers:
+        """[design, site]: the format of each site. A site that is not a layer has format 0."""
+        return _padded(formats, self.costs.site_count)
+
+    def site_devices(self, devices: Integers, levels: Integers) -> Integers:
+        """[design, site]: each site's device. A dropped block stays with its input, and causes no copy."""
         costs = self.costs
-        if not len(costs.anchor):
-            return _padded(device, len(costs.group))
-        group = costs.group[: costs.layer_count]
-        kept = level != costs.removing_level
+        if not costs.block_count:
+            return _padded(devices, costs.site_count)
+        is_kept = levels != costs.removing_level
         if costs.blocks_in_order:
-            inside = np.flatnonzero(group >= 0)
-            starts = np.searchsorted(group[inside], np.arange(len(costs.anchor)))
-            home = np.maximum.accumulate(
-                np.maximum.reduceat(device[:, inside], starts, axis=1) * kept, axis=1
-            )
+            block_devices = self._block_devices_in_order(devices, is_kept)
         else:
-            last_kept = np.maximum.accumulate(np.where(kept, np.arange(len(costs.anchor)), -1), axis=1)
-            # Layer 0 is the embedding, which feeds the first block.
-            home = np.take_along_axis(device, np.append(costs.anchor, 0)[last_kept], axis=1)
-        if not kept.all():
-            device = np.where(
-                np.take(kept, group, axis=1) | (group < 0), device, np.take(home, group, axis=1)
-            )
-        return _padded(np.hstack([device, home]), len(costs.group))
+            block_devices = self._block_devices_by_anchor(devices, is_kept)
+        if not is_kept.all():
+            block_of_layer = costs.group[: costs.layer_count]
+            is_layer_kept = np.take(is_kept, block_of_layer, axis=1) | (block_of_layer == NO_GROUP)
+            devices = np.where(is_layer_kept, devices, np.take(block_devices, block_of_layer, axis=1))
+        return _padded(np.hstack([devices, block_devices]), costs.site_count)
 
-    def columns(self, sites: Integers) -> Integers:
-        """Each site's entry on the device axis of the tables."""
-        alone = ~(sites == HOST + 1).any(axis=1, keepdims=True)
-        return np.where((sites == HOST) & alone, sites.dtype.type(len(self.machine)), sites)
+    def columns(self, site_devices: Integers) -> Integers:
+        """[design, site]: each site's column in the tables of `Costs`."""
+        is_host_alone = ~(site_devices == FIRST_ACCELERATOR).any(axis=1, keepdims=True)
+        last_column = site_devices.dtype.type(len(self.machine))
+        return np.where((site_devices == HOST) & is_host_alone, last_column, site_devices)
 
-    def evaluate(self, device: Integers, form: Integers, level: Integers) -> Outcome:
-        """Designs given by each layer's device and format and each group's pruning level."""
-        step = max(16, _CELLS_PER_SLICE // len(self.costs.group))
-        parts = [
-            self._evaluate(*(choice[start : start + step] for choice in (device, form, level)))
-            for start in range(0, len(device) or 1, step)
-        ]
-        return Outcome(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Outcome)))
+    def evaluate(self, devices: Integers, formats: Integers, levels: Integers) -> Outcome:
+        """The totals of the designs that the three arrays give, of which there may be none."""
+        step = max(_LEAST_DESIGNS_PER_SLICE, _CELLS_PER_SLICE // self.costs.site_count)
+        outcomes = []
+        for start in range(0, max(len(devices), 1), step):
+            designs = slice(start, start + step)
+            outcomes.append(self._evaluate_slice(devices[designs], formats[designs], levels[designs]))
+        joined = {
+            field.name: np.concatenate([getattr(outcome, field.name) for outcome in outcomes])
+            for field in fields(Outcome)
+        }
+        return Outcome(**joined)
 
-    def _evaluate(self, device: Integers, form: Integers, level: Integers) -> Outcome:
-        costs, count, phases = self.costs, len(self.machine), len(self.costs.repeats)
-        site_count, column_count, format_count, level_count = costs.joules.shape
-        sites = self.site_devices(device.astype(np.int16), level)
-        cell = np.arange(site_count, dtype=np.int32) * column_count + self.columns(sites)
-        cell = (cell * format_count + _padded(form, site_count)) * level_count + self.site_levels(level)
-        sums, copies = _sum_rows(self._site_table, cell), self._copies(sites)
-        sums[:, : phases + count] += copies
-        phase_s, busy_s, held_bytes, rest = np.split(sums, np.cumsum([phases, count, count]), axis=1)
-        joules, stored_bytes, loss, refused = rest.T
+    def _block_devices_in_order(self, devices: Integers, is_kept: Mask) -> Integers:
+        """[design, block]: the highest-numbered device of any layer in this or an earlier kept block."""
+        block_of_layer = self.costs.group[: self.costs.layer_count]
+        in_blocks = np.flatnonzero(block_of_layer != NO_GROUP)
+        block_starts = np.searchsorted(block_of_layer[in_blocks], np.arange(self.costs.block_count))
+        highest = np.maximum.reduceat(devices[:, in_blocks], block_starts, axis=1)
+        return np.maximum.accumulate(np.where(is_kept, highest, HOST), axis=1)
 
-        used = np.column_stack([(sites == index).any(axis=1) for index in range(count)])
-        memory_bytes = held_bytes + used * costs.runtime_bytes
-        if costs.working_bytes.any():
-            for index in range(count):
-                memory_bytes[:, index] += ((sites == index) * costs.working_bytes).max(axis=1)
-        capacity = self.machine.column("capacity_bytes")
-        overflow = np.maximum(memory_bytes - capacity, 0.0) / np.maximum(capacity, 1.0)
-        removed = np.maximum((level == costs.removing_level).sum(axis=1) - costs.most_removed, 0)
+    def _block_devices_by_anchor(self, devices: Integers, is_kept: Mask) -> Integers:
+        """[design, block]: the device of its anchor, or for a dropped block that of the last kept one."""
+        # Blocks are counted from 1 here, and 0 stands for the embedding before them.
+        numbers = np.arange(1, self.costs.block_count + 1)
+        last_kept = np.maximum.accumulate(np.where(is_kept, numbers, 0), axis=1)
+        anchors = np.append(EMBEDDING, self.costs.anchor)
+        return np.take_along_axis(devices, anchors[last_kept], axis=1)
+
+    def _evaluate_slice(self, devices: Integers, formats: Integers, levels: Integers) -> Outcome:
+        costs, machine = self.costs, self.machine
+        phase_count, device_count = len(costs.repeats), len(machine)
+        site_devices = self.site_devices(devices.astype(np.int16), levels)
+        columns = self.columns(site_devices)
+
+        of_sites = _sum_rows(self._site_table, self._site_rows(columns, formats, levels))
+        widths = [phase_count, device_count, device_count]
+        computing_s, busy_computing_s, held_bytes, single_totals = np.hsplit(of_sites, np.cumsum(widths))
+        working_joules, stored_bytes, loss, refused_layers = single_totals.T
+        of_edges = _sum_rows(self.copies.table, self.copies.rows(columns))
+        copying_s, busy_copying_s = np.hsplit(of_edges, [phase_count])
+
+        phase_s = computing_s + copying_s
+        busy_s = busy_computing_s + busy_copying_s
+        transfer_s = busy_copying_s.sum(axis=1)
         latency_s = (phase_s * costs.repeats).sum(axis=1)
         interval_s = busy_s.max(axis=1) if self.pipeline else latency_s
+
+        used = np.column_stack([(site_devices == device).any(axis=1) for device in range(device_count)])
+        idle_w = np.where(used, machine.column("idle_w"), 0.0).sum(axis=1)
+        memory_bytes = held_bytes + np.where(used, costs.runtime_bytes, 0.0)
+        if costs.working_bytes.any():
+            for device in range(device_count):
+                memory_bytes[:, device] += np.where(site_devices == device, costs.working_bytes, 0.0).max(
+                    axis=1
+                )
+
+        capacity_bytes = machine.column("capacity_bytes")
+        overflow = np.maximum(memory_bytes - capacity_bytes, 0.0) / np.maximum(capacity_bytes, 1.0)
+        dropped_blocks = (levels == costs.removing_level).sum(axis=1)
+        faults = refused_layers + np.maximum(dropped_blocks - costs.most_removed, 0)
         return Outcome(
             phase_s=phase_s,
             latency_s=latency_s,
-            transfer_s=copies[:, phases:].sum(axis=1),
+            transfer_s=transfer_s,
             interval_s=interval_s,
-            joules=joules + interval_s * (used * self.machine.column("idle_w")).sum(axis=1),
-            usd_per_hour=np.where(used, self.machine.column("usd_per_hour"), 0.0).sum(axis=1),
+            joules=working_joules + transfer_s * costs.copying_w + interval_s * idle_w,
+            usd_per_hour=np.where(used, machine.column("usd_per_hour"), 0.0).sum(axis=1),
             stored_bytes=stored_bytes,
             loss=loss,
             used=used,
             busy_s=busy_s,
             memory_bytes=memory_bytes,
-            violation=overflow.sum(axis=1) + (refused + removed) / costs.layer_count,
+            violation=overflow.sum(axis=1) + faults / costs.layer_count,
         )
 
-    def _copies(self, sites: Integers) -> Floats:
-        """The time of the copies in each phase, and then that for each receiving device."""
-        count = len(self.machine)
-        sender, receiver = (
-            np.take(sites, self.costs.sender, axis=1),
-            np.take(sites, self.costs.receiver, axis=1),
-        )
-        reached = 1 << receiver
-        for edges in self._later_readers:
-            earlier = reached[:, edges - 1]
-            receiver[:, edges] = np.where(earlier & reached[:, edges], sender[:, edges], receiver[:, edges])
-            reached[:, edges] |= earlier
-        size, table = self._copy_table
-        return _sum_rows(table, size * count**2 + (sender * count + receiver))
-
-    @cached_property
-    def _later_readers(self) -> list[Integers]:
-        """The edges that are their activation's second, then those that are its third, and so on."""
-        activation = self.costs.activation
-        rank = np.arange(len(activation)) - np.searchsorted(activation, activation)
-        return [np.flatnonzero(rank == position) for position in range(1, rank.max() + 1)]
-
-    @cached_property
-    def _copy_table(self) -> tuple[Integers, Floats]:
-        """Each edge's distinct size, and a row of `_copies` for each size, sender and receiver."""
-        sizes, size = np.unique(self.costs.message_bytes, axis=1, return_inverse=True)
-        seconds = np.moveaxis(self.machine.copy_seconds(sizes), 0, -1)
-        received = (seconds @ self.costs.repeats)[..., None] * np.eye(len(self.machine))
-        table = np.concatenate([seconds, received], axis=-1)
-        return size.ravel().astype(np.int32), table.reshape(-1, table.shape[-1])
+    def _site_rows(self, columns: Integers, formats: Integers, levels: Integers) -> Integers:
+        """[design, site]: each site's row in `_site_table`."""
+        site_count, column_count, format_count, level_count = self.costs.joules.shape
+        rows = np.arange(site_count, dtype=np.int32) * column_count + columns
+        rows = rows * format_count + self.site_formats(formats)
+        return np.asarray(rows * level_count + self.site_levels(levels))
 
     @cached_property
     def _site_table(self) -> Floats:
-        """What each site adds to each sum, with a row for each device, format and level."""
-        costs, count = self.costs, len(self.machine)
-        device_of_column = np.arange(count + 1) % count
-        on_device = np.eye(count)[device_of_column][:, None, None, :]
-        seconds = np.moveaxis(costs.seconds, 0, -1)
-        refused = costs.refused[:, device_of_column]
-        rest = np.broadcast_arrays(costs.joules, costs.stored_bytes[:, None], costs.loss[:, None], refused)
-        by_device = [total[..., None] * on_device for total in (seconds @ costs.repeats, costs.held_bytes)]
-        table = np.concatenate([seconds, *by_device, np.stack(rest, axis=-1)], axis=-1)
+        """What a site adds to each total, with a row for each site, column, format and level.
+
+        The totals are the time of each phase, each device's busy time, each device's memory, and then the
+        joules, the stored bytes, the loss and the count of refused layers.
+        """
+        costs = self.costs
+        device_of_column = column_devices(len(self.machine))
+        # [column, format, level, device]
+        is_on_device = np.eye(len(self.machine))[device_of_column][:, None, None, :]
+        phase_s = np.moveaxis(costs.seconds, 0, -1)
+        busy_s = (phase_s @ costs.repeats)[..., None] * is_on_device
+        held_bytes = costs.held_bytes[..., None] * is_on_device
+        single_totals = np.broadcast_arrays(
+            costs.joules, costs.stored_bytes[:, None], costs.loss[:, None], costs.refused[:, device_of_column]
+        )
+        table = np.concatenate([phase_s, busy_s, held_bytes, np.stack(single_totals, axis=-1)], axis=-1)
         return table.reshape(-1, table.shape[-1])
 
 
 def _sum_rows(table: Floats, rows: Integers) -> Floats:
-    """``table[rows].sum(axis=1)``, without building what is summed."""
-    designs, width = rows.shape
-    starts = np.arange(designs + 1, dtype=np.int32) * width
-    picks = csr_array((np.ones(rows.size), rows.ravel(), starts), shape=(designs, len(table)))
-    return np.asarray(picks @ table)
+    """``table[rows].sum(axis=1)``, as the product of a sparse matrix, which never builds ``table[rows]``."""
+    design_count, rows_per_design = rows.shape
+    starts = np.arange(design_count + 1, dtype=np.int32) * rows_per_design
+    chosen = csr_array((np.ones(rows.size), rows.ravel(), starts), shape=(design_count, len(table)))
+    return np.asarray(chosen @ table)
 
 
 def _padded(choices: Integers, width: int) -> Integers:
-    """With zeros added on the right: the host, the first format or no pruning."""
+    """``choices`` with zeros added on the right, which mean the host, the first format or no pruning."""
     padded = np.zeros((len(choices), width), dtype=choices.dtype)
     padded[:, : choices.shape[1]] = choices
     return padded

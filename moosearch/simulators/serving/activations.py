@@ -67,11 +67,15 @@ class Activations:
         if self._has_per_layer_table:
             # Its rows lie behind the mask until the end, so the logits cannot take the mask's place.
             at_head = at_head + mask_entries * given_mask_bytes
-        is_streamed = deployment.offload is not None and traits.least_streamed_tokens is not None
-        streamed = self._largest_in_a_block * _STREAMED_BYTES_PER_WEIGHT if is_streamed else 0.0
+        streamed = self.streamed_bytes(deployment)
         return Peak(
             in_blocks + self._expert_buffer_bytes(tokens, parts), np.maximum(at_head - in_blocks, streamed)
         )
+
+    def streamed_bytes(self, deployment: Deployment) -> float:
+        """The room for a tensor that is streamed from the host. The head's logits reuse it."""
+        is_streamed = deployment.offload is not None and self._traits.least_streamed_tokens is not None
+        return self._largest_in_a_block * _STREAMED_BYTES_PER_WEIGHT if is_streamed else 0.0
 
     def _live_bytes(self, tokens: Floats, values_per_token: float) -> Floats:
         width = values_per_token + _LIVE_HIDDEN_STATES * self._model.hidden_size

@@ -92,7 +92,7 @@ class ServingMemory:
         batches = np.array([deployment.batch], dtype=float)
         tokens = self._pass_tokens(deployment, batches, workload)
         peak = self._activations.peak(self._cache(deployment, workload), tokens, batches)
-        return float(peak.in_one_stage[0])
+        return float(peak.in_one_stage[0]) - self._activations.streamed_bytes(deployment)
 
     def _pass_tokens(self, deployment: Deployment, batches: Floats, workload: Workload) -> Floats:
         most = self._work.engine.pass_tokens(deployment)

@@ -1,12 +1,12 @@
 """The serving simulator: what each choice for a layer adds to time, energy and memory on one deployment."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from moosearch.arrays import Floats
-from moosearch.design.deployment import Deployment, Workload
+from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import Engine
 from moosearch.hardware.device import Device
 from moosearch.models.language import LanguageModel
@@ -74,10 +74,30 @@ class ServingSimulator:
         cap_bytes = self.memory.cap_bytes(deployment, workload)
         if not offload:
             return ServingCosts(parts, cap_bytes)
-        computed, streamed = host_operations(self.work, deployment, offload, sizes, workload)
-        timed = self._timed(computed, offload.host, len(sizes)) + self._timed(streamed, device, len(sizes))
-        on_host = self._tables(timed) | self.memory.host_parts_by_batch(deployment, sizes, workload)
+        on_host = self._on_host(deployment, offload, sizes, workload, with_handovers=True)
         return ServingCosts(parts, cap_bytes, on_host, offload.host.usable_bytes)
+
+    def offloaded_work(self, deployment: Deployment, host: Device, workload: Workload) -> dict[str, Parts]:
+        """`ServingCosts.on_host` without the hand-overs, for a caller that counts its own copies."""
+        offload, sizes = Offload(host), np.array([deployment.batch], dtype=float)
+        offloading = replace(deployment, offload=offload)
+        on_host = self._on_host(offloading, offload, sizes, workload, with_handovers=False)
+        return {total: parts.at(0) for total, parts in on_host.items()}
+
+    def _on_host(
+        self,
+        deployment: Deployment,
+        offload: Offload,
+        sizes: Floats,
+        workload: Workload,
+        with_handovers: bool,
+    ) -> dict[str, Parts]:
+        computed, streamed = host_operations(
+            self.work, deployment, offload, sizes, workload, with_handovers=with_handovers
+        )
+        by_cpu = self._timed(computed, offload.host, len(sizes))
+        by_gpu = self._timed(streamed, deployment.device, len(sizes))
+        return self._tables(by_cpu + by_gpu) | self.memory.host_parts_by_batch(deployment, sizes, workload)
 
     def _timed(self, groups: Sequence[Operations], device: Device, batches: int) -> Floats:
         """[total, batch, cell]."""

@@ -15,9 +15,10 @@ from moosearch.simulators.placement.machine import Machine, build_machine
 CPU = Device("desktop", "Desktop", "CPU", "cpu", 64, 80, 1, 100, shared_memory=True, link="none")
 
 
-def machine(*names, host=CPU, basis="own", **keys):
+def machine(*names, host=CPU, basis="own", link_gb_s=None, link_latency_us=None):
     devices = [*map(resolve_device, names), host]
-    return build_machine(devices, choose_pricing(devices, PricingKeys(basis=basis)), **keys)
+    built = build_machine(devices, choose_pricing(devices, PricingKeys(basis=basis)))
+    return built.with_link(link_gb_s, link_latency_us)
 
 
 def test_the_host_comes_first_and_like_devices_are_numbered():

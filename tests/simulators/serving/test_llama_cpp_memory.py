@@ -172,5 +172,4 @@ def test_a_placement_keeps_the_tables_on_the_host_and_counts_the_logits_once():
     keys = {"model": "gemma-4-e2b", "hardware": "rtx-3090", "precision": "Q4_0", "context_tokens": 4096}
     placed = ms.estimate(problem="placement", host=DESKTOP, strategy="gpu-preferred", **keys)
     assert placed.specification.placement.of_tensors[:2] == (1, 0)
-    # The host has a runtime, and a compute buffer without logits.
-    assert 0 < placed.memory - ms.estimate(**keys).memory < 0.45
+    assert placed.memory == pytest.approx(ms.estimate(**keys).memory)
