@@ -12,11 +12,10 @@ from moosearch.simulators.placement.simulator import Simulator
 from ..demand import WITHOUT_DEMAND
 from .cost_model import PlacementCostModel
 from .inputs import gather_inputs
-from .placeable import PlacementInputs
 from .proposer import PlacementProposer
-from .report import Described
 from .settings import PlacementSettings, strategy_name
 from .space import PlacementSpace
+from .stored import NetworkOnMachine, PlacementInputs
 
 
 class PlacementProblem(FormulatedProblem[PlacementSettings]):
@@ -38,7 +37,8 @@ class PlacementProblem(FormulatedProblem[PlacementSettings]):
             self.settings = self.settings.model_copy(update={"strategy": names})
         stored, arrays = self.inputs.read(PlacementInputs), self.inputs.arrays
         simulator = Simulator(Costs.from_arrays(arrays), stored.machine, stored.pipeline)
-        space = PlacementSpace(Described(stored, self.settings, simulator, arrays["parameters"]), arrays)
+        network = NetworkOnMachine(stored, self.settings, simulator, arrays["parameters"])
+        space = PlacementSpace(network, arrays)
         model = PlacementCostModel(space)
         return Formulation(space, model, PlacementProposer(model))
 

@@ -1,142 +1,161 @@
-"""What a placement is called, and what there is to say of its layers and devices."""
+"""What a placement is called, and what there is to say of its layers and devices.
+
+Throughout, ``devices`` and ``formats`` are [design, layer], and ``levels`` is [design, group]. A function
+that describes one design takes them with one row.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices
 from moosearch.design.mix import largest_shares
-from moosearch.simulators.placement.machine import HOST
-from moosearch.simulators.placement.simulator import Outcome, Simulator
+from moosearch.simulators.placement.machine import Machine
+from moosearch.simulators.placement.simulator import Outcome
 
 from ..describing import design_names, plan_rows
 from ..dropping import dropped_reasons
-from .placeable import PlacementInputs
-from .settings import PlacementSettings
-
-
-@dataclass(frozen=True)
-class Described:
-    """What designs are described from."""
-
-    stored: PlacementInputs
-    settings: PlacementSettings
-    simulator: Simulator
-    #: [site, level]
-    parameters: Floats
+from .stored import NetworkOnMachine
 
 
 def design_labels(
-    problem: Described, device: Genes, form: Genes, level: Genes, niches: Indices
+    network: NetworkOnMachine, devices: Genes, formats: Genes, levels: Genes, in_use: Indices
 ) -> dict[str, Sequence[Any]]:
-    """``hardware`` and ``devices`` are the machine's, and ``placed`` says where a design's weights are."""
-    study, simulator, count = problem.stored.study, problem.simulator, len(device)
-    costs, units, layers = simulator.costs, simulator.machine.units, simulator.costs.layer_count
-    cell = np.arange(layers, dtype=np.int32) * len(study.levels) + simulator.site_levels(level)[:, :layers]
-    parameters = np.take(problem.parameters, cell)
-    stored = np.take(costs.stored_bytes.transpose(0, 2, 1), cell * len(study.formats) + form)
-    by_format, by_device = _sums(parameters, form, len(study.formats)), _sums(stored, device, len(units))
-    all_parameters = by_format.sum(axis=1) + problem.parameters[-1, 0]
-    bits = (
-        8 * (by_device.sum(axis=1) + costs.stored_bytes[-1, 0, 0]) / np.maximum(all_parameters, 1)
-    ).tolist()
-    short_names = ["CPU", *(unit.device.short_name for unit in units[HOST + 1 :])]
-    sets, set_of_design = np.unique(niches, return_inverse=True)
-    places = [
-        "+".join(
-            [*(name for index, name in enumerate(short_names[1:]) if used >> index & 1), short_names[HOST]]
-        )
-        for used in sets.tolist()
-    ]
-    return {
-        "name": design_names(
-            study.display_name, bits, study.levels, level, [places[i] for i in set_of_design]
-        ),
-        "model": [study.model] * count,
-        "engine": [study.engine] * count,
-        "hardware": [problem.stored.hardware] * count,
-        "devices": [problem.settings.devices] * count,
-        "batch": [problem.settings.batch] * count,
-        **({"kv_cache": [study.kv_cache] * count} if study.kv_cache else {}),
-        "parameters": np.rint(all_parameters).astype(np.int64).tolist(),
+    """The front's columns that say what each design is.
+
+    ``hardware`` and ``devices`` are the machine's, and ``placed`` says where a design's weights are.
+
+    Args:
+        in_use: [design]: the accelerators that each design uses, with one bit for each.
+    """
+    info, simulator = network.info, network.simulator
+    costs, machine = simulator.costs, simulator.machine
+    # One flat index into a table is much quicker than an index for each of its axes.
+    layer_levels = simulator.site_levels(levels)[:, : costs.layer_count]
+    layer_and_level = np.arange(costs.layer_count, dtype=np.int32) * len(info.levels) + layer_levels
+    layer_parameters = np.take(network.parameters, layer_and_level)
+    layer_bytes = np.take(
+        costs.stored_bytes.transpose(0, 2, 1), layer_and_level * len(info.formats) + formats
+    )
+    parameters_by_format = _sums_by_bin(layer_parameters, formats, len(info.formats))
+    bytes_by_device = _sums_by_bin(layer_bytes, devices, len(machine))
+    # The last site has the weights that no choice changes.
+    parameters = parameters_by_format.sum(axis=1) + network.parameters[-1, 0]
+    stored_bytes = bytes_by_device.sum(axis=1) + costs.stored_bytes[-1, 0, 0]
+    bits = (8 * stored_bytes / np.maximum(parameters, 1)).tolist()
+    name_of_set = {bit_set: _devices_name(machine, bit_set) for bit_set in np.unique(in_use).tolist()}
+    places = [name_of_set[bit_set] for bit_set in in_use.tolist()]
+
+    count = len(devices)
+    labels: dict[str, Sequence[Any]] = {
+        "name": design_names(info.display_name, bits, info.levels, levels, places),
+        "model": [info.model] * count,
+        "engine": [info.engine] * count,
+        "hardware": [network.stored.hardware] * count,
+        "devices": [network.settings.devices] * count,
+        "batch": [network.settings.batch] * count,
+    }
+    if info.kv_cache:
+        labels["kv_cache"] = [info.kv_cache] * count
+    return labels | {
+        "parameters": np.rint(parameters).astype(np.int64).tolist(),
         "bits": bits,
-        "mix": largest_shares(study.formats, by_format),
-        "placed": largest_shares(simulator.machine.names, by_device),
+        "mix": largest_shares(info.formats, parameters_by_format),
+        "placed": largest_shares(machine.names, bytes_by_device),
         "confidence": ["uncalibrated"] * count,
-        "sensitivity": [study.basis] * count,
+        "sensitivity": [info.basis] * count,
     }
 
 
 def layer_choices(
-    problem: Described, device: Genes, form: Genes, level: Genes
+    network: NetworkOnMachine, devices: Genes, formats: Genes, levels: Genes
 ) -> Iterator[dict[str, list[str]]]:
     """The columns of each design's plan."""
-    study, simulator, layers = problem.stored.study, problem.simulator, len(problem.stored.study.layers)
-    formats, levels, devices = (
-        np.array(names, dtype=object) for names in (study.formats, study.levels, simulator.machine.names)
-    )
-    for own_form, own_level, own_device in zip(
-        form, simulator.site_levels(level), simulator.site_devices(device, level), strict=True
-    ):
+    info, simulator = network.info, network.simulator
+    format_names = np.array(info.formats, dtype=object)
+    level_names = np.array(info.levels, dtype=object)
+    device_names = np.array(simulator.machine.names, dtype=object)
+    layer_levels = simulator.site_levels(levels)[:, : len(info.layers)]
+    layer_devices = simulator.site_devices(devices, levels)[:, : len(info.layers)]
+    for design in range(len(formats)):
         yield {
-            "layer": study.layers,
-            "precision": formats[own_form].tolist(),
-            "pruning": levels[own_level[:layers]].tolist(),
-            "device": devices[own_device[:layers]].tolist(),
+            "layer": info.layers,
+            "precision": format_names[formats[design]].tolist(),
+            "pruning": level_names[layer_levels[design]].tolist(),
+            "device": device_names[layer_devices[design]].tolist(),
         }
 
 
-def layer_rows(problem: Described, device: Genes, form: Genes, level: Genes) -> list[dict[str, Any]]:
+def layer_rows(
+    network: NetworkOnMachine, devices: Genes, formats: Genes, levels: Genes
+) -> list[dict[str, Any]]:
     """One design's plan. A block's attention and norms count towards the latency of its anchor layer."""
-    study, simulator, costs = problem.stored.study, problem.simulator, problem.simulator.costs
-    sites, layers = simulator.site_devices(device, level), costs.layer_count
-    site, site_level = np.arange(len(costs.group)), simulator.site_levels(level)[0]
-    site_form = np.pad(form[0], (0, len(site) - layers))
-    latency = costs.repeats @ costs.seconds[:, site, simulator.columns(sites)[0], site_form, site_level]
-    latency[costs.anchor] += latency[layers:-1]
-    choices = next(layer_choices(problem, device, form, level)) | {"operation": study.operations}
-    size, loss = (table[site, site_form, site_level][:layers] for table in (costs.stored_bytes, costs.loss))
-    parameters = problem.parameters[site, site_level][:layers]
-    return plan_rows(choices, parameters, size=size, latency=latency[:layers], **{study.loss: loss})
+    info, simulator, costs = network.info, network.simulator, network.simulator.costs
+    sites, layers = np.arange(costs.site_count), slice(costs.layer_count)
+    site_columns = simulator.columns(simulator.site_devices(devices, levels))[0]
+    site_formats, site_levels = simulator.site_formats(formats)[0], simulator.site_levels(levels)[0]
+    latency_s = costs.repeats @ costs.seconds[:, sites, site_columns, site_formats, site_levels]
+    latency_s[costs.anchor] += latency_s[costs.layer_count : -1]
+    totals = {
+        "size": costs.stored_bytes[sites, site_formats, site_levels][layers],
+        "latency": latency_s[layers],
+        info.loss: costs.loss[sites, site_formats, site_levels][layers],
+    }
+    [choices] = layer_choices(network, devices, formats, levels)
+    parameters = network.parameters[sites, site_levels][layers]
+    return plan_rows(choices | {"operation": info.operations}, parameters, **totals)
 
 
-def device_report(problem: Described, outcome: Outcome, device: Genes, level: Genes) -> dict[str, Any]:
-    """Each device's layers, blocks of KV cache, load and memory, and the time spent on copies."""
-    simulator, costs = problem.simulator, problem.simulator.costs
-    kept = simulator.site_levels(level)[0] != costs.removing_level
-    sites = np.where(kept, simulator.site_devices(device, level)[0], -1)
-    placement = [
-        {
-            "device": unit.name,
-            "vendor": unit.device.vendor,
-            "used": bool(outcome.used[0, index]),
-            "layers": int((sites[: costs.layer_count] == index).sum()),
-            "kv_blocks": int((sites[costs.layer_count : -1] == index).sum()),
-            "busy_ms": 1000 * float(outcome.busy_s[0, index]),
-            "memory_gb": float(outcome.memory_bytes[0, index]) / 1e9,
-            "capacity_gb": unit.capacity_bytes / 1e9,
-        }
-        for index, unit in enumerate(simulator.machine.units)
-    ]
+def device_report(
+    network: NetworkOnMachine, outcome: Outcome, devices: Genes, levels: Genes
+) -> dict[str, Any]:
+    """One design's layers, blocks of KV cache, load and memory on each device, and the time of its copies."""
+    simulator, costs = network.simulator, network.simulator.costs
+    is_kept = simulator.site_levels(levels)[0] != costs.removing_level
+    site_devices = simulator.site_devices(devices, levels)[0]
+    placement = []
+    for device, unit in enumerate(simulator.machine.units):
+        is_here = is_kept & (site_devices == device)
+        placement.append(
+            {
+                "device": unit.name,
+                "vendor": unit.device.vendor,
+                "used": bool(outcome.used[0, device]),
+                "layers": int(is_here[: costs.layer_count].sum()),
+                "kv_blocks": int(is_here[costs.layer_count : -1].sum()),
+                "busy_ms": 1000 * float(outcome.busy_s[0, device]),
+                "memory_gb": float(outcome.memory_bytes[0, device]) / 1e9,
+                "capacity_gb": unit.capacity_bytes / 1e9,
+            }
+        )
     return {"placement": placement, "transfer_ms": 1000 * float(outcome.transfer_s[0])}
 
 
-def reasons(problem: Described, outcome: Outcome, level: Genes) -> list[str]:
-    costs, found = problem.simulator.costs, list(problem.stored.study.refusals)
-    for unit, needed in zip(problem.simulator.machine.units, outcome.memory_bytes[0], strict=True):
-        if needed > unit.capacity_bytes:
-            found.append(
-                f"It does not fit in memory: it needs {needed / 1e9:.5g} GB on {unit.name}, which offers "
-                f"{unit.capacity_bytes / 1e9:.5g} GB."
+def reasons(network: NetworkOnMachine, outcome: Outcome, levels: Genes) -> list[str]:
+    """Why one design cannot run, one sentence each."""
+    costs, machine = network.simulator.costs, network.simulator.machine
+    sentences = list(network.info.refusals)
+    for unit, needed_bytes in zip(machine.units, outcome.memory_bytes[0], strict=True):
+        if needed_bytes > unit.capacity_bytes:
+            sentences.append(
+                f"It does not fit in memory: it needs {needed_bytes / 1e9:.5g} GB on {unit.name}, which "
+                f"offers {unit.capacity_bytes / 1e9:.5g} GB."
             )
-    return found + dropped_reasons(int((level == costs.removing_level).sum()), costs.most_removed, len(level))
+    dropped_blocks = int((levels[0] == costs.removing_level).sum())
+    return sentences + dropped_reasons(dropped_blocks, costs.most_removed, len(levels[0]))
 
 
-def _sums(weights: Floats, bins: Genes, count: int) -> Floats:
-    """[design, bin]"""
-    flat = bins + np.arange(len(bins))[:, None] * count
-    return (
-        np.bincount(flat.ravel(), weights.ravel(), len(bins) * count).reshape(len(bins), count).astype(float)
-    )
+def _devices_name(machine: Machine, bit_set: int) -> str:
+    """A name such as ``RTX4090+CPU``, for the accelerators whose bits are set and the host."""
+    names = [unit.device.short_name for bit, unit in enumerate(machine.accelerators) if bit_set & (1 << bit)]
+    return "+".join([*names, "CPU"])
+
+
+def _sums_by_bin(values: Floats, bins: Genes, bin_count: int) -> Floats:
+    """[design, bin]: the sum of ``values`` [design, layer] over the layers that ``bins`` puts in each bin."""
+    design_count = len(bins)
+    # Each design gets bins of its own, so that one count serves them all.
+    distinct_bins = bins + np.arange(design_count)[:, None] * bin_count
+    sums = np.bincount(distinct_bins.ravel(), values.ravel(), design_count * bin_count)
+    return sums.reshape(design_count, bin_count).astype(float)

@@ -8,17 +8,22 @@ from moosearch.design.deployment import Workload
 from moosearch.errors import InputError
 from moosearch.hardware.pricing import PricingKeys
 from moosearch.inputs.schema import Count, Many, NonNegative, One, Positive, Schema, Text
+from moosearch.simulators.placement.costs import MAX_LAYERS
 from moosearch.simulators.placement.strategies import STRATEGIES, CustomStrategy
 
 from ..demand import Demand
 from ..dropping import DEFAULT_DROPPED_SHARE, DroppedShare
 from ..serving.settings import Host, check_context
 
-MAX_PREFERENCES = 5_000
+#: One entry for each layer of the largest network that can be placed.
+MAX_PREFERENCES = MAX_LAYERS
 
 
 def strategy_name(strategy: str | CustomStrategy) -> str:
-    return strategy if isinstance(strategy, str) else getattr(strategy, "__name__", "custom").strip("<>")
+    """What a strategy is called in a run. A function goes by its own name, and ``<lambda>`` by ``lambda``."""
+    if isinstance(strategy, str):
+        return strategy
+    return getattr(strategy, "__name__", "custom").strip("<>")
 
 
 def _name_or_function(value: Any) -> Any:

@@ -299,7 +299,7 @@ def test_on_70b_the_search_is_as_good_as_every_strategy_and_every_first_n(run_70
     assert set(run_70b.baselines.baseline) == set(STRATEGIES)
     block = [
         int(name.split(".")[1]) if "." in name else 80
-        for name in problem.formulation.space.described.stored.study.layers
+        for name in problem.formulation.space.network.info.layers
     ]
     first_n = np.repeat(plans, 82, axis=0)
     first_n[:, : len(block)] = np.array(block) < np.tile(np.arange(82), len(plans))[:, None]

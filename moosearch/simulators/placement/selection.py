@@ -18,20 +18,26 @@ class Selector:
 
     def __init__(self, names: Sequence[str], operations: Sequence[str]) -> None:
         self._names = names
-        self._exact = {name: index for index, name in enumerate(names)}
-        self._known = [*dict.fromkeys(operations), *names]
-        self._folded: defaultdict[str, list[int]] = defaultdict(list)
+        self._layer_of_name = {name: index for index, name in enumerate(names)}
+        self._suggestions = [*dict.fromkeys(operations), *names]
+        self._layers_of_spelling: defaultdict[str, list[int]] = defaultdict(list)
         for index, (name, operation) in enumerate(zip(names, operations, strict=True)):
             # A fused group, such as Conv+Relu, also answers to its first operation.
-            for spelling in set(map(fold, (name, operation, operation.split("+")[0]))):
-                self._folded[spelling].append(index)
+            first_operation = operation.split("+")[0]
+            for spelling in {fold(name), fold(operation), fold(first_operation)}:
+                self._layers_of_spelling[spelling].append(index)
 
     def find(self, text: str) -> list[int]:
-        if text in self._exact:
-            return [self._exact[text]]
-        found = self._folded.get(fold(text)) or [
-            index for index, name in enumerate(self._names) if fnmatch.fnmatchcase(name.lower(), text.lower())
+        """The indices of the layers that ``text`` means. An exact name comes first, and a pattern last."""
+        if text in self._layer_of_name:
+            return [self._layer_of_name[text]]
+        if fold(text) in self._layers_of_spelling:
+            return self._layers_of_spelling[fold(text)]
+        pattern = text.lower()
+        found = [
+            index for index, name in enumerate(self._names) if fnmatch.fnmatchcase(name.lower(), pattern)
         ]
         if not found:
-            raise InputError(f"no layer or operation matches {quoted(text)}. {suggestion(text, self._known)}")
+            hint = suggestion(text, self._suggestions)
+            raise InputError(f"no layer or operation matches {quoted(text)}. {hint}")
         return found

@@ -1,4 +1,9 @@
-"""Every way of placing layers without a search, by name, and a user's own."""
+"""Every way of placing layers without a search: the built-in strategies by name, and a user's function.
+
+The direct strategies build one placement, by a rule of `rules` or as one run of layers. The optimising ones
+evaluate a list of candidates, and take the best by their own total. docs/reference/placement.md lists them
+all.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,21 +11,28 @@ from functools import cached_property
 
 import numpy as np
 
-from moosearch.arrays import Floats, Integers
+from moosearch.arrays import Floats, Integers, Mask
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.simulators.placement.constructions import constructed, every_placement, longest_run
-from moosearch.simulators.placement.ledger import Ledger, Task
+from moosearch.simulators.placement.partial import PartialPlacements
+from moosearch.simulators.placement.plans import FixedPlans
 from moosearch.simulators.placement.rules import RULES, walk
 from moosearch.simulators.placement.simulator import Outcome
 
 _DIRECT = (*RULES, "first-n", "last-n")
-STRATEGIES = (*_DIRECT, "latency", "throughput", "energy", "multi-objective")
+_OPTIMISING = ("latency", "throughput", "energy", "multi-objective")
+STRATEGIES = (*_DIRECT, *_OPTIMISING)
+
+#: Stands for an unknown price, which so ranks last. If every price is unknown, they all tie.
+_UNKNOWN_TOTAL = 1e30
+#: Stands for a best total of 0, by which the others cannot be divided.
+_LEAST_TOTAL = 1e-30
 
 
 @dataclass(frozen=True)
 class Weights:
-    """How much a relative change in each matters to ``multi-objective``."""
+    """How much a relative change in each total matters to ``multi-objective``."""
 
     time: float = 1.0
     energy: float = 1.0
@@ -53,92 +65,116 @@ class DeviceView:
     free_bytes: float
 
 
+#: A user's strategy returns one of the devices that it is offered, or a device's name.
 CustomStrategy = Callable[[LayerView, list[DeviceView]], DeviceView | str]
 
 
 class Placer:
-    """Places the plans of one task. Each method gives each layer's device: [plan, layer]."""
+    """Places some plans by any strategy. The optimising strategies share their candidates."""
 
-    def __init__(self, task: Task, weights: Weights) -> None:
-        self.task = task
+    def __init__(self, plans: FixedPlans, weights: Weights) -> None:
+        self.plans = plans
         self.weights = weights
         self._placed: dict[str, Integers] = {}
 
     def place(self, strategy: str) -> Integers:
+        """[plan, layer]: the device that one of `STRATEGIES` gives each layer."""
         if strategy not in self._placed:
             if strategy in RULES:
-                self._placed[strategy] = walk(self.task, RULES[strategy](self.task))
-            elif strategy in _DIRECT:
-                self._placed[strategy] = longest_run(self.task, from_the_end=strategy == "last-n")
-            else:
+                self._placed[strategy] = walk(self.plans, RULES[strategy](self.plans))
+            elif strategy in _OPTIMISING:
                 self._placed[strategy] = self._best_candidate(strategy)
+            else:
+                self._placed[strategy] = longest_run(self.plans, from_the_end=strategy == "last-n")
         return self._placed[strategy]
-
-    def _best_candidate(self, strategy: str) -> Integers:
-        candidates, outcome = self._candidates
-        violation = self._by_plan(outcome.violation)
-        least_unfit = violation <= violation.min(axis=0)
-        totals = {
-            "latency": outcome.latency_s,
-            "throughput": outcome.busy_s.max(axis=1),
-            "energy": outcome.joules,
-        }
-        score = (
-            self._by_plan(totals[strategy]) if strategy in totals else self._weighted(outcome, least_unfit)
-        )
-        best = np.lexsort((self._by_plan(outcome.latency_s), score, ~least_unfit), axis=0)[0]
-        return np.asarray(candidates[best, np.arange(len(best))])
 
     def place_custom(
         self, strategy: CustomStrategy, names: Sequence[str], operations: Sequence[str]
     ) -> Integers:
-        """Ask a user's function about each layer that has more than one device to choose from."""
-        task, ledger = self.task, Ledger(self.task)
-        machine, flops = task.simulator.machine, task.simulator.costs.flops
+        """[plan, layer]: the devices that a user's function picks, where there is more than one.
+
+        Args:
+            names, operations: Those of each layer, which the function is shown.
+        """
+        plans, so_far = self.plans, PartialPlacements(self.plans)
+        machine, flops = plans.simulator.machine, plans.simulator.costs.flops
         for layer, (name, operation) in enumerate(zip(names, operations, strict=True)):
-            free_bytes = task.room_bytes - ledger.memory_with(layer)
-            figures = np.stack([ledger.load_s, task.seconds[layer], free_bytes], axis=-1).tolist()
-            choices = task.allowed[layer].argmax(axis=1)
-            for plan in np.flatnonzero(task.allowed[layer].sum(axis=1) > 1):
-                offered = {
-                    index: DeviceView(unit.name, unit.kind, *figures[plan][index])
-                    for index, unit in enumerate(machine.units)
-                    if task.allowed[layer, plan, index]
-                }
-                view = LayerView(
-                    layer, name, operation, float(flops[layer]), float(task.moved_bytes[layer, plan])
-                )
-                answer = strategy(view, list(offered.values()))
-                try:
-                    choices[plan] = machine.find(
-                        answer.name if isinstance(answer, DeviceView) else str(answer)
+            allowed = plans.allowed[layer]
+            load_s, layer_s = so_far.load_s.tolist(), plans.seconds[layer].tolist()
+            free_bytes = (plans.room_bytes - so_far.memory_with(layer)).tolist()
+            # Each plan starts with its first allowed device, which stays if it is the only one.
+            devices = allowed.argmax(axis=1)
+            for plan in np.flatnonzero(allowed.sum(axis=1) > 1):
+                offered = [
+                    DeviceView(
+                        unit.name,
+                        unit.kind,
+                        load_s[plan][index],
+                        layer_s[plan][index],
+                        free_bytes[plan][index],
                     )
-                except InputError as error:
-                    raise InputError(f"the strategy's answer for the layer {quoted(name)}: {error}") from None
-            ledger.place(layer, choices)
-        return ledger.device
+                    for index, unit in enumerate(machine.units)
+                    if allowed[plan, index]
+                ]
+                moved_bytes = float(plans.moved_bytes[layer, plan])
+                answer = strategy(
+                    LayerView(layer, name, operation, float(flops[layer]), moved_bytes), offered
+                )
+                devices[plan] = self._answered_device(answer, name)
+            so_far.place(layer, devices)
+        return so_far.devices
+
+    def _answered_device(self, answer: DeviceView | str, layer_name: str) -> int:
+        device_name = answer.name if isinstance(answer, DeviceView) else str(answer)
+        try:
+            return self.plans.simulator.machine.find(device_name)
+        except InputError as error:
+            raise InputError(f"the strategy's answer for the layer {quoted(layer_name)}: {error}") from None
+
+    def _best_candidate(self, strategy: str) -> Integers:
+        """Of the candidates that are nearest to fitting, the one of least score. The latency breaks ties."""
+        candidates, outcome = self._candidates
+        violation = self._by_plan(outcome.violation)
+        is_eligible = violation <= violation.min(axis=0)
+        if strategy == "multi-objective":
+            score = self._weighted_score(outcome, is_eligible)
+        else:
+            totals = {
+                "latency": outcome.latency_s,
+                "throughput": outcome.busy_s.max(axis=1),
+                "energy": outcome.joules,
+            }
+            score = self._by_plan(totals[strategy])
+        # `lexsort` sorts by its last key first.
+        best_first = np.lexsort((self._by_plan(outcome.latency_s), score, ~is_eligible), axis=0)
+        return np.asarray(candidates[best_first[0], np.arange(len(self.plans))])
 
     @cached_property
     def _candidates(self) -> tuple[Integers, Outcome]:
-        """Placements [candidate, plan, layer] and their outcomes. They include the other strategies'."""
-        candidates = every_placement(self.task)
+        """Placements [candidate, plan, layer] and their totals. They include the direct strategies'."""
+        candidates = every_placement(self.plans)
         if candidates is None:
-            own_share = self.weights.energy / (self.weights.time + self.weights.energy + self.weights.cost)
-            built = constructed(self.task, sorted({0.0, own_share, 1.0}))
-            candidates = np.concatenate([built, [self.place(strategy) for strategy in _DIRECT]])
-        return candidates, self.task.evaluate(candidates)
+            weights = self.weights
+            energy_share = weights.energy / (weights.time + weights.energy + weights.cost)
+            built = constructed(self.plans, energy_shares=sorted({0.0, energy_share, 1.0}))
+            direct = [self.place(strategy) for strategy in _DIRECT]
+            candidates = np.concatenate([built, direct])
+        return candidates, self.plans.evaluate(candidates)
 
-    def _weighted(self, outcome: Outcome, eligible: np.ndarray) -> Floats:
-        """Time, energy and cost, each as a multiple of the best that can run, times its weight."""
-        totals = outcome.latency_s, outcome.joules, outcome.usd_per_hour * outcome.interval_s
-        score = np.zeros(eligible.shape)
-        for weight, total in zip(
-            (self.weights.time, self.weights.energy, self.weights.cost), totals, strict=True
-        ):
-            # An unknown price ranks last, and if every price is unknown it decides nothing.
-            values = np.nan_to_num(self._by_plan(total), nan=1e30)
-            score += weight * values / np.maximum(np.where(eligible, values, np.inf).min(axis=0), 1e-30)
+    def _weighted_score(self, outcome: Outcome, is_eligible: Mask) -> Floats:
+        """[candidate, plan]: the weighted sum of time, energy and cost, each as a multiple of its best."""
+        terms = [
+            (self.weights.time, outcome.latency_s),
+            (self.weights.energy, outcome.joules),
+            (self.weights.cost, outcome.usd_per_hour * outcome.interval_s),
+        ]
+        score = np.zeros(is_eligible.shape)
+        for weight, total in terms:
+            values = np.nan_to_num(self._by_plan(total), nan=_UNKNOWN_TOTAL)
+            best = np.where(is_eligible, values, np.inf).min(axis=0)
+            score += weight * values / np.maximum(best, _LEAST_TOTAL)
         return score
 
     def _by_plan(self, values: Floats) -> Floats:
-        return values.reshape(-1, len(self.task.form))
+        """One of an outcome's flat totals as [candidate, plan]."""
+        return values.reshape(-1, len(self.plans))

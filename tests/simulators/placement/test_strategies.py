@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from moosearch.errors import InputError
 from moosearch.simulators.placement import constructions
-from moosearch.simulators.placement.ledger import Task
+from moosearch.simulators.placement.plans import FixedPlans
 from moosearch.simulators.placement.strategies import STRATEGIES, Placer, Weights
 
 
 def placer(simulator, weights=None):
-    form = np.zeros((1, simulator.costs.layer_count), dtype=int)
-    return Placer(Task.of(simulator, form, np.zeros((1, 0), dtype=int)), weights or Weights())
+    formats = np.zeros((1, simulator.costs.layer_count), dtype=int)
+    return Placer(FixedPlans.of(simulator, formats, np.zeros((1, 0), dtype=int)), weights or Weights())
 
 
 def place(simulator, strategy, weights=None):
@@ -134,12 +134,12 @@ def test_every_strategy_keeps_to_memory_and_to_preferred_devices(toy, seed, laye
     for strategy in STRATEGIES:
         device = each.place(strategy)
         assert device[0, [0, 3]].tolist() == [2, 0], strategy
-        assert each.task.evaluate(device[None]).violation == 0, strategy
+        assert each.plans.evaluate(device[None]).violation == 0, strategy
 
 
-def brute_force_seconds(task):
-    layers, _, devices = task.seconds.shape
-    outcome = task.evaluate(np.array(list(itertools.product(range(devices), repeat=layers)))[:, None])
+def brute_force_seconds(plans):
+    layers, _, devices = plans.seconds.shape
+    outcome = plans.evaluate(np.array(list(itertools.product(range(devices), repeat=layers)))[:, None])
     return outcome.latency_s[outcome.violation == 0].min()
 
 
@@ -149,7 +149,8 @@ def test_without_enumeration_latency_is_exact_on_a_chain_that_fits_and_near_othe
     def excess(seed, **changes):
         each = placer(random_case(toy, seed, 8, **changes))
         return (
-            each.task.evaluate(each.place("latency")[None]).latency_s[0] / brute_force_seconds(each.task) - 1
+            each.plans.evaluate(each.place("latency")[None]).latency_s[0] / brute_force_seconds(each.plans)
+            - 1
         )
 
     assert max(excess(seed, capacity=None) for seed in range(10)) == pytest.approx(0, abs=1e-12)
@@ -158,8 +159,8 @@ def test_without_enumeration_latency_is_exact_on_a_chain_that_fits_and_near_othe
 
 def test_plans_placed_together_get_what_each_gets_alone(toy):
     simulator = random_case(toy, 1, 20)
-    form = np.zeros((3, 20), dtype=int)
-    together = Placer(Task.of(simulator, form, np.zeros((3, 0), dtype=int)), Weights())
+    formats = np.zeros((3, 20), dtype=int)
+    together = Placer(FixedPlans.of(simulator, formats, np.zeros((3, 0), dtype=int)), Weights())
     for strategy in STRATEGIES:
         assert together.place(strategy).tolist() == [place(simulator, strategy)] * 3
 

@@ -1,0 +1,74 @@
+"""The machine that a placement experiment names, and what users are told of it."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from moosearch.errors import InputError, blame
+from moosearch.hardware.catalogue import resolve_hardware
+from moosearch.hardware.device import Device
+from moosearch.hardware.discovery import host_cpu
+from moosearch.hardware.pricing import Pricing, choose_pricing
+from moosearch.simulators.placement.machine import HOST, MAX_DEVICES, Machine, build_machine
+
+from ..describing import unpriced_notes
+from .settings import PlacementSettings
+
+
+class NamedHardware(NamedTuple):
+    machine: Machine
+    #: The ids of the accelerators that were named, joined with ``+``. It is every design's ``hardware``.
+    label: str
+    pricing: Pricing
+
+
+def read_hardware(settings: PlacementSettings) -> NamedHardware:
+    """The host and the accelerators of ``settings``. Without a host, it is this computer's CPU."""
+    with blame("hardware"):
+        named = [device for entry in settings.hardware for device in _resolve(entry)]
+    hosts = [device for device in named if device.vendor == "cpu"]
+    accelerators = [device for device in named if device.vendor != "cpu"]
+    if settings.host:
+        if settings.host.vendor != "cpu":
+            raise InputError('the host\'s vendor must be cpu. Name other devices under "hardware".', "host")
+        hosts.append(settings.host.device())
+    if not hosts:
+        hosts.append(host_cpu())
+    # `build_machine` refuses too many devices. The cap only keeps a huge count from filling the memory first.
+    devices = hosts + accelerators * min(settings.devices, MAX_DEVICES)
+    with blame("pricing"):
+        pricing = choose_pricing(devices, settings.pricing)
+    with blame("hardware"):
+        machine = build_machine(devices, pricing, reserve_gib=settings.reserve_gib)
+    return NamedHardware(machine, "+".join(device.id for device in accelerators), pricing)
+
+
+def machine_notes(machine: Machine, pricing: Pricing) -> list[str]:
+    """The assumptions about the host, the links and the prices, one sentence each."""
+    host = machine.units[HOST]
+    origin = f", as discovered: {host.device.notes}" if host.device.source == "discovered" else "."
+    distinct_rates = dict.fromkeys(f"{unit.link_bytes_per_s / 1e9:.3g}" for unit in machine.accelerators)
+    notes = [
+        f"The host is {host.device.name}, with {host.capacity_bytes / 1e9:.1f} GB to fill{origin}",
+        f"A copy to or from the host is taken to need {1e6 * machine.link_latency_s:g} microseconds, at "
+        f"{' or '.join(distinct_rates)} GB/s.",
+        pricing.describe(),
+        "The host is charged once, at its own price if it has one. A device without layers costs nothing.",
+        *unpriced_notes([unit.name for unit in machine.units if np.isnan(unit.usd_per_hour)]),
+    ]
+    sharing = [unit.name for unit in machine.accelerators if unit.device.shared_memory]
+    if sharing:
+        notes.append(
+            f"{sharing[0]} shares its memory with a host, but each is given the whole of its own figure."
+        )
+    return notes
+
+
+def _resolve(entry: str | dict[str, Any]) -> list[Device]:
+    """An entry may also be a design's ``hardware``, which joins several ids with ``+``."""
+    if isinstance(entry, str) and "+" in entry:
+        # If the parts are not devices, the sign may belong to one name or path.
+        with contextlib.suppress(InputError):
+            return [device for part in entry.split("+") for device in resolve_hardware(part.strip())]
+    return resolve_hardware(entry)
