@@ -79,3 +79,13 @@ def test_costs_survive_being_stored(toy):
     assert restored.removing_level == -1
     assert restored.blocks_in_order is False
     assert (restored.seconds == costs.seconds).all()
+
+
+def test_a_streamed_pass_copies_to_the_first_accelerator_only_while_that_is_in_use(toy):
+    simulator = toy(
+        np.zeros((2, 3)), streamed_bytes=[[1, 10, 100]], can_stream=[True, True, False], copying_w=2
+    )
+    outcome = evaluate(simulator, [0, 1], [1, 1], [0, 2], [0, 0])
+    # The host's layer runs on the first accelerator, so the input crosses the link and its result does not.
+    assert outcome.transfer_s.tolist() == [1 + 100, 1 + 100, 10 + 100, 0]
+    assert outcome.joules == pytest.approx(2 * outcome.transfer_s)
