@@ -23,7 +23,6 @@ from moosearch.simulators.queueing.simulation import MEANS, TIMES
 from ..demand import WITHOUT_DEMAND
 from .cost_model import ServingCostModel
 from .estimate import gather_estimate
-from .fleet import Fleet
 from .hints import serving_hints
 from .inputs import ServingInputs, gather_search, load_models_and_engines, restore_candidates
 from .metrics import Finish, drivers_of, serving_metrics
@@ -31,10 +30,11 @@ from .notes import score_notes
 from .proposer import ServingProposer
 from .settings import AUTO, DESKTOP_HOST, ServingSettings, is_auto
 from .space import ServingSpace, deployment_labels
-from .traffic_inputs import allowed_caps, for_one_request, read_traffic, with_steps
-from .traffic_model import SchedulerVerifier, TrafficCostModel, traffic_metrics
-from .traffic_proposer import TrafficProposer
-from .traffic_space import TrafficSpace
+from .traffic.cost_model import SchedulerVerifier, TrafficCostModel, traffic_metrics
+from .traffic.fleet import Fleet
+from .traffic.inputs import allowed_caps, for_one_request, read_traffic, with_steps
+from .traffic.proposer import TrafficProposer
+from .traffic.space import TrafficSpace
 
 #: What opens up each key whose default narrows the search.
 _WIDEST = {"devices": AUTO, "kv_cache": AUTO, "split": AUTO, "engine": AUTO, "hardware": "all"}

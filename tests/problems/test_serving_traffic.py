@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import moosearch as ms
-from moosearch_problems.serving.fleet import Sized
+from moosearch_problems.serving.traffic.fleet import Sized
 
 CHAT = {"requests_per_second": 12, "prompt_tokens": {"mean": 1000, "p99": 4000}, "output_tokens": 100}
 L40S = {"model": "llama-3.1-8b", "engine": "vllm", "hardware": "l40s"}
@@ -214,7 +214,7 @@ def test_utilisation_may_be_limited_in_percent(run):
 def test_no_plan_within_the_limits_has_more_capacity_than_the_bound_allows(run):
     problem = run.problem
     fleet, search = problem.formulation.space.fleet, problem.formulation.proposer.search
-    for plans, _ in search.plans(problem.limits, problem.additive.everything):
+    for plans, _ in search.sites(problem.limits, problem.additive.everything):
         genes = plans.spread()[0]
         totals = problem.additive.totals(genes)
         designs = Sized(np.full(len(genes), plans.deployment), totals, np.full(len(genes), 64.0))

@@ -12,12 +12,12 @@ from moosearch.search.need import Condition
 from moosearch.search.space import Scope
 from moosearch.simulators.queueing.load import Service
 
-from .candidate import Candidate
+from ..candidate import Candidate
+from ..inputs import ServingInputs
+from ..settings import ServingSettings
+from ..space import ServingSpace
 from .fleet import SPARE_OPTIONS, Fleet, Sized
-from .inputs import ServingInputs
-from .settings import ServingSettings
-from .space import ServingSpace
-from .traffic_inputs import for_one_request
+from .inputs import for_one_request
 
 #: Nearer capacity than this the closed form's times are too rough, so a front leaves such designs out.
 FULLEST_ON_A_FRONT = 0.85
@@ -94,6 +94,13 @@ class TrafficSpace(ServingSpace):
             return self.in_usual_fleets(plans, additive.loads[: additive.load_counts[number]])
 
         return self.plain_plans(on_every_deployment)
+
+    def plain_on(self, deployment: int, layout: int) -> Genes:
+        """The uniform formats and presets on one deployment, without the gene of the spare replicas."""
+        candidate = self.candidates[self.additive.tables_of[deployment]]
+        options = np.array([options for _, options in self.plain_options(candidate)])
+        options = options.reshape(-1, len(candidate.choices.units))
+        return self.additive.join(deployment, options, candidate.unpruned, layout=layout)
 
     def in_usual_fleets(self, plans: Genes, caps: Genes) -> Genes:
         """Plans of one candidate at the largest useful of ``caps``, each in fleets of several sizes.

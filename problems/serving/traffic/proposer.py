@@ -1,21 +1,20 @@
-"""Seeds and answers under traffic. `traffic_search` sizes the fleets, and this keeps what it has found."""
+"""Seeds and answers under traffic. `search` sizes the fleets, and this keeps what it has found."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from moosearch.arrays import Genes
-from moosearch.search.cost_model import VIOLATION
 from moosearch.search.exact.additive import Within
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit, Need
 from moosearch.search.proposer import Bound, Proposer
 from moosearch.simulators.queueing.load import is_long_trace
 
-from .fleet import BILLED
-from .traffic_model import SchedulerVerifier, TrafficCostModel
-from .traffic_search import Search
-from .traffic_space import TrafficSpace
+from .cost_model import SchedulerVerifier, TrafficCostModel
+from .search import TrafficSearch
+from .space import TrafficSpace
 
 #: As many as the seeds of a fixed batch, shared among the deployments, but at least a population for each.
 _SEEDS_WANTED, _LEAST_SEEDS_FOR_A_DEPLOYMENT = 3000, 24
@@ -27,7 +26,7 @@ class TrafficProposer(Proposer):
     def __init__(self, model: TrafficCostModel, verifier: SchedulerVerifier) -> None:
         super().__init__(model.space)
         self._model, self._verifier = model, verifier
-        self._search: Search | None = None
+        self._search: TrafficSearch | None = None
         #: By the need, and by whether only plain formats were open. None where no design was found.
         self._answers: dict[tuple[Need, bool], Genes | None] = {}
 
@@ -36,13 +35,13 @@ class TrafficProposer(Proposer):
         return vars(self) | {"_search": None}
 
     @property
-    def search(self) -> Search:
+    def search(self) -> TrafficSearch:
         if self._search is None:
-            self._search = Search(self._model, self._verifier)
+            self._search = TrafficSearch(self._model, self._verifier)
         return self._search
 
     def seeds(self, objectives: Sequence[Metric], limits: Sequence[Limit]) -> Iterator[Genes]:
-        by_deployment = list(self.search.plans(limits, self.space.additive.everything))
+        by_deployment = list(self.search.sites(limits, self.space.additive.everything))
         for plans, caps in by_deployment:
             seeds = self.space.in_usual_fleets(np.unique(plans.spread()[0], axis=0), caps)
             count = max(_SEEDS_WANTED // len(by_deployment), _LEAST_SEEDS_FOR_A_DEPLOYMENT)
@@ -65,8 +64,7 @@ class TrafficProposer(Proposer):
         if not found:
             nearest = self.search.nearest(need, within)
             found = [] if nearest is None else [nearest]
-        is_billed = need.metric.name in BILLED and not need.maximize
-        least = self.search.bound(need, within, reached) if is_billed or reached == np.inf else -np.inf
+        least = self.search.least_rank(need, within, reached)
         # The search compares ranks in single precision, which a gap must not show.
         if least >= reached * (1 - 1e-6):
             least = reached
@@ -78,7 +76,8 @@ class TrafficProposer(Proposer):
         groups, found = self.space.rival_groups, self._found(need)[-1:]
         while found and len(found) != most:
             is_open = is_open & (groups != groups[self.space.deployment_numbers(found[-1][None])[0]])
-            following = self.search.best(need, Within(is_open, loads), is_brief=bool(most))
+            search = self.search.best if most is None else self.search.first_that_meets
+            following = search(need, Within(is_open, loads))
             if following is None:
                 break
             found.append(following.genes)
@@ -97,20 +96,22 @@ class TrafficProposer(Proposer):
             if earlier is None or self._rank(need, earlier) < np.inf:
                 return earlier
         to_beat = np.inf
-        if is_long_trace(self.space.fleet.traffic) and not is_plain:
-            # Each answer is played the whole trace, and a mix that only ties is not worth that wait.
-            plain = self._answer(need, is_plain=True)
-            to_beat = np.inf if plain is None else float(np.float32(self._rank(need, plain)))
+        plain = None if is_plain else self._answer(need, is_plain=True)
+        if plain is not None:
+            to_beat = self.search.simulate(plain).rank(need)
+            # A mix that ties may be more accurate, but that is not worth playing a long trace again.
+            if not is_long_trace(self.space.fleet.traffic):
+                to_beat = math.nextafter(to_beat, math.inf)
         best = self.search.best(need, self.space.within(need.conditions), is_plain=is_plain, to_beat=to_beat)
         self._answers[key] = best.genes if best else None
         return self._answers[key]
 
     def _rank(self, need: Need, genes: Genes) -> float:
         """One design's rank in a simulation, or infinity if it misses ``need``."""
-        estimate = self._model.estimate(genes[None], self._verifier.measure(genes[None]))
-        if estimate.nominal(VIOLATION)[0] > 0 or estimate.shortfall(need)[0] > 0:
+        trial = self.search.simulate(genes)
+        if not trial.meets(need):
             return np.inf
-        return float(need.rank(estimate.nominal(need.metric.name))[0])
+        return float(need.rank(trial.estimate.nominal(need.metric.name))[0])
 
     def _rows(self, designs: Sequence[Genes]) -> Genes:
         return np.array(designs, dtype=np.int16).reshape(-1, len(self.space.options))

@@ -18,8 +18,8 @@ from moosearch.simulators.queueing.servers import Servers, idle_watts, step_toke
 from moosearch.simulators.queueing.simulation import TIMES
 from moosearch.simulators.queueing.steps import StepCosts, micro_batches_of
 
-from .candidate import Candidate
-from .metrics import Finish
+from ..candidate import Candidate
+from ..metrics import Finish
 
 #: The metrics that follow from the count of replicas alone.
 BILLED = ("cost", "usd_per_month", "usd_per_million_tokens", "replicas")

@@ -17,9 +17,9 @@ from moosearch.simulators.queueing.steps import mean_workload, step_parts
 from moosearch.simulators.serving.cells import Parts
 from moosearch.simulators.serving.simulator import ServingSimulator
 
-from .inputs import ServingInputs, restore_candidates
-from .settings import ServingSettings, is_auto
-from .tables import cell_uses
+from ..inputs import ServingInputs, restore_candidates
+from ..settings import ServingSettings, is_auto
+from ..tables import cell_uses
 
 #: A server refuses or cuts what passes its context. Past this share of the requests, that is a slip.
 _MOST_CUT_SHARE = 0.01

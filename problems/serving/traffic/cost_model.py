@@ -14,12 +14,12 @@ from moosearch.simulators.queueing.load import Service, is_long_trace
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
 from moosearch.wording import serving as wording
 
-from .candidate import Candidate
-from .cost_model import ServingCostModel
-from .errors import TAIL_FACTOR
+from ..candidate import Candidate
+from ..cost_model import ServingCostModel
+from ..errors import TAIL_FACTOR
+from ..notes import serving_notes
 from .fleet import BILLED
-from .notes import serving_notes
-from .traffic_space import FULLEST_ON_A_FRONT, TrafficSpace
+from .space import FULLEST_ON_A_FRONT, TrafficSpace
 
 #: A sample that missed a whole overload is off a hundredfold, which says nothing of a fleet that keeps up.
 #: For other fleets the correction is therefore capped, at several times the usual error of a sample.

@@ -1,0 +1,113 @@
+"""The smallest fleet on one deployment that meets a need, by simulation.
+
+More replicas never slow a request, so whether some design meets the need is monotone in their count, and a
+bisection cannot miss. The closed form only says where to start, and which plan to try.
+
+For one count of replicas, a second bisection finds the cap. A lower cap makes tokens come faster, and makes
+requests wait longer. So a miss on only one of the two tells which way the cap must go, and a miss on both
+that no cap will do.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from moosearch.search.estimate import Estimate
+from moosearch.search.need import Need
+
+from .corrections import Corrections
+from .fleet import SIMULATED
+from .trials import Trial
+
+#: A large fleet is sized to within this share, which is the gap at which the branch and bound stops too.
+_CLOSE_ENOUGH = 0.005
+#: For one count of replicas, the closed form first proposes the most accurate design that seems comfortable,
+#: and then up to twice the roomiest by the corrected numbers. After that the cap is bisected.
+_PROPOSALS = 3
+_TIMES_PER_TOKEN = {name for name in SIMULATED if name.startswith(("tpot", "tokens_per"))}
+
+
+class Sizing:
+    """Sizes fleets from one table, for one need.
+
+    Args:
+        corrections: The closed form's numbers on the deployment, and what has been simulated there.
+        need: What a design must meet. Its objective plays no part.
+    """
+
+    def __init__(self, corrections: Corrections, need: Need) -> None:
+        self._corrections, self._table = corrections, corrections.table
+        self._need = need
+
+    def smallest_fleet(self, guess: int, most: int) -> Trial | None:
+        """The design with the fewest replicas, if it has at most ``most``.
+
+        It starts at ``guess``, and strides away from it in steps that double. Once it has passed the answer,
+        it bisects.
+        """
+        too_few, enough, smallest = 0, most + 1, None
+        replicas = min(guess, most)
+        stride = math.ceil(2 * _CLOSE_ENOUGH * replicas)
+        while enough - too_few > max(1, _CLOSE_ENOUGH * enough):
+            trial = self.design_with(replicas)
+            if trial is None:
+                too_few = replicas
+                replicas = min(too_few + stride, math.ceil((too_few + enough) / 2))
+            else:
+                enough, smallest = replicas, trial
+                replicas = max(enough - stride, (too_few + enough) // 2)
+            stride *= 2
+        return smallest
+
+    def design_with(self, replicas: int) -> Trial | None:
+        """A design with so many replicas that meets the need: an accurate one if there is room, or any."""
+        table, corrections = self._table, self._corrections
+        for attempt in range(_PROPOSALS):
+            rows = table.rows_with(replicas, self._need, corrections.factors)
+            if rows is None:
+                return None
+            best, roomiest = rows
+            row = roomiest if attempt > 0 else best
+            if row in corrections.trials and attempt > 0:
+                break
+            trial = corrections.simulate(row)
+            if trial.meets(self._need):
+                return trial
+        plan, cap = int(table.plan_of_row[roomiest]), int(table.cap_of_row[roomiest])
+        return self._with_a_cap_that_meets(plan, cap, replicas)
+
+    def _with_a_cap_that_meets(self, plan: int, first_cap: int, replicas: int) -> Trial | None:
+        cap, caps = first_cap, self._table.useful_caps(plan)
+        while True:
+            row = self._table.row_of(plan, cap, replicas)
+            if row is None:
+                # With this cap, the fleet does not keep up.
+                are_tokens_slow, are_waits_long = False, True
+            else:
+                are_tokens_slow, are_waits_long = self._misses(
+                    self._table.estimate(row, self._table.optimism)
+                )
+                if not are_tokens_slow and not are_waits_long:
+                    trial = self._corrections.simulate(row)
+                    if trial.meets(self._need):
+                        return trial
+                    are_tokens_slow, are_waits_long = self._misses(trial.estimate)
+            caps = caps[caps < cap] if are_tokens_slow else caps[caps > cap]
+            if are_tokens_slow == are_waits_long or not len(caps):
+                return None
+            # A cap acts by its ratio, so the middle is the geometric one.
+            cap = int(caps[np.searchsorted(caps, math.sqrt(caps[0] * caps[-1]))])
+
+    def _misses(self, estimate: Estimate) -> tuple[bool, bool]:
+        """Whether one design misses the limits on the time per token, and whether it misses the others.
+
+        With a chance, the limits that no cap affects are on both sides, since they take some of the risk.
+        """
+        limits = self._need.limits
+        on_tokens = [limit for limit in limits if limit.metric.name in _TIMES_PER_TOKEN]
+        on_plans = [limit for limit in limits if limit.metric.name in ("accuracy", "kl", "score")]
+        on_waits = [limit for limit in limits if limit not in on_tokens]
+        sides = (replace(self._need, limits=tuple(side)) for side in ([*on_tokens, *on_plans], on_waits))
+        misses_on_tokens, misses_on_waits = (bool(estimate.shortfall(side)[0] > 0) for side in sides)
+        return misses_on_tokens, misses_on_waits
