@@ -56,7 +56,6 @@ SCOREBOARDS = ("scoreboard_cuda", "scoreboard_rocm", "scoreboard_apple_2026")
 class Result:
     title: str
     unit: str
-    target: str
     #: For each row: the group that it is drawn in, its value, and each prediction over that value.
     groups: Sequence[str]
     measured: np.ndarray
@@ -64,7 +63,7 @@ class Result:
     plain: np.ndarray
 
 
-def result_of(title: str, unit: str, target: str, found: Ratios, **wanted: object) -> Result:
+def result_of(title: str, unit: str, found: Ratios, **wanted: object) -> Result:
     """The rows of ``found`` that have one of the ``wanted`` values of each trait."""
     rows = [entry for entry in found if all(TRAITS[name](entry) in among for name, among in wanted.items())]
     groups = [
@@ -72,7 +71,7 @@ def result_of(title: str, unit: str, target: str, found: Ratios, **wanted: objec
         for entry in rows
     ]
     measured, ours = np.array([(entry.value, found[entry]) for entry in rows]).T
-    return Result(title, unit, target, groups, measured, ours, plain_roofline_ratios(rows))
+    return Result(title, unit, groups, measured, ours, plain_roofline_ratios(rows))
 
 
 def errors(predicted_over_measured: Iterable[float]) -> list[str]:
@@ -91,32 +90,30 @@ def headlines(by_model: Ratios, by_device: Ratios) -> dict[str, Result]:
     token, prompt = {"quantity": ["decode"]}, {"quantity": ["prefill"]}
     llama = {"engine": ["llama.cpp"], "case": ["dense", "experts", "hybrid"]}
     table = {
-        "llama.cpp decode, unseen device": (by_device, "8, and 25", token | {"dataset": SCOREBOARDS}),
-        "llama.cpp prefill, unseen device": (by_device, "20", prompt | {"dataset": SCOREBOARDS}),
-        "llama.cpp decode at batch 2 to 32": (by_model, "10", token | llama | {"batch": range(2, 33)}),
-        "llama.cpp decode at depth": (by_model, "", token | llama | {"batch": [1], "is_deep": [True]}),
-        "decode with offloaded experts": (by_model, "20", token | {"has_experts_on_host": [True]}),
-        "prefill with offload": (by_model, "", prompt | {"case": ["offloaded"]}),
-        "decode on a CPU": (by_model, "", token | {"vendor": ["cpu"]}),
-        "prefill on a CPU": (by_model, "", prompt | {"vendor": ["cpu"]}),
-        "servers' time per token, dense": (by_model, "10", {"dataset": ["aic_silicon", AIC_UNFITTED]}),
+        "llama.cpp decode, unseen device": (by_device, token | {"dataset": SCOREBOARDS}),
+        "llama.cpp prefill, unseen device": (by_device, prompt | {"dataset": SCOREBOARDS}),
+        "llama.cpp decode at batch 2 to 32": (by_model, token | llama | {"batch": range(2, 33)}),
+        "llama.cpp decode at depth": (by_model, token | llama | {"batch": [1], "is_deep": [True]}),
+        "decode with offloaded experts": (by_model, token | {"has_experts_on_host": [True]}),
+        "prefill with offload": (by_model, prompt | {"case": ["offloaded"]}),
+        "decode on a CPU": (by_model, token | {"vendor": ["cpu"]}),
+        "prefill on a CPU": (by_model, prompt | {"vendor": ["cpu"]}),
+        "servers' time per token, dense": (by_model, {"dataset": ["aic_silicon", AIC_UNFITTED]}),
         "servers' time per token, experts": (
             by_model,
-            "10",
             token | {"engine": SERVERS, "has_experts": [True]},
         ),
-        "power": (by_model, "12", {"quantity": ["power"], "dataset": CURRENT + OLD}),
+        "power": (by_model, {"quantity": ["power"], "dataset": CURRENT + OLD}),
     }
     units = {"prefill": "ms a prompt", "power": "W"}
     return {
         title: result_of(
             title,
             next((units[word] for word in units if word in title), "ms a token"),
-            target,
             found,
             **wanted,
         )
-        for title, (found, target, wanted) in table.items()
+        for title, (found, wanted) in table.items()
     }
 
 
@@ -151,7 +148,7 @@ def allreduce() -> Result:
     measured = rows.time_us.to_numpy()
     ours = predicted.to_numpy() / measured
     return Result(
-        "all-reduce, unseen device", "microseconds", "20", list(rows.device), measured, ours, plain / measured
+        "all-reduce, unseen device", "microseconds", list(rows.device), measured, ours, plain / measured
     )
 
 
@@ -236,8 +233,8 @@ def main() -> None:
     results = [*by_title.values(), allreduce()]
     print_table(
         "Error on data left out of the fit (%)",
-        ["what", "rows", "median", "90th percentile", "target", "plain roofline: median", "90th"],
-        [[one.title, len(one.ours), *errors(one.ours), one.target, *errors(one.plain)] for one in results],
+        ["what", "rows", "median", "90th percentile", "plain roofline: median", "90th"],
+        [[one.title, len(one.ours), *errors(one.ours), *errors(one.plain)] for one in results],
     )
     parts = []
     for one in results:
