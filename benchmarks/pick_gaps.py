@@ -32,7 +32,7 @@ def every_plain_design(problem):
     points = [axis.ravel() for axis in np.indices((len(problem.deployments), len(additive.loads)))]
     measured = [
         problem.measure(additive.join(points[0], *additive.split(genes[0], 0), points[1]))
-        for _, genes in problem.formulation.space.baselines()
+        for _, genes in problem.baselines()
     ]
     runs = np.concatenate([values["violation"] for values in measured]) <= 0
     return {name: np.concatenate([values[name] for values in measured])[runs] for name in SEVEN}

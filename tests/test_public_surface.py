@@ -29,7 +29,9 @@ def surface():
     for name in ms.__all__:
         public = getattr(ms, name)
         python[name] = [] if name in MEMBERS or name.endswith("Error") else arguments(public)
-        python |= {f"{name}.{member}": arguments(getattr(public, member)) for member in MEMBERS.get(name, ())}
+        for member in MEMBERS.get(name, ()):
+            is_field = member in getattr(public, "__dataclass_fields__", ())
+            python[f"{name}.{member}"] = [] if is_field else arguments(getattr(public, member))
     commands = typer.main.get_command(app).commands
     return {
         "python": python,

@@ -1,7 +1,7 @@
 """Problems that are built from config keys, and rebuilt from what a run folder stored."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 from moosearch.arrays import Genes, NamedArrays, Values
@@ -136,7 +136,10 @@ class FormulatedProblem(ConfigurableProblem[S]):
 
     def assemble(self) -> Space:
         self._formulation = self.formulate()
-        return Space(self.formulation.space.options, self.formulation.model.metrics.values())
+        metrics = self.formulation.model.metrics
+        space = Space(self.formulation.space.options, metrics.values())
+        # The usual floor is on accuracy, which not every cost model reports.
+        return space if "accuracy" in metrics else replace(space, floors=())
 
     @property
     def formulation(self) -> Formulation:
@@ -150,6 +153,9 @@ class FormulatedProblem(ConfigurableProblem[S]):
 
     def seeds(self) -> Iterable[Genes]:
         return self.formulation.proposer.seeds(self.objectives, self.limits)
+
+    def baselines(self) -> Iterable[tuple[str, Genes]]:
+        return self.formulation.space.baselines()
 
     def bound(self, need: Need) -> Bound | None:
         return self.formulation.proposer.bound(need)

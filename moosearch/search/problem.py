@@ -110,6 +110,10 @@ class Problem(PymooProblem):  # type: ignore[misc]
         """Good designs to start from: batches of them, always the same."""
         return ()
 
+    def baselines(self) -> Iterable[tuple[str, Genes]]:
+        """What one would choose without a search: each one's name, and its designs. They are seeds too."""
+        return ()
+
     def bound(self, need: Need) -> Bound | None:
         """A proven bound on the best answer to ``need``, or None where no bound is valid."""
         return None
@@ -173,6 +177,9 @@ class _SpaceOfMethods(SearchSpace):
 
     def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
         return self._problem.labels(genes)
+
+    def baselines(self) -> Iterable[tuple[str, Genes]]:
+        return self._problem.baselines()
 
 
 class _ModelOfMethods(CostModel):

@@ -114,7 +114,7 @@ def test_conversions_are_charged_between_unlike_neighbours(keys, tmp_path):
 
 def test_options_are_narrowed_and_run_from_least_to_most_compressed(keys):
     problem = HTPProblem(model=keys["model"], precisions=["int8", "FP16"], pruning=["high", "none"])
-    assert [label for label, _ in problem.formulation.space.baselines()] == [
+    assert [label for label, _ in problem.baselines()] == [
         "FP16",
         "INT8",
         "FP16+HIGH",

@@ -101,7 +101,7 @@ def test_eight_accelerators_are_used_only_as_needed_and_have_no_bound():
     problem = PlacementProblem(
         model="llama-3.2-1b", host=HOST, devices=8, precisions="Q8_0", strategy="energy"
     )
-    assert problem.formulation.space.niches(next(problem.formulation.space.baselines())[1]).tolist() == [1]
+    assert problem.formulation.space.niches(next(problem.baselines())[1]).tolist() == [1]
     assert problem.bound(Need(problem.metrics["latency"], maximize=False)) is None
 
 
@@ -171,7 +171,7 @@ def test_preferred_devices_bind_every_strategy_and_the_search():
     )
     random = np.random.default_rng(0).integers(problem.options, size=problem.n_var)
     random[-16:] = 0
-    for genes in (random, *(rows[0] for _, rows in problem.formulation.space.baselines())):
+    for genes in (random, *(rows[0] for _, rows in problem.baselines())):
         device = {row["layer"]: row["device"] for row in problem.describe(genes).layers}
         assert [device[name] for name in ("blk.2.attn_q", "blk.3.attn_q", "blk.9.ffn_down")] == [
             "cpu",
@@ -202,7 +202,7 @@ def test_a_custom_strategy_is_a_baseline_that_survives_the_run_folder(tmp_path):
     pickle.dumps(PlacementProblem(**keys))
     ms.optimize(problem="placement", **keys, budget="400evals", jobs=1, out=tmp_path / "run")
     run = ms.load(tmp_path / "run")
-    assert [name for name, _ in run.problem.formulation.space.baselines()] == ["attention_on_gpu", "auto"]
+    assert [name for name, _ in run.problem.baselines()] == ["attention_on_gpu", "auto"]
     design = estimate("llama-3.2-1b", precision="Q8_0", strategy=attention_on_gpu)
     assert (design.layers.device == "rtx-4090").sum() == 4 * 16
     assert run.baselines.latency[0] == pytest.approx(design.latency)
@@ -295,7 +295,7 @@ def run_70b(offload, tmp_path_factory):
 
 
 def test_on_70b_the_search_is_as_good_as_every_strategy_and_every_first_n(run_70b):
-    problem, (_, plans) = run_70b.problem, next(run_70b.problem.formulation.space.baselines())
+    problem, (_, plans) = run_70b.problem, next(run_70b.problem.baselines())
     assert set(run_70b.baselines.baseline) == set(STRATEGIES)
     block = [
         int(name.split(".")[1]) if "." in name else 80

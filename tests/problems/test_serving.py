@@ -138,9 +138,8 @@ def test_labels_of_many_designs_are_those_of_each_alone(mixed):
 
 def test_outlines_are_the_choices_and_errors_of_descriptions(mixed):
     genes = np.random.default_rng(0).integers(mixed.options, size=(12, mixed.n_var)).astype(np.int16)
-    for outline, described in zip(
-        mixed.formulation.model.outlines(genes), map(mixed.describe, genes), strict=True
-    ):
+    outlines = mixed.formulation.model.outlines(genes)
+    for outline, described in zip(outlines, map(mixed.describe, genes), strict=True):
         assert outline.layers == pd.DataFrame(described.layers).iloc[:, :3].to_dict("records")
         assert outline.errors == pytest.approx(described.errors)
 
@@ -173,7 +172,7 @@ def test_the_model_alone_is_enough_and_every_preset_is_a_baseline():
     problem = ServingProblem(model="llama-3.1-8b")
     assert [metric.name for metric in problem.objectives] == SEVEN
     assert len({deployment.device.id for deployment in problem.deployments}) == 18
-    baselines = dict(problem.formulation.space.baselines())
+    baselines = dict(problem.baselines())
     presets = set(ms.catalogue("engines").set_index("name").presets["llama.cpp"]) - {"Q2_K_S"}
     presets = {name for name in presets if not name.startswith(("IQ2", "IQ3"))}
     assert presets | {"F16", "Q4_K", "pure-Q4_0"} <= set(baselines)
@@ -189,7 +188,7 @@ def test_an_engine_that_runs_on_no_target_gets_its_own_devices():
 
 def test_baselines_keep_to_the_allowed_precisions():
     problem = ServingProblem(model="llama-3.1-8b", hardware="a10", precisions=["q4_k_m"])
-    assert [label for label, _ in problem.formulation.space.baselines()] == ["Q6_K", "Q4_K_M", "Q4_K"]
+    assert [label for label, _ in problem.baselines()] == ["Q6_K", "Q4_K_M", "Q4_K"]
 
 
 def test_no_baseline_beats_a_pick_and_the_pick_has_a_gap(tmp_path):

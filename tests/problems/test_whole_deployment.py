@@ -25,7 +25,7 @@ def test_the_plain_design_and_the_bound_hold_against_every_batch(run):
     additive, limits = problem.additive, problem.parse_limits(NEED["where"])
     deployment, load = (axis.ravel() for axis in np.indices((3, 256)))
     least = np.inf
-    for _, genes in problem.formulation.space.baselines():
+    for _, genes in problem.baselines():
         values = problem.measure(additive.join(deployment, *additive.split(genes[0], 0), load))
         least = values["cost"][(problem.excesses(values, limits) <= 0).all(axis=1)].min(initial=least)
     assert design.plain.cost == pytest.approx(least)

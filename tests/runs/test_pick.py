@@ -25,7 +25,7 @@ def test_no_uniform_format_or_preset_beats_a_pick(run, goal, where):
     design = run.pick(**goal, where=where)
     metric, limits = run.metrics[next(iter(goal.values()))], run.problem.parse_limits(where)
     assert all(limit.excess(design[limit.metric.name]) <= 0 for limit in limits)
-    for _, genes in run.problem.formulation.space.baselines():
+    for _, genes in run.problem.baselines():
         values = run.problem.measure(genes)
         rivals = values[metric.name][(run.problem.excesses(values, limits) <= 0).all(axis=1)]
         assert (rivals <= design[metric.name] if metric.maximize else rivals >= design[metric.name]).all()
