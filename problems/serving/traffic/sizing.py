@@ -39,6 +39,7 @@ class Sizing:
     def __init__(self, corrections: Corrections, need: Need) -> None:
         self._corrections, self._table = corrections, corrections.table
         self._need = need
+        self._limits_tokens = any(limit.metric.name in _TIMES_PER_TOKEN for limit in need.limits)
 
     def smallest_fleet(self, guess: int, most: int) -> Trial | None:
         """The design with the fewest replicas, if it has at most ``most``.
@@ -96,8 +97,12 @@ class Sizing:
             caps = caps[caps < cap] if are_tokens_slow else caps[caps > cap]
             if are_tokens_slow == are_waits_long or not len(caps):
                 return None
-            # A cap acts by its ratio, so the middle is the geometric one.
-            cap = int(caps[np.searchsorted(caps, math.sqrt(caps[0] * caps[-1]))])
+            if not self._limits_tokens:
+                # Nothing then speaks against a high cap, so one trial of the highest stands for all.
+                cap = int(caps[-1])
+            else:
+                # A cap acts by its ratio, so the middle is the geometric one.
+                cap = int(caps[np.searchsorted(caps, math.sqrt(caps[0] * caps[-1]))])
 
     def _misses(self, estimate: Estimate) -> tuple[bool, bool]:
         """Whether one design misses the limits on the time per token, and whether it misses the others.
