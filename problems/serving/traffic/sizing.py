@@ -39,7 +39,6 @@ class Sizing:
     def __init__(self, corrections: Corrections, need: Need) -> None:
         self._corrections, self._table = corrections, corrections.table
         self._need = need
-        self._limits_tokens = any(limit.metric.name in _TIMES_PER_TOKEN for limit in need.limits)
 
     def smallest_fleet(self, guess: int, most: int) -> Trial | None:
         """The design with the fewest replicas, if it has at most ``most``.
@@ -79,30 +78,35 @@ class Sizing:
         return self._with_a_cap_that_meets(plan, cap, replicas)
 
     def _with_a_cap_that_meets(self, plan: int, first_cap: int, replicas: int) -> Trial | None:
+        """Bisect the cap. Upwards the top cap is tried first, since that often settles it at once."""
         cap, caps = first_cap, self._table.useful_caps(plan)
+        top_cap = int(caps[-1])
         while True:
-            row = self._table.row_of(plan, cap, replicas)
-            if row is None:
-                # With this cap, the fleet does not keep up.
-                are_tokens_slow, are_waits_long = False, True
-            else:
-                are_tokens_slow, are_waits_long = self._misses(
-                    self._table.estimate(row, self._table.optimism)
-                )
-                if not are_tokens_slow and not are_waits_long:
-                    trial = self._corrections.simulate(row)
-                    if trial.meets(self._need):
-                        return trial
-                    are_tokens_slow, are_waits_long = self._misses(trial.estimate)
+            trial, are_tokens_slow, are_waits_long = self._try(plan, cap, replicas)
+            if trial is not None:
+                return trial
+            # Slow steps lengthen the waits too, so at the top a miss on both still leaves the caps below.
+            is_hopeless = are_tokens_slow == are_waits_long and not (are_tokens_slow and cap == top_cap)
             caps = caps[caps < cap] if are_tokens_slow else caps[caps > cap]
-            if are_tokens_slow == are_waits_long or not len(caps):
+            if is_hopeless or not len(caps):
                 return None
-            if not self._limits_tokens:
-                # Nothing then speaks against a high cap, so one trial of the highest stands for all.
-                cap = int(caps[-1])
-            else:
-                # A cap acts by its ratio, so the middle is the geometric one.
-                cap = int(caps[np.searchsorted(caps, math.sqrt(caps[0] * caps[-1]))])
+            # A cap acts by its ratio, so the middle is the geometric one.
+            middle = int(caps[np.searchsorted(caps, math.sqrt(caps[0] * caps[-1]))])
+            cap = top_cap if caps[-1] == top_cap else middle
+
+    def _try(self, plan: int, cap: int, replicas: int) -> tuple[Trial | None, bool, bool]:
+        """The design's trial if it meets the need, and else its `_misses`. A clear miss is not simulated."""
+        row = self._table.row_of(plan, cap, replicas)
+        if row is None:
+            # With this cap the fleet does not keep up, so its waits are endless.
+            return None, False, True
+        clear_misses = self._misses(self._table.estimate(row, self._table.optimism))
+        if any(clear_misses):
+            return None, *clear_misses
+        trial = self._corrections.simulate(row)
+        if trial.meets(self._need):
+            return trial, False, False
+        return None, *self._misses(trial.estimate)
 
     def _misses(self, estimate: Estimate) -> tuple[bool, bool]:
         """Whether one design misses the limits on the time per token, and whether it misses the others.
