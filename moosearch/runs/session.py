@@ -69,11 +69,7 @@ class Session:
         self._evaluations_at_start = search.state.evaluations
         # The time on the monotonic clock from which the next save is due.
         self._next_save_time = 0.0
-        # The genes of designs that must keep their stored names, since format 1 named designs otherwise.
-        self._named: dict[str, list[int]] = {}
-        if self._info["format_version"] == 1 and folder.has_results:
-            stored = folder.read_results()
-            self._named = dict(zip(stored.front["name"], stored.designs.genes.tolist(), strict=False))
+        self._kept_names = folder.names_to_keep()
         self._baselines: Baselines | None = None
         if isinstance(search.evaluator, RememberingEvaluator):
             # An epoch of an expensive problem is long, so its evaluations are also saved within the epoch.
@@ -153,7 +149,7 @@ class Session:
             self._baselines = baselines_of(search)
         with self._folder.reading():
             picks = {name: pick["genes"] for name, pick in self._folder.read_documents("picks").items()}
-        self._folder.write_results(results_of(search, self._log, self._baselines, self._named | picks))
+        self._folder.write_results(results_of(search, self._log, self._baselines, self._kept_names | picks))
         self._write_info(status, reason)
 
     def _write_info(self, status: str, reason: str | None) -> None:

@@ -26,7 +26,7 @@ from moosearch.inputs.names import slug
 from moosearch.inputs.ownership import FileInTheWayError, OutputFolder
 from moosearch.inputs.text import PathLike
 from moosearch.runs.stored.earlier_releases import adopt_run
-from moosearch.runs.stored.migrations import migrated
+from moosearch.runs.stored.migrations import has_outdated_names, migrated
 from moosearch.search.batch import Batch
 from moosearch.search.configurable import Inputs
 
@@ -198,6 +198,14 @@ class RunFolder:
         front, baselines, dominated, progress = (table_from_arrays(arrays, name) for name in _TABLES)
         plain = Batch.from_arrays(arrays, "baselines") if "baselines.genes" in arrays else None
         return Results(Batch.from_arrays(arrays, "designs"), front, baselines, dominated, progress, plain)
+
+    def names_to_keep(self) -> dict[str, list[int]]:
+        """The genes of each stored design, by its name, that a resumed search would otherwise rename."""
+        if not has_outdated_names(self.read_info()) or not self.has_results:
+            return {}
+        stored = self.read_results()
+        # Where the front is empty, `designs` holds the nearest miss, which has no name.
+        return dict(zip(stored.front["name"], stored.designs.genes.tolist(), strict=False))
 
     def require_document_writable(self, kind: str, name: str) -> None:
         """Refuse now what `write_document` would refuse after the work."""

@@ -29,6 +29,11 @@ def migrated(stored: Inputs, info: Mapping[str, Any]) -> Inputs:
     return stored
 
 
+def has_outdated_names(info: Mapping[str, Any]) -> bool:
+    """Whether the run whose ``run.json`` is ``info`` named its designs by another rule than today's."""
+    return bool(info["format_version"] == 1)
+
+
 def _from_version_2(problem: str, old: Inputs) -> Inputs:
     documents = old.documents
     if problem == "serving":
