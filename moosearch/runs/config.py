@@ -21,7 +21,7 @@ from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.inputs.schema import Many, Schema, Text, as_list, located, spell_keys, validate
 from moosearch.inputs.text import PathLike
 from moosearch.runs.functions import with_functions
-from moosearch.search.algorithms import own_object
+from moosearch.search.algorithms import pymoo_object
 from moosearch.search.budget import Budget, parse_budget
 from moosearch.search.configurable import ConfigurableProblem
 from moosearch.search.evolution.adapters import as_problem
@@ -161,7 +161,7 @@ class Experiment:
 
 def _pymoo_objects(algorithms: Sequence[Any]) -> list[Any]:
     """Those of the algorithms that the user gave as pymoo objects, and not by name."""
-    objects = [own_object(algorithm) for algorithm in algorithms]
+    objects = [pymoo_object(algorithm) for algorithm in algorithms]
     return [algorithm for algorithm in objects if algorithm is not None]
 
 

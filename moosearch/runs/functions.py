@@ -76,7 +76,7 @@ class WithFunctions(Problem):
     ) -> None:
         self.base, self._functions, self._simulator = base, functions, simulator
         # A pymoo algorithm breeds the variables of the user's own problem, and may read its attributes.
-        for name in ("own", "variables"):
+        for name in ("users_problem", "variables"):
             if hasattr(base, name):
                 setattr(self, name, getattr(base, name))
         # A replaced accuracy would no longer follow from the loss that it names.

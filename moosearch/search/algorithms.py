@@ -56,7 +56,7 @@ class _AlgorithmKeys(Schema):
     label: Text | None = None
 
 
-def own_object(algorithm: Any) -> Any:
+def pymoo_object(algorithm: Any) -> Any:
     """The pymoo algorithm object that the user gave, or None if they gave a name."""
     candidate = algorithm.get("name") if isinstance(algorithm, Mapping) else algorithm
     if isinstance(candidate, type):
@@ -75,10 +75,10 @@ def algorithm_keys(algorithm: Any) -> dict[str, Any]:
     >>> algorithm_keys({"name": "NSGA-II", "pop_size": 50})
     {'name': 'nsga2', 'pop_size': 50}
     """
-    pymoo_object = own_object(algorithm)
+    instance = pymoo_object(algorithm)
     given = dict(algorithm) if isinstance(algorithm, Mapping) else {"name": algorithm}
-    if pymoo_object is not None:
-        given["name"] = type(pymoo_object).__name__
+    if instance is not None:
+        given["name"] = type(instance).__name__
     with blame("algorithm"):
         try:
             checked = validate(_AlgorithmKeys, given)
@@ -86,7 +86,7 @@ def algorithm_keys(algorithm: Any) -> dict[str, Any]:
             raise InputError(f"algorithm: {error}") from None
         keys = checked.model_dump(exclude_none=True)
         has_sizes = checked.pop_size is not None or checked.n_offsprings is not None
-        if pymoo_object is not None:
+        if instance is not None:
             if has_sizes:
                 raise InputError(f"give the sizes to {checked.name} itself, as it is an object.")
             return keys | {"object": True}
@@ -116,13 +116,13 @@ def is_seeded(algorithm: Any) -> bool:
     keys = algorithm_keys(algorithm)
     if "seeded" in keys:
         return bool(keys["seeded"])
-    pymoo_object = own_object(algorithm)
-    if pymoo_object is None:
+    instance = pymoo_object(algorithm)
+    if instance is None:
         return keys["name"] in _SEEDED_BY_DEFAULT
 
     from moosearch.search.evolution.pymoo_loop import samples_seeds
 
-    return bool(getattr(pymoo_object, "seeded", False)) or samples_seeds(pymoo_object)
+    return bool(getattr(instance, "seeded", False)) or samples_seeds(instance)
 
 
 def strategy_for(algorithm: Any, problem: Problem) -> Strategy:
@@ -131,7 +131,7 @@ def strategy_for(algorithm: Any, problem: Problem) -> Strategy:
     name = keys["name"]
     pop_size = keys.get("pop_size")
     n_offsprings = keys.get("n_offsprings")
-    pymoo_object = own_object(algorithm)
+    instance = pymoo_object(algorithm)
     seeded = is_seeded(algorithm)
 
     # These evaluate the seeds by themselves.
@@ -140,9 +140,9 @@ def strategy_for(algorithm: Any, problem: Problem) -> Strategy:
     if name in _ON_ISLANDS:
         generations = Generations.of(problem, pop_size, n_offsprings, has_niches=name.startswith("nsga3"))
         return Islands(generations, seeded=seeded)
-    if pymoo_object is not None and not getattr(pymoo_object, "needs_pymoos_loop", True):
+    if instance is not None and not getattr(instance, "needs_pymoos_loop", True):
         # It is our NSGA2 or NSGA3, without any of pymoo's operators.
-        return Islands(copy.deepcopy(pymoo_object.generations(problem)), seeded=seeded)
+        return Islands(copy.deepcopy(instance.generations(problem)), seeded=seeded)
 
     strategy: Strategy
     if name == "random":
@@ -153,7 +153,7 @@ def strategy_for(algorithm: Any, problem: Problem) -> Strategy:
         from moosearch.search.evolution.pymoo_loop import PymooLoop
         from moosearch.search.evolution.stock import stock_algorithm
 
-        if pymoo_object is None:
-            pymoo_object = stock_algorithm(name, problem, pop_size, n_offsprings)
-        strategy = PymooLoop(pymoo_object, problem)
+        if instance is None:
+            instance = stock_algorithm(name, problem, pop_size, n_offsprings)
+        strategy = PymooLoop(instance, problem)
     return Seeded(strategy) if seeded else strategy

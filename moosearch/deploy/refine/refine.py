@@ -221,12 +221,16 @@ def verdict(summary: dict[str, Any]) -> str:
         return (
             f"None of {summary['plans']} measured plans beat {start}, whose KL is {summary['kl_before']:.4g}."
         )
-    advice = " That is within chance." if 0 < gain < 2 * error else f" Keep {start}." * (gain <= 0)
-    return (
+    direction = "less" if gain > 0 else "more"
+    comparison = (
         f"On {summary['held_out_tokens']:,} held-out tokens the KL is {summary['kl_after']:.4g}, against "
-        f"{summary['kl_before']:.4g} for {start}: {abs(gain):.1%} {'less' if gain > 0 else 'more'} "
-        f"(standard error {error:.1%}).{advice}"
+        f"{summary['kl_before']:.4g} for {start}: {abs(gain):.1%} {direction} (standard error {error:.1%})."
     )
+    if gain <= 0:
+        return f"{comparison} Keep {start}."
+    if gain < 2 * error:
+        return f"{comparison} That is within chance."
+    return comparison
 
 
 def _kept(

@@ -19,7 +19,7 @@ from moosearch.inputs.names import quoted
 from moosearch.inputs.schema import as_list
 from moosearch.inputs.storage import plain
 from moosearch.runs.config import Experiment, RunKeys
-from moosearch.search.algorithms import algorithm_keys, is_seeded, own_object, strategy_for
+from moosearch.search.algorithms import algorithm_keys, is_seeded, pymoo_object, strategy_for
 from moosearch.search.configurable import ConfigurableProblem
 from moosearch.search.problem import Problem
 
@@ -204,7 +204,7 @@ def _algorithm_identity(algorithm: Any) -> dict[str, Any]:
     """An algorithm's settings as plain data. Of a pymoo object, only a few can be read."""
     keys = algorithm_keys(algorithm)
     if keys.get("object"):
-        instance = own_object(algorithm)
+        instance = pymoo_object(algorithm)
         settings = {key: getattr(instance, key, None) for key in ("pop_size", "n_offsprings", "seeded")}
         keys = settings | keys
     return dict(plain(keys))
@@ -255,9 +255,9 @@ def _fingerprint(problem: Problem | MoosearchError) -> str | None:
     """
     if isinstance(problem, MoosearchError):
         return None
-    # The user's functions wrap a problem as its ``base``, and an adapter wraps the user's object as ``own``.
+    # The user's functions wrap a problem as ``base``, and an adapter wraps their object as ``users_problem``.
     base = getattr(problem, "base", problem)
-    innermost = getattr(base, "own", base)
+    innermost = getattr(base, "users_problem", base)
     facts: list[Any] = [
         type(innermost).__name__,
         problem.options,

@@ -55,21 +55,21 @@ class _Adapter(Problem):
     """Passes on whichever optional methods the user's object has, and translates between values and genes."""
 
     #: The user's object.
-    own: Any
+    users_problem: Any
     variables: Variables
 
     def seeds(self) -> Iterator[Genes]:
-        if not hasattr(self.own, "seeds"):
+        if not hasattr(self.users_problem, "seeds"):
             return
-        for batch in self.own.seeds():
+        for batch in self.users_problem.seeds():
             # A mixed problem may give its seeds one by one, each as a dict.
             designs = [batch] if isinstance(batch, Mapping) else batch
             yield self.variables.genes(designs)
 
     def bound(self, need: Need) -> Bound | None:
-        if not hasattr(self.own, "bound"):
+        if not hasattr(self.users_problem, "bound"):
             return None
-        bound = self.own.bound(need)
+        bound = self.users_problem.bound(need)
         if bound is None or isinstance(bound, Bound):
             return bound
         no_candidates = np.zeros((0, self.n_var), dtype=self.gene_type)
@@ -77,7 +77,7 @@ class _Adapter(Problem):
 
     def describe(self, genes: Genes) -> Description:
         values = self.variables.values(genes[None])[0]
-        described = self.own.describe(values) if hasattr(self.own, "describe") else {}
+        described = self.users_problem.describe(values) if hasattr(self.users_problem, "describe") else {}
         if isinstance(described, Description):
             return described
         details = described if isinstance(described, Mapping) else {"description": described}
@@ -107,7 +107,7 @@ class _FromPymoo(_Adapter):
     def __init__(
         self, pymoo_problem: Any, variables: Variables, objectives: Names, constraints: Names
     ) -> None:
-        self.own = pymoo_problem
+        self.users_problem = pymoo_problem
         self.variables = variables
         objective_names = [f"f{number}" for number in range(1, pymoo_problem.n_obj + 1)]
         self.equalities = [f"h{number}" for number in range(1, pymoo_problem.n_eq_constr + 1)]
@@ -121,7 +121,7 @@ class _FromPymoo(_Adapter):
 
     def measure(self, genes: Genes) -> Values:
         variable_values = self.variables.values(self.canonical(genes))
-        result = self.own.evaluate(variable_values, return_as_dictionary=True)
+        result = self.users_problem.evaluate(variable_values, return_as_dictionary=True)
         no_columns = np.zeros((len(genes), 0))
         inequalities = result.get("G", no_columns)
         residuals = result.get("H", no_columns)
@@ -150,7 +150,7 @@ class _FromObject(_Adapter):
     """
 
     def __init__(self, users_object: Any, objectives: Names, constraints: Names) -> None:
-        self.own = users_object
+        self.users_problem = users_object
         options = users_object.options
         self.variables = Variables.counting(np.asarray(options))
         # Only an evaluation tells the names of the metrics. That of the design whose genes are all 0 is kept,
@@ -180,7 +180,7 @@ class _FromObject(_Adapter):
 
     def _call_evaluate(self, genes: Genes) -> Values:
         """The result of the user's ``evaluate``, as checked and named columns of floats."""
-        result = self.own.evaluate(genes)
+        result = self.users_problem.evaluate(genes)
         has_names = hasattr(result, "items")
         if not has_names:
             columns = np.asarray(result, dtype=float).reshape(len(genes), -1).T

@@ -48,7 +48,7 @@ class MeteredProblem(PymooProblem):  # type: ignore[misc]
     def __init__(self, evaluator: Evaluator, algorithm: Any, *, has_constraint: bool) -> None:
         problem = evaluator.problem
         #: The object that the user gave as the problem. Their operators may read its attributes through this.
-        self.shown: Any = getattr(problem, "own", problem)
+        self.shown: Any = getattr(problem, "users_problem", problem)
         self.variables = _variables_for(algorithm, problem)
         # An algorithm that breeds permutations is checked. The rows of any other are made into permutations.
         self._breeds_permutations = (
