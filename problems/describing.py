@@ -9,6 +9,7 @@ import numpy as np
 
 from moosearch.arrays import Floats, Genes
 from moosearch.design.pruning import DROP, NONE
+from moosearch.wording import notes as note_texts
 
 
 def kl_errors(kl_error: float | None, kl: float) -> dict[str, float]:
@@ -17,8 +18,7 @@ def kl_errors(kl_error: float | None, kl: float) -> dict[str, float]:
 
 
 def unpriced_notes(hardware: Collection[str]) -> list[str]:
-    note = f"Cost is blank, and ranks last, where that basis has no price: {', '.join(hardware)}."
-    return [note] if hardware else []
+    return [note_texts.unpriced(hardware)] if hardware else []
 
 
 def design_names(

@@ -8,6 +8,8 @@ from pydantic import Field
 
 from moosearch.design.pruning import DROP
 from moosearch.inputs.schema import NonNegative
+from moosearch.wording import notes as note_texts
+from moosearch.wording import reasons as reason_texts
 
 DEFAULT_DROPPED_SHARE = 0.25
 DroppedShare = Annotated[
@@ -23,10 +25,10 @@ def most_dropped(share: float, blocks: int) -> int:
 def dropped_reasons(dropped: int, most: int, blocks: int) -> list[str]:
     if dropped <= most:
         return []
-    return [f"It drops {dropped} of {blocks} blocks, and max_dropped_share allows {most}."]
+    return [reason_texts.too_many_dropped(dropped, most, blocks)]
 
 
 def dropping_notes(share: float, levels: Collection[str]) -> list[str]:
     if DROP not in levels:
         return []
-    return [f"At most {100 * share:g} % of the blocks are dropped."]
+    return [note_texts.dropping_limit(share)]

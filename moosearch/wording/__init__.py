@@ -1,4 +1,4 @@
-"""The sentences of an answer, written from typed values.
+"""The sentences of an answer, of a refusal and of a run's notes, written from typed values.
 
 They lie beneath `views`, because a design's ``repr``, its JSON and the message of `NoDesignError` need them
 too. The terminal and the report arrange these same sentences.

@@ -15,6 +15,7 @@ from moosearch.search.exact.tables import Tables
 from moosearch.search.metrics import Metric, standard_metrics
 from moosearch.search.need import Limit
 from moosearch.simulators.metrics import objectives
+from moosearch.wording import reasons as reason_texts
 
 from ..demand import demand_metrics, with_demand
 from .budgets import Budgets
@@ -131,16 +132,12 @@ class HTPCostModel(CostModel):
         reasons = []
         device, usable_mb = self._stored.devices[row[0, 0]], self._usable_mb[row[0, 0]]
         if memory_mb > usable_mb:
-            reasons.append(
-                f"It needs {memory_mb / 1000:.3g} GB, and {device.name} offers {usable_mb / 1000:.3g} GB."
-            )
+            reasons.append(reason_texts.htp_out_of_memory(device, memory_mb, usable_mb))
         pool, cap_mb = self._costed.pool, self._settings.pool_cap_mb
         if pool is not None and cap_mb:
             peak_mb = pool.peak_mb(row[:, 1:])[0]
             if peak_mb > cap_mb:
-                reasons.append(
-                    f"The memory pool is exhausted: it needs {peak_mb:.4g} MB, and its cap is {cap_mb:g} MB."
-                )
+                reasons.append(reason_texts.pool_exhausted(peak_mb, cap_mb))
         return reasons
 
     def notes(self) -> list[str]:

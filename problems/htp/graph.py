@@ -15,6 +15,7 @@ from moosearch.simulators.htp.graph_costs import GraphSimulator
 from moosearch.simulators.htp.kernels import built_in_efficiencies, built_in_fit
 from moosearch.simulators.htp.layers import GraphLayer
 from moosearch.simulators.htp.tiles import has_attention
+from moosearch.wording import notes as note_texts
 
 from .network import Network, Trust, fused_and_divided
 from .settings import HTPSettings
@@ -67,15 +68,9 @@ class OnnxNetwork(Network):
                 errors.append({})
                 unfitted_names.append(device.name)
 
-        notes = [
-            f"Latency is an estimate from a fit to {fit['networks']} networks. With each family left out in "
-            f"turn, it was off by {fit['median_error']:.0%} at the median, by under "
-            f"{fit['error_of_nine_in_ten']:.0%} nine times in ten, and by {fit['worst_error']:.0%} at worst. "
-            "Only whole networks in one precision were measured, and none with 4-bit weights.",
-            "Memory is weights and activations, without the runtime's own.",
-        ]
+        notes = [note_texts.htp_fit(fit), note_texts.HTP_GRAPH_MEMORY]
         if unfitted_names:
-            notes.append(f"The fit has no measurement of {', '.join(unfitted_names)}.")
+            notes.append(note_texts.unfitted_devices(unfitted_names))
         return Trust(confidence, errors, notes)
 
 

@@ -9,6 +9,7 @@ from moosearch.models.readers.layer_table import is_layer_table, read_layer_tabl
 from moosearch.search.configurable import Inputs
 from moosearch.simulators.htp.costs import chain_conversions
 from moosearch.simulators.htp.factors import BASE_PRECISION, factor_table
+from moosearch.wording import notes as note_texts
 
 from .network_inputs import network_inputs
 from .settings import HTPSettings
@@ -28,7 +29,7 @@ def gather_inputs(settings: HTPSettings) -> Inputs:
         stored, arrays = _table_inputs(settings, devices, pricing)
     else:
         stored, arrays = network_inputs(settings, devices, pricing)
-    stored.notes.extend([pricing.describe(), "Power is the device's TDP."])
+    stored.notes.extend([pricing.describe(), note_texts.POWER_IS_TDP])
     return Inputs.of(stored, arrays)
 
 
@@ -56,11 +57,6 @@ def _table_inputs(
     arrays = factors.costs(table, options).to_arrays()
     if settings.conversions:
         arrays |= chain_conversions(len(table.layers), options, settings.conversions).to_arrays()
-    whose = "your" if settings.factors else "the default"
-    note = (
-        f"Latency, memory and accuracy are estimates: the layer table's figures times {whose} factors, "
-        "which were not checked against a device."
-    )
     stored = HTPInputs(
         table=table,
         devices=devices,
@@ -69,6 +65,6 @@ def _table_inputs(
         uncompressed=BASE_PRECISION,
         confidence=["uncalibrated"],
         errors=[{}],
-        notes=[note],
+        notes=[note_texts.layer_table_factors(are_given=bool(settings.factors))],
     )
     return stored, arrays

@@ -15,6 +15,7 @@ from moosearch.models.load import load_language_model
 from moosearch.simulators.htp.costs import GraphCosts
 from moosearch.simulators.htp.kernels import htp_formats
 from moosearch.simulators.htp.language_costs import ENGINE, LanguageSimulator, padded_tokens
+from moosearch.wording import notes as note_texts
 
 from .network import Network, Trust, fused_and_divided
 from .settings import HTPSettings
@@ -42,7 +43,7 @@ class LanguageNetwork(Network):
         choices = searched_choices(model, load_engine(ENGINE), list(htp_formats()), [NONE], imatrix=False)
         with blame("sensitivity"):
             self._sensitivity = choices_sensitivity(choices, settings.sensitivity)
-        self.accuracy_notes = [*self._sensitivity.notes, "The penalty is 100 times the KL divergence."]
+        self.accuracy_notes = [*self._sensitivity.notes, note_texts.PENALTY_IS_KL]
 
     def penalties(self, formats: Sequence[Format]) -> Floats:
         return self._simulator.penalties(self._sensitivity, formats)
@@ -58,10 +59,5 @@ class LanguageNetwork(Network):
             | {"memory": confidence.errors["memory"]}
             for confidence in confidences
         ]
-        notes = [
-            f"A request is a prompt of {self._settings.prompt_tokens:,} tokens, up to the first token of its "
-            'reply. Its time and memory are those of "problem: serving" with "engine: qnn", which also '
-            "estimates whole replies.",
-            "Memory is weights, activations, the KV cache and the runtime's own.",
-        ]
+        notes = [note_texts.htp_request(self._settings.prompt_tokens), note_texts.HTP_LANGUAGE_MEMORY]
         return Trust([confidence.grade for confidence in confidences], errors, notes)

@@ -29,6 +29,7 @@ from moosearch.simulators.htp.kernels import (
     htp_formats,
     uncompressed_format,
 )
+from moosearch.wording import notes as note_texts
 
 from .graph import OnnxNetwork
 from .language import LanguageNetwork
@@ -138,7 +139,6 @@ def _offer_by_factors(settings: HTPSettings, network: Network, sensitivity: Floa
     fp16_costs = network.costs([uncompressed_format()])
 
     fp16_trust = network.trust([uncompressed_format()])
-    unchecked = "Costs are the FP16 estimate times the factors, which were not checked against a device."
     return _Offer(
         options=options,
         costs=_scaled(fp16_costs, [table.of(option) for option in options], sensitivity),
@@ -151,7 +151,7 @@ def _offer_by_factors(settings: HTPSettings, network: Network, sensitivity: Floa
         trust=Trust(
             confidence=["uncalibrated" for _ in fp16_trust.confidence],
             errors=[{} for _ in fp16_trust.errors],
-            notes=[*fp16_trust.notes, unchecked],
+            notes=[*fp16_trust.notes, note_texts.FACTORS_UNCHECKED],
         ),
     )
 
@@ -206,22 +206,25 @@ def _optimisation_notes(settings: HTPSettings, base: GraphCosts, structure: Stru
     """What fusion and the memory pool save the uncompressed network on the first device."""
     notes = []
     if settings.fusion:
+        saved_ms = base.savings.fused_latency_ms[0, :, 0].sum()
+        saved_mb = base.savings.fused_traffic_mb[:, 0].sum()
         notes.append(
-            f"Fusion runs {structure.operations:,} operations as {structure.groups:,} groups. "
-            f"Uncompressed, that saves {base.savings.fused_latency_ms[0, :, 0].sum():.3g} ms and "
-            f"{base.savings.fused_traffic_mb[:, 0].sum():,.1f} MB of traffic."
+            note_texts.fusion_savings(
+                structure.operations, structure.groups, saved_ms=saved_ms, saved_mb=saved_mb
+            )
         )
     else:
-        notes.append("Fusion is switched off.")
+        notes.append(note_texts.FUSION_OFF)
     if settings.memory_pool:
-        peak_mb = (base.layers.memory_mb - base.layers.size_mb)[:, 0].sum()
+        pooled_mb = (base.layers.memory_mb - base.layers.size_mb)[:, 0].sum()
+        unpooled_mb = base.savings.activations_mb[:, 0].sum()
         notes.append(
-            f"The memory pool holds {structure.buffers:,} activations in {structure.allocations:,} "
-            f"buffers. Uncompressed, that is {peak_mb:,.1f} MB in place of "
-            f"{base.savings.activations_mb[:, 0].sum():,.1f} MB."
+            note_texts.pool_savings(
+                structure.buffers, structure.allocations, pooled_mb=pooled_mb, unpooled_mb=unpooled_mb
+            )
         )
     else:
-        notes.append("The memory pool is switched off: every activation is kept.")
+        notes.append(note_texts.POOL_OFF)
     if not settings.conversions:
-        notes.append('Changes of precision are free; "conversions: true" charges for them.')
+        notes.append(note_texts.CONVERSIONS_FREE)
     return notes

@@ -10,6 +10,7 @@ from moosearch.errors import InputError
 from moosearch.inputs.names import match, quoted
 from moosearch.simulators.placement.plans import FixedPlans
 from moosearch.simulators.placement.strategies import STRATEGIES, CustomStrategy, Placer, Weights
+from moosearch.wording import notes as note_texts
 
 from .placeable import Placeable
 from .settings import PlacementSettings, strategy_name
@@ -53,7 +54,7 @@ def with_planned_devices(
             allowed[layer, 0] = np.arange(len(machine)) == device
         elif is_embedding and not placeable.costs.allowed[layer, device].any():
             # The costs of `placeable` have no preferred devices yet, so it is the engine that refuses.
-            notes.append(f"{info.engine} keeps the embedding table on the host, wherever the plan puts it.")
+            notes.append(note_texts.embedding_on_host(info.engine))
         elif not is_dropped[layer]:
             place = plan_file.table.place(plan_file.rows[layer], "device")
             raise InputError(

@@ -18,12 +18,11 @@ from moosearch.simulators.htp.kernels import FITTED_PRECISIONS, UNCOMPRESSED, ht
 from moosearch.simulators.htp.layers import GraphLayer, divide
 from moosearch.simulators.placement.costs import NO_GROUP, Costs, check_size
 from moosearch.simulators.placement.graph import (
-    ARITHMETIC_SHARE,
-    BANDWIDTH_SHARE,
     graph_tables,
     with_program_site,
 )
 from moosearch.simulators.placement.machine import Machine
+from moosearch.wording import notes as note_texts
 
 from ..htp.graph import onnx_sensitivity
 from .placeable import Placeable, read_plan_file
@@ -75,13 +74,7 @@ def placeable_graph(settings: PlacementSettings, machine: Machine, choice: Choic
         allowed=_allowed(layers, machine, open_formats),
         recorded=np.zeros((len(layers), len(machine)), dtype=bool),
     )
-    notes = [
-        "An NPU's times come from the fit of the problem htp. A CPU or GPU is assumed to reach "
-        f"{ARITHMETIC_SHARE:.0%} of its arithmetic and {BANDWIDTH_SHARE:.0%} of its bandwidth, and every "
-        "device to draw its TDP while it works.",
-        *sensitivity.notes,
-        *graph.notes,
-    ]
+    notes = [note_texts.PLACED_GRAPH_COSTS, *sensitivity.notes, *graph.notes]
     info = NetworkInfo(
         graph.name,
         graph.name,

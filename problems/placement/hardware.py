@@ -10,7 +10,8 @@ from moosearch.hardware.catalogue import resolve_hardware
 from moosearch.hardware.device import Device
 from moosearch.hardware.discovery import host_cpu
 from moosearch.hardware.pricing import Pricing, choose_pricing
-from moosearch.simulators.placement.machine import HOST, MAX_DEVICES, Machine, build_machine
+from moosearch.simulators.placement.machine import MAX_DEVICES, Machine, build_machine
+from moosearch.wording import notes as note_texts
 
 from ..describing import unpriced_notes
 from .settings import PlacementSettings
@@ -46,22 +47,16 @@ def read_hardware(settings: PlacementSettings) -> NamedHardware:
 
 def machine_notes(machine: Machine, pricing: Pricing) -> list[str]:
     """The assumptions about the host, the links and the prices, one sentence each."""
-    host = machine.units[HOST]
-    origin = f", as discovered: {host.device.notes}" if host.device.source == "discovered" else "."
-    distinct_rates = dict.fromkeys(f"{unit.link_bytes_per_s / 1e9:.3g}" for unit in machine.accelerators)
     notes = [
-        f"The host is {host.device.name}, with {host.capacity_bytes / 1e9:.1f} GB to fill{origin}",
-        f"A copy to or from the host is taken to need {1e6 * machine.link_latency_s:g} microseconds, at "
-        f"{' or '.join(distinct_rates)} GB/s.",
+        note_texts.host_of(machine),
+        note_texts.links_of(machine),
         pricing.describe(),
-        "The host is charged once, at its own price if it has one. A device without layers costs nothing.",
+        note_texts.HOST_CHARGED_ONCE,
         *unpriced_notes([unit.name for unit in machine.units if np.isnan(unit.usd_per_hour)]),
     ]
     sharing = [unit.name for unit in machine.accelerators if unit.device.shared_memory]
     if sharing:
-        notes.append(
-            f"{sharing[0]} shares its memory with a host, but each is given the whole of its own figure."
-        )
+        notes.append(note_texts.shared_memory(sharing[0]))
     return notes
 
 

@@ -19,6 +19,8 @@ from moosearch.simulators.placement.selection import Selector
 from moosearch.simulators.placement.simulator import Simulator
 from moosearch.simulators.placement.strategies import Weights
 from moosearch.simulators.placement.timings import read_timings, with_timings
+from moosearch.wording import notes as note_texts
+from moosearch.wording import reasons as reason_texts
 
 from .baselines import chosen_strategies, place_all, undecided_layers, with_planned_devices
 from .graph import placeable_graph
@@ -37,7 +39,7 @@ def gather_inputs(settings: PlacementSettings, choice: Choice | None = None) -> 
     placeable = read_network(settings, hardware.machine, choice)
     info, costs = placeable.info, placeable.costs
     if info.refusals and choice is None:
-        raise NoDesignError(f"No design can run. {' '.join(info.refusals)}")
+        raise NoDesignError(reason_texts.nothing_can_run(info.refusals))
     machine = placeable.machine.with_link(settings.link_gb_s, settings.link_latency_us)
     notes = [*info.notes, *machine_notes(machine, hardware.pricing)]
 
@@ -45,7 +47,7 @@ def gather_inputs(settings: PlacementSettings, choice: Choice | None = None) -> 
     if settings.timings:
         with blame("timings"):
             costs = _with_recorded_times(placeable, settings.timings, selector)
-        notes.append(f"Recorded times replace the estimates of {costs.recorded.any(axis=1).sum():,} layers.")
+        notes.append(note_texts.recorded_times(int(costs.recorded.any(axis=1).sum())))
     with blame("preferred_devices"):
         costs = _with_preferences(costs, settings.preferred_devices, machine, selector, info.engine)
 
@@ -64,12 +66,12 @@ def gather_inputs(settings: PlacementSettings, choice: Choice | None = None) -> 
         notes += plan_notes
     if choice is not None and undecided_layers(plans):
         [strategy] = strategies
-        notes.append(f"The strategy {strategy} placed {undecided_layers(plans):,} layers.")
+        notes.append(note_texts.placed_by_strategy(strategy, undecided_layers(plans)))
     with blame("strategy"):
         placements = place_all(plans, strategies, Weights(**settings.weights.model_dump()), info)
 
     if pipeline:
-        notes.append("Devices work on different requests at once, so the busiest one sets the throughput.")
+        notes.append(note_texts.PIPELINED)
     info = replace(info, formats=[info.formats[index] for index in kept_formats], notes=notes)
     stored = PlacementInputs(info, machine, list(strategies), pipeline, hardware.label, placeable.language)
     arrays = {

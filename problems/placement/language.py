@@ -23,6 +23,7 @@ from moosearch.simulators.placement.costs import Costs, check_size
 from moosearch.simulators.placement.language import language_tables, with_fitted_figures
 from moosearch.simulators.placement.machine import FIRST_ACCELERATOR, HOST, Machine
 from moosearch.simulators.serving.fitted import Calibration
+from moosearch.wording import notes as note_texts
 
 from ..dropping import dropping_notes, most_dropped
 from ..serving.deployments import deployment_refusals
@@ -83,9 +84,8 @@ def placeable_language(settings: PlacementSettings, machine: Machine, choice: Ch
     )
     notes = [
         *sensitivity.notes,
-        f"A request has {settings.prompt_tokens:,} prompt and {settings.output_tokens:,} output tokens.",
-        "Each layer costs what the serving simulator gives for its device. No free placement of tensors on "
-        "unlike devices has been measured.",
+        note_texts.placed_request(settings.workload),
+        note_texts.PLACED_LANGUAGE_COSTS,
         *dropping_notes(settings.max_dropped_share, choices.levels),
     ]
     info = NetworkInfo(

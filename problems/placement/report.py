@@ -13,6 +13,7 @@ from moosearch.arrays import Floats, Genes, Indices
 from moosearch.design.mix import largest_shares
 from moosearch.simulators.placement.machine import Machine
 from moosearch.simulators.placement.simulator import Outcome
+from moosearch.wording import reasons as reason_texts
 
 from ..describing import design_names, plan_rows
 from ..dropping import dropped_reasons
@@ -139,8 +140,7 @@ def reasons(network: NetworkOnMachine, outcome: Outcome, levels: Genes) -> list[
     for unit, needed_bytes in zip(machine.units, outcome.memory_bytes[0], strict=True):
         if needed_bytes > unit.capacity_bytes:
             sentences.append(
-                f"It does not fit in memory: it needs {needed_bytes / 1e9:.5g} GB on {unit.name}, which "
-                f"offers {unit.capacity_bytes / 1e9:.5g} GB."
+                reason_texts.placement_out_of_memory(unit.name, needed_bytes, unit.capacity_bytes)
             )
     dropped_blocks = int((levels[0] == costs.removing_level).sum())
     return sentences + dropped_reasons(dropped_blocks, costs.most_removed, len(levels[0]))

@@ -6,16 +6,12 @@ from moosearch.arrays import Floats, Genes, Values
 from moosearch.search.cost_model import VIOLATION, CostModel, Description
 from moosearch.search.metrics import standard_metrics
 from moosearch.simulators.tiers import MIXED_SPEEDUP, SPEEDUPS, tier_costs
+from moosearch.wording import notes as note_texts
 
 from ..demand import demand_metrics, with_demand
 from ..describing import kl_errors, plan_rows
 from ..dropping import dropped_reasons, dropping_notes, most_dropped
 from .space import TierSpace
-
-_BASELINE_NOTE = (
-    "This is a back-of-envelope baseline: size alone chooses the hardware, and its speeds and prices are "
-    "round numbers, not measurements. Use the problem serving for figures to rent by."
-)
 
 
 class TierCostModel(CostModel):
@@ -60,4 +56,4 @@ class TierCostModel(CostModel):
 
     def notes(self) -> list[str]:
         dropping = dropping_notes(self._max_dropped_share, self.space.choices.levels)
-        return [_BASELINE_NOTE, *self.space.sensitivity.notes, *dropping]
+        return [note_texts.TIERS_ARE_ROUGH, *self.space.sensitivity.notes, *dropping]

@@ -1,0 +1,174 @@
+"""The notes of a run, which state the assumptions behind its numbers. The problems decide which apply."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from moosearch.design.deployment import Workload
+from moosearch.hardware.cluster.cluster import Cluster
+from moosearch.models.language import LanguageModel
+from moosearch.simulators.placement.graph import ARITHMETIC_SHARE, BANDWIDTH_SHARE
+from moosearch.simulators.placement.machine import HOST, Machine
+
+
+def unpriced(hardware: Collection[str]) -> str:
+    return f"Cost is blank, and ranks last, where that basis has no price: {', '.join(hardware)}."
+
+
+def dropping_limit(share: float) -> str:
+    return f"At most {100 * share:g} % of the blocks are dropped."
+
+
+# Serving
+
+TEXT_ONLY = "Text only: the vision tower is not counted. vLLM and llama.cpp are launched without it."
+HOST_UNUSED = "The host is not used: none of these engines keeps blocks in its memory."
+
+
+def deployments_left_out(count: int, reasons: Sequence[str]) -> str:
+    """``reasons`` are the different ones that those deployments have, with the commonest first."""
+    if count == 1:
+        left_out = "1 deployment that cannot run is left out."
+    else:
+        left_out = f"{count:,} deployments that cannot run are left out."
+    if len(reasons) > 1:
+        return f"{left_out} For example: {reasons[0]}"
+    return f"{left_out} {reasons[0]}"
+
+
+def cluster_used(cluster: Cluster) -> str:
+    return f"Cluster {cluster.describe()}"
+
+
+def published_scores(models: Sequence[LanguageModel]) -> str:
+    figures = [
+        f"{model.name} {model.mmlu.value:g} ({model.mmlu.variant}; {model.mmlu.source})"
+        for model in models
+        if model.mmlu
+    ]
+    return f"Score is the estimated task recovery times the published MMLU: {', '.join(figures)}."
+
+
+def given_scores(models: Sequence[LanguageModel]) -> str:
+    return f"Score is the estimated task recovery times your own figure for {_names(models)}."
+
+
+def unknown_scores(models: Sequence[LanguageModel]) -> str:
+    return f"Score is blank, and ranks last, for {_names(models)}: give it under the key scores."
+
+
+def _names(models: Sequence[LanguageModel]) -> str:
+    return ", ".join(model.name for model in models)
+
+
+# Tiers
+
+TIERS_ARE_ROUGH = (
+    "This is a back-of-envelope baseline: size alone chooses the hardware, and its speeds and prices are "
+    "round numbers, not measurements. Use the problem serving for figures to rent by."
+)
+
+# HTP
+
+POWER_IS_TDP = "Power is the device's TDP."
+PENALTY_IS_KL = "The penalty is 100 times the KL divergence."
+HTP_LANGUAGE_MEMORY = "Memory is weights, activations, the KV cache and the runtime's own."
+HTP_GRAPH_MEMORY = "Memory is weights and activations, without the runtime's own."
+FACTORS_UNCHECKED = "Costs are the FP16 estimate times the factors, which were not checked against a device."
+FUSION_OFF = "Fusion is switched off."
+POOL_OFF = "The memory pool is switched off: every activation is kept."
+CONVERSIONS_FREE = 'Changes of precision are free; "conversions: true" charges for them.'
+
+
+def layer_table_factors(*, are_given: bool) -> str:
+    whose = "your" if are_given else "the default"
+    return (
+        f"Latency, memory and accuracy are estimates: the layer table's figures times {whose} factors, "
+        "which were not checked against a device."
+    )
+
+
+def htp_fit(fit: Mapping[str, float]) -> str:
+    """``fit`` has the count of networks that the HTP's costs were fitted to, and the held-out errors."""
+    return (
+        f"Latency is an estimate from a fit to {fit['networks']} networks. With each family left out in "
+        f"turn, it was off by {fit['median_error']:.0%} at the median, by under "
+        f"{fit['error_of_nine_in_ten']:.0%} nine times in ten, and by {fit['worst_error']:.0%} at worst. "
+        "Only whole networks in one precision were measured, and none with 4-bit weights."
+    )
+
+
+def unfitted_devices(names: Sequence[str]) -> str:
+    return f"The fit has no measurement of {', '.join(names)}."
+
+
+def htp_request(prompt_tokens: int) -> str:
+    return (
+        f"A request is a prompt of {prompt_tokens:,} tokens, up to the first token of its reply. Its time "
+        'and memory are those of "problem: serving" with "engine: qnn", which also estimates whole replies.'
+    )
+
+
+def fusion_savings(operations: int, groups: int, *, saved_ms: float, saved_mb: float) -> str:
+    return (
+        f"Fusion runs {operations:,} operations as {groups:,} groups. "
+        f"Uncompressed, that saves {saved_ms:.3g} ms and {saved_mb:,.1f} MB of traffic."
+    )
+
+
+def pool_savings(activations: int, buffers: int, *, pooled_mb: float, unpooled_mb: float) -> str:
+    return (
+        f"The memory pool holds {activations:,} activations in {buffers:,} buffers. "
+        f"Uncompressed, that is {pooled_mb:,.1f} MB in place of {unpooled_mb:,.1f} MB."
+    )
+
+
+# Placement
+
+PLACED_LANGUAGE_COSTS = (
+    "Each layer costs what the serving simulator gives for its device. No free placement of tensors on "
+    "unlike devices has been measured."
+)
+PLACED_GRAPH_COSTS = (
+    "An NPU's times come from the fit of the problem htp. A CPU or GPU is assumed to reach "
+    f"{ARITHMETIC_SHARE:.0%} of its arithmetic and {BANDWIDTH_SHARE:.0%} of its bandwidth, and every "
+    "device to draw its TDP while it works."
+)
+HOST_CHARGED_ONCE = (
+    "The host is charged once, at its own price if it has one. A device without layers costs nothing."
+)
+PIPELINED = "Devices work on different requests at once, so the busiest one sets the throughput."
+
+
+def placed_request(workload: Workload) -> str:
+    return f"A request has {workload.prompt_tokens:,} prompt and {workload.output_tokens:,} output tokens."
+
+
+def host_of(machine: Machine) -> str:
+    host = machine.units[HOST]
+    text = f"The host is {host.device.name}, with {host.capacity_bytes / 1e9:.1f} GB to fill"
+    if host.device.source == "discovered":
+        return f"{text}, as discovered: {host.device.notes}"
+    return f"{text}."
+
+
+def links_of(machine: Machine) -> str:
+    distinct_rates = dict.fromkeys(f"{unit.link_bytes_per_s / 1e9:.3g}" for unit in machine.accelerators)
+    return (
+        f"A copy to or from the host is taken to need {1e6 * machine.link_latency_s:g} microseconds, at "
+        f"{' or '.join(distinct_rates)} GB/s."
+    )
+
+
+def shared_memory(device_name: str) -> str:
+    return f"{device_name} shares its memory with a host, but each is given the whole of its own figure."
+
+
+def embedding_on_host(engine_name: str) -> str:
+    return f"{engine_name} keeps the embedding table on the host, wherever the plan puts it."
+
+
+def recorded_times(layer_count: int) -> str:
+    return f"Recorded times replace the estimates of {layer_count:,} layers."
+
+
+def placed_by_strategy(strategy: str, layer_count: int) -> str:
+    return f"The strategy {strategy} placed {layer_count:,} layers."
