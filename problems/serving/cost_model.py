@@ -15,18 +15,13 @@ from moosearch.wording.serving import request_sentence
 from ..describing import kl_errors, table_rows
 from .candidate import Candidate
 from .errors import ServingErrors, ratio_table
-from .inputs import ServingInputs
+from .explaining import layer_rows, reasons_against
+from .grading import design_confidences
+from .metrics import ERRING_LIKE
 from .notes import serving_notes
 from .settings import ServingSettings
 from .space import ServingSpace
-
-#: Each of these has the typical error of another metric.
-_ERRING_LIKE = {
-    "score": "accuracy",
-    "tokens_per_second": "tpot_ms",
-    "usd_per_million_tokens": "cost",
-    "total_throughput": "throughput",
-}
+from .stored import ServingInputs
 
 
 class ServingCostModel(CostModel):
@@ -50,12 +45,12 @@ class ServingCostModel(CostModel):
     def uncertainties(self, genes: Genes, values: Values) -> Mapping[str, Uncertainty]:
         ratios = np.empty((len(genes), 4, 2))
         for candidate, rows, designs in self.space.by_candidate(genes):
-            ratios[rows] = ratio_table(candidate.confidences(designs))
+            ratios[rows] = ratio_table(design_confidences(candidate, designs))
         return self.errors.uncertainties(self.space.deployment_numbers(genes), ratios, values)
 
     def explain(self, genes: Genes) -> Description:
         candidate, design = self.space.choices_of(genes)
-        (confidence,) = candidate.confidences(design)
+        (confidence,) = design_confidences(candidate, design)
         totals, memory_parts = design.totals(candidate.tables), design.totals(candidate.memory_parts)
         details: dict[str, Any] = {
             "memory_parts": {name: float(part[0]) / 1e9 for name, part in memory_parts.items()},
@@ -66,9 +61,9 @@ class ServingCostModel(CostModel):
         if candidate.offloads:
             details["host_memory_gb"] = float(totals["host_bytes"][0]) / 1e9
         return Description(
-            layers=candidate.layers(design),
+            layers=layer_rows(candidate, design),
             details=details,
-            reasons=[*self._stored.refusals, *candidate.reasons(design)],
+            reasons=[*self._stored.refusals, *reasons_against(candidate, design)],
             errors=self._typical_errors(candidate, confidence, totals["kl"][0]),
         )
 
@@ -76,7 +71,7 @@ class ServingCostModel(CostModel):
         kl = self.measure(genes)["kl"]
         choices_by_row = {}
         for candidate, rows, designs in self.space.by_candidate(genes):
-            confidences = candidate.confidences(designs)
+            confidences = design_confidences(candidate, designs)
             for place, row in enumerate(rows.tolist()):
                 choices_by_row[row] = (
                     candidate,
@@ -99,7 +94,7 @@ class ServingCostModel(CostModel):
 
     def _typical_errors(self, candidate: Candidate, confidence: Confidence, kl: float) -> dict[str, float]:
         errors = confidence.errors | kl_errors(candidate.sensitivity.error, kl)
-        errors |= {name: errors[other] for name, other in _ERRING_LIKE.items()}
+        errors |= {name: errors[other] for name, other in ERRING_LIKE.items()}
         if not self._settings.requests_per_second:
             del errors["replicas"]
         return {name: error for name, error in errors.items() if name in self.metrics}

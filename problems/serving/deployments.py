@@ -1,143 +1,63 @@
-"""The deployments that a config asks for, and why an engine would refuse one."""
+"""The deployments and offloads that a config asks for, and why one of them cannot run any plan."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import Engine
-from moosearch.errors import InputError, blame
-from moosearch.hardware.catalogue import groups, resolve_hardware
-from moosearch.hardware.cluster.cluster import DEVICES_PER_SERVER, Cluster
-from moosearch.hardware.cluster.cluster_file import resolve_cluster
+from moosearch.errors import InputError
+from moosearch.hardware.cluster.cluster import DEVICES_PER_SERVER
 from moosearch.hardware.device import Device
-from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.models.language import LanguageModel
+from moosearch.wording import reasons as reason_texts
 
+from .engines import as_spellings, names_by_engine
 from .settings import ServingSettings, is_auto
+from .site import Site
 
 #: The most combinations of model, engine, hardware, devices, KV format and split in one search.
 MAX_DEPLOYMENTS = 20_000
-_MOST_DOUBLINGS = 2
-#: Two bytes, and a quarter more for the cache.
-_ROOM_PER_PARAMETER = 2.5
-
-
-@dataclass(frozen=True)
-class Site:
-    """The hardware of a config."""
-
-    hardware: list[Device]
-    cluster: Cluster | None
-    host: Device | None
-    #: Device id -> how many are owned. Empty where there is no such limit.
-    inventory: dict[str, int]
-
-
-def resolve_site(settings: ServingSettings, engines: Sequence[Engine]) -> Site:
-    with blame("cluster"):
-        cluster = None if settings.cluster is None else resolve_cluster(settings.cluster)
-    owned: dict[Device, int] = {}
-    with blame("inventory"):
-        for name, count in (settings.inventory or {}).items():
-            (device, *others) = resolve_hardware([name])
-            if others or device in owned:
-                raise InputError(f"inventory: {quoted(name)} must be one kind of device, named once.")
-            owned[device] = count
-    with blame("hardware"):
-        hardware = resolve_hardware(settings.hardware) if settings.hardware else list(owned)
-        if owned and (lacking := [device.id for device in hardware if device not in owned]):
-            raise InputError(f"hardware: the inventory has no {quoted(lacking[0])}. It stands for hardware.")
-    hardware = hardware or ([cluster.device] if cluster and cluster.device else _default_hardware(engines))
-    inventory = {device.id: count for device, count in owned.items()}
-    return Site(hardware, cluster, settings.host.device() if settings.host else None, inventory)
-
-
-def device_counts(settings: ServingSettings, site: Site, device: Device, model: LanguageModel) -> list[int]:
-    """How many of ``device`` may serve one copy.
-
-    ``auto`` is every count within a server, and then whole servers: all those of a cluster or an inventory,
-    and else twice as many again until the uncompressed model has room.
-    """
-    if settings.devices and not is_auto(settings.devices):
-        return list(dict.fromkeys(settings.devices))
-    cluster, owned = site.cluster, site.inventory.get(device.id)
-    if not settings.devices and not owned:
-        most = cluster.size if cluster else 1
-        return list(dict.fromkeys([*(2**power for power in range(most.bit_length())), most]))
-    per_node = cluster.devices_per_node if cluster else DEVICES_PER_SERVER
-    nodes = [2**power for power in range(_MOST_DOUBLINGS + 1)]
-    if limits := [limit for limit in (owned, cluster and cluster.size) if limit]:
-        counts = [*range(1, per_node), *(per_node * n for n in sorted({*nodes, *range(1, 9)})), min(limits)]
-        return [count for count in dict.fromkeys(counts) if count <= min(limits)]
-    needed_nodes = _ROOM_PER_PARAMETER * model.parameters / (per_node * max(device.usable_bytes, 1.0))
-    return [*range(1, per_node + 1), *(per_node * n for n in nodes[1:] if n / 2 < needed_nodes)]
-
-
-def _default_hardware(engines: Sequence[Engine]) -> list[Device]:
-    """The targets that some engine runs on, or for an engine that runs on none, the devices that it does."""
-    devices: dict[str, Device] = {}
-    for engine in engines:
-        targets, others = (
-            [device for device in groups()[name] if device.vendor in engine.vendors]
-            for name in ("targets", "all")
-        )
-        devices |= {device.id: device for device in targets or others}
-    return list(devices.values())
-
-
-def names_by_engine(
-    typed: Sequence[str] | None, known: Mapping[str, Mapping[str, str]], key: str
-) -> dict[str, list[str] | None]:
-    """The names in ``typed`` that each engine has, properly spelled. ``known`` gives each engine's spellings.
-
-    With several engines a name need only suit one of them, but each engine needs one name.
-    """
-    if is_auto(typed):
-        return {engine: list(dict.fromkeys(names.values())) for engine, names in known.items()}
-    if typed is None:
-        return dict.fromkeys(known)
-    with blame(key):
-        everything = {spelling: name for names in known.values() for spelling, name in names.items()}
-        for name in typed:
-            lookup(name, everything, f"{' or '.join(known)} {key.removesuffix('s')}")
-        chosen: dict[str, list[str] | None] = {}
-        for engine, names in known.items():
-            folded = {fold(spelling): name for spelling, name in names.items()}
-            chosen[engine] = list(dict.fromkeys(folded[fold(name)] for name in typed if fold(name) in folded))
-            if not chosen[engine]:
-                raise InputError(
-                    f"{key}: {engine} has none of {quoted(', '.join(typed))}. "
-                    f"Add one of {', '.join(dict.fromkeys(names.values()))}."
-                )
-    return chosen
+# These two are choices, which trade the reach of ``devices: auto`` against the size of the tables.
+# Within a cluster or an inventory, every count of whole servers up to this one is tried.
+_MOST_SERVERS_ONE_BY_ONE = 8
+# Where nothing limits the devices, these counts of servers are tried if the model needs them.
+_DOUBLED_SERVERS = (2, 4)
+#: The room that an uncompressed model is taken to need: two bytes a weight, and a quarter more for the cache.
+_BYTES_PER_PARAMETER = 2.5
 
 
 def deployments_by_engine(
     settings: ServingSettings, engines: Sequence[Engine], site: Site, model: LanguageModel
 ) -> dict[str, list[Deployment]]:
-    """Every combination that the config asks for, whether or not it can run, at a batch of one."""
-    known_kv = {engine.name: engine.kv_spellings for engine in engines}
-    known_splits = {engine.name: {name: name for name in _splits(engine)} for engine in engines}
-    kv_formats = names_by_engine(settings.kv_cache, known_kv, "kv_cache")
-    chosen_splits = names_by_engine(settings.split, known_splits, "split")
-    spans_nodes = site.cluster is not None and site.cluster.nodes > 1
-    deployments: dict[str, dict[Deployment, None]] = {engine.name: {} for engine in engines}
+    """For each engine's name, every deployment that the config asks for, whether or not it can run.
+
+    Each has a batch of one and no offload, since those are genes of their own.
+    """
+    known_kv_formats = {engine.name: engine.kv_spellings for engine in engines}
+    known_splits = {engine.name: as_spellings(_all_splits(engine)) for engine in engines}
+    kv_formats = names_by_engine(settings.kv_cache, known_kv_formats, "kv_cache")
+    named_splits = names_by_engine(settings.split, known_splits, "split")
+
+    # Each inner dict serves as a set that keeps its order.
+    distinct: dict[str, dict[Deployment, None]] = {engine.name: {} for engine in engines}
     for engine, device in itertools.product(engines, site.hardware):
-        proven = [name for name in _splits(engine) if name not in engine.traits.experimental_splits]
-        usual = [name for name in proven if name != "expert"][: None if spans_nodes else 1]
-        asked = proven if is_auto(settings.split) else chosen_splits[engine.name]
-        for count in device_counts(settings, site, device, model):
-            # On one device every split is the same.
-            splits = (asked or usual) if count * device.dies > 1 else usual[:1]
+        default_splits = _default_splits(engine, site)
+        if is_auto(settings.split):
+            asked_splits = _proven_splits(engine)
+        else:
+            asked_splits = named_splits[engine.name] or default_splits
+        for count in _device_counts(settings, site, device, model):
+            # On a single die every split is the same.
+            splits = asked_splits if count * device.dies > 1 else default_splits[:1]
             for kv_cache, split in itertools.product(kv_formats[engine.name] or (), splits):
                 deployment = Deployment(device, count, 1, kv_cache, split, site.cluster, settings.pass_tokens)
-                deployments[engine.name][deployment.simplified()] = None
-            check_count(sum(map(len, deployments.values())))
-    return {engine: list(distinct) for engine, distinct in deployments.items()}
+                distinct[engine.name][deployment.simplified()] = None
+            check_count(sum(len(deployments) for deployments in distinct.values()))
+    return {name: list(deployments) for name, deployments in distinct.items()}
 
 
 def check_count(deployments: int) -> None:
+    """Refuse a search with more than `MAX_DEPLOYMENTS`."""
     if deployments > MAX_DEPLOYMENTS:
         raise InputError(
             "model, engine, hardware, devices, kv_cache and split make more than the limit of "
@@ -145,37 +65,104 @@ def check_count(deployments: int) -> None:
         )
 
 
-def inventory_refusals(settings: ServingSettings, site: Site, deployment: Deployment) -> list[str]:
-    needed, owned = deployment.devices * (settings.replicas or 1), site.inventory.get(deployment.device.id)
-    return [f"It needs {needed} of {deployment.device.name}, and you own {owned}."] * (
-        needed > (owned or needed)
-    )
+def _all_splits(engine: Engine) -> list[str]:
+    splits = list(engine.splits)
+    if "tensor" in splits and "pipeline" in splits:
+        splits.append("tensor+pipeline")
+    # An engine for a single device has no splits, but its deployments still need a value.
+    return splits or ["tensor"]
+
+
+def _proven_splits(engine: Engine) -> list[str]:
+    """The splits that ``auto`` stands for. An experimental one is searched only when it is named."""
+    return [name for name in _all_splits(engine) if name not in engine.traits.experimental_splits]
+
+
+def _default_splits(engine: Engine, site: Site) -> list[str]:
+    """The engine's first split or, in a cluster of several nodes, all but that by experts."""
+    splits = [name for name in _proven_splits(engine) if name != "expert"]
+    spans_nodes = site.cluster is not None and site.cluster.nodes > 1
+    return splits if spans_nodes else splits[:1]
+
+
+def _device_counts(settings: ServingSettings, site: Site, device: Device, model: LanguageModel) -> list[int]:
+    """The counts of ``device`` that may serve one copy of ``model``.
+
+    The default is 1, or in a cluster the powers of two and the whole cluster. An inventory means ``auto``.
+    """
+    if is_auto(settings.devices):
+        return _automatic_counts(site, device, model)
+    if settings.devices:
+        return list(dict.fromkeys(settings.devices))
+    if site.inventory.get(device.id):
+        return _automatic_counts(site, device, model)
+    most = site.cluster.size if site.cluster else 1
+    powers_of_two = [2**power for power in range(most.bit_length())]
+    return list(dict.fromkeys([*powers_of_two, most]))
+
+
+def _automatic_counts(site: Site, device: Device, model: LanguageModel) -> list[int]:
+    """Every count within a server, and then whole servers.
+
+    With a cluster or an inventory, the counts end with all the devices that there are. Otherwise the servers
+    double until the uncompressed model has room.
+    """
+    per_server = site.cluster.devices_per_node if site.cluster else DEVICES_PER_SERVER
+    counts = list(range(1, per_server + 1))
+    limits = []
+    if site.inventory.get(device.id):
+        limits.append(site.inventory[device.id])
+    if site.cluster:
+        limits.append(site.cluster.size)
+    if limits:
+        most = min(limits)
+        counts += [per_server * servers for servers in range(2, _MOST_SERVERS_ONE_BY_ONE + 1)]
+        return [count for count in counts if count < most] + [most]
+
+    server_bytes = per_server * max(device.usable_bytes, 1.0)
+    needed_servers = _BYTES_PER_PARAMETER * model.parameters / server_bytes
+    return counts + [per_server * servers for servers in _DOUBLED_SERVERS if servers / 2 < needed_servers]
 
 
 def offloads(settings: ServingSettings, site: Site, model: LanguageModel, engine: Engine) -> list[Offload]:
-    """What may stay on the host, from the least to the most. Routed experts go before whole blocks do."""
+    """What may stay on the host, from the least to the most. It is empty if the engine can use no host."""
     if site.host is None or not engine.places_layers:
         return []
-    blocks = len(model.blocks)
-    routed = [tensor.block for tensor in model.tensors if tensor.shape.experts > 1]
-    last_routed = 1 + (routed[-1] or 0) if routed else 0
-    whole, experts = settings.cpu_blocks, settings.cpu_expert_blocks
-    if all(counts is None or is_auto(counts) for counts in (whole, experts)):
-        pairs = [(0, n) for n in range(last_routed + 1)] + [(n, last_routed) for n in range(1, blocks + 1)]
-    else:
-        for key, counts in (("cpu_blocks", whole), ("cpu_expert_blocks", experts)):
-            if counts and not is_auto(counts) and max(counts) > blocks:
-                raise InputError(f"{key}: {model.name} has {blocks} blocks, not {max(counts)}.", key)
-        wholes = range(blocks + 1) if is_auto(whole) else whole or [0]
-        expert_counts = range(last_routed + 1) if is_auto(experts) else experts or [0]
-        pairs = sorted({(n, min(m, last_routed)) for n in wholes for m in expert_counts})
-    # A queue has one pool of cache, and a whole block would take its part of that to the host.
-    return [Offload(site.host, *pair) for pair in pairs if not (settings.traffic and pair[0])]
+    counts = _offloaded_counts(settings, model)
+    if settings.traffic:
+        # A queue has one pool of cache, and a whole block would take its part of that to the host.
+        counts = [(whole, experts) for whole, experts in counts if whole == 0]
+    return [Offload(site.host, whole, experts) for whole, experts in counts]
 
 
-def _splits(engine: Engine) -> list[str]:
-    both = ["tensor+pipeline"] if {"tensor", "pipeline"} <= set(engine.splits) else []
-    return [*engine.splits, *both] or ["tensor"]
+def _offloaded_counts(settings: ServingSettings, model: LanguageModel) -> list[tuple[int, int]]:
+    """Pairs of `Offload.cpu_blocks` and `Offload.cpu_expert_blocks`, in rising order.
+
+    Unless the config gives counts, routed experts go to the host block by block, and then whole blocks do.
+    """
+    block_count = len(model.blocks)
+    routed_blocks = [tensor.block or 0 for tensor in model.tensors if tensor.shape.experts > 1]
+    # Counts start from the first block, so this one takes every routed expert to the host.
+    all_experts = routed_blocks[-1] + 1 if routed_blocks else 0
+    asked = {"cpu_blocks": settings.cpu_blocks, "cpu_expert_blocks": settings.cpu_expert_blocks}
+    given = {key: counts for key, counts in asked.items() if counts and not is_auto(counts)}
+    if not given:
+        only_experts = [(0, experts) for experts in range(all_experts + 1)]
+        with_whole_blocks = [(whole, all_experts) for whole in range(1, block_count + 1)]
+        return only_experts + with_whole_blocks
+
+    for key, counts in given.items():
+        if max(counts) > block_count:
+            raise InputError(f"{key}: {model.name} has {block_count} blocks, not {max(counts)}.", key)
+    whole_counts = _counts_up_to(settings.cpu_blocks, block_count)
+    expert_counts = _counts_up_to(settings.cpu_expert_blocks, all_experts)
+    return sorted(set(itertools.product(whole_counts, expert_counts)))
+
+
+def _counts_up_to(asked: Sequence[int] | None, most: int) -> list[int]:
+    if is_auto(asked):
+        return list(range(most + 1))
+    return [min(count, most) for count in asked or [0]]
 
 
 def deployment_refusals(
@@ -184,8 +171,14 @@ def deployment_refusals(
     """Why no plan at all could run on ``deployment``."""
     reasons = engine.deployment_refusals(model, deployment)
     if workload.reserved_tokens > model.max_context:
-        reasons.append(
-            f"A context of {workload.reserved_tokens:,} tokens passes the {model.max_context:,} "
-            f"of {model.name}."
-        )
+        reasons.append(reason_texts.context_too_long(model, workload.reserved_tokens))
     return reasons
+
+
+def inventory_refusals(settings: ServingSettings, site: Site, deployment: Deployment) -> list[str]:
+    """A reason if the replicas of ``deployment`` take more devices than the user owns."""
+    needed = deployment.devices * (settings.replicas or 1)
+    owned = site.inventory.get(deployment.device.id)
+    if owned and needed > owned:
+        return [reason_texts.too_few_owned(deployment.device, needed, owned)]
+    return []

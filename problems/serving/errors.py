@@ -20,16 +20,12 @@ from moosearch.simulators.confidence import Confidence, confidence
 from moosearch.uncertainty import Uncertainty
 
 from .candidate import Candidate
-from .tables import SIMULATED_BATCHES
+from .metrics import FOLLOWING_DECODING, FOLLOWING_THE_COPIES, RATES
+from .tables import simulated_batch_below
 
 #: On published runs, percentiles were missed by about half as much again as means.
 TAIL_FACTOR = 1.5
 
-_RATES = ("tokens_per_second", "throughput", "total_throughput")
-#: The metrics whose names start so grow with the time of decoding.
-_FOLLOWING_DECODING = ("tpot", "latency", "cost", "usd_per_million_tokens", "utilization")
-#: With a demand, these follow the number of copies, which follows the speed.
-_FOLLOWING_THE_COPIES = ("replicas", "usd_per_hour", "usd_per_month")
 #: The keys of `Confidence.ratios`, in the order of `ratio_table`.
 _QUANTITIES = ("tpot_ms", "ttft_ms", "power", "memory")
 
@@ -79,13 +75,13 @@ class ServingErrors:
             "memory": Uncertainty("memory", memory[0], memory[1], least=values["size"] if values else 0.0),
         }
         for name in self.metrics:
-            if name in _RATES:
+            if name in RATES:
                 found[name] = Uncertainty("time", decode[0], decode[1], "over")
-            elif name.startswith(("ttft", *_FOLLOWING_DECODING)):
+            elif name.startswith(("ttft", *FOLLOWING_DECODING)):
                 ends = prefill if name.startswith("ttft") else decode
                 is_percentile = re.search(r"_p\d", name)
                 found[name] = Uncertainty("time", *(ends**TAIL_FACTOR if is_percentile else ends))
-            elif name in _FOLLOWING_THE_COPIES and self.has_demand and values:
+            elif name in FOLLOWING_THE_COPIES and self.has_demand and values:
                 of_one_copy = values[name] / values["replicas"]
                 found[name] = replace(Uncertainty("time", *decode), least=of_one_copy)
         return {name: uncertainty for name, uncertainty in found.items() if name in self.metrics}
@@ -134,7 +130,7 @@ def _possible_ratios(candidate: Candidate, number: int) -> Floats:
     first_load, last_load = int(candidate.tables.knots[0]), int(candidate.tables.knots[-1])
     # A grade of confidence changes at most once in a factor of four.
     loads = {first_load, last_load, *(4**power for power in range(6) if first_load < 4**power < last_load)}
-    simulated = SIMULATED_BATCHES[np.searchsorted(SIMULATED_BATCHES, sorted(loads), "right") - 1].tolist()
+    simulated = simulated_batch_below(np.array(sorted(loads))).tolist()
     layouts = {0, max(len(candidate.offloads) - 1, 0)}
     deployments = [candidate.deployment(number, layout, load) for layout in layouts for load in simulated]
 

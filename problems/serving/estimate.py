@@ -1,83 +1,115 @@
-"""The inputs for one given design, which has its numbers even if it cannot run."""
+"""The inputs for one given design, which has its numbers even if it cannot run.
 
+An estimate is a serving problem with a single deployment, in which each tensor has only its chosen format. It
+therefore takes its numbers from the same tables as a search does.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from moosearch.arrays import Genes
 from moosearch.design.choices import LayerChoices, plan_refusals, single_choice
+from moosearch.design.engines import Engine
+from moosearch.design.plan import Plan
 from moosearch.design.pruning import LEVELS, NONE
 from moosearch.errors import InputError, blame
 from moosearch.hardware.catalogue import resolve_hardware
 from moosearch.hardware.pricing import choose_pricing
 from moosearch.inputs.names import fold
 from moosearch.inputs.schema import as_list
+from moosearch.models.language import LanguageModel
 from moosearch.search.configurable import Choice, Inputs
+from moosearch.wording import reasons as reason_texts
 
-from .deployments import (
-    deployment_refusals,
-    deployments_by_engine,
-    inventory_refusals,
-    offloads,
-    resolve_site,
-)
+from .deployments import deployment_refusals, deployments_by_engine, inventory_refusals, offloads
 from .inputs import gather, load_models_and_engines
 from .settings import ServingSettings, is_auto
+from .site import Site, resolve_site
 from .tables import Draft
 
 
 def gather_estimate(settings: ServingSettings, choice: Choice) -> tuple[Inputs, Genes]:
-    """Inputs in which each tensor has only its chosen format, and the level of each block."""
+    """The inputs for the design that ``choice`` describes, and the gene of each block's pruning level."""
     models, engines = load_models_and_engines(settings)
     if choice.study.get("hardware"):
-        # The price basis follows from all of a study's hardware, and must not change when one is singled out.
-        with blame("hardware"):
-            entries = [(entry, resolve_hardware([entry])) for entry in as_list(choice.study["hardware"])]
-        studied = [device for _, devices in entries for device in devices]
-        settings = settings.with_basis(choose_pricing(studied, settings.pricing).basis)
-        # A front names a user's own device by its id, which only the study's file defines.
-        entry_of = {fold(devices[0].id): entry for entry, devices in entries if len(devices) == 1}
-        named = [
-            entry_of.get(fold(own), own) if isinstance(own, str) else own for own in settings.hardware or []
-        ]
-        settings = settings.model_copy(update={"hardware": named})
+        settings = _within_study(settings, as_list(choice.study["hardware"]))
     if is_auto(settings.batch):
         settings = settings.model_copy(update={"batch": [1]})
-    site, model, engine = resolve_site(settings, engines), models[0], engines[0]
-    # With a cluster and no device count, the design spans the whole cluster.
-    asked = settings.devices or [site.cluster.size if site.cluster else 1]
-    lists = {key: getattr(settings, key) or () for key in ("batch", "kv_cache", "split")} | {"devices": asked}
-    counts = {"model": len(models), "engine": len(engines), "hardware": len(site.hardware)}
-    counts |= {
-        key: len(set(lists[key])) + is_auto(lists[key]) for key in ("devices", "batch", "kv_cache", "split")
-    }
-    if several := [key for key, count in counts.items() if count > 1]:
-        raise InputError(
-            f"an estimate is of one design. Give a single value for {', '.join(several)}.", several[0]
-        )
-    one = settings.model_copy(update={"devices": asked})
-    deployment = deployments_by_engine(one, engines, site, model)[engine.name][0]
+    site = resolve_site(settings, engines)
+    # With a cluster and no count of devices, the design spans the whole cluster.
+    devices = settings.devices or [site.cluster.size if site.cluster else 1]
+    with_devices = settings.model_copy(update={"devices": devices})
+    _require_one_design(with_devices, site, models, engines)
+
+    model, engine, batch = models[0], engines[0], settings.batch[0]
+    deployment = deployments_by_engine(with_devices, engines, site, model)[engine.name][0]
     plan = single_choice(model, engine, **choice.selection, imatrix=settings.imatrix)
-    formats, levels = plan.formats, plan.levels
-    choices = LayerChoices(
-        model,
-        # The engine's own refusals of pruning are among the reasons, and must not narrow the genes.
-        replace(engine, pruning=LEVELS, drop_renumbers_blocks=False),
-        units=tuple((index,) for index in range(len(formats))),
-        options=tuple((fmt,) for fmt in formats),
-        levels=tuple(level for level in LEVELS if level == NONE or level in levels),
-    )
+    choices = _choices_of(plan, model, engine)
     refusals = [
-        *deployment_refusals(model, engine, replace(deployment, batch=settings.batch[0]), settings.workload),
+        *deployment_refusals(model, engine, replace(deployment, batch=batch), settings.workload),
         *inventory_refusals(settings, site, deployment),
         *plan_refusals(plan, engine),
     ]
-    on_host = offloads(settings, site, model, engine)
-    if not on_host and any(
-        counts and counts != [0] and not is_auto(counts)
-        for counts in (settings.cpu_blocks, settings.cpu_expert_blocks)
-    ):
-        refusals.append(f"{engine.name} cannot keep blocks in the host's memory.")
-    draft = Draft(choices, [deployment], settings.batch[:1], on_host, len(model.blocks))
-    inputs = gather(settings, site, models, [draft], refusals=refusals)
-    return inputs, np.array([choices.levels.index(level) for level in levels], dtype=np.int16)
+    possible_offloads = offloads(settings, site, model, engine)
+    if not possible_offloads and _asks_for_offload(settings):
+        refusals.append(reason_texts.cannot_offload(engine))
+
+    draft = Draft(choices, [deployment], [batch], possible_offloads, most_dropped=len(model.blocks))
+    level_genes = np.array([choices.levels.index(level) for level in plan.levels], dtype=np.int16)
+    return gather(settings, site, models, [draft], refusals=refusals), level_genes
+
+
+def _within_study(settings: ServingSettings, study_hardware: Sequence[Any]) -> ServingSettings:
+    """``settings`` for a design that is singled out of a study, whose key ``hardware`` has these entries."""
+    studied_devices = []
+    # A front names a user's own device by its id, which only the study's entry defines.
+    entry_of_id = {}
+    with blame("hardware"):
+        for entry in study_hardware:
+            devices = resolve_hardware([entry])
+            studied_devices += devices
+            if len(devices) == 1:
+                entry_of_id[fold(devices[0].id)] = entry
+    hardware = [
+        entry_of_id.get(fold(entry), entry) if isinstance(entry, str) else entry
+        for entry in settings.hardware or []
+    ]
+    # The price basis follows from all of a study's hardware, and must not change when one is singled out.
+    basis = choose_pricing(studied_devices, settings.pricing).basis
+    return settings.with_basis(basis).model_copy(update={"hardware": hardware})
+
+
+def _require_one_design(
+    settings: ServingSettings, site: Site, models: Sequence[LanguageModel], engines: Sequence[Engine]
+) -> None:
+    counts = {"model": len(models), "engine": len(engines), "hardware": len(site.hardware)}
+    several = [key for key, count in counts.items() if count > 1]
+    for key in ("devices", "batch", "kv_cache", "split"):
+        values = getattr(settings, key) or []
+        if is_auto(values) or len(set(values)) > 1:
+            several.append(key)
+    if several:
+        raise InputError(
+            f"an estimate is of one design. Give a single value for {', '.join(several)}.", several[0]
+        )
+
+
+def _choices_of(plan: Plan, model: LanguageModel, engine: Engine) -> LayerChoices:
+    """Choices in which each tensor is a unit with one format, and the levels are those of ``plan``."""
+    # The engine's own refusals of pruning are among the reasons, and must not narrow the genes.
+    permissive_engine = replace(engine, pruning=LEVELS, drop_renumbers_blocks=False)
+    return LayerChoices(
+        model,
+        permissive_engine,
+        units=tuple((index,) for index in range(len(plan.formats))),
+        options=tuple((fmt,) for fmt in plan.formats),
+        levels=tuple(level for level in LEVELS if level == NONE or level in plan.levels),
+    )
+
+
+def _asks_for_offload(settings: ServingSettings) -> bool:
+    asked = (settings.cpu_blocks, settings.cpu_expert_blocks)
+    return any(counts and counts != [0] and not is_auto(counts) for counts in asked)

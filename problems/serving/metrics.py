@@ -1,9 +1,18 @@
 """The numbers that the serving problem reports, and how each follows from its tables' totals.
 
-To add a metric, list it in `serving_metrics` and give its formula in `Finish`. If it rises or falls with a
-single total, name that in `_DRIVERS`, and a pick will be proven for it.
+A new metric needs only this file:
+
+1. List it in `serving_metrics`, and give its formula in `MetricFormulas`.
+2. If it rises or falls with a single total, name that total in `_DRIVERS`. A pick is then proven for it.
+3. If it is uncertain, name the metric whose typical error it shares in `ERRING_LIKE`. It gets an interval if
+   it is among the `RATES`, or those `FOLLOWING_DECODING`.
+4. If the plan alone decides it, add it to `OF_THE_PLAN`.
+
+Under traffic these formulas give the numbers of one request alone on the server. `traffic.fleet` then
+replaces those that queueing changes, so a metric that should include queueing needs a formula there too.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,59 +28,95 @@ from moosearch.simulators.metrics import accuracy_from_kl, objectives
 
 from ..demand import demand_metrics, with_demand
 from .candidate import Candidate
-from .inputs import ServingInputs
 from .settings import ServingSettings
+from .stored import ServingInputs, owned_copies
 from .tables import MS_PER_REQUEST
 
-# On one deployment each metric follows from a single total. Power is a ratio of two, and so has no bound.
+#: The total that decides each metric on one deployment. Power is a ratio of two totals, and so has no bound.
 _DRIVERS = {
-    **dict.fromkeys(("accuracy", "kl", "score"), "kl"),
-    **dict.fromkeys(("throughput", "total_throughput", "replicas"), MS_PER_REQUEST),
-    **dict.fromkeys(("cost", "usd_per_month", "usd_per_million_tokens"), MS_PER_REQUEST),
-    **dict.fromkeys(("size", "usd_per_hour"), "size"),
-    **dict.fromkeys(("tpot_ms", "tokens_per_second"), "tpot_ms"),
+    "accuracy": "kl",
+    "kl": "kl",
+    "score": "kl",
+    "throughput": MS_PER_REQUEST,
+    "total_throughput": MS_PER_REQUEST,
+    "replicas": MS_PER_REQUEST,
+    "cost": MS_PER_REQUEST,
+    "usd_per_month": MS_PER_REQUEST,
+    "usd_per_million_tokens": MS_PER_REQUEST,
+    "size": "size",
+    # The hourly price is the same for all plans on a deployment, so any total would serve.
+    "usd_per_hour": "size",
+    "tpot_ms": "tpot_ms",
+    "tokens_per_second": "tpot_ms",
     "latency": "latency",
     "memory": "memory",
     "energy": "joules",
     "ttft_ms": "ttft_ms",
 }
+#: Each of these has the typical error of another metric.
+ERRING_LIKE = {
+    "score": "accuracy",
+    "tokens_per_second": "tpot_ms",
+    "usd_per_million_tokens": "cost",
+    "total_throughput": "throughput",
+}
+#: These fall as the time of decoding grows.
+RATES = ("tokens_per_second", "throughput", "total_throughput")
+#: The metrics whose names start so grow with the time of decoding.
+FOLLOWING_DECODING = ("tpot", "latency", "cost", "usd_per_million_tokens", "utilization")
+#: With a demand, these follow the number of copies, which follows the speed.
+FOLLOWING_THE_COPIES = ("replicas", "usd_per_hour", "usd_per_month")
+#: Under traffic only these metrics are still sums over layers, since a plan decides them whatever the load.
+OF_THE_PLAN = ("accuracy", "kl", "score", "size", "usd_per_hour")
 
 
 def serving_metrics(settings: ServingSettings, scores: Floats) -> list[Metric]:
-    # MMLU is in percent, but a user's own scores may be fractions, or on any other scale.
-    is_percent = bool((scores > 1).any() and not (scores <= 1).any() and not (scores > 100).any())
-    metrics = [*standard_metrics("kl"), Metric("score", "%" * is_percent, maximize=True)]
-    metrics += [
+    """The metrics in the order of a front's columns. ``scores`` are the uncompressed models', or NaN."""
+    metrics = [
+        *standard_metrics("kl"),
+        Metric("score", _score_unit(scores), maximize=True),
         Metric("ttft_ms", "ms"),
         Metric("tpot_ms", "ms"),
-        *demand_metrics(settings.requests_per_second),
     ]
-    if not settings.requests_per_second and (settings.inventory or settings.replicas):
+    if settings.requests_per_second:
+        metrics += demand_metrics(settings.requests_per_second)
+    elif settings.inventory or settings.replicas:
         metrics.append(Metric("replicas"))
-    return [
-        *metrics,
+    metrics += [
         Metric("tokens_per_second", "tokens/s", maximize=True),
         Metric("total_throughput", "requests/s", maximize=True),
         Metric("usd_per_million_tokens", "USD/1M tokens"),
     ]
+    return metrics
+
+
+def _score_unit(scores: Floats) -> str:
+    """MMLU is in percent, but a user's own scores may be fractions, or on any other scale."""
+    known = scores[~np.isnan(scores)]
+    looks_like_percent = len(known) > 0 and known.min() > 1 and known.max() <= 100
+    return "%" if looks_like_percent else ""
 
 
 def drivers_of(metrics: Iterable[Metric], settings: ServingSettings) -> dict[str, str]:
-    # Whole copies meet a demand, so their throughput together falls each time that one fewer is needed.
-    undriven = ["total_throughput"] if settings.requests_per_second else []
-    names = [metric.name for metric in metrics if metric.name not in undriven]
-    return {name: _DRIVERS[name] for name in names if name in _DRIVERS}
+    """For each of ``metrics`` that rises or falls with a single total, that total."""
+    drivers = {metric.name: _DRIVERS[metric.name] for metric in metrics if metric.name in _DRIVERS}
+    if settings.requests_per_second:
+        # Whole copies meet a demand, so their throughput together falls each time that one fewer is needed.
+        drivers.pop("total_throughput", None)
+    return drivers
 
 
 @dataclass(frozen=True)
-class Finish:
-    """Every metric from the totals. The arrays have an entry for each deployment."""
+class MetricFormulas:
+    """Gives every metric from the totals. The arrays have an entry for each deployment of each candidate."""
 
-    #: The requests in one unit of load.
+    #: The batch at a load of 1. See `Designs.load`.
     batch: Floats
+    #: The price of one copy.
     usd_per_hour: Floats
+    #: The uncompressed model's score, or NaN.
     score: Floats
-    #: Where there is no demand.
+    #: The copies that were given or are owned. A demand replaces them with as many as it needs.
     replicas: Floats
     output_tokens: int
     requests_per_second: float | None
@@ -80,20 +125,26 @@ class Finish:
     @classmethod
     def of(
         cls, candidates: Sequence[Candidate], stored: ServingInputs, settings: ServingSettings
-    ) -> "Finish":
-        deployments = [entry for candidate in candidates for entry in candidate.deployments]
-        owned = [stored.inventory.get(entry.device.id, 0) // entry.devices for entry in deployments]
+    ) -> "MetricFormulas":
+        batches, prices, scores, replicas = [], [], [], []
+        for candidate in candidates:
+            for deployment in candidate.deployments:
+                batches.append(deployment.batch)
+                prices.append(_hourly_usd(deployment, stored.pricing, stored.host))
+                scores.append(candidate.score)
+                replicas.append(settings.replicas or owned_copies(stored, deployment) or 1)
         return cls(
-            batch=np.array([entry.batch for entry in deployments], dtype=float),
-            usd_per_hour=np.array([hourly_usd(entry, stored.pricing, stored.host) for entry in deployments]),
-            score=np.array([candidate.score for candidate in candidates for _ in candidate.deployments]),
-            replicas=np.array([settings.replicas or count or 1 for count in owned], dtype=float),
+            batch=np.array(batches, dtype=float),
+            usd_per_hour=np.array(prices),
+            score=np.array(scores),
+            replicas=np.array(replicas, dtype=float),
             output_tokens=settings.output_tokens,
             requests_per_second=settings.requests_per_second,
             recovery=stored.recovery,
         )
 
     def __call__(self, deployment: Indices, totals: Values) -> Values:
+        """The metrics of some designs, from the number of each one's deployment and from their totals."""
         values = objectives(
             accuracy_from_kl(totals["kl"]),
             stored_bytes=totals["size"],
@@ -105,19 +156,24 @@ class Finish:
         )
         values |= {name: totals[name] for name in ("kl", "ttft_ms", "tpot_ms")}
         values["score"] = self.score[deployment] * self.recovery.share(totals["kl"])
-        values = with_demand(values | {"replicas": self.replicas[deployment]}, self.requests_per_second)
-        return values | {
-            # A reply of one token has no time between tokens.
-            "tokens_per_second": 1000 / np.where(totals["tpot_ms"] > 0, totals["tpot_ms"], np.nan),
-            "total_throughput": values["replicas"] * values["throughput"],
-            "usd_per_million_tokens": values["cost"] / self.output_tokens,
-        }
+        values["replicas"] = self.replicas[deployment]
+        values = with_demand(values, self.requests_per_second)
+        # A reply of one token has no time between tokens.
+        values["tokens_per_second"] = 1000 / np.where(totals["tpot_ms"] > 0, totals["tpot_ms"], np.nan)
+        values["total_throughput"] = values["replicas"] * values["throughput"]
+        # The cost is that of a million requests.
+        values["usd_per_million_tokens"] = values["cost"] / self.output_tokens
+        return values
 
 
-def hourly_usd(deployment: Deployment, pricing: Pricing, host: Device | None) -> float:
-    """One copy's. A host with a price of its own takes the place of the allowance for one."""
+def _hourly_usd(deployment: Deployment, pricing: Pricing, host: Device | None) -> float:
+    """The price of one copy. A host with a price of its own takes the place of the allowance for a host."""
     if host is None or (host.purchase_usd is None and host.usd_per_hour is None):
         return deployment.devices * pricing.usd_per_hour(deployment.device)
-    bare = replace(pricing, host_usd=0.0)
-    of_host = 0.0 if deployment.device.shared_memory else bare.usd_per_hour(host)
-    return deployment.devices * bare.usd_per_hour(deployment.device) + (0.0 if np.isnan(of_host) else of_host)
+    without_allowance = replace(pricing, host_usd=0.0)
+    devices_usd = deployment.devices * without_allowance.usd_per_hour(deployment.device)
+    if deployment.device.shared_memory:
+        # Such a device is its own host.
+        return devices_usd
+    host_usd = without_allowance.usd_per_hour(host)
+    return devices_usd if math.isnan(host_usd) else devices_usd + host_usd

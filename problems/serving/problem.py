@@ -24,12 +24,13 @@ from ..demand import WITHOUT_DEMAND
 from .cost_model import ServingCostModel
 from .estimate import gather_estimate
 from .hints import serving_hints
-from .inputs import ServingInputs, gather_search, load_models_and_engines, restore_candidates
-from .metrics import Finish, drivers_of, serving_metrics
+from .inputs import gather_search, load_models_and_engines
+from .metrics import OF_THE_PLAN, MetricFormulas, drivers_of, serving_metrics
 from .notes import score_notes
 from .proposer import ServingProposer
 from .settings import AUTO, DESKTOP_HOST, ServingSettings, is_auto
 from .space import ServingSpace, deployment_labels
+from .stored import ServingInputs, restore_candidates
 from .traffic.cost_model import SchedulerVerifier, TrafficCostModel, traffic_metrics
 from .traffic.fleet import Fleet
 from .traffic.inputs import allowed_caps, for_one_request, read_traffic, with_steps
@@ -38,8 +39,6 @@ from .traffic.space import TrafficSpace
 
 #: What opens up each key whose default narrows the search.
 _WIDEST = {"devices": AUTO, "kv_cache": AUTO, "split": AUTO, "engine": AUTO, "hardware": "all"}
-#: Under traffic only these metrics are still sums over layers, since a plan decides them whatever the load.
-_OF_THE_PLAN = ("accuracy", "kl", "score", "size", "usd_per_hour")
 #: A fleet that keeps up on average can still queue for hours at a peak. Proxies commonly give up after a
 #: minute, so that is the limit on a trace whose rate swings, unless its user sets another.
 _FLOOR_FOR_PEAKS = "ttft_p99_ms <= 60s"
@@ -70,11 +69,11 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         self.settings = self.settings.with_basis(self.stored.pricing.basis)
         self.candidates = restore_candidates(self.stored, self.settings, self.inputs.arrays)
         self.deployments = [entry for candidate in self.candidates for entry in candidate.deployments]
-        finish = Finish.of(self.candidates, self.stored, self.settings)
-        metrics = serving_metrics(self.settings, finish.score)
+        formulas = MetricFormulas.of(self.candidates, self.stored, self.settings)
+        metrics = serving_metrics(self.settings, formulas.score)
         if self.settings.traffic is None:
-            return self._for_fixed_batches(finish, self._reported(metrics))
-        return self._for_traffic(finish, self._reported(traffic_metrics(metrics)))
+            return self._for_fixed_batches(formulas, self._reported(metrics))
+        return self._for_traffic(formulas, self._reported(traffic_metrics(metrics)))
 
     def assemble(self) -> Space:
         space, search_space = super().assemble(), self.formulation.space
@@ -87,18 +86,18 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
             floors.append(_FLOOR_FOR_PEAKS)
         return replace(space, default_objectives=objectives, floors=floors)
 
-    def _for_fixed_batches(self, finish: Finish, metrics: list[Metric]) -> Formulation:
+    def _for_fixed_batches(self, formulas: MetricFormulas, metrics: list[Metric]) -> Formulation:
         knots = sorted({knot for candidate in self.candidates for knot in candidate.tables.knots.tolist()})
         batches = range(1, knots[-1] + 1) if is_auto(self.settings.batch) else knots
-        self.additive = self._sums(finish, drivers_of(metrics, self.settings), batches)
+        self.additive = self._sums(formulas, drivers_of(metrics, self.settings), batches)
         space = ServingSpace(self.candidates, self.additive, self.stored, self.settings)
         model = ServingCostModel(space, metrics, self.stored, self.settings)
         return Formulation(space, model, ServingProposer(model))
 
-    def _for_traffic(self, finish: Finish, metrics: list[Metric]) -> Formulation:
-        drivers = drivers_of([metric for metric in metrics if metric.name in _OF_THE_PLAN], self.settings)
+    def _for_traffic(self, formulas: MetricFormulas, metrics: list[Metric]) -> Formulation:
+        drivers = drivers_of([metric for metric in metrics if metric.name in OF_THE_PLAN], self.settings)
         caps = allowed_caps(self.settings, [candidate.engine for candidate in self.candidates])
-        self.additive = self._sums(finish, drivers, caps)
+        self.additive = self._sums(formulas, drivers, caps)
         traffic = stored_traffic(self.inputs)
         fleet = Fleet(self.candidates, self.additive, traffic, self.stored.inventory, self.settings.replicas)
         space = TrafficSpace(self.candidates, fleet, self.stored, self.settings)
@@ -106,12 +105,12 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         verifier = SchedulerVerifier(model)
         return Formulation(space, model, TrafficProposer(model, verifier), verifier)
 
-    def _sums(self, finish: Finish, drivers: dict[str, str], batches: Sequence[int]) -> Additive:
+    def _sums(self, formulas: MetricFormulas, drivers: dict[str, str], batches: Sequence[int]) -> Additive:
         labels = deployment_labels(self.candidates) | {"number": np.arange(len(self.deployments))}
         rows = zip(*(labels[label].tolist() for label in self.stored.deployment_genes), strict=True)
         return Additive(
             [candidate.tables for candidate in self.candidates],
-            finish,
+            formulas,
             drivers=drivers,
             loss="kl",
             grid=DeploymentGenes(list(rows)),

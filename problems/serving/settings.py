@@ -1,4 +1,8 @@
-"""The config keys of ``problem: serving``."""
+"""The config keys of ``problem: serving``.
+
+Most keys take one value or a list, and a search tries every combination. Only the types and the agreement of
+the keys are checked here. Names are looked up later, when the inputs are gathered.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, ClassVar, Final, TypeVar
@@ -22,12 +26,14 @@ from ..dropping import DEFAULT_DROPPED_SHARE, DroppedShare
 
 AUTO: Final = "auto"
 T = TypeVar("T")
+#: An example of the key ``host`` for messages and hints: a desktop with two channels of DDR5-5600.
 DESKTOP_HOST = "{memory_gib: 64, bandwidth_gb_s: 89.6, fp16_tflops: 2.3, tdp_w: 170}"
 
 
 def _auto_or(value: Any, validate_values: Callable[[Any], Any]) -> Any:
+    """``[AUTO]`` for the word auto, and otherwise the values as pydantic's own validation gives them."""
     values = as_list(value)
-    if not any(isinstance(own, str) and fold(own) == AUTO for own in values):
+    if not any(isinstance(item, str) and fold(item) == AUTO for item in values):
         return validate_values(values)
     if len(values) > 1:
         raise InputError("auto stands for every value that can run, so write it alone.")
@@ -42,22 +48,27 @@ BlockCount = Annotated[int, Field(ge=0, le=MAX_BLOCKS)]
 
 
 def is_auto(values: Sequence[object] | None) -> bool:
+    """Whether a `ManyOrAuto` key is set to ``auto``."""
     return values == [AUTO]
 
 
 def _as_a_cpu(value: Any) -> Any:
+    """The keys of a host, with ``cpu`` as its name and its vendor unless they are given."""
     if isinstance(value, str | int | float):
         raise InputError(
             f"must be keys with values, such as {DESKTOP_HOST}. "
             'For a placement, name a file that describes a CPU under "hardware".'
         )
-    keys = {str(key).lower() for key in value} if isinstance(value, dict) else {"name", "vendor"}
+    if not isinstance(value, dict):
+        # pydantic accepts ready-made `DeviceKeys`, and refuses anything else.
+        return value
+    keys = {str(key).lower() for key in value}
     if keys == {"memory_gib"}:
         raise InputError(
             f"its speed and power are needed too. For a desktop with DDR5, write {DESKTOP_HOST}."
         )
     defaults = {key: "cpu" for key in ("name", "vendor") if key not in keys}
-    return defaults | value if defaults else value
+    return defaults | value
 
 
 #: A CPU and its memory, as in a hardware file, but with no need of a name or a vendor.
@@ -65,6 +76,7 @@ Host = Annotated[DeviceKeys, BeforeValidator(_as_a_cpu)]
 
 
 def check_context(prompt_tokens: int, output_tokens: int, context_tokens: int | None) -> None:
+    """Refuse a context that is too short for one request."""
     request = prompt_tokens + output_tokens
     if context_tokens is not None and context_tokens < request:
         raise InputError(
@@ -75,6 +87,8 @@ def check_context(prompt_tokens: int, output_tokens: int, context_tokens: int | 
 
 
 class ServingSettings(Schema):
+    """The keys of a serving config. Users read each description in the template and in the manual."""
+
     path_keys: ClassVar[tuple[str, ...]] = (
         "model",
         "hardware",
@@ -164,6 +178,7 @@ class ServingSettings(Schema):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> "ServingSettings":
+        """Refuse a key that has no meaning without another, or that contradicts another."""
         if self.host is None:
             self.refuse_changed(
                 ["cpu_expert_blocks", "cpu_blocks"], 'needs "host", which holds those blocks.'
@@ -180,15 +195,17 @@ class ServingSettings(Schema):
 
     @model_validator(mode="after")
     def _context_holds_a_request(self) -> "ServingSettings":
+        # Traffic has lengths of its own, which are checked when it is read.
         if not self.traffic:
             check_context(self.prompt_tokens, self.output_tokens, self.context_tokens)
         return self
 
     def with_basis(self, basis: str) -> "ServingSettings":
-        """These settings with the price basis written out."""
+        """These settings with the price basis, ``own`` or ``rent``, written out."""
         pricing = (self.pricing or PricingKeys()).model_copy(update={"basis": basis})
         return self.model_copy(update={"pricing": pricing})
 
     @property
     def workload(self) -> Workload:
+        """The lengths of a request, and the memory that is kept free."""
         return Workload(self.prompt_tokens, self.output_tokens, self.context_tokens, self.reserve_gib)

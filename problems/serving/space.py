@@ -16,8 +16,9 @@ from moosearch.search.need import Condition
 from moosearch.search.space import RIVAL_LABELS, FixableLabels, Scope, SearchSpace
 
 from .candidate import Candidate, Designs
-from .inputs import ServingInputs
+from .labels import design_labels
 from .settings import ServingSettings, is_auto
+from .stored import ServingInputs
 
 #: The batches at which plain formats stand beside the front, where every batch is searched.
 _BASELINE_BATCHES = (1, 4, 16, 64, 256)
@@ -118,7 +119,8 @@ class ServingSpace(SearchSpace):
         name_engine, has_host = self._has_several("engine"), self._stored.host is not None
         columns: dict[str, Any] = defaultdict(partial(np.empty, len(genes), dtype=object))
         for candidate, rows, designs in self.by_candidate(genes):
-            for name, cells in candidate.labels(designs, name_engine=name_engine, has_host=has_host).items():
+            labels = design_labels(candidate, designs, name_engine=name_engine, has_host=has_host)
+            for name, cells in labels.items():
                 columns[name][rows] = cells
         return {name: cells.tolist() for name, cells in columns.items()}
 

@@ -1,7 +1,20 @@
-"""The simulator's costs for one model on one engine, laid out as tables for the search."""
+"""The simulator's costs for one model on one engine, laid out as tables for the search.
+
+The simulator gives a cost for each *cell*, which is one tensor shape in one format, or one distinct block.
+The search chooses an option for each unit of tensors, and units that are alike share a *kind*. What an option
+costs for a kind is the sum of the cells that it uses::
+
+    table[row, kind, option, level] = sum over cells of uses[kind, option, cell] * cost[row, cell, level]
+
+A *row* is one deployment at one *knot*. As in linear interpolation, a knot is a point where the values are
+given: here it is a batch size at which the tables hold, and the batches between two knots are interpolated.
+
+With an offload there are twice as many kinds: each on the device, and then each on the host.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,11 +33,11 @@ from moosearch.simulators.serving.memory import MEMORY_PARTS
 from moosearch.simulators.serving.offload import held_on_host
 from moosearch.simulators.serving.simulator import HOST_TOTALS, TOTALS, ServingSimulator
 
-#: Latency over the batch. With it every metric has a driver whose meaning does not depend on the batch.
+#: The total that is the latency divided by the batch. Throughput and cost follow from it at any batch.
 MS_PER_REQUEST = "ms_per_request"
-#: The batches that are simulated. Between two of them every cost is linear in the batch, for an estimate as
-#: for a search, so that the two agree and a bound can cover every batch.
-SIMULATED_BATCHES = np.array([1, *(n * 2**power for power in range(30) for n in (2, 3))])
+#: The batches that are simulated: 1, 2, 3, 4, 6, 8, 12 and so on. Between two of them every cost is linear in
+#: the batch, for an estimate as for a search, so that the two agree and a bound can cover every batch.
+SIMULATED_BATCHES = np.array([1, *(factor * 2**power for power in range(30) for factor in (2, 3))])
 
 
 @dataclass(frozen=True)
@@ -33,58 +46,87 @@ class Draft:
 
     choices: LayerChoices
     deployments: Sequence[Deployment]
-    #: The batches at which its tables hold.
+    #: The batches at which its tables hold, in rising order.
     knots: Sequence[int]
     offloads: Sequence[Offload]
+    #: How many blocks a design may drop.
     most_dropped: int
 
     @property
+    def places(self) -> int:
+        """In how many places a layer can be: on the device, and with an offload also on the host."""
+        return 2 if self.offloads else 1
+
+    @property
     def table_entries(self) -> int:
-        places = 2 if self.offloads else 1
-        return len(self.deployments) * len(self.knots) * self.choices.stored_bytes.size * places
+        """The size of one total's table."""
+        return len(self.deployments) * len(self.knots) * self.choices.stored_bytes.size * self.places
+
+
+class _Simulated(NamedTuple):
+    """The simulator's totals, as the fields of `Tables` with these names hold them."""
+
+    by_kind: dict[str, Floats]
+    fixed: dict[str, Floats]
+    caps: dict[str, Floats]
 
 
 def batch_knots(batches: Sequence[int] | None, engine: Engine) -> list[int]:
-    """Those of ``batches`` that the engine runs, or with None the knots that span all that it does."""
+    """The knots for those of ``batches`` that the engine runs. None stands for every batch that it runs."""
+    largest = engine.largest_batch
     if batches is None:
-        return [*SIMULATED_BATCHES[engine.largest_batch > SIMULATED_BATCHES].tolist(), engine.largest_batch]
-    return sorted({batch for batch in batches if batch <= engine.largest_batch})
+        return [batch for batch in SIMULATED_BATCHES.tolist() if batch < largest] + [largest]
+    return sorted({batch for batch in batches if batch <= largest})
+
+
+def simulated_batch_below(batches: Indices) -> Indices:
+    """For each of ``batches``, the largest simulated batch that is not above it.
+
+    >>> simulated_batch_below(np.array([1, 5, 6, 100])).tolist()
+    [1, 4, 6, 96]
+    """
+    return np.asarray(SIMULATED_BATCHES[np.searchsorted(SIMULATED_BATCHES, batches, "right") - 1])
 
 
 def build_tables(
     draft: Draft, sensitivity: Sensitivity, workload: Workload, calibration: Calibration
 ) -> tuple[Tables, Tables]:
-    """The totals that the search needs, and the parts of memory, which only a description does.
-
-    With an offload there are twice as many kinds: each on the device, and then each on the host.
-    """
-    choices, deployments, knots = draft.choices, draft.deployments, len(draft.knots)
+    """The tables of the totals that the search needs, and those of the parts of memory."""
+    choices, deployments = draft.choices, draft.deployments
+    knot_count = len(draft.knots)
     by_kind, fixed, caps = _simulate(draft, workload, calibration)
-    parts = {name: by_kind.pop(name) for name in MEMORY_PARTS}
-    fixed_parts = {name: fixed.pop(name) for name in MEMORY_PARTS}
-    for tables, memory in ((by_kind, parts), (fixed, fixed_parts)):
-        tables["memory"] = sum(memory.values(), np.zeros(1))
-        tables["latency"] = tables["ttft_ms"] + (workload.output_tokens - 1) * tables["tpot_ms"]
-    shape, places = by_kind["memory"].shape, 2 if draft.offloads else 1
 
-    def everywhere(table: Floats) -> Floats:
-        return np.broadcast_to(np.tile(table, (places, 1, 1)), shape)
+    memory_by_kind = {part: by_kind.pop(part) for part in MEMORY_PARTS}
+    memory_fixed = {part: fixed.pop(part) for part in MEMORY_PARTS}
+    for totals, memory_parts in ((by_kind, memory_by_kind), (fixed, memory_fixed)):
+        totals["memory"] = sum(memory_parts.values(), np.zeros(1))
+        totals["latency"] = totals["ttft_ms"] + (workload.output_tokens - 1) * totals["tpot_ms"]
+    shape = by_kind["memory"].shape
+    row_count = shape[0]
 
-    by_kind["size"] = everywhere(choices.stored_bytes)
-    fixed["size"] = np.full(shape[0], float(choices.engine.fixed_bytes(choices.model)))
-    fixed["kl"] = np.repeat([sensitivity.kv_kl(deployment.kv_cache) for deployment in deployments], knots)
+    def in_every_row_and_place(table: Floats) -> Floats:
+        return np.broadcast_to(np.tile(table, (draft.places, 1, 1)), shape)
+
+    by_kind["size"] = in_every_row_and_place(choices.stored_bytes)
+    fixed["size"] = np.full(row_count, float(choices.engine.fixed_bytes(choices.model)))
+    cache_kl = [sensitivity.kv_kl(deployment.kv_cache) for deployment in deployments]
+    fixed["kl"] = np.repeat(cache_kl, knot_count)
     if DROP in choices.levels:
-        by_kind["dropped"] = everywhere(choices.dropped_blocks)
+        by_kind["dropped"] = in_every_row_and_place(choices.dropped_blocks)
         caps["dropped"] = np.full(len(deployments), float(draft.most_dropped))
-    if (unloadable := _unloadable(choices, deployments)).any():
-        by_kind["unloadable"] = np.tile(np.repeat(unloadable, knots, axis=0), (1, places, 1, 1))
+    unloadable = _unloadable(choices, deployments)
+    if unloadable.any():
+        by_row = np.repeat(unloadable, knot_count, axis=0)
+        by_kind["unloadable"] = np.tile(by_row, (1, draft.places, 1, 1))
         caps["unloadable"] = np.zeros(len(deployments))
+
+    _, kind_of_unit = choices.kinds
     searched = Tables(
-        options=np.array([len(own) for own in choices.options]),
+        options=np.array([len(options) for options in choices.options]),
         levels=choices.level_counts,
         group=choices.block_of_unit,
-        kind=choices.kinds[1],
-        fixed={total: np.zeros(shape[0]) for total in by_kind} | fixed,
+        kind=kind_of_unit,
+        fixed={total: np.zeros(row_count) for total in by_kind} | fixed,
         by_kind=by_kind,
         by_layer={"kl": sensitivity.kl_table(choices)},
         caps=caps,
@@ -92,106 +134,150 @@ def build_tables(
         knots=np.array(draft.knots),
         layouts=_layouts(draft),
     )
-    varying = {name: table for name, table in parts.items() if table.any()}
-    return searched, replace(searched, fixed=fixed_parts, by_kind=varying, by_layer={}, caps={})
+    varying_parts = {part: table for part, table in memory_by_kind.items() if table.any()}
+    return searched, replace(searched, fixed=memory_fixed, by_kind=varying_parts, by_layer={}, caps={})
 
 
 def _layouts(draft: Draft) -> Indices | None:
+    """[offload, unit]: each unit's kind, which is in the second half if the offload puts it on the host."""
     if not draft.offloads:
         return None
-    (kinds, kind), first_tensors = draft.choices.kinds, [unit[0] for unit in draft.choices.units]
-    on_host = [held_on_host(draft.choices.model, offload)[0][first_tensors] for offload in draft.offloads]
-    return np.asarray(kind + len(kinds) * np.array(on_host))
+    kinds, kind_of_unit = draft.choices.kinds
+    first_tensors = [unit[0] for unit in draft.choices.units]
+    layouts = []
+    for offload in draft.offloads:
+        is_tensor_on_host, _ = held_on_host(draft.choices.model, offload)
+        layouts.append(np.where(is_tensor_on_host[first_tensors], kind_of_unit + len(kinds), kind_of_unit))
+    return np.array(layouts)
 
 
-def _simulate(
-    draft: Draft, workload: Workload, calibration: Calibration
-) -> tuple[dict[str, Floats], dict[str, Floats], dict[str, Floats]]:
-    """Each total's [row, kind, option, level] and its fixed part, and the caps on memory."""
-    choices, names = draft.choices, [fmt.name for fmt in draft.choices.formats]
-    simulator = ServingSimulator(choices.model, choices.engine, names, choices.levels, calibration)
+def simulator_for(choices: LayerChoices, calibration: Calibration) -> ServingSimulator:
+    """A simulator whose cells are in the order of `cell_uses`."""
+    format_names = [fmt.name for fmt in choices.formats]
+    return ServingSimulator(choices.model, choices.engine, format_names, choices.levels, calibration)
+
+
+def _simulate(draft: Draft, workload: Workload, calibration: Calibration) -> _Simulated:
+    choices = draft.choices
+    simulator = simulator_for(choices, calibration)
     batches, weights = _interpolation(np.array(draft.knots))
+    # The cells cost the same whatever an offload's counts, so the first offload serves for all.
     offload = draft.offloads[0] if draft.offloads else None
     costs = [
-        simulator.costs_by_batch(replace(own, offload=offload), batches.tolist(), workload)
-        for own in draft.deployments
+        simulator.costs_by_batch(replace(deployment, offload=offload), batches.tolist(), workload)
+        for deployment in draft.deployments
     ]
     uses = cell_uses(choices)
 
-    def by_kind(cells: Sequence[Parts]) -> Floats:
-        levels = len(choices.levels)
-        tensors = np.array([own.tensors for own in cells]).reshape(len(cells), len(batches), -1, levels)
-        by_cell = np.concatenate([tensors, np.array([own.blocks for own in cells])], axis=2).transpose(
-            2, 0, 1, 3
-        )
-        # A choice uses few of the cells, so these short sums are much quicker than one product.
-        table = np.stack([np.tensordot(own[own > 0], by_cell[own > 0], 1) for own in uses], axis=2)
-        if weights is not None:
-            table = np.einsum("kb,dbcl->dkcl", weights, table)
-        return np.asarray(table.reshape(-1, *choices.stored_bytes.shape))
+    def kind_table(by_deployment: Sequence[Parts]) -> Floats:
+        return _summed_cells(by_deployment, uses, weights).reshape(-1, *choices.stored_bytes.shape)
 
-    tables = {total: by_kind([own.parts[total] for own in costs]) for total in TOTALS}
-    fixed = {total: np.array([own.parts[total].fixed for own in costs], dtype=float) for total in TOTALS}
-    fixed = {total: (own if weights is None else own @ weights.T).ravel() for total, own in fixed.items()}
-    caps = {"resident": np.array([own.cap_bytes for own in costs], dtype=float)}
-    if offload:
-        nothing = np.zeros_like(tables["resident"])
-        on_host = {total: by_kind([own.on_host[total] for own in costs]) for total in HOST_TOTALS}
-        tables = {
-            total: np.hstack([tables.get(total, nothing), on_host.get(total, nothing)])
-            for total in tables | on_host
-        }
-        # A device that shares the host's memory has nowhere else to put a block.
-        has_host = [not own.device.shared_memory for own in draft.deployments]
-        caps["host_bytes"] = np.array([own.host_cap_bytes for own in costs]) * has_host
-    return tables, fixed, caps
+    by_kind, fixed = {}, {}
+    for total in TOTALS:
+        by_deployment = [cost.parts[total] for cost in costs]
+        by_kind[total] = kind_table(by_deployment)
+        at_batches = np.array([parts.fixed for parts in by_deployment], dtype=float)
+        at_knots = at_batches if weights is None else at_batches @ weights.T
+        fixed[total] = at_knots.ravel()
+    caps = {"resident": np.array([cost.cap_bytes for cost in costs], dtype=float)}
+    if offload is None:
+        return _Simulated(by_kind, fixed, caps)
+
+    on_host = {total: kind_table([cost.on_host[total] for cost in costs]) for total in HOST_TOTALS}
+    nothing = np.zeros_like(by_kind["resident"])
+    in_both_places = {
+        total: np.hstack([by_kind.get(total, nothing), on_host.get(total, nothing)])
+        for total in by_kind | on_host
+    }
+    # A device that shares the host's memory has nowhere else to put a block.
+    shares_memory = [deployment.device.shared_memory for deployment in draft.deployments]
+    caps["host_bytes"] = np.where(shares_memory, 0.0, [cost.host_cap_bytes for cost in costs])
+    return _Simulated(in_both_places, fixed, caps)
+
+
+def _summed_cells(by_deployment: Sequence[Parts], uses: Floats, weights: Floats | None) -> Floats:
+    """[deployment, knot, kind and option, level]: one total, by the sum in this module's docstring.
+
+    Args:
+        by_deployment: The total's cells on each deployment, at each simulated batch.
+        uses: As `cell_uses` gives them.
+        weights: As `_interpolation` gives them.
+    """
+    blocks = np.array([parts.blocks for parts in by_deployment])
+    deployment_count, batch_count, _, level_count = blocks.shape
+    tensors = np.array([parts.tensors for parts in by_deployment])
+    tensors = tensors.reshape(deployment_count, batch_count, -1, level_count)
+    # [cell, deployment, batch, level]
+    by_cell = np.concatenate([tensors, blocks], axis=2).transpose(2, 0, 1, 3)
+    # An option uses few of the cells, so these short sums are much quicker than one product.
+    by_option = [np.tensordot(counts[counts > 0], by_cell[counts > 0], 1) for counts in uses]
+    at_batches = np.stack(by_option, axis=2)
+    if weights is None:
+        return at_batches
+    return np.asarray(np.einsum("kb,dbcl->dkcl", weights, at_batches))
 
 
 def _interpolation(knots: Indices) -> tuple[Indices, Floats | None]:
-    """The batches to simulate, and unless those are the knots, each one's weight in each: [knot, batch]."""
+    """The batches to simulate, and the weights [knot, batch] that interpolate the knots from them.
+
+    The weights are None where every knot is a simulated batch itself.
+    """
     if np.isin(knots, SIMULATED_BATCHES).all():
         return knots, None
-    before, share = knot_and_share(SIMULATED_BATCHES, knots)
+    below, share = knot_and_share(SIMULATED_BATCHES, knots)
+    rows = np.arange(len(knots))
     weights = np.zeros((len(knots), len(SIMULATED_BATCHES)))
-    weights[np.arange(len(knots)), [before, before + 1]] = 1 - share, share
-    needed = weights.any(axis=0)
-    return SIMULATED_BATCHES[needed], weights[:, needed]
+    weights[rows, below] = 1 - share
+    weights[rows, below + 1] = share
+    is_needed = weights.any(axis=0)
+    return SIMULATED_BATCHES[is_needed], weights[:, is_needed]
 
 
 def cell_uses(choices: LayerChoices) -> Floats:
-    """[kind and option, cell]: how many tensors of each shape and format it holds, and then which block."""
-    model, cells = choices.model, choices.stored_bytes.shape[:2]
-    tensors = np.zeros((*cells, len(model.tensor_shapes), len(choices.formats)))
-    blocks = np.zeros((*cells, len(model.distinct_blocks)))
-    for index, kind in enumerate(choices.kinds[0]):
-        shapes = list(map(model.tensor_shapes.index, kind.shapes))
+    """[kind and option, cell]: how many times each option of each kind uses each cell.
+
+    The cells of tensors come first, by shape and then by format. Those of the distinct blocks follow.
+    """
+    model = choices.model
+    kinds, _ = choices.kinds
+    kind_count, option_count, _ = choices.stored_bytes.shape
+    tensors = np.zeros((kind_count, option_count, len(model.tensor_shapes), len(choices.formats)))
+    blocks = np.zeros((kind_count, option_count, len(model.distinct_blocks)))
+    for index, kind in enumerate(kinds):
+        shapes = [model.tensor_shapes.index(shape) for shape in kind.shapes]
         for option, fmt in enumerate(kind.options):
             np.add.at(tensors[index, option], (shapes, choices.formats.index(fmt)), 1)
         if kind.block:
             blocks[index, : len(kind.options), model.distinct_blocks.index(kind.block)] = 1
-    return np.concatenate([tensors.reshape(*cells, -1), blocks], axis=2).reshape(cells[0] * cells[1], -1)
+    row_count = kind_count * option_count
+    return np.hstack([tensors.reshape(row_count, -1), blocks.reshape(row_count, -1)])
 
 
 def _unloadable(choices: LayerChoices, deployments: Sequence[Deployment]) -> Floats:
     """[deployment, kind, option, level]: how many tensors the engine would refuse."""
-
     engine, model = choices.engine, choices.model
 
-    def count(deployment: Deployment) -> Floats:
+    def refused_tensors(deployment: Deployment) -> Floats:
         return choices.kind_table(
             lambda shape, fmt: engine.load_refusal(model, deployment, shape, fmt) is not None
         )
 
-    def verdicts(device: Device) -> tuple[bool, ...]:
+    def loaded_formats(device: Device) -> tuple[bool, ...]:
+        """Whether the device loads each format, for plain tensors and for experts."""
         return tuple(
             engine.format_refusal(fmt, device, experts=experts, origin=origin_of(model, fmt)) is None
             for fmt in choices.formats
             for experts in (False, True)
         )
 
-    # Only the formats that a device loads and the width of a tensor split make a difference.
     devices = {deployment.device.id: deployment.device for deployment in deployments}
-    loaded = {name: verdicts(device) for name, device in devices.items()}
-    keys = [(loaded[deployment.device.id], deployment.tensor_parallel) for deployment in deployments]
-    tables = {key: count(deployment) for key, deployment in dict(zip(keys, deployments, strict=True)).items()}
-    return np.array([tables[key] for key in keys])
+    loaded_by_device = {device_id: loaded_formats(device) for device_id, device in devices.items()}
+    # Only the formats that a device loads and the width of a tensor split make a difference.
+    table_of_case = {}
+    tables = []
+    for deployment in deployments:
+        case = (loaded_by_device[deployment.device.id], deployment.tensor_parallel)
+        if case not in table_of_case:
+            table_of_case[case] = refused_tensors(deployment)
+        tables.append(table_of_case[case])
+    return np.array(tables)

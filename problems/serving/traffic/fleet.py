@@ -19,7 +19,7 @@ from moosearch.simulators.queueing.simulation import TIMES
 from moosearch.simulators.queueing.steps import StepCosts, micro_batches_of
 
 from ..candidate import Candidate
-from ..metrics import Finish
+from ..metrics import MetricFormulas
 
 #: The metrics that follow from the count of replicas alone.
 BILLED = ("cost", "usd_per_month", "usd_per_million_tokens", "replicas")
@@ -75,7 +75,7 @@ class Fleet:
         replicas: int | None,
     ) -> None:
         self.additive, self.traffic = additive, traffic
-        assert isinstance(additive.finish, Finish)
+        assert isinstance(additive.finish, MetricFormulas)
         self._usd_per_hour = additive.finish.usd_per_hour
         self._output_tokens = float(traffic.requests.output_tokens.mean())
         pairs = [(candidate, entry) for candidate in candidates for entry in candidate.deployments]

@@ -1,4 +1,9 @@
-"""What a serving problem with traffic stores: its tables at a batch of one, and the costs of its steps."""
+"""What a serving problem with traffic stores: its tables at a batch of one, and the costs of its steps.
+
+The inputs are first gathered as for a fixed batch, with the mean request alone on the server. The costs of
+the scheduler's steps are sums over layers too, so they are then added to the same tables as further totals.
+Under traffic the key ``batch`` is a *cap*: the most requests that the server runs at once.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from moosearch.arrays import Floats, NamedArrays
-from moosearch.design.deployment import Deployment
+from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine
 from moosearch.design.traffic import Traffic
 from moosearch.errors import InputError, blame
@@ -15,26 +20,30 @@ from moosearch.search.configurable import Inputs
 from moosearch.simulators.queueing.prefix import with_cached_prefix
 from moosearch.simulators.queueing.steps import mean_workload, step_parts
 from moosearch.simulators.serving.cells import Parts
-from moosearch.simulators.serving.simulator import ServingSimulator
 
-from ..inputs import ServingInputs, restore_candidates
+from ..candidate import Candidate
 from ..settings import ServingSettings, is_auto
-from ..tables import cell_uses
+from ..stored import ServingInputs, memory_prefix, restore_candidates, search_prefix
+from ..tables import cell_uses, simulator_for
 
-#: A server refuses or cuts what passes its context. Past this share of the requests, that is a slip.
+#: A server refuses or cuts a request that passes its context. If more than this share of the requests do, the
+#: context is taken for a mistake. The share is a choice, which lets a few outliers through.
 _MOST_CUT_SHARE = 0.01
 
 
 def read_traffic(settings: ServingSettings) -> Traffic:
+    """The config's traffic, with the few requests that pass ``context_tokens`` cut to fit."""
     assert settings.traffic is not None
     with blame("traffic"):
         traffic = settings.traffic.traffic(settings.prompt_tokens, settings.output_tokens)
-    if (context := settings.context_tokens) is None or context >= traffic.longest_request_tokens:
+    context = settings.context_tokens
+    if context is None or context >= traffic.longest_request_tokens:
         return traffic
     tokens = traffic.requests.prompt_tokens + traffic.requests.output_tokens
-    if (share := (tokens > context).mean()) > _MOST_CUT_SHARE:
+    cut_share = (tokens > context).mean()
+    if cut_share > _MOST_CUT_SHARE:
         raise InputError(
-            f"context_tokens: {share:.0%} of the traffic's requests are longer than {context:,} tokens. "
+            f"context_tokens: {cut_share:.0%} of the traffic's requests are longer than {context:,} tokens. "
             f"99% fit in {np.quantile(tokens, 0.99, method='higher'):,.0f}.",
             "context_tokens",
         )
@@ -44,63 +53,78 @@ def read_traffic(settings: ServingSettings) -> Traffic:
 def for_one_request(settings: ServingSettings, traffic: Traffic) -> ServingSettings:
     """The settings of the mean request alone on the server, in a context that holds the longest."""
     request = mean_workload(traffic, settings.context_tokens)
-    lengths = {key: getattr(request, key) for key in ("prompt_tokens", "output_tokens", "context_tokens")}
-    return settings.model_copy(update=lengths | {"batch": [1]})
+    changes = {
+        "prompt_tokens": request.prompt_tokens,
+        "output_tokens": request.output_tokens,
+        "context_tokens": request.context_tokens,
+        "batch": [1],
+    }
+    return settings.model_copy(update=changes)
 
 
 def allowed_caps(settings: ServingSettings, engines: Sequence[Engine]) -> list[int]:
+    """The config's caps in rising order. ``auto`` stands for every cap that one of ``engines`` runs."""
+    if not is_auto(settings.batch):
+        return sorted(set(settings.batch))
     largest = max(engine.largest_batch for engine in engines)
-    return list(range(1, largest + 1)) if is_auto(settings.batch) else sorted(set(settings.batch))
+    return list(range(1, largest + 1))
 
 
 def with_steps(inputs: Inputs, settings: ServingSettings, traffic: Traffic) -> Inputs:
-    """``inputs`` of `for_one_request`, with the traffic and the totals of the steps.
-
-    No total depends on the cap, so each table has one knot, at the largest cap.
-    """
-    stored, alone = inputs.read(ServingInputs), for_one_request(settings, traffic)
+    """``inputs``, which were gathered `for_one_request`, with the traffic and the totals of the steps."""
+    one_request = for_one_request(settings, traffic)
+    candidates = restore_candidates(inputs.read(ServingInputs), one_request, inputs.arrays)
     arrays: NamedArrays = {}
-    for index, own in enumerate(restore_candidates(stored, alone, inputs.arrays)):
-        choices, uses = own.choices, cell_uses(own.choices)
-        names = [fmt.name for fmt in choices.formats]
-        simulator = ServingSimulator(own.model, own.engine, names, choices.levels, stored.calibration)
-        deployments = [replace(where, offload=next(iter(own.offloads), None)) for where in own.deployments]
-        # As in `build_tables`, each kind is on the device, and then with an offload each is on the host.
-        places = [
-            [_steps_on(simulator, where, traffic, alone, on_host=on_host) for where in deployments]
-            for on_host in (False, True)[: 1 + bool(own.offloads)]
-        ]
-        for total in places[0][0]:
-            arrays[f"{index}.search.fixed.{total}"] = np.array([parts[total].fixed for parts in places[0]])
-            by_place = [uses @ np.array([_cells(parts[total]) for parts in place]) for place in places]
-            if (table := np.hstack(by_place)).any():
-                shape = len(deployments), -1, *choices.stored_bytes.shape[1:]
-                arrays[f"{index}.search.by_kind.{total}"] = table.reshape(shape)
-        caps = allowed_caps(settings, [own.engine])
-        runnable = [cap for cap in caps if cap <= own.engine.largest_batch]
-        if not runnable:
-            raise InputError(
-                f"batch: {own.engine.name} runs at most {own.engine.largest_batch} at once.", "batch"
-            )
-        for tables in ("search", "memory"):
-            arrays[f"{index}.{tables}.knots"] = np.array(runnable[-1:])
-    kept = traffic_as_inputs(traffic)
-    return Inputs(inputs.documents | kept.documents, inputs.arrays | arrays | kept.arrays)
+    for number, candidate in enumerate(candidates):
+        for name, array in _step_arrays(candidate, traffic, one_request.workload).items():
+            arrays[search_prefix(number) + name] = array
+        # No total depends on the cap, so the tables hold at a single batch, or knot: the largest cap.
+        largest_cap = _largest_cap(settings, candidate.engine)
+        for prefix in (search_prefix(number), memory_prefix(number)):
+            arrays[f"{prefix}knots"] = np.array([largest_cap])
+    of_traffic = traffic_as_inputs(traffic)
+    return Inputs(inputs.documents | of_traffic.documents, inputs.arrays | arrays | of_traffic.arrays)
 
 
-def _steps_on(
-    simulator: ServingSimulator,
-    deployment: Deployment,
-    traffic: Traffic,
-    alone: ServingSettings,
-    on_host: bool,
-) -> dict[str, Parts]:
-    """The totals serve every cap, so a request's energy is taken with what several at once find cached."""
-    work = simulator.work
-    met = with_cached_prefix(traffic, work.model, work.engine, replace(deployment, batch=2))
-    return step_parts(simulator, deployment, met, alone.workload, on_host=on_host)
+def _largest_cap(settings: ServingSettings, engine: Engine) -> int:
+    runnable = [cap for cap in allowed_caps(settings, [engine]) if cap <= engine.largest_batch]
+    if not runnable:
+        raise InputError(f"batch: {engine.name} runs at most {engine.largest_batch} at once.", "batch")
+    return runnable[-1]
+
+
+def _step_arrays(candidate: Candidate, traffic: Traffic, workload: Workload) -> NamedArrays:
+    """The totals of the steps, under the names that `Tables.to_arrays` would give them."""
+    simulator = simulator_for(candidate.choices, candidate.calibration)
+    # The cells cost the same whatever an offload's counts, so the first offload serves for all.
+    offload = candidate.offloads[0] if candidate.offloads else None
+
+    def steps_on(base: Deployment, *, on_host: bool) -> dict[str, Parts]:
+        deployment = replace(base, offload=offload)
+        # The totals serve every cap, so a request's energy is taken with what several at once find cached.
+        cached = with_cached_prefix(traffic, candidate.model, candidate.engine, replace(deployment, batch=2))
+        return step_parts(simulator, deployment, cached, workload, on_host=on_host)
+
+    # As in `build_tables`, each kind is on the device, and then with an offload each is on the host.
+    on_device = [steps_on(deployment, on_host=False) for deployment in candidate.deployments]
+    places = [on_device]
+    if offload is not None:
+        places.append([steps_on(deployment, on_host=True) for deployment in candidate.deployments])
+
+    uses = cell_uses(candidate.choices)
+    _, option_count, level_count = candidate.choices.stored_bytes.shape
+    arrays: NamedArrays = {}
+    for total in on_device[0]:
+        arrays[f"fixed.{total}"] = np.array([steps[total].fixed for steps in on_device])
+        # Each is [deployment, kind and option, level].
+        by_place = [uses @ np.array([_cells(steps[total]) for steps in place]) for place in places]
+        table = np.hstack(by_place)
+        if table.any():
+            arrays[f"by_kind.{total}"] = table.reshape(len(on_device), -1, option_count, level_count)
+    return arrays
 
 
 def _cells(parts: Parts) -> Floats:
-    """[cell, level]"""
-    return np.vstack([parts.tensors.reshape(-1, parts.blocks.shape[-1]), parts.blocks])
+    """[cell, level]: the costs of the tensors and then of the blocks, in the order of `cell_uses`."""
+    level_count = parts.blocks.shape[-1]
+    return np.vstack([parts.tensors.reshape(-1, level_count), parts.blocks])

@@ -13,9 +13,9 @@ from moosearch.search.space import Scope
 from moosearch.simulators.queueing.load import Service
 
 from ..candidate import Candidate
-from ..inputs import ServingInputs
 from ..settings import ServingSettings
 from ..space import ServingSpace
+from ..stored import ServingInputs
 from .fleet import SPARE_OPTIONS, Fleet, Sized
 from .inputs import for_one_request
 

@@ -1,0 +1,92 @@
+"""The columns of a front that say what each serving design is, and the name that they give it."""
+
+from typing import Any
+
+import numpy as np
+
+from moosearch.design.deployment import Deployment
+
+from ..describing import design_names
+from .candidate import Candidate, Designs
+from .grading import design_confidences
+
+
+def design_labels(
+    candidate: Candidate, designs: Designs, *, name_engine: bool, has_host: bool
+) -> dict[str, list[Any]]:
+    """For each label, its value for each of ``designs``.
+
+    A name reads like ``Llama-3.1-8B-4.6bit-2xL4-b16-kvFP8-vllm``: the model, its plan, the hardware, the
+    batch, the offload, and any unusual settings.
+
+    Args:
+        name_engine: Whether names end with the engine, as they must where a search has several.
+        has_host: Whether there are columns for the offload.
+    """
+    choices = candidate.choices
+    numbers = designs.deployment.tolist()
+    deployments = [candidate.deployments[number] for number in numbers]
+    batches = (designs.load * [deployment.batch for deployment in deployments]).astype(int).tolist()
+    cpu_blocks, cpu_expert_blocks = _offloaded_blocks(candidate, designs)
+    summaries = choices.summaries(designs.options, designs.levels)
+
+    # Many designs share a deployment, so its words are made once.
+    distinct = {number: candidate.deployments[number] for number in set(numbers)}
+    hardware = {number: _hardware_word(deployment) for number, deployment in distinct.items()}
+    settings = {number: _setting_words(deployment) for number, deployment in distinct.items()}
+    places = []
+    for row, number in enumerate(numbers):
+        words = [hardware[number], f"b{batches[row]}"]
+        if cpu_blocks[row]:
+            words.append(f"cpu{cpu_blocks[row]}")
+        if cpu_expert_blocks[row]:
+            words.append(f"cpumoe{cpu_expert_blocks[row]}")
+        words += settings[number]
+        if name_engine:
+            words.append(candidate.engine.name)
+        places.append("-".join(words))
+    names = design_names(
+        candidate.model.display_name, summaries["bits"], choices.levels, designs.levels, places
+    )
+
+    count = len(numbers)
+    labels: dict[str, list[Any]] = {
+        "name": names,
+        "model": [candidate.model.name] * count,
+        "engine": [candidate.engine.name] * count,
+        "hardware": [deployment.device.id for deployment in deployments],
+        "devices": [deployment.devices for deployment in deployments],
+        "batch": batches,
+        "kv_cache": [deployment.kv_cache for deployment in deployments],
+        "split": [deployment.split for deployment in deployments],
+    }
+    if has_host:
+        labels |= {"cpu_blocks": cpu_blocks, "cpu_expert_blocks": cpu_expert_blocks}
+    labels |= summaries
+    labels["confidence"] = [confidence.grade for confidence in design_confidences(candidate, designs)]
+    labels["sensitivity"] = [candidate.sensitivity.basis] * count
+    return labels
+
+
+def _offloaded_blocks(candidate: Candidate, designs: Designs) -> tuple[list[int], list[int]]:
+    """For each design, how many blocks are on the host whole, and how many have their experts there."""
+    by_layout = [(offload.cpu_blocks, offload.cpu_expert_blocks) for offload in candidate.offloads]
+    by_design = np.array(by_layout or [(0, 0)])[designs.layout]
+    return by_design[:, 0].tolist(), by_design[:, 1].tolist()
+
+
+def _hardware_word(deployment: Deployment) -> str:
+    name = deployment.device.short_name
+    return f"{deployment.devices}x{name}" if deployment.devices > 1 else name
+
+
+def _setting_words(deployment: Deployment) -> list[str]:
+    """The KV format unless it is F16, and the split if it is by pipeline stages or by experts."""
+    words = []
+    if deployment.kv_cache != "F16":
+        words.append(f"kv{deployment.kv_cache}")
+    if deployment.ranks > 1 and "pipeline" in deployment.split:
+        words.append(f"pp{deployment.stages}")
+    if deployment.ranks > 1 and deployment.split == "expert":
+        words.append("ep")
+    return words

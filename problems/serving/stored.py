@@ -1,0 +1,131 @@
+"""What a serving run stores, and the candidates that are rebuilt from it.
+
+A run stores one document, `ServingInputs`, and the tables of each candidate as named arrays. Nothing here
+reads a catalogue or runs a simulator, which is why a stored run keeps its numbers. The names of the fields
+and of the arrays are part of the format of a run.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from moosearch.accuracy.recovery import RecoveryCurve
+from moosearch.accuracy.sensitivity import Sensitivity
+from moosearch.arrays import NamedArrays
+from moosearch.design.choices import LayerChoices
+from moosearch.design.deployment import Deployment, Offload
+from moosearch.hardware.cluster.cluster import Cluster
+from moosearch.hardware.device import Device
+from moosearch.hardware.pricing import Pricing
+from moosearch.search.exact.tables import Tables
+from moosearch.simulators.serving.fitted import StoredCalibration
+
+from .candidate import Candidate
+from .settings import ServingSettings
+from .tables import MS_PER_REQUEST, Draft
+
+
+@dataclass(frozen=True)
+class StoredCandidate:
+    """A candidate without its tables. Deployments are stored as short rows, since there may be thousands."""
+
+    choices: LayerChoices
+    sensitivity: Sensitivity
+    #: A row has the device's id, the count of devices, the batch, the KV format and the split.
+    deployments: list[tuple[str, int, int, str, str]]
+    #: A row has the `Offload.cpu_blocks` and the `Offload.cpu_expert_blocks`.
+    offloads: list[tuple[int, int]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, draft: Draft, sensitivity: Sensitivity) -> "StoredCandidate":
+        deployments = [
+            (
+                deployment.device.id,
+                deployment.devices,
+                deployment.batch,
+                deployment.kv_cache,
+                deployment.split,
+            )
+            for deployment in draft.deployments
+        ]
+        offloads = [(offload.cpu_blocks, offload.cpu_expert_blocks) for offload in draft.offloads]
+        return cls(draft.choices, sensitivity, deployments, offloads)
+
+
+@dataclass(frozen=True)
+class ServingInputs:
+    """What a run stores beside its tables. A field that earlier runs lack needs a default."""
+
+    candidates: list[StoredCandidate]
+    devices: list[Device]
+    cluster: Cluster | None
+    calibration: StoredCalibration
+    pricing: Pricing
+    #: The score of each uncompressed model that has one, by the model's name.
+    scores: dict[str, float]
+    notes: list[str]
+    #: Why none of the designs can run. Only an estimate has these, since a search leaves such designs out.
+    refusals: list[str]
+    host: Device | None = None
+    #: How many of each device the user owns, by its id. It is empty where there is no such limit.
+    inventory: dict[str, int] = field(default_factory=dict)
+    #: The keys that the user left at their defaults.
+    unset: list[str] = field(default_factory=list)
+    #: The labels of a deployment that each have a gene. ``number`` stands for its place in the list.
+    deployment_genes: tuple[str, ...] = ("model", "engine", "hardware", "devices", "kv_cache", "split")
+    #: The metrics that a stored run has columns for. None stands for all that there are.
+    metric_names: list[str] | None = None
+    recovery: RecoveryCurve = field(default_factory=RecoveryCurve)
+
+
+def search_prefix(candidate_number: int) -> str:
+    """How the names of the arrays of a candidate's `Candidate.tables` start."""
+    return f"{candidate_number}.search."
+
+
+def memory_prefix(candidate_number: int) -> str:
+    """How the names of the arrays of a candidate's `Candidate.memory_parts` start."""
+    return f"{candidate_number}.memory."
+
+
+def restore_candidates(
+    stored: ServingInputs, settings: ServingSettings, arrays: NamedArrays
+) -> list[Candidate]:
+    """The candidates of a run, from its document, its config and its arrays."""
+    device_of_id = {device.id: device for device in stored.devices}
+    candidates = []
+    for number, entry in enumerate(stored.candidates):
+        deployments = [
+            Deployment(
+                device_of_id[device_id], count, batch, kv_cache, split, stored.cluster, settings.pass_tokens
+            )
+            for device_id, count, batch, kv_cache, split in entry.deployments
+        ]
+        offloads = []
+        if stored.host:
+            offloads = [Offload(stored.host, whole, experts) for whole, experts in entry.offloads]
+        tables = Tables.from_arrays(arrays, search_prefix(number))
+        caps = dict(tables.caps)
+        if stored.inventory and settings.requests_per_second:
+            # The copies that are owned must meet the demand between them, which caps the time of each.
+            copies = np.array([owned_copies(stored, deployment) for deployment in deployments])
+            caps[MS_PER_REQUEST] = 1000 * copies / settings.requests_per_second
+        candidates.append(
+            Candidate(
+                choices=entry.choices,
+                sensitivity=entry.sensitivity,
+                deployments=deployments,
+                offloads=offloads,
+                calibration=stored.calibration,
+                tables=replace(tables, caps=caps, per_load={MS_PER_REQUEST: "latency"}),
+                memory_parts=Tables.from_arrays(arrays, memory_prefix(number)),
+                score=stored.scores.get(entry.choices.model.name, math.nan),
+            )
+        )
+    return candidates
+
+
+def owned_copies(stored: ServingInputs, deployment: Deployment) -> int:
+    """How many whole copies of ``deployment`` the inventory holds. It is 0 without an inventory."""
+    return stored.inventory.get(deployment.device.id, 0) // deployment.devices
