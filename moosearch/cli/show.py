@@ -19,7 +19,7 @@ def command(
     """Print a run's summary and its discovered models, some of its designs, or a comparison."""
     from moosearch.runs.comparing.comparison import load_either
     from moosearch.runs.run import load
-    from moosearch.views.terminal.answer import print_side_by_side
+    from moosearch.views.terminal.side_by_side import print_side_by_side
 
     if not name:
         print_result(load_either(folder), as_json=as_json)

@@ -1,45 +1,69 @@
-"""The short list of a front: the best for each objective, and the knee."""
+"""The short list of a front: the best design for each objective, and the knee.
 
+The knee is the design that is nearest to the best of every objective at once. A number with an interval
+counts at its worse end throughout, so that no design wins by being the least known.
+"""
+
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from moosearch.arrays import Floats
+from moosearch.arrays import Floats, Indices
 from moosearch.search.metrics import Metric
 from moosearch.search.scale import knee
 
+#: The accuracy, in percent, that the best design for an objective must keep. Without such a floor, the
+#: smallest and the fastest would simply be the most damaged. Its height is a choice.
 LEAST_ACCURACY = 95.0
+
+#: For a metric's name, the lower and the upper end for each design of the front.
+Intervals = Mapping[str, tuple[Floats, Floats]]
 
 
 def discovered_models(
-    front: pd.DataFrame,
-    objectives: Sequence[Metric],
-    intervals: Mapping[str, tuple[Floats, Floats]] | None = None,
+    front: pd.DataFrame, objectives: Sequence[Metric], intervals: Intervals | None = None
 ) -> pd.DataFrame:
-    """A row for each distinct design, with what it is ``best_for``.
+    """The rows of ``front`` that are on the short list, with a first column ``best_for`` that says why.
 
-    The bests are taken among designs that keep `LEAST_ACCURACY`, or among all if none does. A number
-    with an interval counts at its worse end, so that no design wins by being the least known.
+    The bests are taken among the designs that keep `LEAST_ACCURACY`, or among all if none does. The knee is
+    taken among all.
     """
-    best_for: dict[int, list[str]] = {}
-    if len(front):
-        ends = [
-            (intervals or {}).get(metric.name, [front[metric.name].to_numpy(float)]) for metric in objectives
-        ]
-        scores = np.column_stack(
-            [
-                np.max([metric.minimized(end) for end in own], axis=0)
-                for metric, own in zip(objectives, ends, strict=True)
-            ]
-        )
-        good = np.flatnonzero(front["accuracy"] >= LEAST_ACCURACY) if "accuracy" in front else np.arange(0)
-        rows = good if len(good) else np.arange(len(front))
-        for column, metric in enumerate(objectives):
-            equals = rows[scores[rows, column] == scores[rows, column].min()]
-            if front[metric.name].iloc[equals].notna().any():
-                best_for.setdefault(int(equals[knee(scores[equals])]), []).append(metric.name)
-        best_for.setdefault(knee(scores), []).append("knee")
-    table = front.iloc[list(best_for)].reset_index(drop=True)
-    table.insert(0, "best_for", [", ".join(names) for names in best_for.values()])
+    titles_of_row = _winners(front, objectives, intervals or {}) if len(front) > 0 else {}
+    table = front.iloc[list(titles_of_row)].reset_index(drop=True)
+    table.insert(0, "best_for", [", ".join(titles) for titles in titles_of_row.values()])
     return table
+
+
+def accurate_rows(front: pd.DataFrame) -> Indices:
+    """The positions of the designs that keep `LEAST_ACCURACY`. A front without an accuracy has none."""
+    if "accuracy" not in front:
+        return np.arange(0)
+    return np.flatnonzero(front["accuracy"] >= LEAST_ACCURACY)
+
+
+def _winners(front: pd.DataFrame, objectives: Sequence[Metric], intervals: Intervals) -> dict[int, list[str]]:
+    """For the position of each design on the short list, what it is best for."""
+    scores = np.column_stack([_worst_case_scores(front, metric, intervals) for metric in objectives])
+    eligible = accurate_rows(front)
+    if len(eligible) == 0:
+        eligible = np.arange(len(front))
+    titles_of_row: defaultdict[int, list[str]] = defaultdict(list)
+    for column, metric in enumerate(objectives):
+        eligible_scores = scores[eligible, column]
+        tied = eligible[eligible_scores == eligible_scores.min()]
+        # Blanks rank last, so they lead only where the objective is known for no design.
+        if front[metric.name].iloc[tied].notna().any():
+            most_balanced = int(tied[knee(scores[tied])])
+            titles_of_row[most_balanced].append(metric.name)
+    titles_of_row[knee(scores)].append("knee")
+    return titles_of_row
+
+
+def _worst_case_scores(front: pd.DataFrame, metric: Metric, intervals: Intervals) -> Floats:
+    """[design]: the metric turned so that less is better, at the worse end of its interval if it has one."""
+    if metric.name not in intervals:
+        return metric.minimized(front[metric.name].to_numpy(float))
+    low, high = intervals[metric.name]
+    return np.maximum(metric.minimized(low), metric.minimized(high))

@@ -1,16 +1,20 @@
-"""A pick as an answer on one screen, and designs side by side."""
+"""A pick as an answer on one screen.
+
+From top to bottom it says what to deploy, its main numbers, whether a mix of formats is worth building, the
+runners-up, the limits that bind, the next command, and the caveats. A *plain* format is a uniform format or a
+preset, which needs no mix to be built.
+"""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, count
 from pathlib import Path
 
 from moosearch.design.published import PUBLISHED
 from moosearch.runs.design import Design
 from moosearch.runs.picking.advice import Advice
 from moosearch.runs.specification import Specification
-from moosearch.views.terminal.console import cell_text, print_frame, print_lines, print_table
+from moosearch.views.terminal.console import print_frame, print_lines, print_table
 from moosearch.views.terminal.tables import print_design
 from moosearch.wording.answers import proof_text, relaxation_sentence, thin_margins_sentence
 from moosearch.wording.numbers import number_text
@@ -29,10 +33,16 @@ _HEADLINE = (
     "utilization",
     "usd_per_month",
 )
+#: What the rows of some metrics are called in place of their names.
 _WORDS = {"tokens_per_second": "speed for each user", "usd_per_million_tokens": "price of output"}
 _WORDS_WITH_COPIES = {"throughput": "throughput of each copy", "memory": "memory of each copy"}
+#: The columns that may say where a runner-up runs.
 _SETUP = ("model", "engine", "hardware", "devices", "replicas", "batch")
-_LEAST_CHANGE_SHOWN = 0.0005
+#: A smaller change would be printed as 0.0%.
+LEAST_CHANGE_SHOWN = 0.0005
+#: The numbers that a runner-up shows, beside the one that was asked for.
+_OF_RUNNERS_UP = ("accuracy", "tokens_per_second")
+#: A smaller size, such as that of a phone's network, is shown in megabytes.
 _LEAST_GB_SHOWN = 0.1
 _ACCURACY_BASES = {
     "prior": "accuracy is a prior until you run `moosearch profile`",
@@ -42,21 +52,26 @@ _PRICE_BASES = {"own": "prices are for owning", "rent": "prices are for renting"
 
 
 def print_answer(pick: Design, folder: Path, *, verbose: bool, by_name: bool = False) -> None:
-    """What to deploy, what a mix gains, the runners-up, the limits that bind, and the next step.
+    """Print the answer for ``pick``, or for the plain format that does nearly as well.
 
-    A pick that is asked for ``by_name`` is shown even where a plain format will do.
+    Args:
+        pick: A design that was picked for a need, and so has advice.
+        folder: The run's folder, for the next command.
+        verbose: Whether the whole design follows, in place of the caveats.
+        by_name: Whether the pick was asked for by its name. It is then shown even if a plain format will do.
     """
     advice = pick.advice
     assert isinstance(advice, Advice)
     design = pick if by_name else advice.recommended(pick)
     print_lines([setup_text(design)], style="bold")
-    print_lines([_name_and_mix(design)])
+    print_lines([name_and_mix(design)])
     print_table(None, _number_rows(design, advice))
-    mix_verdict = [plain_text(pick, advice)] if design is pick else no_mix_sentences(pick, advice)
-    print_lines([*design.verdicts(), "", *mix_verdict])
+    about_the_mix = [plain_text(pick, advice)] if design is pick else no_mix_sentences(pick, advice)
+    print_lines([*design.verdicts(), "", *about_the_mix])
     _print_runners_up(design, advice)
     if advice.relaxations:
-        print_lines(["", *(relaxation_sentence(found, advice.need.metric) for found in advice.relaxations)])
+        sentences = [relaxation_sentence(relaxation, advice.need.metric) for relaxation in advice.relaxations]
+        print_lines(["", *sentences])
     command = shlex.join(["moosearch", "export", str(folder), design.name, "--out", _unused_folder()])
     print_lines(["", f"Next: {command}"])
     if verbose:
@@ -67,43 +82,55 @@ def print_answer(pick: Design, folder: Path, *, verbose: bool, by_name: bool = F
 
 
 def _number_rows(design: Design, advice: Advice) -> Iterator[list[str]]:
-    names = [advice.need.metric.name, *(limit.metric.name for limit in advice.need.limits), *_HEADLINE]
+    """A row for the need's objective, for each of its limits, and for each headline number."""
+    limited = [limit.metric.name for limit in advice.need.limits]
     has_copies = design.values.get("replicas", 1) > 1
+    names = [advice.need.metric.name, *limited, *_HEADLINE]
     if not has_copies:
+        # With one copy it would repeat the throughput. If the need names it too, one mention stays.
         names.remove("total_throughput")
-    words = _WORDS | (_WORDS_WITH_COPIES if has_copies else {})
+    words = _WORDS | _WORDS_WITH_COPIES if has_copies else _WORDS
+    offloaded_gb = design.details.get("host_memory_gb")
     for name in dict.fromkeys(names):
-        if name in design.values:
-            yield [f"  {words.get(name, name)}", _number_text(design, name)]
-            if name == "memory" and (on_host := design.details.get("host_memory_gb")):
-                yield ["  of which offloaded", design.metrics[name].format(on_host)]
+        if name not in design.values:
+            continue
+        yield [f"  {words.get(name, name)}", _number_text(design, name)]
+        if name == "memory" and offloaded_gb:
+            yield ["  of which offloaded", design.metrics[name].format(offloaded_gb)]
 
 
 def _number_text(design: Design, name: str) -> str:
-    """A phone's network takes megabytes."""
+    """A metric's value with its unit and its interval."""
     metric, value = design.metrics[name], design.values[name]
-    if metric.unit != "GB" or not value < _LEAST_GB_SHOWN:
-        return design.number_text(name)
-    interval = [1e3 * end for end in design.intervals[name]] if name in design.intervals else None
-    return number_text(replace(metric, unit="MB"), 1e3 * value, interval)
+    if metric.unit == "GB" and value < _LEAST_GB_SHOWN:
+        interval_mb = [1e3 * end for end in design.intervals[name]] if name in design.intervals else None
+        return number_text(replace(metric, unit="MB"), 1e3 * value, interval_mb)
+    return design.number_text(name)
 
 
 def _print_runners_up(design: Design, advice: Advice) -> None:
-    """Only with the columns in which one of them differs from ``design``."""
-    if not len(table := advice.runners_up):
+    """Print their hardware, any other setting in which one differs from ``design``, and a few numbers."""
+    table = advice.runners_up
+    if len(table) == 0:
         return
     facts = design.labels | design.values
-    shown = [key for key in _SETUP if key in table]
-    where = [key for key in shown if key == "hardware" or (table[key] != facts[key]).any()]
-    numbers = [advice.need.metric.name, *(name for name in _HEADLINE[:2] if name in design.values)]
+    columns = []
+    for key in _SETUP:
+        if key in table and (key == "hardware" or (table[key] != facts[key]).any()):
+            columns.append(key)
+    columns.append(advice.need.metric.name)
+    columns += [name for name in _OF_RUNNERS_UP if name in design.values]
     print_lines([""])
-    print_frame(table[list(dict.fromkeys([*where, *numbers]))], title="Runners-up")
+    print_frame(table[list(dict.fromkeys(columns))], title="Runners-up")
 
 
 def _unused_folder() -> str:
-    """One that holds no earlier export, whose files would mix with this one's."""
-    names = chain(["deploy"], (f"deploy-{number}" for number in count(2)))
-    return next(name for name in names if not Path(name).exists())
+    """The name of a folder that holds no earlier export, whose files would mix with this one's."""
+    name, number = "deploy", 1
+    while Path(name).exists():
+        number += 1
+        name = f"deploy-{number}"
+    return name
 
 
 def setup_text(design: Design) -> str:
@@ -123,8 +150,9 @@ def setup_text(design: Design) -> str:
 
 
 def settings_words(design: Design) -> list[str]:
-    """Its split, its KV cache and its offload, where they are not the usual ones."""
-    labels, parts = design.labels, []
+    """A design's split, KV cache and offload, where they are not the usual ones."""
+    labels = design.labels
+    parts = []
     if "split" in labels and labels["devices"] > 1:
         parts.append(f"{labels['split']} split")
     if labels.get("kv_cache", "F16") != "F16":
@@ -143,16 +171,22 @@ def plain_text(design: Design, advice: Advice) -> str:
         return "No plain format meets this need: only a mix does."
     if plain.name == design.name:
         return f"This is {_plain_name(plain)}, so there is no mix to build."
-    where = []
+    text = (
+        f"The best plain format is {plain.baseline}{_plain_setup(plain, design)}: "
+        f"{metric.name} {metric.format(plain[metric.name])}. The mix {_gain_text(advice)}"
+    )
+    return f"{text}, so the plain one will do." if advice.plain_will_do else f"{text}."
+
+
+def _plain_setup(plain: Design, mix: Design) -> str:
+    """In brackets, the hardware of ``plain`` and the settings in which it differs from ``mix``."""
+    parts = []
     if "hardware" in plain.labels:
-        where.append(f"{plain.labels.get('devices', 1)} x {plain.labels['hardware']}")
+        parts.append(f"{plain.labels.get('devices', 1)} x {plain.labels['hardware']}")
     for key in ("model", "engine", "batch"):
-        if plain.labels.get(key) != design.labels.get(key):
-            where.append(f"{key} {plain[key]}")
-    place = f" ({', '.join(where)})" if where else ""
-    text = f"The best plain format is {plain.baseline}{place}: "
-    text += f"{metric.name} {metric.format(plain[metric.name])}. The mix {_gain_text(advice)}"
-    return text + (", so the plain one will do." if advice.plain_will_do else ".")
+        if plain.labels.get(key) != mix.labels.get(key):
+            parts.append(f"{key} {plain[key]}")
+    return f" ({', '.join(parts)})" if parts else ""
 
 
 def no_mix_sentences(pick: Design, advice: Advice) -> list[str]:
@@ -170,41 +204,17 @@ def _plain_name(plain: Design) -> str:
 
 
 def _gain_text(advice: Advice) -> str:
+    """What the mix gains over the best plain format, as the predicate of a sentence."""
     need, saving = advice.need, advice.saving or 0.0
-    if saving < _LEAST_CHANGE_SHOWN:
+    if saving < LEAST_CHANGE_SHOWN:
         return "gains nothing"
     if need.metric.loss:
         return f"has {saving:.1%} {'less' if need.maximize else 'more'} {need.metric.loss}"
     return f"{'adds' if need.maximize else 'saves'} {saving:.1%}"
 
 
-def print_side_by_side(designs: Sequence[Design]) -> None:
-    """A column for each design, and for two the change in each number from the first to the second.
-
-    Names, labels and numbers stand apart, since together they are wider than a terminal.
-    """
-    headings = [f"#{number}" for number in range(1, len(designs) + 1)]
-    for heading, design in zip(headings, designs, strict=True):
-        print_lines([f"{heading} {_name_and_mix(design)}"])
-    labels = [key for key in designs[0].labels if key not in ("name", "mix")]
-    print_lines([""])
-    label_rows = [[key, *(cell_text(design.labels.get(key)) for design in designs)] for key in labels]
-    print_table(["", *headings], label_rows)
-    rows = []
-    for key, metric in designs[0].metrics.items():
-        first, last = designs[0].values[key], designs[-1].values[key]
-        change = last / first - 1 if first else 0.0
-        cells = [design.values[key] for design in designs]
-        change_text = f"{change:+.1%}" if abs(change) >= _LEAST_CHANGE_SHOWN else ""
-        rows.append([key, *cells, metric.unit, change_text])
-    header = ["", *headings, "unit"]
-    if len(designs) == 2:
-        header.append("change")
-    print_lines([""])
-    print_table(header, (row[: len(header)] for row in rows))
-
-
-def _name_and_mix(design: Design) -> str:
+def name_and_mix(design: Design) -> str:
+    """A design's name, followed by its mix of formats if its problem gives one."""
     return f"{design.name}: {design.labels['mix']}" if design.labels.get("mix") else design.name
 
 
@@ -224,6 +234,11 @@ def _caveats(design: Design) -> Iterator[str]:
     elif isinstance(spec, Specification) and spec.deployment is not None:
         yield request_sentence(spec.workload)
 
+    yield _basis_text(design)
+
+
+def _basis_text(design: Design) -> str:
+    """What the speed, the accuracy and the prices rest on, as far as the design's problem says."""
     bases = []
     if "confidence" in design.columns:
         bases.append(f"Speed is simulated ({design.columns['confidence']})")
@@ -231,4 +246,4 @@ def _caveats(design: Design) -> Iterator[str]:
         bases.append(_ACCURACY_BASES[design.columns["sensitivity"]])
     if design.details.get("pricing") in _PRICE_BASES:
         bases.append(_PRICE_BASES[design.details["pricing"]])
-    yield f"{'; '.join(bases)}. --verbose has the rest." if bases else "--verbose has the rest."
+    return f"{'; '.join(bases)}. --verbose has the rest." if bases else "--verbose has the rest."

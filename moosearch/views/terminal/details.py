@@ -1,18 +1,25 @@
-"""What a problem reports about a design beyond its numbers, as small tables and short phrases."""
+"""What a problem reports about a design beyond its numbers, as small tables and short phrases.
+
+A design's details are nested mappings and lists of any shape, since a user's own problem may report anything.
+`detail_sections` flattens them into titled tables, which the terminal and the report both show.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from moosearch.runs.design import Design
-from moosearch.runs.picking.discovered import LEAST_ACCURACY
+from moosearch.runs.picking.discovered import LEAST_ACCURACY, accurate_rows
 from moosearch.runs.run import Run
 from moosearch.views.terminal.console import cell_text
 
-# `Design.remarks` says these in words.
+#: These details get no table, because `Design.remarks` says them in words.
 _IN_THE_REMARKS = ("gap", "gap_note", "headroom", "headroom_note", "load_limits")
+#: The titles that do not follow from their keys.
 _TITLES = {"memory_parts": "Memory parts, GB"}
+#: A longer list is cut short. The length is a choice, which keeps a cell to a few lines.
 _MOST_ITEMS_LISTED = 60
+#: A smaller error would be printed as 0%.
 _SMALLEST_ERROR_SHOWN = 0.005
 
 
@@ -26,50 +33,77 @@ class Section:
 
 
 def detail_sections(details: Mapping[str, Any]) -> list[Section]:
-    """A design's details, whatever their shape, since a user's own problem may report anything."""
+    """A design's details as tables. A table that goes on under the title of the one above has none."""
     shown = {key: value for key, value in details.items() if key not in _IN_THE_REMARKS}
-    sections = [section for section in _sections("", shown) if section.rows]
-    titles = ["", *(section.title for section in sections)]
-    return [
-        replace(own, title="") if own.title == above else own
-        for own, above in zip(sections, titles, strict=False)
-    ]
+    sections = []
+    title_above = ""
+    for section in _sections("", shown):
+        if not section.rows:
+            continue
+        sections.append(replace(section, title="") if section.title == title_above else section)
+        title_above = section.title
+    return sections
 
 
 def _sections(title: str, value: Any) -> Iterator[Section]:
-    """The plain values as one table, then the flat records side by side, then whatever lies deeper."""
-    is_named = isinstance(value, Mapping)
-    items: dict[Any, Any] = dict(value if is_named else enumerate(value, start=1))
-    yield Section(
-        title, None, [[str(key), _cell(item)] for key, item in items.items() if not _is_table(item)]
-    )
-    deeper = {key: item for key, item in items.items() if _is_table(item)}
-    if title and all(
-        isinstance(item, Mapping) and not any(map(_is_table, item.values())) for item in deeper.values()
-    ):
-        columns = list(dict.fromkeys(column for record in deeper.values() for column in record))
-        rows = [
-            [str(key)] * is_named + [_cell(record.get(c)) for c in columns] for key, record in deeper.items()
-        ]
-        yield Section(title, [""] * is_named + list(map(str, columns)), rows)
+    """The tables of a mapping or a list. ``title`` is empty for the details as a whole.
+
+    Its plain items come first, in one table. If its nested items are all flat records, they make a second
+    table. Otherwise each nested item gets tables of its own.
+    """
+    has_keys = isinstance(value, Mapping)
+    items: dict[Any, Any] = dict(value) if has_keys else dict(enumerate(value, start=1))
+    plain_rows = [[str(key), _cell(item)] for key, item in items.items() if not _is_nested(item)]
+    yield Section(title, None, plain_rows)
+
+    nested = {key: item for key, item in items.items() if _is_nested(item)}
+    if title and all(_is_flat_record(item) for item in nested.values()):
+        yield _records_section(title, nested, show_keys=has_keys)
         return
-    for key, item in deeper.items():
-        words = str(key).replace("_", " ") if str(key).isidentifier() else str(key)
-        yield from _sections(
-            f"{title}: {words}" if title else _TITLES.get(key, words[:1].upper() + words[1:]), item
-        )
+    for key, item in nested.items():
+        yield from _sections(_title_under(title, key), item)
 
 
-def _is_table(value: Any) -> bool:
-    is_records = isinstance(value, list | tuple) and any(isinstance(item, Mapping) for item in value)
-    return is_records or isinstance(value, Mapping)
+def _records_section(title: str, records: Mapping[Any, Mapping[Any, Any]], *, show_keys: bool) -> Section:
+    """A row for each record, and a column for each field that any of them has."""
+    fields = list(dict.fromkeys(field for record in records.values() for field in record))
+    header = [str(field) for field in fields]
+    rows = []
+    for key, record in records.items():
+        cells = [_cell(record.get(field)) for field in fields]
+        rows.append([str(key), *cells] if show_keys else cells)
+    return Section(title, ["", *header] if show_keys else header, rows)
+
+
+def _title_under(parent_title: str, key: Any) -> str:
+    words = str(key)
+    # A key such as a layer's name keeps its underscores.
+    if words.isidentifier():
+        words = words.replace("_", " ")
+    if parent_title:
+        return f"{parent_title}: {words}"
+    return _TITLES.get(key, words[:1].upper() + words[1:])
+
+
+def _is_nested(value: Any) -> bool:
+    """Whether it is a mapping or a list with mappings in it. Any other value fits in one cell."""
+    if isinstance(value, list | tuple):
+        return any(isinstance(item, Mapping) for item in value)
+    return isinstance(value, Mapping)
+
+
+def _is_flat_record(value: Any) -> bool:
+    return isinstance(value, Mapping) and not any(_is_nested(item) for item in value.values())
 
 
 def _cell(value: Any) -> Any:
+    """A list as one text. Other values stay as they are, for the table to format."""
     if not isinstance(value, list | tuple):
         return value
-    more = [f"... ({len(value):,} in all)"] if len(value) > _MOST_ITEMS_LISTED else []
-    return ", ".join([*map(cell_text, value[:_MOST_ITEMS_LISTED]), *more])
+    texts = [cell_text(item) for item in value[:_MOST_ITEMS_LISTED]]
+    if len(value) > _MOST_ITEMS_LISTED:
+        texts.append(f"... ({len(value):,} in all)")
+    return ", ".join(texts)
 
 
 def count_text(count: float) -> str:
@@ -79,33 +113,41 @@ def count_text(count: float) -> str:
     ('8.03 B', '25.6 M', '640')
     """
     for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        # With three digits, 999.5 M rounds to 1 B.
         if count >= size * 0.9995:
             return f"{count / size:.3g} {suffix}"
     return f"{count:.0f}"
 
 
 def makeup_text(design: Design) -> str:
-    """Its parameters and its mix of formats, as far as its problem gives them."""
+    """The design's parameters and its mix of formats, as far as its problem gives them."""
     facts = design.labels | design.values
+    parts = []
     count = facts.get("parameters")
-    parts = [f"{count_text(count)} parameters" if isinstance(count, int | float) and count > 0 else ""]
-    return "; ".join(filter(None, [*parts, str(facts.get("mix") or "")]))
+    if isinstance(count, int | float) and count > 0:
+        parts.append(f"{count_text(count)} parameters")
+    if facts.get("mix"):
+        parts.append(str(facts["mix"]))
+    return "; ".join(parts)
 
 
 def confidence_text(design: Design) -> str:
-    """How far its numbers rest on measurements, and the typical errors of its speed and its energy."""
+    """How far the design's numbers rest on measurements, and the typical errors of its speed and energy."""
+    parts = []
+    if design.labels.get("confidence"):
+        parts.append(f"confidence: {design.labels['confidence']}")
     errors = [
         f"{name} {design.errors[name]:.0%}"
         for name in ("latency", "energy")
         if design.errors.get(name, 0.0) >= _SMALLEST_ERROR_SHOWN
     ]
-    grade = design.labels.get("confidence")
-    parts = [f"confidence: {grade}" if grade else "", f"typical error: {', '.join(errors)}" if errors else ""]
-    return "; ".join(filter(None, parts))
+    if errors:
+        parts.append(f"typical error: {', '.join(errors)}")
+    return "; ".join(parts)
 
 
 def discovered_title(run: Run) -> str:
     """What the discovered models are. The accuracy is named only where it has narrowed the choice."""
-    is_narrowed = "accuracy" in run.front and bool((run.front["accuracy"] >= LEAST_ACCURACY).any())
+    is_narrowed = len(accurate_rows(run.front)) > 0
     condition = f" at {LEAST_ACCURACY:g} % accuracy or more" if is_narrowed else ""
     return f"Discovered models: each objective's best{condition}, and the knee"
