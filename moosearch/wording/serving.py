@@ -12,6 +12,8 @@ _NEAR_CAPACITY = 0.9
 FASTEST_SINGLE_COPY = (
     "That is the fastest single copy. For the most from all your cards, maximize total_throughput."
 )
+PROMPTS_ARE_CUT = "The few prompts that pass context_tokens are cut to fit."
+ONLY_EXPERTS_ON_THE_HOST = "Under traffic only routed experts can stay on the host."
 UNLIMITED_BILL = 'Nothing limits the bill, so more replicas always win. Add a limit such as "replicas <= 2".'
 
 

@@ -17,7 +17,7 @@ from .candidate import Candidate
 from .errors import ServingErrors, ratio_table
 from .explaining import layer_rows, reasons_against
 from .grading import design_confidences
-from .metrics import ERRING_LIKE
+from .metrics import DERIVED, and_derived
 from .notes import serving_notes
 from .settings import ServingSettings
 from .space import ServingSpace
@@ -26,7 +26,7 @@ from .stored import ServingInputs
 
 class ServingCostModel(CostModel):
     space: ServingSpace
-    exact_metrics: Sequence[str] = ("size", "usd_per_hour", "usd_per_month", "replicas")
+    exact_metrics: Sequence[str] = and_derived(["size", "usd_per_hour", "usd_per_month", "replicas"])
 
     def __init__(
         self, space: ServingSpace, metrics: Iterable[Metric], stored: ServingInputs, settings: ServingSettings
@@ -94,7 +94,8 @@ class ServingCostModel(CostModel):
 
     def _typical_errors(self, candidate: Candidate, confidence: Confidence, kl: float) -> dict[str, float]:
         errors = confidence.errors | kl_errors(candidate.sensitivity.error, kl)
-        errors |= {name: errors[other] for name, other in ERRING_LIKE.items()}
+        errors |= {"score": errors["accuracy"], "total_throughput": errors["throughput"]}
+        errors |= {derived.metric.name: errors[derived.base] for derived in DERIVED if derived.base in errors}
         if not self._settings.requests_per_second:
             del errors["replicas"]
         return {name: error for name, error in errors.items() if name in self.metrics}

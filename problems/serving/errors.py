@@ -20,12 +20,18 @@ from moosearch.simulators.confidence import Confidence, confidence
 from moosearch.uncertainty import Uncertainty
 
 from .candidate import Candidate
-from .metrics import FOLLOWING_DECODING, FOLLOWING_THE_COPIES, RATES
+from .metrics import DERIVED, Derived
 from .tables import simulated_batch_below
 
 #: On published runs, percentiles were missed by about half as much again as means.
 TAIL_FACTOR = 1.5
 
+#: These fall as the time of decoding grows.
+_RATES = ("throughput", "total_throughput")
+#: The metrics whose names start so grow with the time of decoding.
+_FOLLOWING_DECODING = ("tpot", "latency", "cost", "utilization")
+#: With a demand, these follow the number of copies, which follows the speed.
+_FOLLOWING_THE_COPIES = ("replicas", "usd_per_hour", "usd_per_month")
 #: The keys of `Confidence.ratios`, in the order of `ratio_table`.
 _QUANTITIES = ("tpot_ms", "ttft_ms", "power", "memory")
 
@@ -75,15 +81,19 @@ class ServingErrors:
             "memory": Uncertainty("memory", memory[0], memory[1], least=values["size"] if values else 0.0),
         }
         for name in self.metrics:
-            if name in RATES:
+            if name in _RATES:
                 found[name] = Uncertainty("time", decode[0], decode[1], "over")
-            elif name.startswith(("ttft", *FOLLOWING_DECODING)):
+            elif name.startswith(("ttft", *_FOLLOWING_DECODING)):
                 ends = prefill if name.startswith("ttft") else decode
                 is_percentile = re.search(r"_p\d", name)
                 found[name] = Uncertainty("time", *(ends**TAIL_FACTOR if is_percentile else ends))
-            elif name in FOLLOWING_THE_COPIES and self.has_demand and values:
+            elif name in _FOLLOWING_THE_COPIES and self.has_demand and values:
                 of_one_copy = values[name] / values["replicas"]
                 found[name] = replace(Uncertainty("time", *decode), least=of_one_copy)
+        for derived in DERIVED:
+            base = found.get(derived.base)
+            if base is not None and base.acts != "kept":
+                found[derived.metric.name] = _following(base, derived)
         return {name: uncertainty for name, uncertainty in found.items() if name in self.metrics}
 
     @cached_property
@@ -116,6 +126,12 @@ class ServingErrors:
         has_host = any(candidate.offloads for candidate in self.candidates)
         most_watts = np.where(np.isnan(table[5]) | has_host, math.inf, table[5])
         return _ByDeployment(table[:2], table[2:4], table[4], most_watts)
+
+
+def _following(base: Uncertainty, derived: Derived) -> Uncertainty:
+    """A derived metric is off by the same ratio as its base."""
+    rises_when_worse = base.rises_when_worse != derived.is_inverse
+    return Uncertainty(base.source, base.low, base.high, "times" if rises_when_worse else "over")
 
 
 def _product_of_independent(first: Floats, second: Floats) -> tuple[Floats, Floats]:

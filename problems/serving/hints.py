@@ -6,11 +6,12 @@ from moosearch.runs.specification import Specification
 from moosearch.search.need import Need
 from moosearch.wording.serving import FASTEST_SINGLE_COPY, UNLIMITED_BILL, offload_hint
 
+from .metrics import and_derived
 from .settings import DESKTOP_HOST, ServingSettings
 
 #: A design that takes this share of its devices' memory is taken to be held back by it.
 _FULL_SHARE = 0.9
-_LIMITS_ON_A_FLEET = ("replicas", "usd_per_month", "usd_per_hour", "cost", "usd_per_million_tokens")
+_LIMITS_ON_A_FLEET = and_derived(["replicas", "usd_per_month", "usd_per_hour", "cost"])
 
 
 def serving_hints(

@@ -1,19 +1,16 @@
 """The numbers that the serving problem reports, and how each follows from its tables' totals.
 
-A new metric needs only this file:
+Most new metrics are another metric in other units, such as a cost for each token. Such a metric is one entry
+in `DERIVED`. It then has a proven pick, an interval and its value under traffic, all from its base.
 
-1. List it in `serving_metrics`, and give its formula in `MetricFormulas`.
-2. If it rises or falls with a single total, name that total in `_DRIVERS`. A pick is then proven for it.
-3. If it is uncertain, name the metric whose typical error it shares in `ERRING_LIKE`. It gets an interval if
-   it is among the `RATES`, or those `FOLLOWING_DECODING`.
-4. If the plan alone decides it, add it to `OF_THE_PLAN`.
-
-Under traffic these formulas give the numbers of one request alone on the server. `traffic.fleet` then
-replaces those that queueing changes, so a metric that should include queueing needs a formula there too.
+Any other metric is listed in `serving_metrics`, and has its formula in `MetricFormulas`. If it rises or falls
+with a single total, name that total in `_DRIVERS`, and a pick is proven for it. Under traffic those formulas
+give the numbers of one request alone on the server, and `traffic.fleet` replaces the ones that queueing
+changes. `errors` has the distributions.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +29,27 @@ from .settings import ServingSettings
 from .stored import ServingInputs, owned_copies
 from .tables import MS_PER_REQUEST
 
+
+@dataclass(frozen=True)
+class Derived:
+    """A metric that is ``factor * base``, or ``factor / base`` if it ``is_inverse``."""
+
+    metric: Metric
+    #: The name of the metric that it follows from.
+    base: str
+    #: Gives the factor, from the mean number of tokens in a reply.
+    factor: Callable[[float], float]
+    is_inverse: bool = False
+
+
+_TOKENS_PER_SECOND = Metric("tokens_per_second", "tokens/s", maximize=True)
+DERIVED = (
+    Derived(_TOKENS_PER_SECOND, "tpot_ms", lambda output_tokens: 1000, is_inverse=True),
+    # The cost is that of a million requests.
+    Derived(
+        Metric("usd_per_million_tokens", "USD/1M tokens"), "cost", lambda output_tokens: 1 / output_tokens
+    ),
+)
 #: The total that decides each metric on one deployment. Power is a ratio of two totals, and so has no bound.
 _DRIVERS = {
     "accuracy": "kl",
@@ -42,30 +60,15 @@ _DRIVERS = {
     "replicas": MS_PER_REQUEST,
     "cost": MS_PER_REQUEST,
     "usd_per_month": MS_PER_REQUEST,
-    "usd_per_million_tokens": MS_PER_REQUEST,
     "size": "size",
     # The hourly price is the same for all plans on a deployment, so any total would serve.
     "usd_per_hour": "size",
     "tpot_ms": "tpot_ms",
-    "tokens_per_second": "tpot_ms",
     "latency": "latency",
     "memory": "memory",
     "energy": "joules",
     "ttft_ms": "ttft_ms",
 }
-#: Each of these has the typical error of another metric.
-ERRING_LIKE = {
-    "score": "accuracy",
-    "tokens_per_second": "tpot_ms",
-    "usd_per_million_tokens": "cost",
-    "total_throughput": "throughput",
-}
-#: These fall as the time of decoding grows.
-RATES = ("tokens_per_second", "throughput", "total_throughput")
-#: The metrics whose names start so grow with the time of decoding.
-FOLLOWING_DECODING = ("tpot", "latency", "cost", "usd_per_million_tokens", "utilization")
-#: With a demand, these follow the number of copies, which follows the speed.
-FOLLOWING_THE_COPIES = ("replicas", "usd_per_hour", "usd_per_month")
 #: Under traffic only these metrics are still sums over layers, since a plan decides them whatever the load.
 OF_THE_PLAN = ("accuracy", "kl", "score", "size", "usd_per_hour")
 
@@ -82,12 +85,31 @@ def serving_metrics(settings: ServingSettings, scores: Floats) -> list[Metric]:
         metrics += demand_metrics(settings.requests_per_second)
     elif settings.inventory or settings.replicas:
         metrics.append(Metric("replicas"))
-    metrics += [
-        Metric("tokens_per_second", "tokens/s", maximize=True),
-        Metric("total_throughput", "requests/s", maximize=True),
-        Metric("usd_per_million_tokens", "USD/1M tokens"),
-    ]
-    return metrics
+    metrics += [_TOKENS_PER_SECOND, Metric("total_throughput", "requests/s", maximize=True)]
+    return metrics + [derived.metric for derived in DERIVED if derived.metric not in metrics]
+
+
+def with_derived(values: Values, output_tokens: float) -> Values:
+    """``values`` with each `DERIVED` metric whose base is among them.
+
+    >>> with_derived({"tpot_ms": np.array([20.0, 0.0])}, 100)["tokens_per_second"].tolist()
+    [50.0, nan]
+    """
+    added = {}
+    for derived in DERIVED:
+        if derived.base not in values:
+            continue
+        base, factor = values[derived.base], derived.factor(output_tokens)
+        # A base of 0, such as the time between the tokens of a reply that has only one, has no inverse.
+        added[derived.metric.name] = (
+            factor / np.where(base > 0, base, np.nan) if derived.is_inverse else factor * base
+        )
+    return values | added
+
+
+def and_derived(names: Collection[str]) -> tuple[str, ...]:
+    """``names``, and the names of the metrics that are derived from them."""
+    return (*names, *(derived.metric.name for derived in DERIVED if derived.base in names))
 
 
 def _score_unit(scores: Floats) -> str:
@@ -99,10 +121,13 @@ def _score_unit(scores: Floats) -> str:
 
 def drivers_of(metrics: Iterable[Metric], settings: ServingSettings) -> dict[str, str]:
     """For each of ``metrics`` that rises or falls with a single total, that total."""
-    drivers = {metric.name: _DRIVERS[metric.name] for metric in metrics if metric.name in _DRIVERS}
+    base_of = {derived.metric.name: derived.base for derived in DERIVED}
+    bases = {metric.name: base_of.get(metric.name, metric.name) for metric in metrics}
+    drivers = {name: _DRIVERS[base] for name, base in bases.items() if base in _DRIVERS}
     if settings.requests_per_second:
         # Whole copies meet a demand, so their throughput together falls each time that one fewer is needed.
-        drivers.pop("total_throughput", None)
+        for name in and_derived(["total_throughput"]):
+            drivers.pop(name, None)
     return drivers
 
 
@@ -158,12 +183,8 @@ class MetricFormulas:
         values["score"] = self.score[deployment] * self.recovery.share(totals["kl"])
         values["replicas"] = self.replicas[deployment]
         values = with_demand(values, self.requests_per_second)
-        # A reply of one token has no time between tokens.
-        values["tokens_per_second"] = 1000 / np.where(totals["tpot_ms"] > 0, totals["tpot_ms"], np.nan)
         values["total_throughput"] = values["replicas"] * values["throughput"]
-        # The cost is that of a million requests.
-        values["usd_per_million_tokens"] = values["cost"] / self.output_tokens
-        return values
+        return with_derived(values, self.output_tokens)
 
 
 def _hourly_usd(deployment: Deployment, pricing: Pricing, host: Device | None) -> float:

@@ -25,7 +25,7 @@ from .cost_model import ServingCostModel
 from .estimate import gather_estimate
 from .hints import serving_hints
 from .inputs import gather_search, load_models_and_engines
-from .metrics import OF_THE_PLAN, MetricFormulas, drivers_of, serving_metrics
+from .metrics import OF_THE_PLAN, MetricFormulas, and_derived, drivers_of, serving_metrics
 from .notes import score_notes
 from .proposer import ServingProposer
 from .settings import AUTO, DESKTOP_HOST, ServingSettings, is_auto
@@ -95,7 +95,9 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         return Formulation(space, model, ServingProposer(model))
 
     def _for_traffic(self, formulas: MetricFormulas, metrics: list[Metric]) -> Formulation:
-        drivers = drivers_of([metric for metric in metrics if metric.name in OF_THE_PLAN], self.settings)
+        drivers = drivers_of(
+            [metric for metric in metrics if metric.name in and_derived(OF_THE_PLAN)], self.settings
+        )
         caps = allowed_caps(self.settings, [candidate.engine for candidate in self.candidates])
         self.additive = self._sums(formulas, drivers, caps)
         traffic = stored_traffic(self.inputs)

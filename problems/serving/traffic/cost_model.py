@@ -17,6 +17,7 @@ from moosearch.wording import serving as wording
 from ..candidate import Candidate
 from ..cost_model import ServingCostModel
 from ..errors import TAIL_FACTOR
+from ..metrics import with_derived
 from ..notes import serving_notes
 from .fleet import BILLED
 from .space import FULLEST_ON_A_FRONT, TrafficSpace
@@ -82,9 +83,9 @@ class TrafficCostModel(ServingCostModel):
             wording.simulated_or_closed_form(FULLEST_ON_A_FRONT),
         ]
         if traffic.context_tokens:
-            about_the_load.append("The few prompts that pass context_tokens are cut to fit.")
+            about_the_load.append(wording.PROMPTS_ARE_CUT)
         if self._stored.host:
-            about_the_load.append("Under traffic only routed experts can stay on the host.")
+            about_the_load.append(wording.ONLY_EXPERTS_ON_THE_HOST)
         return [*about_the_load, *serving_notes(self._stored, self.space.candidates, [])]
 
     def _uncertain_metrics(self) -> list[str]:
@@ -115,7 +116,7 @@ class SchedulerVerifier(Verifier):
         values = self._model.closed_form_values(genes)
         times = [self._times(row) for row in genes]
         values |= {name: np.array([of_design[name] for of_design in times]) for name in TIMES}
-        return values | {"tokens_per_second": 1000 / values["tpot_ms"]}
+        return with_derived(values, self._space.fleet.output_tokens)
 
     def measure_in_full(self, genes: Genes) -> bool:
         if not is_long_trace(self._space.fleet.traffic):

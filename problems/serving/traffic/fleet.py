@@ -19,12 +19,12 @@ from moosearch.simulators.queueing.simulation import TIMES
 from moosearch.simulators.queueing.steps import StepCosts, micro_batches_of
 
 from ..candidate import Candidate
-from ..metrics import MetricFormulas
+from ..metrics import MetricFormulas, and_derived, with_derived
 
 #: The metrics that follow from the count of replicas alone.
-BILLED = ("cost", "usd_per_month", "usd_per_million_tokens", "replicas")
+BILLED = and_derived(["cost", "usd_per_month", "replicas"])
 #: The metrics that a simulation gives otherwise than the closed form does.
-SIMULATED = (*TIMES, "tokens_per_second")
+SIMULATED = and_derived(TIMES)
 #: A design has *spare* replicas beyond those that just keep up on average. At five times the replicas that
 #: keep up with the peak, a server is nearly idle, and more gain next to nothing. A very small fleet gets a
 #: few more than that.
@@ -77,7 +77,7 @@ class Fleet:
         self.additive, self.traffic = additive, traffic
         assert isinstance(additive.finish, MetricFormulas)
         self._usd_per_hour = additive.finish.usd_per_hour
-        self._output_tokens = float(traffic.requests.output_tokens.mean())
+        self.output_tokens = float(traffic.requests.output_tokens.mean())
         pairs = [(candidate, entry) for candidate in candidates for entry in candidate.deployments]
         count = len(pairs)
 
@@ -176,12 +176,12 @@ class Fleet:
         usd_per_hour = replicas * self._usd_per_hour[deployment]
         requests_per_s = self.traffic.requests_per_second if served_per_s is None else served_per_s
         usd_per_million_requests = 1e6 * usd_per_hour / 3600 / requests_per_s
-        return {
+        bill = {
             "replicas": replicas,
             "cost": usd_per_million_requests,
             "usd_per_month": usd_per_hour * HOURS_PER_MONTH,
-            "usd_per_million_tokens": usd_per_million_requests / self._output_tokens,
         }
+        return with_derived(bill, self.output_tokens)
 
     def _kinds_of(self, designs: Sized) -> Indices:
         return np.asarray(self._kind_numbers[designs.deployment, (designs.cap > 1).astype(np.intp)])
@@ -202,7 +202,7 @@ class Fleet:
 
         values |= self.bill(deployment, replicas, served_per_s)
         values |= {name: queued[name] for name in TIMES}
-        return values | {
+        values |= {
             "utilization": utilization,
             "peak_utilization": utilization * self.traffic.peak_load,
             "throughput": queue.capacity_per_s,
@@ -210,6 +210,6 @@ class Fleet:
             "memory": values["memory"] + added_bytes[:, 0] / 1e9,
             "energy": queued["joules"],
             "power": queued["joules"] * served_per_s / replicas,
-            "tokens_per_second": 1000 / queued["tpot_ms"],
             VIOLATION: violation,
         }
+        return with_derived(values, self.output_tokens)

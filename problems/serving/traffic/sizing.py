@@ -15,9 +15,10 @@ import numpy as np
 
 from moosearch.search.estimate import Estimate
 from moosearch.search.need import Need
+from moosearch.simulators.queueing.simulation import TIMES
 
+from ..metrics import and_derived
 from .corrections import Corrections
-from .fleet import SIMULATED
 from .trials import Trial
 
 #: A large fleet is sized to within this share, which is the gap at which the branch and bound stops too.
@@ -25,7 +26,7 @@ _CLOSE_ENOUGH = 0.005
 #: For one count of replicas, the closed form first proposes the most accurate design that seems comfortable,
 #: and then up to twice the roomiest by the corrected numbers. After that the cap is bisected.
 _PROPOSALS = 3
-_TIMES_PER_TOKEN = {name for name in SIMULATED if name.startswith(("tpot", "tokens_per"))}
+_TIMES_PER_TOKEN = and_derived([name for name in TIMES if name.startswith("tpot")])
 
 
 class Sizing:

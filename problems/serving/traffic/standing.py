@@ -12,6 +12,7 @@ from moosearch.search.estimate import Estimate
 from moosearch.search.need import Need
 from moosearch.simulators.queueing.simulation import TIMES
 
+from ..metrics import DERIVED
 from .fleet import SIMULATED
 
 #: For each of the `TIMES`, what the closed form's value is multiplied by: one number, or one for each design.
@@ -81,8 +82,13 @@ class Standing(NamedTuple):
 
 
 def corrected(values: Values, factors: Factors) -> Values:
-    times = {name: values[name] * factor for name, factor in factors.items()}
-    return values | times | {"tokens_per_second": values["tokens_per_second"] / factors["tpot_ms"]}
+    """``values`` with the times multiplied by their ``factors``, and what is derived from those."""
+    scaled = {name: values[name] * factor for name, factor in factors.items()}
+    for derived in DERIVED:
+        if derived.base in factors:
+            name, factor = derived.metric.name, factors[derived.base]
+            scaled[name] = values[name] / factor if derived.is_inverse else values[name] * factor
+    return values | scaled
 
 
 def rank_of(need: Need, values: Values) -> Floats:
