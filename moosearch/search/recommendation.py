@@ -51,6 +51,8 @@ class Recommendation:
     is_impossible: bool = False
     #: For a need with a chance.
     on_paper: OnPaper | None = None
+    #: For a stored answer whose cost model is gone, the chance that it had.
+    stored_chance: float | None = None
 
     @property
     def is_met(self) -> bool:
@@ -59,10 +61,14 @@ class Recommendation:
     @property
     def chance(self) -> float:
         """The probability that the real design meets all the limits."""
+        if self.stored_chance is not None:
+            return self.stored_chance
         return float(self.estimate.probability(self.need.limits)[0])
 
     @property
     def has_uncertain_limits(self) -> bool:
+        if self.stored_chance is not None:
+            return self.stored_chance < 1
         return any(limit.metric.name in self.estimate.uncertainties for limit in self.need.limits)
 
     def value(self, metric: Metric) -> float:

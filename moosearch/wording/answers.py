@@ -81,7 +81,7 @@ def chance_sentences(answer: Recommendation) -> str:
             )
         return ""
     sentences = [f"The chance that the real design meets the limits is {chance_text(answer.chance)}."]
-    if taken_as_exact:
+    if taken_as_exact and answer.stored_chance is None:
         sentences.append(f"That takes {taken_as_exact} as exact, since no error is known.")
     if answer.on_paper is not None:
         sentences.append(_price_of_safety(need.metric, answer.value(need.metric), *answer.on_paper))

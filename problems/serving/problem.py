@@ -123,7 +123,14 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
     def _reported(self, metrics: list[Metric]) -> list[Metric]:
         """A stored run keeps the columns that it was started with."""
         names = self.stored.metric_names
-        return metrics if names is None else [metric for metric in metrics if metric.name in names]
+        if names is None:
+            return metrics
+        newer = [metric.name for metric in metrics if metric.name not in names]
+        self.absent = {
+            **self.absent,
+            **dict.fromkeys(newer, "is newer than this run. Run it again to have it."),
+        }
+        return [metric for metric in metrics if metric.name in names]
 
     def notes(self) -> list[str]:
         is_objective = "score" in [metric.name for metric in self.objectives]

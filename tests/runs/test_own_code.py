@@ -7,6 +7,11 @@ from pymoo.algorithms.moo.spea2 import SPEA2
 from pymoo.core.problem import ElementwiseProblem
 
 import moosearch as ms
+from moosearch.search.configurable import FormulatedProblem
+from moosearch.search.cost_model import VIOLATION, CostModel
+from moosearch.search.problem import Formulation
+from moosearch.search.proposer import Proposer
+from moosearch.search.space import SearchSpace
 
 WORTH, WEIGHT = np.array([4, 7, 1, 9, 5, 3, 8]), np.array([3, 6, 2, 5, 7, 1, 4])
 
@@ -130,3 +135,65 @@ def test_slips_in_own_code_are_refused(tmp_path, study):
     ]:
         with pytest.raises(ms.InputError, match=message):
             ms.optimize(**keys, out=tmp_path, overwrite=True)
+
+
+class Chips(SearchSpace):
+    """The first gene is one of three chips, and each other a layer's width."""
+
+    def labels(self, genes):
+        chips = np.array(["ant", "bee", "cat"])[genes[:, 0]].tolist()
+        return {"name": chips, "hardware": chips}
+
+    def niches(self, genes):
+        return genes[:, 0].astype(np.intp)
+
+    def fixable_labels(self):
+        return {"hardware": {name: name for name in ("ant", "bee", "cat")}}
+
+    def baselines(self):
+        return [("widest", np.array([[2] + [3] * 8]))]
+
+
+class ChipModel(CostModel):
+    def measure(self, genes):
+        chip, bits = genes[:, 0], 2.0 ** (1 + genes[:, 1:])
+        size = bits.sum(axis=1) / 8
+        return {
+            "noise": (np.arange(1, 9) * 2**-bits).sum(axis=1),
+            "ms": size / (1 + chip),
+            "price": 1.0 + chip,
+            VIOLATION: np.maximum(size - np.array([3, 6, 16])[chip], 0),
+        }
+
+    def explain(self, genes):
+        return ms.Description(errors={"ms": 0.15})
+
+
+class ChipProblem(FormulatedProblem):
+    def formulate(self):
+        space = Chips([3] + [4] * 8)
+        return Formulation(space, ChipModel(space, map(ms.Metric, ("noise", "ms", "price"))), Proposer(space))
+
+
+@pytest.fixture(scope="module")
+def chip_run(tmp_path_factory):
+    return ms.optimize(
+        problem=ChipProblem, budget="600evals", jobs=1, out=tmp_path_factory.mktemp("c") / "run"
+    )
+
+
+def test_a_single_baseline_does_not_narrow_the_front(chip_run):
+    assert set(chip_run.front.hardware) == {"ant", "bee", "cat"}
+
+
+def test_a_pick_of_an_own_cost_model_keeps_its_chance_and_conditions_when_loaded(chip_run):
+    picked = chip_run.pick(minimize="noise", where=["ms <= 2.5", "hardware == bee"], chance=0.9)
+    assert 0.9 <= picked.chance < 1
+    loaded = ms.load(chip_run.folder)
+    stored = loaded.design(picked.name)
+    assert (stored.chance, stored.need, stored.chance_note) == (
+        picked.chance,
+        picked.need,
+        picked.chance_note,
+    )
+    assert loaded.pick(minimize="noise", where="hardware == ant").hardware == "ant"

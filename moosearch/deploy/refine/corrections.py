@@ -10,9 +10,9 @@ independent normal parts::
           + luck(plan, window)          like the residual, but on one window only
 
 With ``K`` the covariance of the measured errors ``e``, the expected value of any part is its covariance with
-the measurements times ``inverse(K) @ e``. The sizes of three parts are those of a small grid that make the
-measurements likeliest (Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006, chapters 2
-and 5).
+the measurements times ``inverse(K) @ e``. The standard deviations of three parts are those of a small grid
+that make the measurements likeliest (Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006,
+chapters 2 and 5).
 """
 
 import itertools

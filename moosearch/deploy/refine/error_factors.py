@@ -153,7 +153,8 @@ def _factors_of_terms(space: PlanSpace) -> tuple[Indices, Floats]:
     # For a block's gene, the option is its level.
     gene, option = np.indices((len(space.options), most_options))
     unused_for_blocks = np.zeros(len(tables.levels), dtype=int)
-    # A layer's kind stands for its role. The blocks are numbered from 1, and 0 is for the layers outside.
+    # Layers of one kind have one shape and one role, such as the MLP's gate, so the kind serves as the role.
+    # The blocks are numbered from 1, and 0 is for the layers outside.
     role = np.append(tables.kind, unused_for_blocks)[:, None]
     block = np.append(tables.group + 1, unused_for_blocks)[:, None]
     sharings = [

@@ -11,7 +11,7 @@ from moosearch.runs.stored.folder import Results
 from moosearch.search.cost_model import VIOLATION, Description
 from moosearch.search.metrics import Metric
 from moosearch.search.problem import Formulation, Problem
-from moosearch.search.space import SearchSpace
+from moosearch.search.space import RIVAL_LABELS, FixableLabels, SearchSpace
 
 
 class FrozenFront(Problem):
@@ -28,7 +28,7 @@ class FrozenFront(Problem):
         base: Problem | None,
     ) -> None:
         self._designs, self._base, self._notes = results.designs, base, notes
-        self._labels = results.front.drop(columns=["name", *metrics], errors="ignore")
+        self.stored_labels = results.front.drop(columns=["name", *metrics], errors="ignore")
         self._row_of = {tuple(genes): row for row, genes in enumerate(results.designs.genes.tolist())}
         super().__init__(
             results.designs.genes.max(axis=0, initial=0) + 1,
@@ -50,7 +50,7 @@ class FrozenFront(Problem):
         if self._base is not None:
             return self._base.labels(genes)
         rows = [self._row_of.get(tuple(row), -1) for row in genes.tolist()]
-        stored = self._labels.reindex(rows)
+        stored = self.stored_labels.reindex(rows)
         return {"name": ["design"] * len(rows)} | {str(name): stored[name].tolist() for name in stored}
 
     def describe(self, genes: Genes) -> Description:
@@ -72,6 +72,14 @@ class _FrozenSpace(SearchSpace):
 
     def labels(self, genes: Genes) -> Mapping[str, Sequence[Any]]:
         return self._front.labels(genes)
+
+    def fixable_labels(self) -> FixableLabels:
+        """Those of the problem beneath, and else the usual labels as far as the front has them."""
+        if self._base is not None:
+            return self._base.formulation.space.fixable_labels()
+        stored = self._front.stored_labels
+        names = [label for label in RIVAL_LABELS if label in stored]
+        return {label: {str(value): str(value) for value in stored[label].unique()} for label in names}
 
     def decode(self, genes: Genes) -> Any:
         return self._base.formulation.space.decode(genes) if self._base else None

@@ -26,6 +26,7 @@ class SavedDesign:
     values: Floats
     need: Need | None = None
     gap: float | None = None
+    chance: float | None = None
     on_paper: OnPaper | None = None
     baseline: str | None = None
     refinement: dict[str, Any] | None = None
@@ -39,6 +40,7 @@ class SavedDesign:
             found.values[0],
             need=answer.need if answer else None,
             gap=answer.proof.gap if answer and answer.proof else None,
+            chance=answer.chance if answer else None,
             on_paper=answer.on_paper if answer else None,
             baseline=design.baseline,
             refinement=design.refinement,
@@ -60,6 +62,7 @@ class SavedDesign:
             np.array(document["values"], float),
             need=Need.from_json(document["need"], problem.metrics) if document["need"] else None,
             gap=document["gap"],
+            chance=document["chance"],
             on_paper=OnPaper(*document["on_paper"]) if document["on_paper"] else None,
             baseline=document["baseline"],
             refinement=document["refinement"],
@@ -73,7 +76,12 @@ class SavedDesign:
         judge = Judge(problem, self.need.in_terms_of_loss(problem.metrics))
         design = judge.in_full(judge.measured_before(self.genes[None], self.values[None]))
         proof = Proof.about(problem, self.need, self.gap)
-        return Recommendation(self.need, design, estimate_of(problem, design), proof, on_paper=self.on_paper)
+        estimate = estimate_of(problem, design)
+        # A user's own cost model is not stored, and its errors are gone with it.
+        stored_chance = None if estimate.uncertainties else self.chance
+        return Recommendation(
+            self.need, design, estimate, proof, on_paper=self.on_paper, stored_chance=stored_chance
+        )
 
 
 def _from_version_1(old: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
@@ -86,6 +94,7 @@ def _from_version_1(old: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
         "values": old["values"],
         "need": need.to_json() if need else None,
         "gap": details.get("gap"),
+        "chance": details.get("chance"),
         "on_paper": [without_chance[need.metric.name], without_chance["chance"]]
         if need and without_chance
         else None,

@@ -158,6 +158,10 @@ class Islands(Strategy):
             random = context.random(state, stream=1 + island)
             if len(state.populations) == pace.islands:
                 population = state.populations[island]
+            elif state.bred_epochs == 0 and state.evaluations < self.algorithm.pop_size:
+                # The children of a few seeds would all be like them. An empty population is drawn at random,
+                # and the seeds still become parents through the archive.
+                population = state.archive[:0]
             else:
                 # The islands are new, or their number has grown. Each starts from random archived designs.
                 source = archive if len(archive) else state.archive

@@ -10,4 +10,14 @@ The modules build on each other in this order:
 4. `seeds` starts an evolution from the plans of such sweeps.
 5. `relaxation` answers a need by branch and bound. It takes its bounds and plans from `programs`, and places
    each plan with `fixed_plan`.
+
+Words that these modules share:
+
+- A *total* is a sum over layers, such as the bytes. The *loss* is the total from which accuracy follows.
+- A metric's *driver* is the one total that decides it on a deployment.
+- A *cap* is a hard limit on a total, such as the memory that a device has.
+- A *load* multiplies a deployment's batch, and a *knot* is a load at which the tables were simulated.
+- Each model and engine has its own *set of tables*, whose number is called ``which``.
+- A *row* of a table is one deployment at one knot. A `Row` of a knapsack is a constraint, as in a linear
+  program.
 """

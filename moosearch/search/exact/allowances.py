@@ -175,7 +175,8 @@ class Allowances:
                 at_knots = self._extents[which].least[total]
             else:
                 at_knots = self._least_within_loss(which, total)
-            # A design's total is monotone between two knots, so it is least at one of them.
+            # Between two knots a design's total is a + b * load, or that over the load. Either is monotone,
+            # so it is least at one of the two.
             least = np.minimum(at_knots[:, left], at_knots[:, right])
             is_open &= least - _ROUNDING_ALLOWANCE * np.abs(least) <= self.ceiling[total][deployments, None]
 
@@ -212,6 +213,7 @@ class Allowances:
         if (which, total) not in self._least_by_loss:
             loss = self.additive.loss
             deployments = self._deployments_of(which)
+            # A dual bound needs a finite room, and no design loses less than 0 or more than the most.
             most_loss = np.clip(self.ceiling[loss][deployments], 0.0, self.most[loss][deployments])
             self._least_by_loss[which, total] = self._extents[which].least_within(total, most_loss)
         return self._least_by_loss[which, total]

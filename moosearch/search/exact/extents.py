@@ -25,8 +25,8 @@ _LOSS_WEIGHTS = 4.0 ** np.arange(-1, 5, dtype=np.float32)
 # This too is a choice between tightness and time.
 _SIMILAR_LOSS_RATIO = 1.25
 # Single precision halves the time. It rounds by 6e-8 at each of a few steps, so taking off this share keeps
-# every sum a lower bound.
-_ROUNDING_ALLOWANCE = 1e-6
+# every sum a lower bound, since no entry is negative.
+_SINGLE_PRECISION_MARGIN = 1e-6
 
 
 class _SimilarLayers(NamedTuple):
@@ -102,7 +102,7 @@ class Extents:
         # The weights are in units of the total's most, so that must be above 0.
         has_unit = self.most[source].min() > 0
         # A total that is 0 for every first choice is a count, such as that of the removed groups. It has too
-        # few values for a weighted sum to say much.
+        # few values for a weighted sum to say much. A count is the same in every row, so the first tells.
         is_count = not self._by_kind[source][0, :, 0, 0].any()
         return bool(has_unit and not is_count)
 
@@ -133,7 +133,7 @@ class Extents:
             for choice in np.flatnonzero(np.isfinite(layers.loss)):
                 weighted_loss = np.float32(layers.loss[choice]) * _LOSS_WEIGHTS[:, None]
                 np.minimum(least, costs[choice] + weighted_loss, out=least)
-            sums += layers.layer_count * (1 - _ROUNDING_ALLOWANCE) * least.astype(float)
+            sums += layers.layer_count * (1 - _SINGLE_PRECISION_MARGIN) * least.astype(float)
         return sums
 
     @cached_property
@@ -193,11 +193,12 @@ class Extents:
         return least, most
 
 
-_EXTENTS: WeakKeyDictionary[Tables, Extents] = WeakKeyDictionary()
+_EXTENTS: WeakKeyDictionary[Tables, dict[str, Extents]] = WeakKeyDictionary()
 
 
 def extents_of(tables: Tables, loss: str) -> Extents:
     """The extents of ``tables``, which are worked out once and kept for as long as the tables are."""
-    if tables not in _EXTENTS:
-        _EXTENTS[tables] = Extents(tables, loss)
-    return _EXTENTS[tables]
+    by_loss = _EXTENTS.setdefault(tables, {})
+    if loss not in by_loss:
+        by_loss[loss] = Extents(tables, loss)
+    return by_loss[loss]

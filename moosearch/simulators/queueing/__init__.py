@@ -10,4 +10,9 @@ the size of the cache. From there, two methods give the same figures:
 A pipeline keeps one *micro-batch* of requests in each stage, and each micro-batch is modelled as a scheduler
 of its own. Without a pipeline, a replica is one micro-batch. Its *occupancy* is the number of requests that
 run in it at once.
+
+Here the *load* is the rate of arrivals over the capacity. The *peakedness* of arrivals is the variance over
+the mean of the occupancy that they would cause on unlimited servers: 1 for Poisson arrivals, and more for
+bursts. A trace is cut into short *stretches*, and it *swings* if their rates differ by more than chance would
+make them.
 """

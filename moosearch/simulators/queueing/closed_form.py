@@ -112,7 +112,11 @@ class ClosedForm:
 
 
 def _over_all_stretches(typical: Floats, busy: Floats, peak: Floats) -> Floats:
-    """[design, statistic]: the summary of a time over a whole trace, from its summaries at three loads."""
+    """[design, statistic]: the summary of a time over a whole trace, from its summaries at three loads.
+
+    The busy stretches are a tenth of the trace, so they shift the mean and the 99th percentile. The lower
+    percentiles are taken to be those of a typical stretch.
+    """
     summary = typical.copy()
     summary[:, MEAN] += _BUSY_SHARE * (busy[:, MEAN] - typical[:, MEAN])
     summary[:, P99] = np.max([typical[:, P99], busy[:, P90], peak[:, P50]], axis=0)

@@ -80,6 +80,7 @@ class ClosedLoop:
             # No reply has a second token, so this is the time that one would take.
             return self.step_ms(np.ones_like(running))
         decoding = self._decoding(running)
+        # The others' prompts are spread over the whole reply, whose first token is one more than is decoded.
         return self.step_ms(decoding) + (decoding - 1) * self.prompt_work_ms(decoding) / (decode_tokens + 1)
 
     def added_ms(self, others: Floats, prompts: Prompts, prompts_in_step: Floats | float = 1.0) -> Floats:

@@ -95,7 +95,10 @@ class OpenLoop:
         return Times(ttft_ms, tpot_ms, summary_of_sum(reply_ms, ttft_ms, _PHASE_CORRELATION))
 
     def joules(self, load: Floats) -> Floats:
-        """[design, 1]: a request's energy, which is the mean power, idle time included, over the rate."""
+        """[design, 1]: a request's energy, which is the mean power, idle time included, over the rate.
+
+        Arrivals are taken to be steady and Poisson here, whatever their bursts.
+        """
         servers = self._servers
         occupancy = steady_occupancy(self._states, self._closed_stays_ms, load, peakedness=1.0)
         # In the time of one stay, as many requests finish as run at once.

@@ -8,6 +8,15 @@ The package has the four parts of a formulation:
 - `proposer` answers a need through `search`, which takes the deployments best first.
 
 For one deployment, `plans` gives the plans that are worth a look, and `table` holds their numbers by the
-closed form. `standing` compares designs, and `corrections` learns the closed form's error from `trials`.
-`sizing` finds the smallest fleet, and `bounds` says what no design there can beat.
+closed form. `standing` compares designs, and `time_corrections` learns the closed form's error from `trials`.
+`sizing` finds the smallest fleet, and `bounds` says what can be hoped for.
+
+Words that these modules share:
+
+- The *cap* is the most requests that a replica runs at once.
+- The *bill* is what the replicas cost, or their count.
+- A design's *rank* is the need's objective, turned so that less is better.
+- Its *strain* is the largest share that it uses of its capacity or of a limit. The *roomiest* design has the
+  least strain, and a *comfortable* one has at most 0.8.
+- A *path* is a series of plans that trade one cost against the KL, from the cheapest to the most accurate.
 """

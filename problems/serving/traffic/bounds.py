@@ -1,7 +1,8 @@
-"""What no design on a deployment can beat.
+"""The best that can be hoped for on a deployment.
 
-Both bounds rest on the *ideal plan*, whose every total is the least that any plan within the limits has. No
-real plan is at once the fastest, the smallest and the most accurate, so none does better.
+`least_possible_replicas` is a proof, and `ideal_values` only a screen. Both rest on the *ideal plan*, whose
+every total is the least that any plan within the limits has. No real plan is at once the fastest, the
+smallest and the most accurate, so none does better.
 """
 
 import math
@@ -73,7 +74,7 @@ def ideal_values(fleet: Fleet, plans: Plans, caps: Indices) -> Values:
     wanted = np.hstack([fewest + np.arange(4), np.ceil(fewest * FLEET_LADDER[1:]) + 3, fewest + ALL_REPLICAS])
     each_fleet = np.repeat(np.arange(len(wanted)), wanted.shape[1])
     values = fleet.measure(designs.take(each_fleet), wanted=wanted.ravel())
-    # A fleet between two that were measured may have the larger one's times. So that this stays a bound, each
+    # A fleet between two that were measured may have the larger one's times. So that this stays hopeful, each
     # is billed as the smallest fleet above the one before it.
     replicas = values["replicas"].reshape(wanted.shape)
     billed = np.minimum(np.hstack([replicas[:, :1], replicas[:, :-1] + 1]), replicas).ravel()

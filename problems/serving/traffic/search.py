@@ -4,12 +4,13 @@ Deployments wait in a queue, the most promising first. Each is looked at in thre
 the queue after each, so that most never get further than a glance:
 
 1. Its price bounds the bill.
-2. The ideal plan of `bounds` bounds any objective, by the closed form at its most hopeful.
+2. The ideal plan of `bounds` screens it for any objective, by the closed form at its most hopeful.
 3. Its `DesignTable` says what the closed form expects.
 
-A deployment that comes up again is simulated: by `sizing` if the need is on the bill, and by `corrections`
-otherwise. One whose bound cannot beat the best design so far is dropped. All effort is limited by counts and
-never by time, so the same need always gets the same answer.
+A deployment that comes up again is simulated: by `sizing` if the need is on the bill, and by
+`time_corrections` otherwise. One that cannot beat the best design so far even then is dropped. That rests on
+the closed form's observed errors, so it proves nothing: only `TrafficSearch.least_rank` is a proof. All
+effort is limited by counts and never by time, so the same need always gets the same answer.
 """
 
 import heapq
@@ -29,15 +30,15 @@ from moosearch.search.exact.additive import Within
 from moosearch.search.exact.allowances import Allowances
 from moosearch.search.need import Limit, Need
 from moosearch.simulators.queueing.load import is_long_trace
-from moosearch.simulators.queueing.simulation import TIMES
 
 from .bounds import ideal_values, is_on_the_bill, least_possible_replicas, most_affordable, rank_by_price
-from .corrections import Corrections, trials_toward_the_best
 from .cost_model import SchedulerVerifier, TrafficCostModel
+from .fleet import SIMULATED
 from .plans import Plans
 from .sizing import Sizing
 from .standing import UNCORRECTED, Standing, corrected, optimism
 from .table import ALL_REPLICAS, DesignTable
+from .time_corrections import TimeCorrections, trials_toward_the_best
 from .trials import Trial, simulate
 
 #: The corrections on one deployment mostly settle in two or three simulations. More only chase their noise.
@@ -61,7 +62,7 @@ class Site(NamedTuple):
 
 class _Stage(IntEnum):
     PRICED = 1
-    BOUNDED = 2
+    SCREENED = 2
     TABLED = 3
 
 
@@ -69,13 +70,13 @@ class _Stage(IntEnum):
 class _Lead:
     """A site in the queue. The first three fields give its turn."""
 
-    #: The bound at first, and then the table's `Standing.place`.
+    #: The `hope` at first, and then the table's `Standing.place`.
     promise: tuple[float, ...]
     stage: _Stage
     number: int
     site: Site = field(compare=False)
-    #: No design on the site has a lower rank.
-    bound: float = field(compare=False)
+    #: The best rank that can be hoped for on the site.
+    hope: float = field(compare=False)
     #: How many replicas the closed form expects it to need.
     replicas: int = field(default=1, compare=False)
 
@@ -122,7 +123,9 @@ class TrafficSearch:
                 if smallest is not None:
                     best, to_beat = smallest, smallest.rank(need)
                 continue
-            trials = trials_toward_the_best(Corrections(table, self.simulate, self._optimism), need, to_beat)
+            trials = trials_toward_the_best(
+                TimeCorrections(table, self.simulate, self._optimism), need, to_beat
+            )
             for trial in islice(trials, _MOST_TRIALS_ON_A_DEPLOYMENT):
                 if best is not None:
                     trials_left -= 1
@@ -137,7 +140,7 @@ class TrafficSearch:
         queue = self._queue(need, within)
         while (lead := self._next_to_simulate(queue, need, is_plain=False, to_beat=math.inf)) is not None:
             table = self._table(lead.site, need, is_plain=False)
-            trials = trials_toward_the_best(Corrections(table, self.simulate), need, math.inf)
+            trials = trials_toward_the_best(TimeCorrections(table, self.simulate), need, math.inf)
             for trial in islice(trials, _MOST_TRIALS_ON_A_DEPLOYMENT):
                 if trial.meets(need):
                     return trial
@@ -172,8 +175,8 @@ class TrafficSearch:
         """A heap of all the open sites."""
         queue = []
         for number, site in enumerate(self.sites(need.limits, within)):
-            bound = rank_by_price(self._fleet, need, site.plans.deployment)
-            queue.append(_Lead((bound,), _Stage.PRICED, number, site, bound))
+            hope = rank_by_price(self._fleet, need, site.plans.deployment)
+            queue.append(_Lead((hope,), _Stage.PRICED, number, site, hope))
         heapq.heapify(queue)
         return queue
 
@@ -183,13 +186,13 @@ class TrafficSearch:
         """Take sites through their stages, until one comes up that has passed them all."""
         while queue:
             lead = heapq.heappop(queue)
-            if lead.bound >= to_beat:
+            if lead.hope >= to_beat:
                 continue
             if lead.stage is _Stage.TABLED:
                 return lead
             if lead.stage is _Stage.PRICED:
-                bound = max(lead.bound, self._ideal_rank(need, lead.site))
-                heapq.heappush(queue, replace(lead, promise=(bound,), stage=_Stage.BOUNDED, bound=bound))
+                hope = max(lead.hope, self._ideal_rank(need, lead.site))
+                heapq.heappush(queue, replace(lead, promise=(hope,), stage=_Stage.SCREENED, hope=hope))
                 continue
             table = self._table(lead.site, need, is_plain=is_plain)
             if not len(table):
@@ -219,7 +222,7 @@ class TrafficSearch:
 
     def _smallest_fleet(self, need: Need, table: DesignTable, guess: int, to_beat: float) -> Trial | None:
         most = most_affordable(self._fleet, need, table, to_beat)
-        corrections = Corrections(table, self.simulate)
+        corrections = TimeCorrections(table, self.simulate)
         smallest = Sizing(corrections, need).smallest_fleet(guess, most)
         if smallest is None or not is_long_trace(self._fleet.traffic):
             return smallest
@@ -234,6 +237,10 @@ class TrafficSearch:
 def _with_room_for_sampling(need: Need) -> Need:
     limits = []
     for limit in need.limits:
-        is_on_a_time = limit.metric.name in TIMES and limit.is_upper
-        limits.append(replace(limit, value=limit.value / (1 + _SAMPLING_ERROR)) if is_on_a_time else limit)
+        if limit.metric.name not in SIMULATED:
+            limits.append(limit)
+        elif limit.is_upper:
+            limits.append(replace(limit, value=limit.value / (1 + _SAMPLING_ERROR)))
+        else:
+            limits.append(replace(limit, value=limit.value * (1 + _SAMPLING_ERROR)))
     return replace(need, limits=tuple(limits))

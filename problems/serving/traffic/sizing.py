@@ -1,7 +1,8 @@
 """The smallest fleet on one deployment that meets a need, by simulation.
 
-More replicas never slow a request, so whether some design meets the need is monotone in their count, and a
-bisection cannot miss. The closed form only says where to start, and which plan to try.
+More replicas never slow a request, so whether some design meets the need is monotone in their count, and the
+count can be bisected. The closed form says where to start, and which few plans to try at each count. A count
+is given up if those all miss, so a plan that the closed form misjudges can still be overlooked.
 
 For one count of replicas, a second bisection finds the cap. A lower cap makes tokens come faster, and makes
 requests wait longer. So a miss on only one of the two tells which way the cap must go, and a miss on both
@@ -18,7 +19,7 @@ from moosearch.search.need import Need
 from moosearch.simulators.queueing.simulation import TIMES
 
 from ..metrics import and_derived
-from .corrections import Corrections
+from .time_corrections import TimeCorrections
 from .trials import Trial
 
 #: A large fleet is sized to within this share, which is the gap at which the branch and bound stops too.
@@ -37,7 +38,7 @@ class Sizing:
         need: What a design must meet. Its objective plays no part.
     """
 
-    def __init__(self, corrections: Corrections, need: Need) -> None:
+    def __init__(self, corrections: TimeCorrections, need: Need) -> None:
         self._corrections, self._table = corrections, corrections.table
         self._need = need
 
@@ -86,10 +87,14 @@ class Sizing:
             trial, are_tokens_slow, are_waits_long = self._try(plan, cap, replicas)
             if trial is not None:
                 return trial
+            if not are_tokens_slow and not are_waits_long:
+                # Only the chance is lacking, on both sides together, so there is no way to go.
+                return None
             # Slow steps lengthen the waits too, so at the top a miss on both still leaves the caps below.
-            is_hopeless = are_tokens_slow == are_waits_long and not (are_tokens_slow and cap == top_cap)
+            if are_tokens_slow and are_waits_long and cap != top_cap:
+                return None
             caps = caps[caps < cap] if are_tokens_slow else caps[caps > cap]
-            if is_hopeless or not len(caps):
+            if not len(caps):
                 return None
             # A cap acts by its ratio, so the middle is the geometric one.
             middle = int(caps[np.searchsorted(caps, math.sqrt(caps[0] * caps[-1]))])

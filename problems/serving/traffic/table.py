@@ -111,7 +111,8 @@ class DesignTable:
             leads = order[:1].tolist()
             if need.chance is not None:
                 # The plans were made for the limits on paper. The best one for a chance lies between the best
-                # row that has the chance and the better-ranked row that lacks least of it, so try both.
+                # row that has the chance and the better-ranked row that lacks least of it, so step from
+                # each in turn.
                 leads += order[standing.rank[order] < standing.rank[order[0]]][:1].tolist()
             if not any(self._step_from(row, varies_fleet=True) for row in leads):
                 return int(order[0]), standing

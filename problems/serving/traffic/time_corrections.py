@@ -21,7 +21,7 @@ from .trials import Trial
 _TIME_RANGE_MS = (1e-6, 1e12)
 
 
-class Corrections:
+class TimeCorrections:
     """Simulates rows of a table, and remembers what it found.
 
     Args:
@@ -61,7 +61,7 @@ class Corrections:
         return np.log(np.clip(np.nan_to_num(times), *_TIME_RANGE_MS))
 
 
-def trials_toward_the_best(corrections: Corrections, need: Need, to_beat: float) -> Iterator[Trial]:
+def trials_toward_the_best(corrections: TimeCorrections, need: Need, to_beat: float) -> Iterator[Trial]:
     """Simulate the best design by the corrected numbers, again and again, for any objective.
 
     Once no design seems to have a rank below ``to_beat`` and below those found, one more gets a trial, since
@@ -85,7 +85,7 @@ def trials_toward_the_best(corrections: Corrections, need: Need, to_beat: float)
             return
 
 
-def _last_hope(corrections: Corrections, need: Need, standing: Standing, to_beat: float) -> int | None:
+def _last_hope(corrections: TimeCorrections, need: Need, standing: Standing, to_beat: float) -> int | None:
     """Of the untried rows that would be better, the one that seems to miss by least.
 
     Only a miss on what a simulation decides leaves any hope, and only a miss within the closed form's error.
