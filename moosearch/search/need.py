@@ -111,10 +111,7 @@ def parse_limit(text: str, metrics: Mapping[str, Metric]) -> Limit:
     >>> parse_limit("Latency <= 3s", {"latency": Metric("latency", "ms")}).value
     3000.0
     """
-    spelled = text
-    for typed, operator in _SPELLINGS.items():
-        spelled = spelled.replace(typed, operator)
-    found = re.fullmatch(r"([^<>=]+)(<=|>=|<|>)([^<>=]+)", spelled)
+    found = re.fullmatch(r"([^<>=]+)(<=|>=|<|>)([^<>=]+)", _with_plain_operators(text))
     if not found:
         message = (
             f'{quoted(text)} is not a limit. Write one comparison, like "accuracy >= 97" or "latency <= 3s".'
@@ -122,13 +119,26 @@ def parse_limit(text: str, metrics: Mapping[str, Metric]) -> Limit:
         if "=" in text and not {"<", ">"} & set(text):
             message += " A choice such as the hardware is fixed by its key in the config, or by pick's where."
         raise InputError(message)
+    typed_name, operator, quantity = found[1].strip(), found[2], found[3]
     aliases = {alias: metrics[name] for alias, name in _ALIASES.items() if name in metrics}
-    metric = aliases.get(found[1].strip().lower()) or lookup(found[1].strip(), metrics, "metric")
+    metric = aliases.get(typed_name.lower()) or lookup(typed_name, metrics, "metric")
     try:
-        is_percent = metric.is_share and "%" in found[3]
-        value = parse_quantity(found[3], "%") / 100 if is_percent else parse_quantity(found[3], metric.unit)
+        is_percent = metric.is_share and "%" in quantity
+        value = parse_quantity(quantity, "%") / 100 if is_percent else parse_quantity(quantity, metric.unit)
     except InputError as error:
         raise InputError(f"limit {quoted(text)}: {error}") from None
+    _refuse_unlikely_value(text, metric, value)
+    return Limit(metric, operator, value)
+
+
+def _with_plain_operators(text: str) -> str:
+    for typed, operator in _SPELLINGS.items():
+        text = text.replace(typed, operator)
+    return text
+
+
+def _refuse_unlikely_value(text: str, metric: Metric, value: float) -> None:
+    """Refuse a value that the metric cannot have, or that was probably meant on another scale."""
     if metric.ideal is not None and metric.maximize and not 0 <= value <= metric.ideal:
         raise InputError(f"limit {quoted(text)}: {metric.name} runs from 0 to {metric.format(metric.ideal)}.")
     if metric.unit == "%" and 0 < value <= 1 and "%" not in text:
@@ -140,7 +150,6 @@ def parse_limit(text: str, metrics: Mapping[str, Metric]) -> Limit:
         raise InputError(f"limit {quoted(text)}: {metric.name} runs from 0 to 1. Write 0.8, or 80%.")
     if metric.unit and value < 0:
         raise InputError(f"limit {quoted(text)}: {metric.name} cannot be negative.")
-    return Limit(metric, found[2], value)
 
 
 def parse_condition(text: str, choices: Mapping[str, Mapping[str, str] | None]) -> Condition | None:
@@ -151,14 +160,17 @@ def parse_condition(text: str, choices: Mapping[str, Mapping[str, str] | None]) 
     >>> print(parse_condition("Hardware = L40S", {"hardware": {"l40s": "l40s"}}))
     hardware == l40s
     """
-    for typed, operator in _SPELLINGS.items():
-        text = text.replace(typed, operator)
+    text = _with_plain_operators(text)
     found = re.fullmatch(r"([^<>=!]+)(==|!=|<=|>=|<|>|=)(.+)", text)
-    label = found and next((name for name in choices if fold(name) == fold(found[1])), None)
-    if not found or not label:
+    if not found:
         return None
-    operator, value = "==" if found[2] == "=" else found[2], found[3].strip().strip("'\"")
-    if (spellings := choices[label]) is None:
+    label = {fold(name): name for name in choices}.get(fold(found[1]))
+    if label is None:
+        return None
+    operator = "==" if found[2] == "=" else found[2]
+    value = found[3].strip().strip("'\"")
+    spellings = choices[label]
+    if spellings is None:
         if not re.fullmatch(r"[0-9]{1,9}", value) or operator == "!=":
             raise InputError(f'{quoted(text)}: compare {label} with a whole number, like "{label} <= 8".')
         return Condition(label, operator, int(value))

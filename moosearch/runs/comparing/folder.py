@@ -19,7 +19,8 @@ from moosearch.inputs.text import PathLike
 from moosearch.runs.comparing.cell import Outcome
 from moosearch.runs.comparing.grid import Cell
 from moosearch.runs.stored.earlier_releases import Copies, adopt_comparison
-from moosearch.runs.stored.folder import reading, table_from_arrays, table_to_arrays
+from moosearch.runs.stored.folder import reading
+from moosearch.runs.stored.table_arrays import table_from_arrays, table_to_arrays
 
 FORMAT_VERSION = 2
 #: The pictures that the command line draws into the folder.

@@ -6,7 +6,6 @@ and other tools.
 """
 
 import contextlib
-import itertools
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
 import pandas as pd
 import yaml
 
@@ -27,6 +25,7 @@ from moosearch.inputs.ownership import FileInTheWayError, OutputFolder
 from moosearch.inputs.text import PathLike
 from moosearch.runs.stored.earlier_releases import adopt_run
 from moosearch.runs.stored.migrations import has_outdated_names, migrated
+from moosearch.runs.stored.table_arrays import table_from_arrays, table_to_arrays
 from moosearch.search.batch import Batch
 from moosearch.search.configurable import Inputs
 
@@ -56,14 +55,17 @@ class Results:
     baselines: pd.DataFrame
     dominated: pd.DataFrame
     progress: pd.DataFrame
-    #: The rows of ``baselines``. Runs of format 1 stored none.
+    #: The rows of ``baselines``, if the run has stored them.
     baseline_designs: Batch | None
 
 
 def unused_path(stem: str) -> Path:
     """``runs/<stem>``, with a number added if that is taken."""
-    paths = (Path("runs", slug(stem) + (f"-{number}" if number > 1 else "")) for number in itertools.count(1))
-    return next(path for path in paths if not path.exists())
+    path, number = Path("runs", slug(stem)), 1
+    while path.exists():
+        number += 1
+        path = Path("runs", f"{slug(stem)}-{number}")
+    return path
 
 
 @contextlib.contextmanager
@@ -150,7 +152,7 @@ class RunFolder:
                 cause = "it holds a comparison, which `moosearch compare` with the same --out goes on with"
             raise InputError(f"{self.path}: not a run: {cause}.")
         info = storage.read_stamped(self.path / "run.json", "run", FORMAT_VERSION)
-        # Runs of format 1 have no id, and are told apart by what a resume never changes.
+        # A run without an id is told apart by what a resume never changes.
         with self.reading():
             fixed = {key: value for key, value in info["config"].items() if key not in _MAY_CHANGE}
         identity = info.get("id") or fixed
@@ -292,26 +294,3 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path}: this {kind} is damaged ({type(error).__name__}: {error}).") from error
-
-
-def table_to_arrays(table: pd.DataFrame, prefix: str) -> NamedArrays:
-    arrays: NamedArrays = {}
-    for name, column in table.items():
-        if pd.api.types.is_numeric_dtype(column):
-            arrays[f"{prefix}.column.{name}"] = column.to_numpy()
-        else:
-            codes, texts = pd.factorize(column)
-            arrays[f"{prefix}.column.{name}"] = codes
-            arrays[f"{prefix}.texts.{name}"] = np.array([str(text) for text in texts], dtype=str)
-    return arrays
-
-
-def table_from_arrays(arrays: NamedArrays, prefix: str) -> pd.DataFrame:
-    columns = {}
-    for key, column in arrays.items():
-        if (name := key.removeprefix(f"{prefix}.column.")) != key:
-            texts = arrays.get(f"{prefix}.texts.{name}")
-            columns[name] = (
-                column if texts is None else np.array([*texts.tolist(), None], dtype=object)[column]
-            )
-    return pd.DataFrame(columns)

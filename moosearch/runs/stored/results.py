@@ -12,8 +12,10 @@ from moosearch.search.archive import thin
 from moosearch.search.batch import Batch, nondominated
 from moosearch.search.driver import Search
 from moosearch.search.evaluator import RememberingEvaluator
+from moosearch.search.judge import can_run
 from moosearch.search.quality.progress import ProgressLog
 
+#: A baseline has a design on each deployment, and a plot cannot show more than about this many.
 _MOST_DESIGNS_PER_BASELINE = 200
 
 
@@ -30,20 +32,24 @@ def results_of(
     designs = archive[np.lexsort(archive.scores.T[::-1])]
     front = designs[designs.violation <= 0]
     table = design_table(problem, front)
-    names = {tuple(genes): name for name, genes in named.items()}
-    if names:
-        table["name"] = list(map(names.get, map(tuple, front.genes.tolist()), table["name"]))
-    sample = search.state.sample
-    sample = sample[np.unique(sample.scores, axis=0, return_index=True)[1]]
-    on_front = set(map(bytes, front.scores))
-    is_beaten = ~nondominated(np.vstack([front.scores, sample.scores]))[len(front) :]
-    dominated = sample[
-        is_beaten & np.array([bytes(row) not in on_front for row in sample.scores], dtype=bool)
-    ]
+    kept_names = {tuple(genes): name for name, genes in named.items()}
+    if kept_names:
+        rows = zip(front.genes.tolist(), table["name"], strict=True)
+        table["name"] = [kept_names.get(tuple(genes), name) for genes, name in rows]
+    dominated = design_table(problem, _beaten_by(front, search.state.sample))
     progress = pd.DataFrame(log.rows, columns=log.columns).astype({"evaluations": int, "front_size": int})
-    return Results(
-        designs, table, baselines.table, design_table(problem, dominated), progress, baselines.designs
-    )
+    return Results(designs, table, baselines.table, dominated, progress, baselines.designs)
+
+
+def _beaten_by(front: Batch, sample: Batch) -> Batch:
+    """The designs of ``sample`` that are dominated, each set of scores once."""
+    _, first_rows = np.unique(sample.scores, axis=0, return_index=True)
+    sample = sample[first_rows]
+    is_beaten = ~nondominated(np.vstack([front.scores, sample.scores]))[len(front) :]
+    # A second copy of a point counts as dominated, but a design that ties with the front is not beaten.
+    on_front = {scores.tobytes() for scores in front.scores}
+    is_tied = np.array([scores.tobytes() in on_front for scores in sample.scores], dtype=bool)
+    return sample[is_beaten & ~is_tied]
 
 
 def baselines_of(search: Search) -> Baselines:
@@ -57,7 +63,7 @@ def baselines_of(search: Search) -> Baselines:
     for label, genes in space.baselines():
         genes = np.atleast_2d(genes)
         batch = evaluator.recall(genes) if isinstance(evaluator, RememberingEvaluator) else evaluator(genes)
-        batch = batch[batch.values[:, -1] <= 0]
+        batch = batch[can_run(batch)]
         if len(batch) > _MOST_DESIGNS_PER_BASELINE:
             batch = batch[thin(batch.scores, space.niches(batch.genes), _MOST_DESIGNS_PER_BASELINE)]
         labels += [label] * len(batch)
