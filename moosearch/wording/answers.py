@@ -114,8 +114,10 @@ def relaxation_sentence(relaxation: Relaxation, metric: Metric) -> str:
 def thin_margin_warning(limit: Limit, value: float, typical_error: float) -> str:
     """``typical_error`` is in the metric's own unit."""
     metric = limit.metric
+    margin = abs(limit.value - value)
+    margin_text = metric.format(margin, 2) if margin >= typical_error / 1000 else "next to nothing"
     return (
-        f"Warning: the margin on {limit} is {metric.format(abs(limit.value - value), 2)}, "
+        f"Warning: the margin on {limit} is {margin_text}, "
         f"inside the typical error of {metric.format(typical_error, 2)}. The real design may miss this limit."
     )
 

@@ -7,6 +7,7 @@ finds that value. For example, ``cost <= 2`` becomes a ceiling on the time, whic
 The quick bounds of `extents` then tell at which loads a deployment cannot stay below its ceilings.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ from moosearch.search.need import Limit
 
 # A double has 53 bits, so this many halvings narrow a range to below the last bit of its upper end.
 _HALVINGS = 56
+# Working out the metrics takes about as long for this many totals as for one. With few deployments, several
+# halvings are therefore made in one step, but no more than four, which cut a range into 16 parts.
+_TOTALS_IN_A_STEP, _MOST_HALVINGS_IN_A_STEP = 1024, 4
 # A bound and a real total are summed in different orders. Bounds are loosened by this share to cover that.
 _ROUNDING_ALLOWANCE = 1e-9
 
@@ -136,7 +140,10 @@ class Allowances:
         """Lower the ceiling or raise the floor of the limit's driver, on each deployment."""
 
         def is_met(totals: Floats) -> Mask:
-            return limit.excess(self.metric_at(limit.metric.name, totals)) <= 0
+            """``totals`` has a last axis of deployments."""
+            deployments = np.broadcast_to(self._deployments, totals.shape).ravel()
+            values = self.metric_at(limit.metric.name, totals.ravel(), deployments)
+            return limit.excess(values).reshape(totals.shape) <= 0
 
         total = self.additive.drivers[limit.metric.name]
         lowest = self.least[total] - _ROUNDING_ALLOWANCE * np.abs(self.least[total])
@@ -228,9 +235,13 @@ class Allowances:
 
 def _bisect(is_like_low: Callable[[Floats], Mask], low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """For each pair of ``low`` and ``high``, the values just below and just above where the test turns."""
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        like_low = is_like_low(middle)
-        low = np.where(like_low, middle, low)
-        high = np.where(like_low, high, middle)
+    halvings_in_a_step = int(np.clip(np.log2(_TOTALS_IN_A_STEP / len(low)), 1, _MOST_HALVINGS_IN_A_STEP))
+    parts, pairs = 2**halvings_in_a_step, np.arange(len(low))
+    inner_shares = np.arange(1, parts)[:, None] / parts
+    for _ in range(math.ceil(_HALVINGS / halvings_in_a_step)):
+        inner = low + inner_shares * (high - low)
+        # The test is monotone, so the count of inner points that are like the low end says where it turns.
+        last_like_low = is_like_low(inner).sum(axis=0)
+        points = np.vstack([low, inner, high])
+        low, high = points[last_like_low, pairs], points[last_like_low + 1, pairs]
     return low, high
