@@ -14,11 +14,11 @@ from real_models import cost_of, remembered, sized_command_line
 from scipy.stats import spearmanr
 
 import moosearch as ms
+from moosearch.accuracy.profile_file import read_profile
 from moosearch.accuracy.profiling.sample_text import tokenise
 from moosearch.accuracy.profiling.torch_model import open_network
 from moosearch.accuracy.profiling.weights import Weight, weights_of
 from moosearch.accuracy.quantisers.rounding import round_weights
-from moosearch.accuracy.sensitivity import read_profile
 from moosearch.design.engines import load_engine
 from moosearch.design.formats import Format
 from moosearch.models.language import LanguageModel

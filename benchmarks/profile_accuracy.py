@@ -17,10 +17,11 @@ from common import print_table
 from real_models import command_line, cost_of, full_profile, remembered, stem_of, title_of
 from scipy.stats import spearmanr
 
+from moosearch.accuracy.profile_file import read_profile
 from moosearch.accuracy.profiling.sample_text import tokenise
 from moosearch.accuracy.profiling.torch_model import TorchModel, load_module
 from moosearch.accuracy.quantisers.rounding import round_weights
-from moosearch.accuracy.sensitivity import Sensitivity, read_profile
+from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.deploy.export.pytorch_build import compress_module, round_inputs
 from moosearch.design.engines import load_engine
 from moosearch.design.formats import Format

@@ -12,11 +12,11 @@ from common import print_table
 from real_models import command_line, full_profile, remembered, stem_of, title_of
 
 from moosearch.accuracy.prior import prior_sensitivity
+from moosearch.accuracy.profile_file import read_profile
 from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS
 from moosearch.accuracy.profiling.costs import pruning_costs
 from moosearch.accuracy.profiling.sample_text import tokenise
 from moosearch.accuracy.profiling.torch_model import TorchModel, load_module
-from moosearch.accuracy.sensitivity import read_profile
 from moosearch.design.engines import load_engine
 from moosearch.models.language import LanguageModel
 from moosearch.models.load import load_language_model

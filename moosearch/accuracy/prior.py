@@ -4,114 +4,26 @@ A tensor's KL is the model's scale, times the tensor's share, times the rounding
 floor that even 8 bits keep.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, Literal, cast
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from moosearch.accuracy.originals import counted_from_release
-from moosearch.accuracy.sensitivity import Sensitivity, read_profile
-from moosearch.design.choices import LayerChoices
+from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.design.engines import Engine
 from moosearch.design.formats import Format
 from moosearch.design.pruning import NONE
-from moosearch.design.published import is_served_as_published
-from moosearch.errors import InputError
 from moosearch.inputs.documents import read_package_data
-from moosearch.inputs.text import PathLike
 from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import Tensor
 from moosearch.uncertainty import Ratio
 
 Figures = Mapping[str, Any]
-Quantizer = Literal["rtn", "gptq", "awq"]
-PLAIN_ROUNDING: Quantizer = "rtn"
 _GATE, _PLAIN_PROJECTION = "ffn_gate", "ffn_up"
 
 
 def prior_figures() -> Figures:
     return dict(read_package_data(__package__, "prior.yaml"))
-
-
-def load_sensitivity(
-    model: LanguageModel,
-    engine: Engine,
-    profile: PathLike | None = None,
-    *,
-    imatrix: bool = False,
-    formats: Sequence[Format] | None = None,
-) -> Sensitivity:
-    """A figure for all that ``engine`` can do to ``model``: from ``profile``, or else the prior.
-
-    ``formats`` narrows that to the ones in use.
-    """
-    if profile is None:
-        return prior_sensitivity(model, engine, imatrix=imatrix, formats=formats)
-    measured = read_profile(profile, model)
-    if not any(key.startswith(f"{engine.family}/") for row in measured.tensors.values() for key in row):
-        raise InputError(
-            f"{profile}: this profile has none of the formats of {engine.name}. "
-            f"Measure them with `moosearch profile --engine {engine.name}`."
-        )
-    stored = {
-        shape: [fmt.stored_as(shape) for fmt in formats or engine.formats.values()]
-        for shape in model.tensor_shapes
-    }
-    needed = {t.name: [fmt.key for fmt in stored[t.shape] if not fmt.is_lossless] for t in model.tensors}
-    return measured.completed(prior_sensitivity(model, engine, imatrix=imatrix), needed)
-
-
-def choices_sensitivity(
-    choices: LayerChoices,
-    profile: str | None,
-    kv_formats: Iterable[str] = (),
-    *,
-    imatrix: bool = False,
-    quantizer: str = PLAIN_ROUNDING,
-) -> Sensitivity:
-    """The figures for just these choices, so that a profile is not said to lack what nobody asked for."""
-    kv_bits = {name: choices.engine.kv_bits[name] for name in kv_formats}
-    engine = replace(choices.engine, pruning=choices.levels, kv_bits=kv_bits)
-    sensitivity = load_sensitivity(choices.model, engine, profile, imatrix=imatrix, formats=choices.formats)
-    return counted_from_release(with_quantizer(sensitivity, engine, quantizer), choices.model, engine)
-
-
-def takes_quantizer(fmt: Format) -> bool:
-    """Whether GPTQ and AWQ make it better. At 8 bits there is little to gain, and floats are unmeasured."""
-    return fmt.scheme == "compressed-tensors" and fmt.number != "float" and fmt.bits < 8
-
-
-def require_quantizer(quantizer: str | None, engines: Sequence[Engine]) -> None:
-    formats = (fmt for engine in engines for fmt in engine.formats.values())
-    if quantizer not in (None, PLAIN_ROUNDING) and not any(map(takes_quantizer, formats)):
-        raise InputError(
-            f"{engines[0].name} loads no {quantizer} checkpoint. Use an engine such as vllm, "
-            'or for llama.cpp set "imatrix: true".'
-        )
-
-
-def quantizer_of(choices: LayerChoices, wanted: str | None) -> Quantizer:
-    """The one that the user names, or else that of a checkpoint that is served as it is published."""
-    published = choices.model.published
-    if wanted is None and published and is_served_as_published(choices.model, choices.engine):
-        wanted = published.quantizer
-    is_used = wanted in prior_figures()["quantizer_factor"] and any(map(takes_quantizer, choices.formats))
-    return cast(Quantizer, wanted) if is_used else PLAIN_ROUNDING
-
-
-def with_quantizer(sensitivity: Sensitivity, engine: Engine, quantizer: str) -> Sensitivity:
-    """``sensitivity``, which is for plain rounding, with what a calibrated quantiser wins back."""
-    keys = {fmt.key for fmt in engine.formats.values() if takes_quantizer(fmt)}
-    if quantizer == PLAIN_ROUNDING or not keys:
-        return sensitivity
-    factor = prior_figures()["quantizer_factor"][quantizer]
-    tensors = {
-        name: {key: kl * (factor if key in keys else 1.0) for key, kl in costs.items()}
-        for name, costs in sensitivity.tensors.items()
-    }
-    note = f"{quantizer.upper()} is estimated to leave {factor:.0%} of plain rounding's KL in 4-bit integers."
-    return replace(sensitivity, tensors=tensors, notes=[*sensitivity.notes, note])
 
 
 def prior_sensitivity(

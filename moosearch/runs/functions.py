@@ -11,7 +11,8 @@ from moosearch.errors import InputError, blame
 from moosearch.inputs.names import match, quoted
 from moosearch.runs.describing import describe_design
 from moosearch.runs.design import Design
-from moosearch.search.cost_model import VIOLATION, Description
+from moosearch.search.cost_model import Description
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.evaluator import measured
 from moosearch.search.metrics import Metric
 from moosearch.search.problem import Formulation, Problem

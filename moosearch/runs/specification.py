@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from moosearch.accuracy.prior import Quantizer
+from moosearch.accuracy.rounding_methods import Quantizer
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine

@@ -13,9 +13,6 @@ from moosearch.search.metrics import Metric
 from moosearch.search.space import SearchSpace
 from moosearch.uncertainty import Uncertainty
 
-#: The key under which `CostModel.measure` may report how far a design is from being able to run at all.
-VIOLATION = "violation"
-
 
 @dataclass(frozen=True)
 class Description:

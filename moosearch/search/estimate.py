@@ -12,11 +12,13 @@ from statistics import NormalDist
 
 import numpy as np
 
-from moosearch.arrays import Floats, Values
+from moosearch.arrays import Floats, Mask, Values
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit, Need
 from moosearch.uncertainty import Ratio, Uncertainty
 
+#: The key under which a cost model may report how far a design is from being able to run at all.
+VIOLATION = "violation"
 #: Probabilities that differ by less than this differ by rounding alone.
 _CHANCE_TOLERANCE = 1e-9
 _normal_cdf = np.vectorize(NormalDist().cdf, otypes=[float])
@@ -32,6 +34,9 @@ class Estimate:
     uncertainties: Mapping[str, Uncertainty] = field(default_factory=dict)
     #: The metrics that are counted or looked up. They have no error, unless `uncertainties` gives one.
     exact_metrics: Sequence[str] = ()
+    #: What the real design must meet to run at all, such as fitting in memory and keeping up. These count in
+    #: every `probability`. `values` has their metrics, which need not be among the cost model's.
+    requirements: Sequence[Limit] = ()
 
     def __len__(self) -> int:
         return len(next(iter(self.values.values())))
@@ -64,7 +69,7 @@ class Estimate:
         }
 
     def probability(self, limits: Sequence[Limit]) -> Floats:
-        """The probability that the real design meets all of ``limits``.
+        """The probability that the real design meets the `requirements` and all of ``limits``.
 
         The limits on the metrics of one source leave that source a range of standard deviations. The result
         is the product of the ranges' probabilities. A metric with no known error is taken as exact.
@@ -77,7 +82,7 @@ class Estimate:
         probability = np.ones(len(self))
         lowest: dict[str, Floats] = {}
         highest: dict[str, Floats] = {}
-        for limit in limits:
+        for limit in (*self.requirements, *limits):
             predicted, uncertainty = self.values[limit.metric.name], self.uncertainties.get(limit.metric.name)
             if uncertainty is None:
                 probability *= limit.excess(predicted) <= 0
@@ -99,6 +104,10 @@ class Estimate:
         for limit in need.limits:
             on_paper += np.maximum(limit.excess(self.values[limit.metric.name]), 0.0)
         return on_paper + self.lacking_chance(need)
+
+    def meets(self, need: Need) -> Mask:
+        """Which designs can run, and meet ``need`` on paper and with its chance."""
+        return (self.values.get(VIOLATION, 0.0) <= 0) & (self.shortfall(need) <= 0)
 
     def lacking_chance(self, need: Need) -> Floats:
         """By how much each design falls short of the chance that ``need`` asks for. 0 if it does not."""

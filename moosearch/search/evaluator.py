@@ -20,7 +20,7 @@ from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance
-from moosearch.search.cost_model import VIOLATION
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit
 from moosearch.search.problem import Problem

@@ -7,8 +7,7 @@ import numpy as np
 from moosearch.arrays import Floats, Genes, Mask, Values
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance
-from moosearch.search.cost_model import VIOLATION
-from moosearch.search.estimate import Estimate
+from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.search.evaluator import Evaluator, Memory, RememberingEvaluator
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Need

@@ -13,7 +13,8 @@ from moosearch.arrays import Floats, Genes, Values
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.inputs.schema import as_list
-from moosearch.search.cost_model import VIOLATION, CostModel, Description, Verifier
+from moosearch.search.cost_model import CostModel, Description, Verifier
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.metrics import SEVEN, Metric
 from moosearch.search.need import Limit, Need, overridden, parse_limit
 from moosearch.search.proposer import Bound, Proposer

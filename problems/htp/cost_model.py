@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from moosearch.arrays import Genes, Indices, Values
-from moosearch.search.cost_model import VIOLATION, CostModel, Description
+from moosearch.search.cost_model import CostModel, Description
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.exact.additive import Additive
 from moosearch.search.exact.tables import Tables
 from moosearch.search.metrics import Metric, standard_metrics

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from moosearch.accuracy.prior import choices_sensitivity
+from moosearch.accuracy.loading import choices_sensitivity
 from moosearch.arrays import Floats
 from moosearch.design.choices import searched_choices
 from moosearch.design.engines import load_engine

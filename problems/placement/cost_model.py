@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from moosearch.arrays import Genes, Values
-from moosearch.search.cost_model import VIOLATION, CostModel, Description
+from moosearch.search.cost_model import CostModel, Description
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.metrics import Metric, standard_metrics
 from moosearch.simulators.metrics import accuracy_from_kl, accuracy_from_penalty, objectives
 

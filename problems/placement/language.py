@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.accuracy.prior import choices_sensitivity
+from moosearch.accuracy.loading import choices_sensitivity
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import Floats, Mask
 from moosearch.design.choices import LayerChoices, plan_refusals, searched_choices, single_choice

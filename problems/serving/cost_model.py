@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from moosearch.arrays import Genes, Values
-from moosearch.search.cost_model import VIOLATION, CostModel, Description
+from moosearch.search.cost_model import CostModel, Description
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.metrics import Metric
 from moosearch.simulators.confidence import Confidence
 from moosearch.uncertainty import Uncertainty

@@ -6,7 +6,7 @@ that it has from that list.
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from moosearch.accuracy.prior import require_quantizer
+from moosearch.accuracy.rounding_methods import require_quantizer
 from moosearch.design.choices import precision_spellings
 from moosearch.design.engines import Engine, load_engine
 from moosearch.design.engines import engines as all_engines

@@ -11,9 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from moosearch.accuracy.prior import choices_sensitivity, quantizer_of
+from moosearch.accuracy.loading import choices_sensitivity
+from moosearch.accuracy.profile_file import profiles_by_model
 from moosearch.accuracy.recovery import fitted_recovery
-from moosearch.accuracy.sensitivity import Sensitivity, profiles_by_model
+from moosearch.accuracy.rounding_methods import quantizer_of
+from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import Floats, NamedArrays
 from moosearch.design.choices import precision_spellings, searched_choices
 from moosearch.design.deployment import Deployment

@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from moosearch.arrays import Genes, Indices, Values
-from moosearch.search.cost_model import VIOLATION
-from moosearch.search.estimate import is_at_risk
+from moosearch.search.estimate import VIOLATION, is_at_risk
 from moosearch.search.exact.additive import Additive, Within
 from moosearch.search.exact.fixed_plan import best_points
 from moosearch.search.exact.relaxation import best_of_each, relaxation_bound

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Final, TypeVar
 
 from pydantic import BeforeValidator, Field, PlainSerializer, WrapValidator, model_validator
 
-from moosearch.accuracy.prior import Quantizer
+from moosearch.accuracy.rounding_methods import Quantizer
 from moosearch.design.deployment import Workload
 from moosearch.design.traffic_keys import TrafficKeys
 from moosearch.errors import InputError

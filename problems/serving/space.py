@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.accuracy.prior import quantizer_of
+from moosearch.accuracy.rounding_methods import quantizer_of
 from moosearch.arrays import Genes, Indices, Mask
 from moosearch.runs.specification import Specification
 from moosearch.search.exact.additive import Additive, Within

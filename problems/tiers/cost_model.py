@@ -3,7 +3,8 @@
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Values
-from moosearch.search.cost_model import VIOLATION, CostModel, Description
+from moosearch.search.cost_model import CostModel, Description
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.metrics import standard_metrics
 from moosearch.simulators.tiers import MIXED_SPEEDUP, SPEEDUPS, tier_costs
 from moosearch.wording import notes as note_texts

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from moosearch.accuracy.prior import choices_sensitivity
+from moosearch.accuracy.loading import choices_sensitivity
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import Genes
 from moosearch.design.choices import LayerChoices, searched_choices, single_choice

@@ -6,7 +6,8 @@ import pytest
 
 import moosearch as ms
 from moosearch.accuracy.prior import prior_sensitivity
-from moosearch.accuracy.sensitivity import Sensitivity, write_profile
+from moosearch.accuracy.profile_file import write_profile
+from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.design.engines import engines, load_engine
 from moosearch.models.load import load_language_model
 

@@ -10,7 +10,7 @@ import pytest
 from compressed_tensors.quantization import preset_name_to_scheme
 from safetensors import safe_open
 
-from moosearch.accuracy.prior import load_sensitivity
+from moosearch.accuracy.loading import load_sensitivity
 from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
 from moosearch.design.deployment import Deployment
 from moosearch.design.engines import load_engine

@@ -8,7 +8,8 @@ from pymoo.core.problem import ElementwiseProblem
 
 import moosearch as ms
 from moosearch.search.configurable import FormulatedProblem
-from moosearch.search.cost_model import VIOLATION, CostModel
+from moosearch.search.cost_model import CostModel
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.problem import Formulation
 from moosearch.search.proposer import Proposer
 from moosearch.search.space import SearchSpace

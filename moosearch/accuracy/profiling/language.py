@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from moosearch.accuracy.profile_file import shape_fingerprint, write_profile
 from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS
 from moosearch.accuracy.profiling.costs import channel_ranking, pruning_costs, pruning_work, rounding_costs
 from moosearch.accuracy.profiling.kv_rounding import can_round_cache
@@ -22,7 +23,7 @@ from moosearch.accuracy.profiling.torch_model import device_memory_explained, op
 from moosearch.accuracy.quantisers import ggml
 from moosearch.accuracy.quantisers.imatrix import Importance, read_imatrix
 from moosearch.accuracy.quantisers.rounding import activation_rounding
-from moosearch.accuracy.sensitivity import Sensitivity, shape_fingerprint, write_profile
+from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.design.engines import Engine
 from moosearch.design.formats import Format
 from moosearch.design.pruning import LEVELS, NONE

@@ -8,7 +8,8 @@ import numpy as np
 
 from moosearch.arrays import Genes, Values
 from moosearch.runs.stored.folder import Results
-from moosearch.search.cost_model import VIOLATION, Description
+from moosearch.search.cost_model import Description
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.metrics import Metric
 from moosearch.search.problem import Formulation, Problem
 from moosearch.search.space import RIVAL_LABELS, FixableLabels, SearchSpace

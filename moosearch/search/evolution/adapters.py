@@ -14,7 +14,8 @@ from pymoo.core.problem import Problem as PymooProblem
 from moosearch.arrays import Genes, Values
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
-from moosearch.search.cost_model import VIOLATION, Description
+from moosearch.search.cost_model import Description
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.evolution.equalities import TOLERANCE
 from moosearch.search.evolution.permutations import variables_under
 from moosearch.search.evolution.variables import Variables

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices, Mask, Values
-from moosearch.search.cost_model import VIOLATION
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.exact.deployment_genes import DeploymentGenes
 from moosearch.search.exact.tables import Tables
 

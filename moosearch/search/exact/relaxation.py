@@ -27,7 +27,7 @@ from itertools import combinations
 import numpy as np
 
 from moosearch.arrays import Floats, Genes
-from moosearch.search.cost_model import VIOLATION
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.exact.additive import Additive, Within
 from moosearch.search.exact.allowances import Allowances
 from moosearch.search.exact.fixed_plan import best_points

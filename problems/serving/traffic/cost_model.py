@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from moosearch.arrays import Genes, Values
-from moosearch.search.cost_model import VIOLATION, Description, Verifier
+from moosearch.search.cost_model import Description, Verifier
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.metrics import Metric
 from moosearch.simulators.confidence import Confidence
 from moosearch.simulators.queueing.load import Service, is_long_trace

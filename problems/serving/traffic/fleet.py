@@ -10,7 +10,7 @@ from moosearch.arrays import Floats, Indices, Values
 from moosearch.design.scheduling import Scheduler
 from moosearch.design.traffic import Traffic
 from moosearch.hardware.pricing import HOURS_PER_MONTH
-from moosearch.search.cost_model import VIOLATION
+from moosearch.search.estimate import VIOLATION
 from moosearch.search.exact.additive import Additive
 from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
 from moosearch.simulators.queueing.prefix import with_cached_prefix

@@ -7,8 +7,7 @@ import numpy as np
 
 from moosearch.arrays import Floats, Indices, Values
 from moosearch.design.traffic import Traffic
-from moosearch.search.cost_model import VIOLATION
-from moosearch.search.estimate import Estimate
+from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.search.need import Need
 from moosearch.simulators.queueing.simulation import TIMES
 

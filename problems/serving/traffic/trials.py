@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from moosearch.arrays import Genes
-from moosearch.search.cost_model import VIOLATION
-from moosearch.search.estimate import Estimate
+from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.search.need import Need
 
 from .cost_model import SchedulerVerifier, TrafficCostModel

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from moosearch.accuracy.prior import load_sensitivity
+from moosearch.accuracy.loading import load_sensitivity
 from moosearch.deploy.launch.scripts import launch
 from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import load_engine
