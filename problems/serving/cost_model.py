@@ -47,7 +47,9 @@ class ServingCostModel(CostModel):
         ratios = np.empty((len(genes), 4, 2))
         for candidate, rows, designs in self.space.by_candidate(genes):
             ratios[rows] = ratio_table(design_confidences(candidate, designs))
-        return self.errors.uncertainties(self.space.deployment_numbers(genes), ratios, values)
+        found = self.errors.uncertainties(self.space.deployment_numbers(genes), ratios, values)
+        found |= self.errors.accuracy.uncertainties(self.space, genes)
+        return {name: uncertainty for name, uncertainty in found.items() if name in self.metrics}
 
     def explain(self, genes: Genes) -> Description:
         candidate, design = self.space.choices_of(genes)

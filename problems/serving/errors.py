@@ -1,8 +1,8 @@
 """How far the real numbers of a serving design may lie from the predicted ones.
 
-Errors are known for a few totals: the KL, the times of decoding and of a prompt, power and memory. Every
-other metric follows from one of those. All the times share one source of error, as they do on a machine that
-is slower than its like.
+Errors are known for a few totals: the times of decoding and of a prompt, power and memory. Every other
+metric follows from one of those, or from the KL, whose errors are in `accuracy_errors`. All the times share
+one source of error, as they do on a machine that is slower than its like.
 """
 
 import math
@@ -10,7 +10,6 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from moosearch.arrays import Floats, Indices, Values
 from moosearch.simulators.confidence import Confidence, confidence
 from moosearch.uncertainty import Uncertainty
 
+from .accuracy_errors import AccuracyErrors
 from .candidate import Candidate
 from .metrics import DERIVED, Derived
 from .tables import simulated_batch_below
@@ -42,15 +42,6 @@ def ratio_table(confidences: Sequence[Confidence]) -> Floats:
     return np.array(ratios).reshape(-1, len(_QUANTITIES), 2)
 
 
-class _ByDeployment(NamedTuple):
-    #: [10th or 90th percentile, deployment]
-    kl_ratios: Floats
-    score_ratios: Floats
-    #: [deployment]: what the real score and the real power cannot pass.
-    full_score: Floats
-    most_watts: Floats
-
-
 @dataclass(frozen=True, eq=False)
 class ServingErrors:
     candidates: Sequence[Candidate]
@@ -58,11 +49,18 @@ class ServingErrors:
     metrics: Collection[str]
     recovery: RecoveryCurve
     has_demand: bool
+    #: What to take as measured, to show what measuring it would be worth: "accuracy" stands for a profile.
+    measured: Collection[str] = ()
+
+    @cached_property
+    def accuracy(self) -> AccuracyErrors:
+        """The errors of the KL and of what follows from it, which turn on each design's plan."""
+        return AccuracyErrors(self.candidates, self.recovery, is_measured="accuracy" in self.measured)
 
     def uncertainties(
         self, deployment: Indices, ratios: Floats, values: Values | None = None
     ) -> dict[str, Uncertainty]:
-        """The distribution of each metric that has one.
+        """The distribution of each metric that has one, apart from those of `accuracy`.
 
         Args:
             deployment: The number of each design's deployment.
@@ -70,13 +68,8 @@ class ServingErrors:
             values: The predictions, if they are known. They narrow the range that is possible.
         """
         decode, prefill, power, memory = np.moveaxis(ratios, (-2, -1), (0, 1))
-        known = self._by_deployment
-        kl, score = known.kl_ratios[:, deployment], known.score_ratios[:, deployment]
         found = {
-            "kl": Uncertainty("kl", *kl),
-            "accuracy": Uncertainty("kl", kl[0], kl[1], "kept", 100.0),
-            "score": Uncertainty("kl", score[0], score[1], "kept", known.full_score[deployment]),
-            "power": Uncertainty("power", power[0], power[1], most=known.most_watts[deployment]),
+            "power": Uncertainty("power", power[0], power[1], most=self._most_watts[deployment]),
             "energy": Uncertainty("time", *_product_of_independent(decode, power)),
             "memory": Uncertainty("memory", memory[0], memory[1], least=values["size"] if values else 0.0),
         }
@@ -92,7 +85,7 @@ class ServingErrors:
                 found[name] = replace(Uncertainty("time", *decode), least=of_one_copy)
         for derived in DERIVED:
             base = found.get(derived.base)
-            if base is not None and base.acts != "kept":
+            if base is not None:
                 found[derived.metric.name] = _following(base, derived)
         return {name: uncertainty for name, uncertainty in found.items() if name in self.metrics}
 
@@ -110,22 +103,16 @@ class ServingErrors:
         # A deployment with fewer cases repeats them.
         case_count = max(map(len, tables))
         ratios = np.stack([table[np.arange(case_count) % len(table)] for table in tables], axis=1)
-        return self.uncertainties(np.arange(len(tables)), ratios)
+        return self.uncertainties(np.arange(len(tables)), ratios) | self.accuracy.possible
 
     @cached_property
-    def _by_deployment(self) -> _ByDeployment:
-        rows = []
-        for candidate in self.candidates:
-            kl = candidate.sensitivity.kl_ratio
-            score = self.recovery.ratio or kl
-            for deployment in candidate.deployments:
-                watts = deployment.devices * deployment.device.tdp_w
-                rows.append((kl.low, kl.high, score.low, score.high, candidate.score, watts))
-        table = np.array(rows, dtype=float).T
+    def _most_watts(self) -> Floats:
+        """[deployment]: what the real power cannot pass."""
+        deployments = [deployment for candidate in self.candidates for deployment in candidate.deployments]
+        watts = np.array([entry.devices * entry.device.tdp_w for entry in deployments], dtype=float)
         # A host draws power of its own, so the cards' rating is then no limit.
         has_host = any(candidate.offloads for candidate in self.candidates)
-        most_watts = np.where(np.isnan(table[5]) | has_host, math.inf, table[5])
-        return _ByDeployment(table[:2], table[2:4], table[4], most_watts)
+        return np.where(np.isnan(watts) | has_host, math.inf, watts)
 
 
 def _following(base: Uncertainty, derived: Derived) -> Uncertainty:
