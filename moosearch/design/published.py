@@ -49,6 +49,13 @@ def is_unchangeable(model: LanguageModel, engine: Engine) -> bool:
     return is_served_as_published(model, engine) and not (is_original and engine.converted_as_they_are)
 
 
+def is_made_with_imatrix(model: LanguageModel, engine: Engine, *, wanted: bool) -> bool:
+    """Whether the weights are rounded with an importance matrix. A file that is served as it is says so."""
+    if model.published is not None and is_unchangeable(model, engine):
+        return model.published.quantizer == "imatrix"
+    return wanted
+
+
 def means_release(model: LanguageModel, engine: Engine, fmt: Format) -> bool:
     """Whether ``fmt`` names the maker's own release, as MXFP4 of gpt-oss, or FP8 of DeepSeek-V3."""
     if model.published is None or not model.published.is_original or not _loads(model, engine):

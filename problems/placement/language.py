@@ -14,6 +14,7 @@ from moosearch.design.engines import Engine, engines, load_engine
 from moosearch.design.plan import Plan
 from moosearch.design.plan_file import layer_spellings
 from moosearch.design.pruning import NONE
+from moosearch.design.published import is_made_with_imatrix
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import lookup
 from moosearch.models.language import LanguageModel
@@ -60,7 +61,8 @@ def placeable_language(settings: PlacementSettings, machine: Machine, choice: Ch
         refusals += plan_refusals(baselines[0], engine)
     check_size(len(model.tensors), len(machine), len(engine.formats), len(choices.levels))
     with blame("sensitivity"):
-        sensitivity = choices_sensitivity(choices, settings.sensitivity, [kv_cache], imatrix=settings.imatrix)
+        imatrix = is_made_with_imatrix(choices.model, choices.engine, wanted=settings.imatrix)
+        sensitivity = choices_sensitivity(choices, settings.sensitivity, [kv_cache], imatrix=imatrix)
 
     tables = language_tables(
         model,

@@ -56,7 +56,6 @@ class PlacementSettings(Schema):
         "output_tokens",
         "context_tokens",
         "kv_cache",
-        "imatrix",
         "max_dropped_share",
         "calibration",
     )
@@ -107,7 +106,7 @@ class PlacementSettings(Schema):
     context_tokens: Count | None = Field(None, description="KV cache for each request; default: both added")
     kv_cache: One[Text] = Field("F16", description="the format of the KV cache")
     max_dropped_share: DroppedShare = DEFAULT_DROPPED_SHARE
-    imatrix: bool = Field(False, description="whether llama.cpp will quantise with an importance matrix")
+    imatrix: bool = Field(True, description="whether llama.cpp quantises with an importance matrix")
     calibration: Text | None = Field(None, description="from `moosearch calibrate`; default: built in")
 
     dimensions: dict[Text, Annotated[int, Field(ge=0, le=10**9)]] = Field(

@@ -20,7 +20,7 @@ from moosearch.arrays import Floats, NamedArrays
 from moosearch.design.choices import precision_spellings, searched_choices
 from moosearch.design.deployment import Deployment
 from moosearch.design.engines import Engine
-from moosearch.design.published import loaded_elsewhere_refusal
+from moosearch.design.published import is_made_with_imatrix, loaded_elsewhere_refusal
 from moosearch.errors import InputError, NoDesignError, blame
 from moosearch.hardware.pricing import choose_pricing
 from moosearch.inputs.names import fold, quoted, suggestion
@@ -231,7 +231,7 @@ def _sensitivities(
             draft.choices,
             profiles.get(draft.choices.model.name),
             [deployment.kv_cache for deployment in draft.deployments],
-            imatrix=settings.imatrix,
+            imatrix=is_made_with_imatrix(draft.choices.model, draft.choices.engine, wanted=settings.imatrix),
             quantizer=quantizer_of(draft.choices, settings.quantizer),
         )
         for draft in drafts

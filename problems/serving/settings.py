@@ -141,9 +141,11 @@ class ServingSettings(Schema):
     )
     pruning: Many[Text] | None = Field(None, description="The levels to choose from. Default: the engine's.")
     max_dropped_share: DroppedShare = DEFAULT_DROPPED_SHARE
-    imatrix: bool = Field(False, description="Whether llama.cpp will quantise with an importance matrix.")
+    imatrix: bool = Field(
+        True, description="Whether llama.cpp quantises with an importance matrix, as for most downloads."
+    )
     quantizer: Quantizer | None = Field(
-        None, description="How 4-bit integer weights are made, for the engines that load such checkpoints."
+        None, description="How weights are rounded: rtn, gptq, or for a GPU server awq. Default: rtn."
     )
     scores: dict[str, NonNegative] = Field(
         {}, description="Each model's score on your own task, in place of its published MMLU."

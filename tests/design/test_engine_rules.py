@@ -102,7 +102,7 @@ def test_the_narrowest_formats_need_an_importance_matrix():
     keys = {"model": "llama-3.2-1b", "hardware": "rtx-4090", "batch": 1}
     for precision in ("IQ2_M", "pure-IQ3_XXS"):
         with pytest.raises(ms.InputError, match="imatrix: true"):
-            ms.estimate(**keys, precision=precision)
+            ms.estimate(**keys, precision=precision, imatrix=False)
     for imatrix, smallest in ((False, "Q2_K"), (True, "IQ2_XXS")):
         choices = searched_choices(
             load_language_model(keys["model"]), load_engine("llama.cpp"), imatrix=imatrix

@@ -88,9 +88,15 @@ def test_the_special_rules(model, precision, layer, right):
     assert formats(model, precision)[layer] == right
 
 
+def test_by_default_a_preset_is_the_one_that_is_made_with_an_importance_matrix():
+    # llama.cpp's docs/backend/snapdragon gives 729.75 MiB for the download of this file.
+    assert stored_bytes("llama-3.2-1b", "Q4_0") / 2**20 == pytest.approx(729.75, abs=0.005)
+    assert stored_bytes("llama-3.2-1b", "Q4_0", imatrix=False) / 2**20 < 729
+
+
 def test_a_preset_that_needs_an_imatrix_says_so():
     with pytest.raises(ms.InputError, match="imatrix: true"):
-        stored_bytes("llama-3.1-8b", "Q2_K_S")
+        stored_bytes("llama-3.1-8b", "Q2_K_S", imatrix=False)
 
 
 def test_a_row_that_the_block_does_not_divide_is_priced_as_its_fallback():

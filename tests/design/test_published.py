@@ -38,10 +38,12 @@ def checkpoint(tmp_path):
     return write
 
 
-def write_gguf(path, vocabulary=512):
+def write_gguf(path, vocabulary=512, *, with_imatrix=False):
     """Two Llama blocks in mixed formats, with a hole for the weights. Returns the bytes of its tensors."""
     gguf = pytest.importorskip("gguf")
     writer, total = gguf.GGUFWriter(path, "llama"), 0
+    if with_imatrix:
+        writer.add_string("quantize.imatrix.file", "imatrix.gguf")
     sizes = {"block_count": 2, "context_length": 4096, "embedding_length": 256, "attention.head_count": 4}
     for key, value in sizes.items():
         writer.add_uint32(f"llama.{key}", value)
@@ -268,3 +270,13 @@ def test_a_gguf_on_the_hub_is_read_from_its_header_alone(tmp_path):
     assert 0 < sum(sent) < stored_bytes / 20
     assert 'Did you mean "Q4_K_M"' in refusal
     assert "--hf-repo someone/Tiny-GGUF:q4_k_m --hf-file tiny-Q4_K_M.gguf " in serve
+
+
+def test_a_quantised_file_is_priced_with_an_importance_matrix_only_if_it_was_made_with_one(tmp_path):
+    write_gguf(tmp_path / "plain.gguf")
+    write_gguf(tmp_path / "weighted.gguf", with_imatrix=True)
+
+    def kl(name, **keys):
+        return ms.estimate(model=tmp_path / name, hardware="l40s", **keys).kl
+
+    assert kl("weighted.gguf") == kl("weighted.gguf", imatrix=False) < kl("plain.gguf")
