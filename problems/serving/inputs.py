@@ -204,6 +204,7 @@ def gather(
         tables, memory_parts = build_tables(draft, sensitivity, settings.workload, calibration)
         arrays |= tables.to_arrays(search_prefix(number))
         arrays |= memory_parts.to_arrays(memory_prefix(number))
+    drafted = {draft.choices.model.name for draft in drafts}
     stored = ServingInputs(
         candidates=candidates,
         devices=site.hardware,
@@ -217,6 +218,7 @@ def gather(
         inventory=site.inventory,
         unset=[key for key in ServingSettings.model_fields if key not in settings.model_fields_set],
         recovery=fitted_recovery(),
+        models_left_out=[model.name for model in models if model.name not in drafted],
     )
     return Inputs.of(stored, arrays)
 

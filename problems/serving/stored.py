@@ -77,6 +77,8 @@ class ServingInputs:
     #: The metrics that a stored run has columns for. None stands for all that there are.
     metric_names: list[str] | None = None
     recovery: RecoveryCurve = field(default_factory=RecoveryCurve)
+    #: The config's models that run on none of its hardware.
+    models_left_out: list[str] = field(default_factory=list)
 
 
 def search_prefix(candidate_number: int) -> str:
