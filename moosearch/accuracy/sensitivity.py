@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from moosearch.accuracy.kl_errors import KlErrors, KlParts
 from moosearch.arrays import Floats
 from moosearch.design.choices import LayerChoices
 from moosearch.design.formats import Format
@@ -20,7 +21,7 @@ from moosearch.uncertainty import Ratio
 class Sensitivity:
     """A design's KL is the sum of these over its tensors, its blocks and its KV cache."""
 
-    #: ``prior`` or ``profile``.
+    #: ``prior``, ``profile``, or ``published`` for the figures that others have measured on this model.
     basis: str
     #: Tensor name -> `Format.key` -> KL. A format counts as it is stored, after any fallback.
     tensors: dict[str, dict[str, float]]
@@ -34,8 +35,10 @@ class Sensitivity:
     notes: list[str] = field(default_factory=list)
     #: Whatever else a profile records, such as the fingerprint of its text.
     details: dict[str, Any] = field(default_factory=dict)
-    #: The real KL over the predicted one. Older profiles and runs state only ``error``.
+    #: The real KL of a plain 4-bit format over the predicted one. Older files state only ``error``.
     ratio: Ratio | None = None
+    #: What other designs add to that. A profile gets these when it is `completed`.
+    errors: KlErrors = field(default_factory=KlErrors)
 
     @property
     def kl_ratio(self) -> Ratio:
@@ -55,8 +58,18 @@ class Sensitivity:
         return 0.0 if kv_format == "F16" else self.kv_cache[kv_format]
 
     def plan_kl(self, plan: Plan) -> float:
-        rounding = sum(self.tensor_kl(tensor, fmt, plan.level(tensor)) for tensor, fmt in plan.stored())
-        return rounding + sum(self.block_kl(block, level) for block, level in enumerate(plan.levels))
+        return self._rounding_kl(plan) + self._pruning_kl(plan)
+
+    def mix_factor(self, plan: Plan, kv_format: str) -> float:
+        """`KlErrors.mix_factor` of one design."""
+        parts = np.array([self._rounding_kl(plan), self.kv_kl(kv_format), self._pruning_kl(plan)])
+        return float(self.errors.mix_factor(KlParts(*parts[:, None]))[0])
+
+    def _rounding_kl(self, plan: Plan) -> float:
+        return sum(self.tensor_kl(tensor, fmt, plan.level(tensor)) for tensor, fmt in plan.stored())
+
+    def _pruning_kl(self, plan: Plan) -> float:
+        return sum(self.block_kl(block, level) for block, level in enumerate(plan.levels))
 
     def kl_table(self, choices: LayerChoices) -> Floats:
         """[unit, option, level], with the cost of pruning a block on its first unit."""
@@ -77,7 +90,8 @@ class Sensitivity:
         """This profile, with whatever ``prior`` has and it lacks filled in, and a note that says so.
 
         A missing format is scaled by how its tensor's measured formats compare with the prior. ``needed``
-        narrows the formats to each tensor's own keys.
+        narrows the formats to each tensor's own keys. Pruning or a cache that comes from the prior keeps the
+        prior's wide interval.
         """
         tensors, filled = {}, dict[str, None]()
         for name, expected in prior.tensors.items():
@@ -89,10 +103,15 @@ class Sensitivity:
             filled |= dict.fromkeys(key.split("/")[1] for key in missing)
         blocks = self.blocks or [{} for _ in prior.blocks]
         pairs = list(zip(prior.blocks, blocks, strict=True))
-        filled |= dict.fromkeys(
-            f"pruning ({level})" for ours, theirs in pairs for level in ours if level not in theirs
-        )
-        filled |= dict.fromkeys(f"a {name} KV cache" for name in prior.kv_cache if name not in self.kv_cache)
+        lacking_levels = [level for ours, theirs in pairs for level in ours if level not in theirs]
+        lacking_caches = [name for name in prior.kv_cache if name not in self.kv_cache]
+        filled |= dict.fromkeys(f"pruning ({level})" for level in lacking_levels)
+        filled |= dict.fromkeys(f"a {name} KV cache" for name in lacking_caches)
+        errors = KlErrors.of_profile(self.kl_ratio)
+        if lacking_levels:
+            errors = replace(errors, pruning=prior.errors.pruning)
+        if lacking_caches:
+            errors = replace(errors, cache=prior.errors.cache)
         gaps = (
             [f"Where the profile has no figure, the prior stands in: {', '.join(filled)}."] if filled else []
         )
@@ -101,5 +120,6 @@ class Sensitivity:
             tensors=tensors,
             blocks=[expected | measured for expected, measured in pairs],
             kv_cache=prior.kv_cache | self.kv_cache,
+            errors=errors,
             notes=[*self.notes, *gaps],
         )

@@ -1,23 +1,39 @@
 """How far the real KL, accuracy and score of a serving design may lie from the predicted ones.
 
 The three share one source of error, since the accuracy and the score follow from the KL.
+`moosearch.accuracy.kl_errors` explains how a design's plan and cache set the width of its interval.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from moosearch.accuracy.kl_errors import ErrorTerms, KlErrors, KlParts
 from moosearch.accuracy.recovery import RecoveryCurve
-from moosearch.arrays import Floats, Genes
+from moosearch.accuracy.sensitivity import Sensitivity
+from moosearch.arrays import Floats, Genes, Indices, Mask
 from moosearch.uncertainty import Ratio, Uncertainty
 
-from .candidate import Candidate
+from .candidate import Candidate, Designs
 from .space import ServingSpace
 
-#: The real KL over that which a profile predicts.
-_PROFILED = Ratio.from_typical_error(0.1)
+#: The real KL over that which a profile predicts, as profiles of 1,024 tokens state it.
+_USUAL_PROFILE = Ratio.lognormal(0.26)
+
+
+class _ByDeployment(NamedTuple):
+    """The last axis of each array is the deployment, in the order of `ServingSpace.deployments`."""
+
+    terms: ErrorTerms
+    cache_kl: Floats
+    #: The least KL that any pruning costs. It is infinite where there is none to choose.
+    least_pruning_kl: Floats
+    #: The uncompressed model's score.
+    full_score: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,33 +45,116 @@ class AccuracyErrors:
 
     def uncertainties(self, space: ServingSpace, genes: Genes) -> dict[str, Uncertainty]:
         """The distributions of ``kl``, ``accuracy`` and ``score`` for each design."""
-        kl_ratios, full_score = np.empty((2, len(genes))), np.empty(len(genes))
-        for candidate, rows, _ in space.by_candidate(genes):
-            kl_ratios[:, rows] = self._kl_ratio(candidate)[:, None]
-            full_score[rows] = candidate.score
-        return self._from_kl(kl_ratios, full_score)
+        rounding, pruning = np.zeros((2, len(genes)))
+        is_mix = np.zeros(len(genes), dtype=bool)
+        for candidate, rows, designs in space.by_candidate(genes):
+            rounding[rows], pruning[rows] = _rounding_and_pruning_kl(candidate, designs)
+            # Runs of earlier releases give a mix no error of its own, so their plain plans need no listing.
+            if self._errors_of(candidate.sensitivity)[1].mix_spread:
+                is_mix[rows] = _is_mix(designs, space.plain_options(candidate))
+        deployment = space.deployment_numbers(genes)
+        parts = KlParts(rounding, self._by_deployment.cache_kl[deployment], pruning)
+        return self._from_kl(deployment, self._terms(deployment).ratios(parts, is_mix))
+
+    def possible_at(self, deployment: Indices, kl: Floats, *, is_mix: bool = True) -> dict[str, Uncertainty]:
+        """The distributions between which that of a design lies, if only its deployment and its KL are known.
+
+        The arrays are [case, design]. The two cases are that none of the plan's KL comes from pruning, and
+        that all of it does, if it is large enough for that. In each, the real KL grows with the predicted.
+
+        Args:
+            deployment: The number of each design's deployment.
+            kl: The predicted KL of each design, with that of its cache.
+            is_mix: Whether the designs are searched mixes, or else presets and uniform formats.
+        """
+        deployment, kl = np.broadcast_arrays(deployment, kl)
+        known, terms = self._by_deployment, self._terms(deployment)
+        cache = known.cache_kl[deployment]
+        of_plan = np.maximum(kl - cache, 0.0)
+        unpruned = terms.ratios(KlParts(of_plan, cache, np.zeros_like(of_plan)), is_mix)
+        may_prune = is_mix & (of_plan >= known.least_pruning_kl[deployment])
+        if not may_prune.any():
+            return self._from_kl(deployment, unpruned[:, None])
+        all_pruned = terms.ratios(KlParts(np.zeros_like(of_plan), cache, of_plan), is_mix)
+        return self._from_kl(deployment, np.stack([unpruned, np.where(may_prune, all_pruned, unpruned)], 1))
 
     @cached_property
     def possible(self) -> dict[str, Uncertainty]:
-        """The distributions between which every design's lies, as [case, deployment]."""
-        of_deployment = [candidate for candidate in self.candidates for _ in candidate.deployments]
-        kl_ratios = np.array([self._kl_ratio(candidate) for candidate in of_deployment]).T
-        return self._from_kl(kl_ratios[:, None], np.array([candidate.score for candidate in of_deployment]))
+        """The distributions between which every design's lies, as [case, deployment].
 
-    def _kl_ratio(self, candidate: Candidate) -> Floats:
-        sensitivity = candidate.sensitivity
-        ratio = _PROFILED if self.is_measured and sensitivity.basis != "profile" else sensitivity.kl_ratio
-        return np.array([ratio.low, ratio.high])
+        `possible_at` gives far narrower ones.
+        """
+        known = self._by_deployment
+        terms, nothing = known.terms, np.zeros_like(known.cache_kl)
+        lossless_mix = terms.ratios(KlParts(nothing, nothing, nothing), is_mix=True)
+        of_cache = np.where(known.cache_kl > 0, terms.cache, terms.plain)
+        of_pruning = np.where(np.isfinite(known.least_pruning_kl), terms.pruning, terms.plain)
+        cases = np.stack([terms.plain, lossless_mix, of_cache, of_pruning], axis=1)
+        return self._from_kl(np.arange(len(nothing)), cases)
 
-    def _from_kl(self, kl_ratios: Floats, full_score: Floats) -> dict[str, Uncertainty]:
-        """``kl_ratios`` has the 10th and the 90th percentile on its first axis."""
+    def _errors_of(self, sensitivity: Sensitivity) -> tuple[Ratio, KlErrors]:
+        if self.is_measured and sensitivity.basis != "profile":
+            return _USUAL_PROFILE, KlErrors.of_profile(_USUAL_PROFILE)
+        return sensitivity.kl_ratio, sensitivity.errors
+
+    @cached_property
+    def _by_deployment(self) -> _ByDeployment:
+        terms, cache_kl, least_pruning_kl = [], [], []
+        for candidate in self.candidates:
+            sensitivity = candidate.sensitivity
+            plain, errors = self._errors_of(sensitivity)
+            terms.append(errors.terms(plain))
+            cache_kl += [sensitivity.kv_kl(deployment.kv_cache) for deployment in candidate.deployments]
+            of_blocks = _pruning_table(candidate)
+            least_pruning_kl.append(of_blocks[:, 1:].min(initial=math.inf))
+        counts = [len(candidate.deployments) for candidate in self.candidates]
+        candidate_number = np.repeat(np.arange(len(counts)), counts)
+        by_term = [np.concatenate(of_candidates, axis=-1) for of_candidates in zip(*terms, strict=True)]
+        return _ByDeployment(
+            terms=ErrorTerms(*(term[..., candidate_number] for term in by_term)),
+            cache_kl=np.array(cache_kl),
+            least_pruning_kl=np.array(least_pruning_kl)[candidate_number],
+            full_score=np.array([candidate.score for candidate in self.candidates])[candidate_number],
+        )
+
+    def _terms(self, deployment: Indices) -> ErrorTerms:
+        return ErrorTerms(*(term[..., deployment] for term in self._by_deployment.terms))
+
+    def _from_kl(self, deployment: Indices, kl_ratios: Floats) -> dict[str, Uncertainty]:
+        """``kl_ratios`` has the 10th and the 90th percentile on its first axis, and designs on its last."""
         low, high = kl_ratios
         score_low, score_high = low, high
         if self.recovery.ratio is not None:
-            score_low = np.full_like(low, self.recovery.ratio.low)
-            score_high = np.full_like(high, self.recovery.ratio.high)
+            # The curve's ratio was measured on plain formats, so it holds their error in KL already.
+            plain_low, plain_high = self._by_deployment.terms.plain[:, deployment]
+            score_low = self.recovery.ratio.low * (low / plain_low) ** self.recovery.exponent
+            score_high = self.recovery.ratio.high * (high / plain_high) ** self.recovery.exponent
+        full_score = self._by_deployment.full_score[deployment]
         return {
             "kl": Uncertainty("kl", low, high),
             "accuracy": Uncertainty("kl", low, high, "kept", 100.0),
             "score": Uncertainty("kl", score_low, score_high, "kept", full_score),
         }
+
+
+def _pruning_table(candidate: Candidate) -> Floats:
+    """[block, level]: the KL of pruning. The first level prunes nothing."""
+    sensitivity, levels = candidate.sensitivity, candidate.choices.levels
+    blocks = range(len(candidate.model.blocks))
+    return np.array([[sensitivity.block_kl(block, level) for level in levels] for block in blocks])
+
+
+def _rounding_and_pruning_kl(candidate: Candidate, designs: Designs) -> tuple[Floats, Floats]:
+    table = candidate.tables.by_layer["kl"]
+    levels = candidate.choices.unit_levels(designs.levels)
+    of_plan = table[np.arange(len(table)), designs.options, levels].sum(axis=1)
+    of_blocks = _pruning_table(candidate)
+    pruning = of_blocks[np.arange(len(of_blocks)), designs.levels].sum(axis=1)
+    return np.maximum(of_plan - pruning, 0.0), pruning
+
+
+def _is_mix(designs: Designs, plain_options: Sequence[tuple[str, Genes]]) -> Mask:
+    """Which designs are pruned, or have other formats than each of the named plain plans."""
+    plain = {options.astype(np.int16).tobytes() for _, options in plain_options}
+    has_plain_formats = [options.tobytes() in plain for options in designs.options.astype(np.int16)]
+    return np.asarray(~np.array(has_plain_formats, dtype=bool) | designs.levels.any(axis=1))

@@ -42,7 +42,7 @@ def median_factor(predicted, published):
 
 
 def test_llama_3_8b_comes_out_in_the_published_order_and_near_the_published_kl():
-    predicted = [estimate(precision=preset).kl for preset in LLAMA_3_8B]
+    predicted = [estimate(precision=preset, imatrix=False).kl for preset in LLAMA_3_8B]
     assert predicted == sorted(set(predicted))
     assert median_factor(predicted, LLAMA_3_8B) <= 1.6
 
@@ -77,7 +77,7 @@ def test_a_design_says_that_it_is_a_prior_and_for_which_quantiser(imatrix, words
 
 
 def test_an_imatrix_helps_about_as_much_as_published():
-    gain = estimate(precision="Q3_K_M", imatrix=True).kl / estimate(precision="Q3_K_M").kl
+    gain = estimate(precision="Q3_K_M", imatrix=True).kl / estimate(precision="Q3_K_M", imatrix=False).kl
     assert gain == pytest.approx(0.084358 / 0.101913, rel=0.12)
 
 

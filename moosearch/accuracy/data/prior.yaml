@@ -1,39 +1,68 @@
-# The figures of the accuracy prior. `python benchmarks/prior.py` and `benchmarks/recovery.py` refit them.
+# The figures of the accuracy prior. In `benchmarks/`, prior.py, mix_gain.py and recovery.py refit them.
 # Sources: the KL of whole formats and of single tensors for Qwen's models is by Thireus, GGUF Tool Suite and its
-# contributors. Llama's is from llama.cpp's examples/perplexity/README.md. SmolLM2 and GPT-2 were measured here.
+# contributors. Llama's is from llama.cpp's examples/perplexity/README.md. The small models were measured here.
 
 # The scale: KL for a unit of rounding noise at the reference size, falling as the size to this power.
 reference_parameters: 8030261248
-kl_per_noise: 5.71
-size_exponent: 0.327
+kl_per_noise: 4.72
+size_exponent: 0.337
 # What an importance matrix leaves of a format's noise, and the same for the IQ2 and IQ3 formats.
-imatrix_factor: 0.74
-codebook_factor: 0.846
+imatrix_factor: 0.724
+codebook_factor: 0.92
 # The noise that even 8 bits keep. With experts it is larger, since any change flips some routing.
-floor_noise: {dense: 1.36e-4, experts: 7.04e-4}
+floor_noise: {dense: 7.65e-5, experts: 4.07e-4}
 
 # Each role's KL beside that of a mean MLP matrix in its block. Roles that are not listed go by `counts_as` in
 # roles.yaml, and tensors with the same job share its weight by their active parameters to this power.
-role_weight: {attn_q: 0.423, attn_k: 0.265, attn_v: 0.513, attn_output: 0.388, ffn_gate: 0.707, ffn_up: 0.936,
-  ffn_down: 1.26, attn_gate: 0.432, ssm_out: 0.663, ssm_alpha: 0.0624, ssm_beta: 0.082}
-sharing_exponent: 0.316
-# The embedding's and the head's KL beside that of all blocks together.
-end_weight: {looked_up: 0.0386, multiplied: 0.138}
-first_block_excess: 2.12
-last_block_excess: 2.73
+role_weight: {attn_q: 0.568, attn_k: 0.362, attn_v: 1.1, attn_output: 0.565, ffn_gate: 0.815, ffn_up: 1.07,
+  ffn_down: 1.06, ssm_qkv: 0.813, attn_gate: 0.511, ssm_out: 0.759, ssm_alpha: 0.0221, ssm_beta: 0.0454}
+sharing_exponent: 0.564
+# The KL of the embedding, of the head, and of the two in one tensor, beside that of all blocks together.
+end_weight: {looked_up: 0.0495, multiplied: 0.182, tied: 0.392}
+first_block_excess: 0.359
+last_block_excess: 1.73
 # Assumed: how many blocks each excess lasts for.
 first_blocks: 2.0
 last_blocks: 1.0
+# The power of the differences between tensors that is kept. At 1 the mixes for dense models gained less than was
+# stated, with their maker left out of the fit. This was chosen on those errors, from four values.
+contrast: 0.75
 
-# With each family of models left out of the fit in turn: the median factor between real and predicted KL, and
-# the 10th and 90th percentile of real over predicted.
-typical_factor: 1.3
-ratio: {low: 0.424, high: 1.54}
+# The sizes, in effective parameters, and the kinds of model whose whole KL is measured.
+measured_parameters: {least: 1.24e+8, most: 7.06e+10}
+measured_kinds: [attention, attention + recurrent, attention + recurrent + experts]
+# Standard deviations of the logarithm of real over predicted KL. See kl_errors.py for how they combine.
+spreads:
+  # Fitted with each family left out in turn: from model to model at 4 bits, and what each factor of e in the KL
+  # adds to that on either side.
+  model: 0.554
+  bits: 0.0995
+  # Fitted with each maker left out in turn: a mix beside the preset of its size.
+  mix: 0.12
+  # Assumed, so that no gain counts as established: the mixes for GPT-2 have many times the presets' KL.
+  mix_with_fragile_head: 1.0
+  # Assumed: for a model whose own KL is published, what another text and another build change.
+  published_model: 0.35
+  # Assumed: for each factor of e beyond the measured sizes, and for a kind of model that is not measured.
+  size: 0.15
+  other_kinds: 0.6
+  # Assumed: for formats other than llama.cpp's. Beside Q4_0 in a profile of SmolLM2 135M, W4A16, FP8 and NVFP4
+  # cost 1.3 times the prior's figure, MXFP4 2.3 times, and W8A8 0.7 times.
+  other_formats: 0.35
+  # Assumed: a quantised cache, beyond the error of the model's scale. In the profiles of GPT-2 and SmolLM2 135M it
+  # costs 0.3 to 1 times the prior's figure. In Llama 3 8B, by llama.cpp's pull request 7412, a Q8_0 cache costs
+  # about 2 times that beside Q8_0 weights, and 8 times beside 16-bit ones.
+  cache: 0.9
+  # Assumed: pruning. The middle blocks of SmolLM2 135M cost 0.3 to 3 times their mean to drop.
+  pruning: 0.9
+# From mix_gain.py: the 10th and the 90th percentile of the share by which a mix from a model's own measurements
+# has less KL than the preset of its size.
+profile_gain: {low: 0.15, high: 0.7}
 
 # Fitted to the task scores that Qwen, Meta, NVIDIA and Neural Magic publish for quantised models: what each
 # quantiser leaves of plain rounding's KL, and the fields of recovery.RecoveryCurve.
-quantizer_factor: {gptq: 0.663, awq: 0.668}
-recovery: {scale: 1.68, exponent: 1.35, ratio: {low: 0.1, high: 1.89}}
+quantizer_factor: {gptq: 0.65, awq: 0.652}
+recovery: {scale: 2.83, exponent: 1.44, ratio: {low: 0.1, high: 1.79}}
 
 # int8 is fitted to SmoothQuant's perplexity for Llama 3 8B, and int16 is that over 256 squared. fp8 has the
 # same relative error on any values.
@@ -45,8 +74,8 @@ quantisers:
   qnn: plain rounding of each channel, which a calibrated quantiser can beat, and smoothed 8-bit activations
   affine: plain rounding, smoothed 8-bit activations for INT8, and no retraining after pruning
 
-# Assumed, with no measurement behind it: rounding the cache costs about twice as much as rounding the key and
-# value projections, since keys have outlying channels.
+# Assumed: rounding the cache costs about twice as much as rounding the key and value
+# projections, since keys have outlying channels.
 kv_share: 0.4
 kv_noise: {Q8_0: 3.74e-5, Q4_0: 9.55e-3, FP8: 7.0e-4, INT8: 6.6e-5}
 

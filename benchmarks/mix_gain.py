@@ -1,0 +1,238 @@
+"""What a mix from the accuracy prior really gains over the preset of its size, on models left out of the fit.
+
+For each model whose single tensors are measured, the prior is refitted without the model's family, or without
+its maker, and nothing that is published of the model is used. The mix with the least predicted KL within the
+preset's bytes is then costed with the model's own measurements, and so is the preset.
+
+For the small models those are profiles, with each tensor in each format. For the others they are the KL of
+each tensor alone at 1 or 2 bits, as its share of the measured KL of the whole model in each format, by
+Thireus, GGUF Tool Suite and its contributors.
+
+Needs the published measurements in ../shared.
+"""
+
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from common import command_line, print_table
+from prior_data import (
+    ENGINE,
+    PROFILED_WITH_IMATRIX,
+    family_of,
+    maker_of,
+    measured_models,
+    measured_shares,
+    model_of,
+    plan_of,
+    profile_of,
+    profiled_models,
+    pure_rows,
+)
+from prior_fit import figures_without
+
+from moosearch.accuracy.prior import format_noise, has_fragile_head, prior_figures, prior_sensitivity
+from moosearch.accuracy.sensitivity import Sensitivity
+from moosearch.design.choices import searched_choices
+from moosearch.design.pruning import NONE
+from moosearch.uncertainty import Z_90
+
+PRESETS = ("Q3_K_M", "IQ4_XS", "Q4_K_M")
+_QUICK_MODELS = ("Qwen3.6-27B", "Qwen3.6-35B-A3B", "smollm2-135m")
+#: In KL for each byte, from a price at which each tensor takes its smallest format to one at which none does.
+_PRICES = np.geomspace(1e-5, 1e-14, 150)
+
+
+class Comparison(NamedTuple):
+    """One mix beside one preset. Gains are the shares by which a mix's KL is lower."""
+
+    model: str
+    preset: str
+    stated: float
+    measured: float
+    #: That of the mix which the model's own measurements would choose.
+    best: float
+    #: Whether the mix would lead the answer to a need for the most accuracy within the preset's size.
+    leads: bool
+
+
+def has_imatrix(name):
+    return name not in profiled_models() or name in PROFILED_WITH_IMATRIX
+
+
+@cache
+def measured_sensitivity(name):
+    if name in profiled_models():
+        by_tensor = {tensor: row.dropna() for tensor, row in profile_of(name).iterrows()}
+    else:
+        of_whole_model = _whole_model_kl(name)
+        by_tensor = {tensor: share * of_whole_model for tensor, share in measured_shares(name).items()}
+    tensors = {
+        tensor: {ENGINE.formats[fmt].key: kl for fmt, kl in row.items()} for tensor, row in by_tensor.items()
+    }
+    return Sensitivity("profile", tensors)
+
+
+def _whole_model_kl(name):
+    """By the format's name. One that was not measured is interpolated by its noise."""
+    lossy = [fmt for fmt in ENGINE.formats.values() if not fmt.is_lossless]
+    noise = pd.Series({fmt.name: format_noise(fmt, True, prior_figures()) for fmt in lossy}).sort_values()
+    rows = pure_rows()
+    rows = rows[(rows.name == name) & (rows.share_in_format > 0.9)]
+    if rows.empty:
+        # Only the ratios between formats matter to a gain, and the noise is the best guide to those.
+        return noise
+    kl = rows.set_index("format").kl_divergence.reindex(noise.index)
+    known = kl.notna()
+    return kl.fillna(np.exp(np.log(noise).map(lambda at: np.interp(at, *np.log([noise[known], kl[known]])))))
+
+
+@cache
+def choices_of(name):
+    """What a search may choose for a model by default, without pruning."""
+    return searched_choices(model_of(name), ENGINE, pruning=[NONE], imatrix=has_imatrix(name))
+
+
+def least_kl_plan(choices, sensitivity, most_bytes):
+    """The plan with the least KL within a size, nearly. A pick finds it with a proof, but takes seconds.
+
+    The blocks' tensors are small, so a price on bytes chooses their formats well. The embedding and the head
+    are large, so each choice for them is tried. Any room that is left goes to the changes that gain most.
+    """
+    sizes = choices.stored_bytes[choices.kinds[1], :, 0]
+    kl = np.where(sizes > 0, sensitivity.kl_table(choices)[:, :, 0], np.inf)
+    room = most_bytes - ENGINE.fixed_bytes(choices.model)
+    inner, ends = np.flatnonzero(choices.block_of_unit >= 0), np.flatnonzero(choices.block_of_unit < 0)
+
+    # [price, unit], from the smallest plan to the largest.
+    swept = np.array([np.argmin(kl[inner] + price * sizes[inner], axis=1) for price in _PRICES])
+    swept_bytes, swept_kl = sizes[inner, swept].sum(axis=1), kl[inner, swept].sum(axis=1)
+    # [choice, end]
+    of_ends = np.array(list(product(*(range(len(choices.options[unit])) for unit in ends))))
+    left = room - sizes[ends, of_ends].sum(axis=1)
+    total_kl = kl[ends, of_ends].sum(axis=1) + np.interp(left, swept_bytes, swept_kl, left=np.inf)
+    best = np.argmin(total_kl)
+
+    options = np.zeros(len(kl), dtype=int)
+    options[ends] = of_ends[best]
+    options[inner] = swept[np.searchsorted(swept_bytes, left[best], side="right") - 1]
+    return choices.plan(_filled(options, sizes, kl, room), np.zeros(len(choices.model.blocks), dtype=int))
+
+
+def _filled(options, sizes, kl, room):
+    """``options``, with the changes that lower the KL most for their bytes, for as long as any fits."""
+    units = np.arange(len(options))
+    while True:
+        more_bytes = sizes - sizes[units, options][:, None]
+        less_kl = kl[units, options][:, None] - kl
+        is_possible = (less_kl > 0) & (more_bytes <= room - sizes[units, options].sum())
+        if not is_possible.any():
+            return options
+        worth = np.where(is_possible, less_kl / np.maximum(more_bytes, 1), 0)
+        unit, option = np.unravel_index(np.argmax(worth), worth.shape)
+        options[unit] = option
+
+
+@cache
+def _best_kl(name, preset):
+    measured, most_bytes = measured_sensitivity(name), _preset_bytes(name, preset)
+    return measured.plan_kl(least_kl_plan(choices_of(name), measured, most_bytes))
+
+
+def _preset_bytes(name, preset):
+    return ENGINE.stored_bytes(plan_of(name, preset, has_imatrix(name)))
+
+
+def compare(name, figures):
+    """A model's mixes from the prior with ``figures``, each beside its preset."""
+    imatrix, measured = has_imatrix(name), measured_sensitivity(name)
+    prior = prior_sensitivity(model_of(name), ENGINE, imatrix=imatrix, figures=figures, use_published=False)
+    for preset in PRESETS:
+        plain = plan_of(name, preset, imatrix)
+        mix = least_kl_plan(choices_of(name), prior, _preset_bytes(name, preset))
+        at_worst = prior.plan_kl(mix) * prior.mix_factor(mix, "F16")
+        yield Comparison(
+            name,
+            preset,
+            stated=1 - prior.plan_kl(mix) / prior.plan_kl(plain),
+            measured=1 - measured.plan_kl(mix) / measured.plan_kl(plain),
+            best=1 - _best_kl(name, preset) / measured.plan_kl(plain),
+            leads=at_worst < prior.plan_kl(plain),
+        )
+
+
+def fit_mix_spread(rows):
+    """The spread within which nine in ten of the mixes' errors stay, but for models with a fragile head."""
+    rows = rows[[not has_fragile_head(model_of(name)) for name in rows.model]]
+    return float(np.quantile(np.log((1 - rows.measured) / (1 - rows.stated)), 0.9) / Z_90)
+
+
+def held_out(names, group_of, *, with_their_own_spread=True):
+    """The comparisons of each model, by a prior that is fitted without its group.
+
+    With ``with_their_own_spread``, so is the error of a mix, which decides whether it leads.
+    """
+
+    def compared(spreads_of_group):
+        rows = []
+        for name in names:
+            figures = figures_without(group_of, group_of(name))
+            spreads = figures["spreads"] | spreads_of_group.get(group_of(name), {})
+            rows += compare(name, figures | {"spreads": spreads})
+        return pd.DataFrame(rows)
+
+    rows = compared({})
+    if not with_their_own_spread:
+        return rows
+    groups = rows.model.map(group_of)
+    return compared({group: {"mix": fit_mix_spread(rows[groups != group])} for group in groups.unique()})
+
+
+def print_gains(rows):
+    lines = []
+    for name, of_model in rows.groupby("model", sort=False):
+        cells = [
+            f"{100 * row.stated:.0f}, {100 * row.measured:.0f}{' *' if row.leads else ''}"
+            for row in of_model.itertuples()
+        ]
+        lines.append([name, *cells])
+    print("Stated and measured gain, in %. A star marks a mix that leads the answer.\n")
+    print_table(["model", *PRESETS], lines)
+
+
+def summary(title, rows):
+    points = 100 * (rows.stated - rows.measured)
+    leading = rows[rows.leads]
+    worse = (leading.measured < 0).sum()
+    return title, len(rows), f"{points.abs().median():.1f}", f"{points.median():+.1f}", len(leading), worse
+
+
+def main():
+    is_quick = command_line(__doc__, quick="three models, each with its family left out").parse_args().quick
+    if is_quick:
+        rows = held_out(_QUICK_MODELS, family_of, with_their_own_spread=False)
+        print_gains(rows)
+        tables = {"family": rows}
+    else:
+        tables = {"family": held_out(measured_models(), family_of)}
+        tables["maker"] = held_out(measured_models(), maker_of)
+        print_gains(tables["family"])
+        low, high = np.quantile(tables["maker"].best, [0.1, 0.9])
+        print(f"\nmix: {fit_mix_spread(tables['maker']):.3g}")
+        print(f"profile_gain: {{low: {low:.2f}, high: {high:.2f}}}")
+    print()
+    header = [
+        "left out",
+        "cases",
+        "median error, points",
+        "median overstatement",
+        "mix leads",
+        "and is worse",
+    ]
+    print_table(header, [summary(title, rows) for title, rows in tables.items()])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+"""How the error of a predicted KL differs from design to design.
+
+A design's KL has three parts: the rounding of its weights, its quantised cache, and its pruning. Each part
+has a ratio of real to predicted KL, and the design's ratio is the mean of the three, weighted by their KL. So
+an assumed figure widens a design's interval in proportion to its share.
+
+A *spread* is the standard deviation of the logarithm of such a ratio. Independent causes of error add their
+spreads in squares. The error of a searched mix is added in full instead: a mix must meet a limit even where
+the differences between its tensors turn out against it, and so is chosen only where its gain survives that.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from moosearch.arrays import Floats, Mask
+from moosearch.uncertainty import Z_90, Ratio
+
+#: Eight bits lie about this far from four, as the logarithm of their KL. No measured format lies further.
+_FURTHEST_FROM_FOUR_BITS = 3.5
+#: Built mixes have measured from 3 % below to 13 % above their profile's prediction.
+_MIX_SPREAD_OF_A_PROFILE = 0.06
+#: A profile's sums for pruned plans are off by up to 25 % at the median.
+_PRUNING_SPREAD_OF_A_PROFILE = 0.33
+
+
+class KlParts(NamedTuple):
+    """The predicted KL of some designs, by its cause."""
+
+    rounding: Floats
+    cache: Floats
+    pruning: Floats
+
+
+@dataclass(frozen=True)
+class KlErrors:
+    """What a design's error has beyond that of the model's plain 4-bit formats. By default it has nothing."""
+
+    #: The spread of a searched mix's KL over that of a plain format of its size.
+    mix_spread: float = 0.0
+    #: The KL of the whole model in a plain 4-bit format, where most measurements lie.
+    four_bit_kl: float = 1.0
+    #: The spread that is added for each factor of e by which the KL of rounding lies above or below that.
+    bits_spread: float = 0.0
+    #: The ratio of a quantised cache's KL, and of pruning's. None stands for that of the plain formats.
+    cache: Ratio | None = None
+    pruning: Ratio | None = None
+
+    @classmethod
+    def of_profile(cls, ratio: Ratio) -> "KlErrors":
+        """Those of a profile with this ``ratio`` that has measured every part."""
+        return cls(_MIX_SPREAD_OF_A_PROFILE, pruning=widened(ratio, _PRUNING_SPREAD_OF_A_PROFILE))
+
+    def terms(self, plain: Ratio) -> "ErrorTerms":
+        """These errors for a model whose plain 4-bit formats have the ratio ``plain``."""
+        ends = [[[ratio.low], [ratio.high]] for ratio in (plain, self.cache or plain, self.pruning or plain)]
+        numbers = [[self.mix_spread], [self.four_bit_kl], [self.bits_spread]]
+        return ErrorTerms(*np.array(ends), *np.array(numbers))
+
+    def mix_factor(self, parts: KlParts) -> Floats:
+        """The 90th percentile of a mix's real KL over its prediction, if the plain formats' comes true.
+
+        An error in the model's scale or in its cache befalls a mix and a plain format alike. What is left
+        is the error in how the tensors differ, and that of any pruning.
+        """
+        of_pruning = self.pruning.high if self.pruning else 1.0
+        real = parts.rounding * np.exp(Z_90 * self.mix_spread) + parts.cache + parts.pruning * of_pruning
+        predicted = parts.rounding + parts.cache + parts.pruning
+        return np.asarray(np.divide(real, predicted, out=np.ones_like(real), where=predicted > 0))
+
+
+class ErrorTerms(NamedTuple):
+    """`KlErrors` as arrays, so that designs of many models go in one pass. The last axis is the design."""
+
+    #: [10th or 90th percentile, design]
+    plain: Floats
+    cache: Floats
+    pruning: Floats
+    #: [design]
+    mix_spread: Floats
+    four_bit_kl: Floats
+    bits_spread: Floats
+
+    def ratios(self, parts: KlParts, is_mix: Mask | bool) -> Floats:
+        """[10th or 90th percentile, design] of the real KL over the predicted one.
+
+        ``is_mix`` says which designs are neither a preset nor a uniform format.
+
+        >>> terms = KlErrors(cache=Ratio(0.2, 5.0)).terms(Ratio(0.5, 2.0))
+        >>> a_third_from_the_cache = KlParts(np.array([0.02]), np.array([0.01]), np.array([0.0]))
+        >>> terms.ratios(a_third_from_the_cache, is_mix=False).round(2).tolist()
+        [[0.4], [3.0]]
+        """
+        with np.errstate(divide="ignore"):
+            distance = np.abs(np.log(parts.rounding / self.four_bit_kl))
+        of_bits = self.bits_spread * np.minimum(distance, _FURTHEST_FROM_FOUR_BITS)
+        of_mix = np.exp(Z_90 * self.mix_spread * is_mix)
+        low, high = _widened_ends(self.plain[0], self.plain[1], of_bits)
+        of_rounding = np.stack([low / of_mix, high * of_mix])
+
+        real = of_rounding * parts.rounding + self.cache * parts.cache + self.pruning * parts.pruning
+        predicted = parts.rounding + parts.cache + parts.pruning
+        # A lossless design has no KL to be wrong about, so any ratio will do for it.
+        return np.asarray(np.divide(real, predicted, out=of_rounding, where=predicted > 0))
+
+
+def widened(ratio: Ratio, spread: float) -> Ratio:
+    """``ratio``, with a further error that is independent of it.
+
+    >>> round(widened(Ratio.lognormal(0.3), 0.4).high / Ratio.lognormal(0.5).high, 9)
+    1.0
+    """
+    low, high = _widened_ends(np.array(ratio.low), np.array(ratio.high), np.array(spread))
+    return Ratio(float(low), float(high))
+
+
+def _widened_ends(low: Floats, high: Floats, spread: Floats) -> tuple[Floats, Floats]:
+    """Each side of the prediction widens by itself, so a lopsided ratio stays so."""
+    middle = np.clip(1.0, low, high)
+    below = np.hypot(np.log(middle / low), Z_90 * spread)
+    above = np.hypot(np.log(high / middle), Z_90 * spread)
+    return middle / np.exp(below), middle * np.exp(above)
