@@ -1,7 +1,7 @@
 """``moosearch export``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,22 +27,24 @@ def command(
         ),
     ] = None,
     out: Annotated[Path, typer.Option(help="The folder to write into.")],
-    build: Annotated[bool, typer.Option("--build", help="Run llama-quantize, and write model.gguf.")] = False,
+    build: Annotated[bool, typer.Option("--build", help="For llama.cpp, make model.gguf too.")] = False,
     gguf: Gguf = None,
     weights: Weights = None,
     imatrix: Imatrix = None,
     text: Annotated[
-        Path | None, typer.Option(help="Text to make an importance matrix from, or to calibrate a recipe on.")
+        Path | None,
+        typer.Option(help="Text like what the model will see, to calibrate on. Default: its own."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a design in the form that an engine loads."""
     from moosearch.deploy.export.export import export
     from moosearch.views.terminal.console import print_lines
+    from moosearch.views.terminal.steps import step_progress
 
-    exported = export(
-        folder, name, to=to, out=out, build=build, gguf=gguf, weights=weights, imatrix=imatrix, text=text
-    )
+    files: dict[str, Any] = {"gguf": gguf, "weights": weights, "imatrix": imatrix, "text": text}
+    with step_progress("Building") as progress:
+        exported = export(folder, name, to=to, out=out, build=build, progress=progress, **files)
     if as_json:
         print_json(exported.to_dict())
         return

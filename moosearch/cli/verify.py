@@ -12,7 +12,11 @@ from moosearch.cli.options import AsJson, DesignName, RunFolder, print_json
 def command(
     folder: RunFolder,
     name: DesignName,
-    text: Annotated[Path | None, typer.Option(help="Text to measure on, other than the profile's.")] = None,
+    text: Annotated[
+        Path | None,
+        typer.Option(help="Text to measure on, other than the profile's. Default: the model's own."),
+    ] = None,
+    calibration_text: Annotated[Path | None, typer.Option(help="The text that export is given.")] = None,
     tokens: Annotated[int | None, typer.Option(help="How many tokens of the text to use.")] = None,
     no_speed: Annotated[bool, typer.Option("--no-speed", help="Measure size and accuracy only.")] = False,
     gguf: Gguf = None,
@@ -26,7 +30,7 @@ def command(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a design: on --text beside the preset nearest in size, or else under its traffic."""
+    """Measure a design beside the preset nearest in size. With traffic and no --text, time its server."""
     from moosearch.deploy.verify.verify import verify
     from moosearch.views.terminal.console import print_lines, print_table
     from moosearch.views.terminal.steps import step_progress
@@ -37,6 +41,7 @@ def command(
             folder,
             name,
             text=text,
+            calibration_text=calibration_text,
             speed=not no_speed,
             gguf=gguf,
             weights=weights,

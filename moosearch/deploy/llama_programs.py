@@ -41,14 +41,18 @@ class Reading:
 
 def find_program(name: str) -> str:
     if program := shutil.which(name):
-        return program
+        return str(Path(program).absolute())
     raise MissingExtraError(f"This needs {name}, which is not on PATH. {INSTALL_ADVICE}")
 
 
-def quantize(flags: Sequence[str], source: Path, out: Path, base: str) -> None:
+def quantize(flags: Sequence[str], source: Path, out: Path, base: str, imatrix: Path | None = None) -> None:
     """Run ``llama-quantize``. ``out`` appears only once it is whole."""
+    # The result records the matrix's path as it is given. A bare name is the same every time, and private.
+    matrix = ["--imatrix", imatrix.name] if imatrix else []
     with replacing(out) as partial:
-        _run("llama-quantize", *flags, source.absolute(), partial.absolute(), base, thread_count())
+        files = (source.absolute(), partial.absolute())
+        folder = imatrix.parent if imatrix else None
+        _run("llama-quantize", *matrix, *flags, *files, base, thread_count(), folder=folder)
 
 
 def imatrix_arguments(model: PathLike, text: PathLike, out: PathLike) -> list[str]:
@@ -57,33 +61,29 @@ def imatrix_arguments(model: PathLike, text: PathLike, out: PathLike) -> list[st
 
 
 def make_imatrix(model: Path, text: Path, out: Path) -> None:
-    """Run ``llama-imatrix``, whose ``out`` must end in ``.gguf``."""
-    arguments = imatrix_arguments(model.absolute(), text.absolute(), out.absolute())
-    try:
-        _run("llama-imatrix", *arguments, "--threads", thread_count())
-    except InputError as error:
-        # It can exit before its logging thread has said why.
-        if "you need at least" not in str(error) and text.stat().st_size >= 10 * _IMATRIX_WINDOW_TOKENS:
-            raise
-        raise InputError(
-            f"the text is too short: llama-imatrix needs at least {2 * _IMATRIX_WINDOW_TOKENS:,} tokens, "
-            f"which is about {10 * _IMATRIX_WINDOW_TOKENS:,} characters."
-        ) from None
+    """Run ``llama-imatrix``. ``out`` must end in ``.gguf``, and be in the folder of ``text``."""
+    arguments = imatrix_arguments(model.absolute(), text.name, out.name)
+    _run("llama-imatrix", *arguments, "--threads", thread_count(), folder=text.parent)
 
 
 def save_logits(model: Path, text: Path, window_tokens: int, windows: int, out: Path) -> int:
     """Keep the 16-bit ``model``'s predictions for `compare_logits`, and say how many tokens they score."""
     sizes = ("--ctx-size", window_tokens, "--batch-size", window_tokens, "--chunks", windows)
-    _run("llama-perplexity", *_model(model), "--file", text, *sizes, "--kl-divergence-base", out)
-    with out.open("rb") as file:
-        header = file.read(_LOGITS_HEADER.size)
-    if len(header) < _LOGITS_HEADER.size:
-        raise InputError(
-            f"the text is too short: llama-perplexity needs at least {2 * window_tokens:,} tokens, "
-            f"which is about {10 * window_tokens:,} characters."
-        )
-    # It scores the second half of each window.
-    return int(_LOGITS_HEADER.unpack(header)[-1]) * (window_tokens - window_tokens // 2 - 1)
+    with replacing(out) as partial:
+        _run("llama-perplexity", *_model(model), "--file", text, *sizes, "--kl-divergence-base", partial)
+        if partial.stat().st_size < _LOGITS_HEADER.size:
+            raise InputError(
+                f"the text is too short: llama-perplexity needs at least {2 * window_tokens:,} tokens, "
+                f"which is about {10 * window_tokens:,} characters."
+            )
+    return scored_tokens(out)
+
+
+def scored_tokens(logits: Path) -> int:
+    """How many tokens a file of `save_logits` scores. That is the second half of each window."""
+    with logits.open("rb") as file:
+        _, window_tokens, _, windows = _LOGITS_HEADER.unpack(file.read(_LOGITS_HEADER.size))
+    return int(windows * (window_tokens - window_tokens // 2 - 1))
 
 
 def kv_cache_flags(kv_cache: str) -> list[str]:
@@ -141,12 +141,14 @@ def thread_count() -> int:
     return int(wanted) if wanted.isdecimal() and int(wanted) else psutil.cpu_count(logical=False) or 1
 
 
-def _run(name: str, *arguments: object) -> tuple[str, str]:
-    return run_program(name, [find_program(name), *map(str, arguments)])
+def _run(name: str, *arguments: object, folder: Path | None = None) -> tuple[str, str]:
+    return run_program(name, [find_program(name), *map(str, arguments)], folder=folder)
 
 
-def run_program(name: str, command: list[str], environment: dict[str, str] | None = None) -> tuple[str, str]:
-    """The program's output and its log. ``environment`` adds to ours."""
+def run_program(
+    name: str, command: list[str], environment: dict[str, str] | None = None, *, folder: Path | None = None
+) -> tuple[str, str]:
+    """The program's output and its log. ``environment`` adds to ours, and it runs in ``folder``."""
     logging.getLogger(__name__).info("Running %s", shlex.join(command))
     try:
         result = subprocess.run(
@@ -156,6 +158,7 @@ def run_program(name: str, command: list[str], environment: dict[str, str] | Non
             encoding="utf-8",
             errors="replace",
             check=False,
+            cwd=folder,
             env=os.environ | (environment or {}),
         )
     except OSError as error:

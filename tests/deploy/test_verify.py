@@ -64,14 +64,19 @@ def test_a_short_text_is_refused(designed, llama, tmp_path):
 def test_llama_cpp_measures_its_own_files_and_the_run_keeps_the_result(cli, designed, make_llama, texts):
     run, _ = designed(make_llama(num_hidden_layers=2), "llama.cpp", {}, kv_cache="Q8_0")
     design = run.pick(minimize="size", where="accuracy >= 97")
-    outcome = cli("verify", run.folder, design.name, "--text", texts[1], "--tokens", 256)
-    assert (outcome.status, "measured by llama.cpp on 127 tokens" in outcome.out) == (0, True), outcome.err
+    outcome = cli("verify", run.folder, design.name, "--tokens", 256)
+    assert (outcome.status, "measured by llama.cpp on 127 tokens of the model's own" in outcome.out) == (
+        0,
+        True,
+    ), outcome.err
     document = ms.load(run.folder).attachments("verifications")[design.name]
     rows = readings(document)
     assert (rows["design", "size"]["predicted"], rows["design", "kl"]["predicted"]) == pytest.approx(
         (design.size, design.kl)
     )
+    assert "made with an importance matrix" in document["notes"][1]
     for subject in ("design", document["preset"]):
+        assert 0 < rows[subject, "kl_on_unlike_text"]["measured"] != rows[subject, "kl"]["measured"]
         assert rows[subject, "size"]["measured"] == rows[subject, "size"]["predicted"]
         assert min(rows[subject, "decode"]["predicted"], rows[subject, "decode"]["measured"]) > 0
 

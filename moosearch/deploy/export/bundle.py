@@ -111,6 +111,7 @@ def _install(
     if PLAN_FILE in bundle.texts and folder.holds(PLAN_FILE, bundle.texts[PLAN_FILE]):
         # It is the same plan, so what was exported for another target is not stale.
         earlier = [entry for entry in earlier if entry.group in (target, model_group(target))]
+    earlier = sorted(earlier, key=lambda entry: not entry.group.endswith(model_group("")))
     names = dict.fromkeys(entry.name for entry in earlier if (folder.path / entry.name).exists())
     stale = [name for name in names if name not in bundle.texts and name not in kept_model]
     # The old model goes first and the new one comes last, so a kill never pairs one with other scripts.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from moosearch.accuracy.profiling.sample_text import MAX_TEXT_BYTES
+from moosearch.accuracy.profiling.steps import Progress
 from moosearch.deploy.designs import open_design, specification_of
 from moosearch.deploy.export.bundle import PLAN_FILE, Bundle, write_bundle
 from moosearch.deploy.export.encodings import encodings_bundle
@@ -13,6 +13,7 @@ from moosearch.deploy.export.exported import Exported
 from moosearch.deploy.export.llama_cpp import llama_cpp_bundle
 from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
 from moosearch.deploy.export.load_test import load_test_files
+from moosearch.deploy.export.materials import Materials
 from moosearch.deploy.export.pytorch_build import PRETRAINED_FILES, transformers_bundle
 from moosearch.deploy.launch.scripts import SERVERS
 from moosearch.design.engines import Engine, engines
@@ -20,7 +21,7 @@ from moosearch.errors import InputError
 from moosearch.inputs.names import match
 from moosearch.inputs.ownership import OutputFolder
 from moosearch.inputs.storage import to_csv
-from moosearch.inputs.text import PathLike, read_text
+from moosearch.inputs.text import PathLike
 from moosearch.runs.design import Design
 from moosearch.runs.run import Run
 from moosearch.runs.specification import GraphSpecification, Specification
@@ -58,6 +59,7 @@ def export(
     weights: PathLike | None = None,
     imatrix: PathLike | None = None,
     text: PathLike | None = None,
+    progress: Progress | None = None,
 ) -> Exported:
     """Write a design in the form that a tool or an engine reads, with its ``plan.csv``.
 
@@ -70,12 +72,13 @@ def export(
         to: ``llama.cpp``, ``llm-compressor``, ``transformers``, ``plan``, ``aimet`` or ``qnn``; or
             an engine, such as ``sglang``, for what it loads. Default: what suits the design.
         out: The folder.
-        build: For llama.cpp, whether to run ``llama-quantize`` too.
+        build: For llama.cpp, whether to make ``model.gguf`` too.
         gguf: The model as a 16-bit GGUF file. Default: converted from the checkpoint.
         weights: The checkpoint's folder or Hub id, if not the one that the run or its profile named.
         imatrix: An importance matrix from ``llama-imatrix``.
-        text: A file of text like what the model will see. llama.cpp makes an importance matrix from it, and
-            GPTQ, AWQ and NVFP4 are calibrated on it.
+        text: A file of text like what the model will see. It is mixed with text that the model writes itself,
+            to make an importance matrix or to calibrate GPTQ, AWQ and NVFP4.
+        progress: Called during a long build with the steps that are done and the number of all steps.
 
     Example::
 
@@ -96,10 +99,7 @@ def export(
             takers = " and ".join(name for name, options in TARGETS.items() if option in options)
             raise InputError(f"--{option} does not apply to {target}. It is for {takers}.")
     folder = OutputFolder(out, "export", _input_files(run, design, [gguf, weights, imatrix, text]))
-    gguf_path, imatrix_path = (Path(path).expanduser() if path else None for path in (gguf, imatrix))
-    sample = read_text(Path(text).expanduser(), MAX_TEXT_BYTES) if text else None
-    if sample is not None and not sample.strip():
-        raise InputError(f"{text}: holds no text.")
+    materials = Materials.read(gguf, weights, imatrix, text)
     if target == "plan":
         if not design.plan:
             raise InputError("This run's problem describes no layers, so its designs have no plan.")
@@ -107,19 +107,22 @@ def export(
     elif target in ("aimet", "qnn"):
         bundle = encodings_bundle(design, target)
     elif target == "llama.cpp":
-        files = {"gguf": gguf_path, "imatrix": imatrix_path}
         bundle = llama_cpp_bundle(
-            specification_of(design), folder.path, build=build, weights=weights, text=sample, **files
+            specification_of(design), folder.path, materials, build=build, progress=progress
         )
     elif target == "llm-compressor":
-        bundle = _checkpoint_bundle(specification_of(design), servers.get(named), weights, sample)
+        bundle = _checkpoint_bundle(specification_of(design), servers.get(named), weights, materials.text)
     else:
-        bundle = transformers_bundle(specification_of(design), weights, imatrix_path)
+        bundle = transformers_bundle(specification_of(design), weights, materials.imatrix)
+    return write_bundle(with_common_files(bundle, design, target), target, folder)
+
+
+def with_common_files(bundle: Bundle, design: Design, target: str) -> Bundle:
+    """``bundle`` with the design's plan and, for a server under traffic, its load test."""
     if target in _TARGET_OF_SCHEME.values():
         texts, notes = load_test_files(specification_of(design))
         bundle = replace(bundle, texts=bundle.texts | texts, notes=[*bundle.notes, *notes])
-    bundle = replace(bundle, texts=bundle.texts | {PLAN_FILE: to_csv(design.layers)})
-    return write_bundle(bundle, target, folder)
+    return replace(bundle, texts=bundle.texts | {PLAN_FILE: to_csv(design.layers)})
 
 
 def _target_for(engine: Engine) -> str:
@@ -127,7 +130,7 @@ def _target_for(engine: Engine) -> str:
 
 
 def _checkpoint_bundle(
-    spec: Specification, engine: Engine | None, weights: PathLike | None, text: str | None
+    spec: Specification, engine: Engine | None, weights: PathLike | None, text: str
 ) -> Bundle:
     """Engines of one family load the same checkpoint, so a design may be tried on another of them."""
     if engine is None or engine.name == spec.engine.name or engine.family != spec.engine.family:

@@ -14,15 +14,18 @@ from moosearch.deploy.export.bundle import Bundle
 from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.recipe import needs_text, recipe
 from moosearch.deploy.launch.scripts import launch
+from moosearch.deploy.text import standalone_writer
+from moosearch.deploy.text.own_text import USERS_TEXT_FILE, WRITER_FILE
 from moosearch.design.choices import plan_refusals
 from moosearch.errors import InputError
 from moosearch.inputs.text import PathLike
 from moosearch.runs.specification import Specification
 
-_TEXT_FILE = "calibration.txt"
+#: GPTQ's usual sample is 128 windows of 2,048 tokens. Writing takes far longer than reading, so this is less.
+_OWN_TEXT_TOKENS = 32_768
 
 
-def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: str | None) -> Bundle:
+def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: str) -> Bundle:
     """``text`` is what a recipe that needs data learns from."""
     deployment = served_as(spec, "compressed-tensors", "llm-compressor", "vllm")
     source = weights_source(spec, weights)
@@ -46,14 +49,18 @@ def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: s
         "compress.py": inspect.getsource(standalone_compressor),
     }
     notes.append("compress.py needs `pip install llmcompressor`.")
+    commands = []
     if needs_text(spec):
-        compress += ["--text", _TEXT_FILE]
+        compress += ["--text", USERS_TEXT_FILE]
         if text:
-            files[_TEXT_FILE] = text
+            files[USERS_TEXT_FILE] = text
         else:
+            files[WRITER_FILE] = inspect.getsource(standalone_writer)
+            write = ["python", WRITER_FILE, source, USERS_TEXT_FILE, "--tokens", str(_OWN_TEXT_TOKENS)]
+            commands.append(shlex.join(write))
             notes.append(
-                f"The recipe learns from text like what the model will see. Put some in {_TEXT_FILE}, best "
-                "a megabyte or more, or export with --text."
+                f"The recipe learns from {USERS_TEXT_FILE}. {WRITER_FILE} has the model write that, unless "
+                "you put text there that is like what the model will see."
             )
     elif text:
         notes.append("The recipe rounds plainly, so the text is not used. `quantizer: gptq` would use it.")
@@ -63,7 +70,7 @@ def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: s
         notes.append("The prior assumes SmoothQuant for W8A8: add a SmoothQuantModifier, and give --text.")
     return Bundle(
         files | started.files,
-        commands=[shlex.join(compress), *started.commands],
+        commands=[*commands, shlex.join(compress), *started.commands],
         notes=[*notes, *started.notes],
         model_files=tuple(f"model/{pattern}" for pattern in standalone_compressor.CHECKPOINT_FILES),
         recipe_files=tuple(files),

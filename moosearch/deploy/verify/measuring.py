@@ -1,105 +1,167 @@
 """Measuring a built design against its original: llama.cpp for its own files, and PyTorch for the rest."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from moosearch.accuracy.profiling.sample_text import WINDOW_TOKENS, opening, tokenise
-from moosearch.accuracy.profiling.torch_model import TorchModel, load_module
-from moosearch.accuracy.quantisers.imatrix import read_imatrix
+from moosearch.accuracy.profiling.torch_model import TorchModel, load_module, load_pretrained
+from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING
 from moosearch.deploy import llama_programs
-from moosearch.deploy.checkpoints import open_checkpoint
-from moosearch.deploy.export.llama_cpp import build_gguf, sixteen_bit_gguf
+from moosearch.deploy.export.builder import Builder
+from moosearch.deploy.export.checkpoint_builder import has_llm_compressor, weights_bytes
+from moosearch.deploy.export.gguf_builder import GgufBuilder
 from moosearch.deploy.export.pytorch_build import channel_notes, compress_module, round_inputs
+from moosearch.deploy.export.recipe import recipe
 from moosearch.deploy.llama_programs import Reading
+from moosearch.deploy.text.samples import unlike_text
 from moosearch.errors import InputError
+from moosearch.inputs.documents import read_document
 from moosearch.inputs.extras import require
-from moosearch.inputs.storage import write_text
-from moosearch.inputs.text import PathLike
+from moosearch.inputs.storage import write_json, write_text
 from moosearch.models.readers.gguf_file import read_gguf
 from moosearch.runs.specification import Specification
 
 #: Speed is measured on one request of this size.
 PROMPT_TOKENS, OUTPUT_TOKENS = 128, 32
+#: The reading that is taken on unlike text. All others are taken on like text.
+UNLIKE_KL = "kl_on_unlike_text"
+#: llama-perplexity wants text for two windows even if it uses one.
+FEWEST_LIKE_TOKENS = 2 * llama_programs.FEWEST_TOKENS
+
+#: A shorter text may not fill two whole windows, so it gets the shortest that llama-perplexity takes.
+_BYTES_FOR_WHOLE_WINDOWS = 12 * WINDOW_TOKENS
 
 
 @dataclass(frozen=True)
 class Trial:
-    """What the designs are measured on."""
+    """What the designs are measured on, beside the unlike text."""
 
     text: str
     text_name: str
+    #: How much to use of each text.
     tokens: int
     speed: bool
-    gguf: Path | None
-    weights: PathLike | None
-    imatrix: Path | None
-    scratch: Path
+    #: Whether llm-compressor builds even a design that is rounded plainly.
+    builds_checkpoints: bool = False
+
+
+class _Logits(NamedTuple):
+    """The original's predictions on one text."""
+
+    path: Path
+    window_tokens: int
 
 
 class LlamaCppMeter:
     name = "llama.cpp"
 
-    def __init__(self, spec: Specification, trial: Trial) -> None:
-        for program in ("llama-quantize", "llama-perplexity", *["llama-bench"] * trial.speed):
-            llama_programs.find_program(program)
+    def __init__(self, builder: GgufBuilder, trial: Trial) -> None:
+        llama_programs.find_program("llama-perplexity")
+        if trial.speed:
+            llama_programs.find_program("llama-bench")
         if trial.tokens < llama_programs.FEWEST_TOKENS:
             raise InputError(f"tokens: llama-perplexity needs at least {llama_programs.FEWEST_TOKENS}.")
-        self._trial = trial
-        self._source, self.warnings = sixteen_bit_gguf(spec, trial.gguf, trial.weights, trial.scratch)
-        self._window = min(WINDOW_TOKENS, spec.model.max_context, trial.tokens)
-        self._logits = trial.scratch / "logits"
-        windows = trial.tokens // self._window
-        # It wants text for two windows even if it uses one.
-        write_text(text := trial.scratch / "text.txt", opening(trial.text, 2 * trial.tokens))
-        self.tokens = llama_programs.save_logits(self._source, text, self._window, windows, self._logits)
-        self.notes = [f"llama-perplexity scores the second half of each window of {self._window} tokens."]
+        self._builder, self._trial = builder, trial
+        self._like = self._original_logits("like", trial.text)
+        self._unlike = self._original_logits("unlike", unlike_text())
+        self.tokens = llama_programs.scored_tokens(self._like.path)
+        self.unlike_tokens = llama_programs.scored_tokens(self._unlike.path)
+        self.notes = [
+            f"llama-perplexity scores the second half of each window of {self._like.window_tokens} tokens."
+        ]
         #: The GPU that llama-bench used, once it has run.
         self.gpu = ""
 
     def measure(self, spec: Specification, preset: str | None) -> dict[str, Reading]:
         """The readings of ``spec``, or of the ``preset`` that it stands for."""
-        trial, built = self._trial, self._trial.scratch / "built.gguf"
-        if preset:
-            flags = ["--imatrix", str(trial.imatrix.absolute())] if trial.imatrix else []
-            llama_programs.quantize(flags, self._source, built, preset)
-        else:
-            build_gguf(spec, self._source, built, trial.imatrix)
+        built = self._builder.build_preset(preset, spec.plan) if preset else self._builder.build(spec)
         readings = {"size": Reading(read_gguf(built).tensor_bytes / 1e9)}
-        readings |= llama_programs.compare_logits(built, self._logits, self._window, spec.kv_cache)
-        if trial.speed:
+        readings |= self._compared(built, self._like, spec.kv_cache)
+        readings[UNLIKE_KL] = self._compared(built, self._unlike, spec.kv_cache)["kl"]
+        if self._trial.speed:
             report = llama_programs.bench(built, PROMPT_TOKENS, OUTPUT_TOKENS)
             self.gpu = llama_programs.bench_gpu(report)
             readings |= llama_programs.bench_speeds(report)
         return readings
 
+    def _original_logits(self, kind: str, text: str) -> _Logits:
+        builder, tokens = self._builder, self._trial.tokens
+        is_short = len(text.encode()) < _BYTES_FOR_WHOLE_WINDOWS
+        longest = llama_programs.FEWEST_TOKENS if is_short else WINDOW_TOKENS
+        window = min(longest, builder.spec.model.max_context, tokens)
+        path, text_file = builder.work / f"{kind}.logits", builder.work / f"{kind}.txt"
+        if not path.exists():
+            write_text(text_file, opening(text, 2 * tokens))
+            llama_programs.save_logits(builder.source, text_file, window, tokens // window, path)
+        return _Logits(path, window)
+
+    def _compared(self, built: Path, logits: _Logits, kv_cache: str) -> dict[str, Reading]:
+        """What llama-perplexity finds. It is kept in the work folder, for a build that is resumed."""
+        kept = self._builder.work / f"{built.stem}-{logits.path.stem}-{kv_cache}.json"
+        if not kept.exists():
+            found = llama_programs.compare_logits(built, logits.path, logits.window_tokens, kv_cache)
+            write_json(kept, {name: asdict(reading) for name, reading in found.items()})
+        return {name: Reading(**fields) for name, fields in read_document(kept).mapping().items()}
+
 
 class PyTorchMeter:
+    """A design that learns from text is built by llm-compressor. Any other is rounded in memory."""
+
     name = "PyTorch"
 
-    def __init__(self, spec: Specification, trial: Trial) -> None:
+    def __init__(self, spec: Specification, builder: Builder, trial: Trial) -> None:
         self._torch = require("torch", "profile")
-        self._trial, model = trial, spec.model
-        self._importance = read_imatrix(trial.imatrix, model) if trial.imatrix else {}
-        self._folder, self.warnings = open_checkpoint(spec, trial.weights)
-        self._windows, _ = tokenise(
-            trial.text, trial.text_name, self._folder, trial.tokens, model.max_context
+        self._builder, self._trial, model = builder, trial, spec.model
+        self._builds = trial.builds_checkpoints or spec.quantizer != PLAIN_ROUNDING
+        if self._builds and not has_llm_compressor():
+            self._builds = False
+            builder.warnings.append(
+                f"The weights were rounded plainly, which overstates the KL of {spec.quantizer}. To measure "
+                "that itself, run `pip install llmcompressor`."
+            )
+        folder = builder.checkpoint
+        self._windows, _ = tokenise(trial.text, trial.text_name, folder, trial.tokens, model.max_context)
+        self._unlike_windows, _ = tokenise(
+            unlike_text(), "unlike text", folder, trial.tokens, model.max_context
         )
-        self.tokens = int(self._windows.numel())
-        self._original = TorchModel(load_module(self._folder), len(model.blocks))
+        self.tokens, self.unlike_tokens = int(self._windows.numel()), int(self._unlike_windows.numel())
+        self._original = TorchModel(load_module(folder), len(model.blocks))
         self._expected = self._original.run(self._windows)
-        self.notes = [
-            "PyTorch computes with the rounded weights as floats. The size is that of the built tensors once "
-            "packed, and the speed, on the CPU, shows only what pruning saves.",
-            *channel_notes(spec),
-        ]
+        self._unlike_expected = self._original.run(self._unlike_windows)
+        if self._builds:
+            self.notes = ["llm-compressor built both from the same text. PyTorch unpacks them to floats."]
+        else:
+            self.notes = [
+                "PyTorch computes with the rounded weights as floats. The size is that of the built tensors "
+                "once packed, and the speed, on the CPU, shows only what pruning saves.",
+                *channel_notes(spec),
+            ]
 
     def measure(self, spec: Specification, preset: str | None) -> dict[str, Reading]:
-        module = load_module(self._folder)
-        stored = compress_module(module, spec, self._importance)
+        if self._builds and recipe(spec):
+            module, readings = self._from_llm_compressor(spec)
+        else:
+            module, readings = self._rounded_in_memory(spec)
+        built = TorchModel(module, len(spec.plan.new_numbers))
+        readings |= self._compare(built, self._windows, self._expected)
+        readings[UNLIKE_KL] = self._compare(built, self._unlike_windows, self._unlike_expected)["kl"]
+        return readings
+
+    def _from_llm_compressor(self, spec: Specification) -> tuple[Any, dict[str, Reading]]:
+        """The module of the built checkpoint, and its size."""
+        folder = self._builder.build(spec)
+        unpacked = require("transformers", "profile").CompressedTensorsConfig(run_compressed=False)
+        module = load_pretrained(folder, "AutoModelForCausalLM", dtype="auto", quantization_config=unpacked)
+        return module.eval().requires_grad_(False), {"size": Reading(weights_bytes(folder) / 1e9)}
+
+    def _rounded_in_memory(self, spec: Specification) -> tuple[Any, dict[str, Reading]]:
+        """The module with the design's weights, and its size and speeds."""
+        module = load_module(self._builder.checkpoint)
+        stored = compress_module(module, spec, {})
         packed, quantisable = 0, 0
         for weight, fmt in stored:
             experts, rows, columns = weight.matrices.shape
@@ -109,15 +171,15 @@ class PyTorchMeter:
             quantisable += experts * rows * columns
         others = sum(parameter.numel() for parameter in module.parameters()) - quantisable
         readings = {"size": Reading((packed + others * spec.engine.unquantized_bytes) / 1e9)}
-        speeds = self._speeds(module) if self._trial.speed else {}
+        if self._trial.speed:
+            readings |= self._speeds(module)
         round_inputs(stored)
-        return readings | self._compare(TorchModel(module, len(spec.plan.new_numbers))) | speeds
+        return module, readings
 
-    def _compare(self, built: TorchModel) -> dict[str, Reading]:
+    def _compare(self, built: TorchModel, windows: Any, originals: list[Any]) -> dict[str, Reading]:
+        """``originals`` has what leaves the original's last block, for each of the ``windows``."""
         divergences, losses, original_losses = [], [], []
-        for window, before, after in zip(
-            self._windows, self._expected, built.run(self._windows), strict=True
-        ):
+        for window, before, after in zip(windows, originals, built.run(windows), strict=True):
             expected, logits = self._original.logits(before), built.logits(after)
             divergences += built.divergences(expected, logits).tolist()
             losses += self._losses(logits, window)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from moosearch.accuracy.profiling.steps import Progress
-from moosearch.deploy.export.llama_cpp import MODEL_FILE, build_gguf, imatrix_notes, sixteen_bit_gguf
+from moosearch.deploy.export.gguf_builder import GgufBuilder, imatrix_notes, imatrix_tokens
+from moosearch.deploy.export.materials import Materials
 from moosearch.deploy.launch.llama_server import llama_server
 from moosearch.deploy.scratch import scratch_folder
 from moosearch.deploy.verify.load_client import api_root, send
@@ -22,7 +23,6 @@ from moosearch.design.deployment import Deployment
 from moosearch.errors import InputError
 from moosearch.hardware.discovery import host_cpu
 from moosearch.inputs.names import quoted
-from moosearch.inputs.text import PathLike
 from moosearch.runs.specification import Specification
 from moosearch.simulators.queueing.load import Service
 from moosearch.simulators.queueing.prefix import with_cached_prefix
@@ -45,9 +45,7 @@ def measure_under_load(
     request_count: int,
     replicas: int | None,
     served_model: str | None,
-    gguf: Path | None,
-    weights: PathLike | None,
-    imatrix: Path | None,
+    materials: Materials,
     progress: Progress,
 ) -> dict[str, Any]:
     """The fields of a verification. Without ``url``, one replica is built and started in ``folder``."""
@@ -87,7 +85,7 @@ def measure_under_load(
     with ExitStack() as stack:
         if root is None:
             scratch = stack.enter_context(scratch_folder(folder))
-            model_file, remarks = _model_file(spec, gguf, weights, imatrix, scratch)
+            model_file, remarks = _model_file(spec, materials, scratch)
             warnings = [*warnings, *remarks]
             command = llama_server(spec, deployment, str(model_file))
             root = api_root(stack.enter_context(running_llama_server(command, scratch / "server.log")))
@@ -143,15 +141,13 @@ def _service_on(spec: Specification, deployment: Deployment, service: Service) -
     return Service(one_server(simulator, uses, deployment, traffic, spec.workload, calibration), traffic)
 
 
-def _model_file(
-    spec: Specification, gguf: Path | None, weights: PathLike | None, imatrix: Path | None, scratch: Path
-) -> tuple[Path, list[str]]:
+def _model_file(spec: Specification, materials: Materials, scratch: Path) -> tuple[Path, list[str]]:
     if spec.plan.is_published and Path(spec.model.source).is_file():
         return Path(spec.model.source).absolute(), []
-    source, warnings = sixteen_bit_gguf(spec, gguf, weights, scratch)
-    warnings += imatrix_notes(spec, imatrix)
-    build_gguf(spec, source, scratch / MODEL_FILE, imatrix)
-    return (scratch / MODEL_FILE).absolute(), warnings
+    notes = imatrix_notes(spec, materials)
+    # The server's speed depends on the formats alone, so the quicker rounding will do.
+    builder = GgufBuilder(spec, materials, scratch, imatrix_tokens(spec.model))
+    return builder.build(spec).absolute(), [*builder.warnings, *notes]
 
 
 def _times(replies: Sequence[Reply]) -> dict[str, float]:

@@ -10,6 +10,7 @@ import pytest
 
 import moosearch as ms
 from moosearch.deploy.export import llama_cpp
+from moosearch.deploy.export.gguf_source import sixteen_bit_gguf
 from tests.files import edit, visible_files
 
 TRACE = "".join(
@@ -40,7 +41,7 @@ def design(tiny):
 def run_script(tmp_path_factory):
     """Runs ``quantize.sh`` from elsewhere, with programs that write their own arguments as their output."""
     programs = tmp_path_factory.mktemp("programs")
-    for name, place in (("llama-quantize", "$(($# - 1))"), ("llama-imatrix", "$#")):
+    for name, place in (("llama-quantize", "$(($# - 1))"), ("llama-imatrix", "$#"), ("python3", "3")):
         body = f'eval "out=\\${{{place}}}"\necho "$@" >"$out"\nexit "${{STATUS:-0}}"\n'
         (programs / name).write_text(f"#!/bin/sh\n{body}")
         (programs / name).chmod(0o755)
@@ -212,14 +213,20 @@ def test_transformers_keeps_the_users_weights_and_does_not_load_them(designed, t
 
 
 @pytest.mark.real
-def test_quantize_sh_builds_what_build_does_and_each_replaces_the_other(run, design, tiny, tmp_path):
-    source = llama_cpp.sixteen_bit_gguf(design("Q8_0").specification, None, None, tmp_path)[0]
+@pytest.mark.parametrize("has_text", [False, True])
+def test_quantize_sh_builds_what_build_does_and_each_replaces_the_other(run, design, tmp_path, has_text):
+    (tmp_path / "short.txt").write_text("A text that is too short for llama-imatrix by itself.")
+    text = tmp_path / "short.txt" if has_text else None
+    source = sixteen_bit_gguf(design("Q8_0").specification, None, None, tmp_path)[0]
     out = tmp_path / "out"
-    ms.export(run, design("Q8_0"), out=out, gguf=source, build=True)
-    built = (out / "model.gguf").read_bytes()
+    ms.export(run, design("Q4_0"), out=out, gguf=source, build=True, text=text)
+    built = visible_files(out)
+    assert built["calibration-sample.txt"].count(b"Question: Why does") == 1
+    assert b"quantize.imatrix.file" in built["model.gguf"]
+    assert str(tmp_path).encode() not in built["model.gguf"]
     subprocess.run([out / "quantize.sh"], check=True, capture_output=True)
-    assert (out / "model.gguf").read_bytes() == built
-    ms.export(run, design("Q4_0"), out=out, gguf=source, build=True)
-    assert (out / "model.gguf").stat().st_size < 0.7 * len(built)
-    ms.export(run, design("Q8_0"), out=out, gguf=source)
+    assert visible_files(out) == built
+    ms.export(run, design("Q8_0"), out=out, gguf=source, build=True)
+    assert (out / "model.gguf").stat().st_size > 1.4 * len(built["model.gguf"])
+    ms.export(run, design("Q4_0", imatrix=False), out=out, gguf=source)
     assert visible_files(out).keys() == {"plan.csv", "quantize.sh", "serve.sh"}

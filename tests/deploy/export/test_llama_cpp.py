@@ -13,7 +13,7 @@ import moosearch as ms
 from moosearch.accuracy.quantisers import ggml
 from moosearch.accuracy.quantisers.imatrix import read_imatrix
 from moosearch.deploy import llama_programs
-from moosearch.deploy.export import gguf_vocabulary, llama_cpp
+from moosearch.deploy.export import gguf_builder, gguf_source, gguf_vocabulary
 from moosearch.deploy.export.gguf_conversion import convert_checkpoint
 from moosearch.deploy.launch.scripts import launch
 from moosearch.design.choices import searched_choices
@@ -75,7 +75,7 @@ def test_a_format_for_block_1_reaches_no_other_tensor(designed, tmp_path):
     for layer in design.layers.layer:
         expected = ["q2_k"] if layer == "blk.1.attn_q" else ["q8_0"] if layer.startswith("blk") else []
         assert types_matching(exported, layer) == expected
-    command = steps_of(tmp_path)[0]
+    command = steps_of(tmp_path)[-1]
     assert command == [
         "llama-quantize",
         *exported.details["arguments"],
@@ -88,7 +88,9 @@ def test_a_format_for_block_1_reaches_no_other_tensor(designed, tmp_path):
 
 
 def test_patterns_use_the_numbers_after_dropping(designed, llama, tmp_path):
-    run, design = designed(llama, "llama.cpp", {"blk.11.attn_v": "Q4_K"}, {3: "drop", 7: "drop"})
+    run, design = designed(
+        llama, "llama.cpp", {"blk.11.attn_v": "Q4_K"}, {3: "drop", 7: "drop"}, imatrix=False
+    )
     exported = ms.export(run, design, to="llama.cpp", out=tmp_path)
     assert exported.details["arguments"][:2] == ["--prune-layers", "3,7"]
     assert [types_matching(exported, f"blk.{n}.attn_v") for n in (8, 9, 10)] == [["f16"], ["q4_k"], []]
@@ -104,11 +106,10 @@ def test_a_variant_that_llama_cpp_tells_by_its_blocks_keeps_them_all(architectur
         assert (engine.pruning_refusal(variant, count - 1, "drop") is None) == (count != blocks)
 
 
-def test_a_format_that_needs_an_importance_matrix_gets_one_or_is_refused(designed, texts, tmp_path):
-    run, design = designed("llama-3.1-8b", "llama.cpp", {"blk.1.attn_q": "IQ2_XXS"}, imatrix=True)
-    with pytest.raises(InputError, match="IQ2_XXS needs an importance matrix"):
-        ms.export(run, design, out=tmp_path)
-    ms.export(run, design, out=tmp_path, text=texts[0])
+@pytest.mark.parametrize(("precision", "imatrix"), [("Q4_K", True), ("IQ2_XXS", False)])
+def test_a_design_that_assumes_or_needs_an_importance_matrix_gets_one(designed, tmp_path, precision, imatrix):
+    run, design = designed("llama-3.1-8b", "llama.cpp", {"blk.1.attn_q": precision}, imatrix=imatrix)
+    ms.export(run, design, out=tmp_path)
     measure, quantize = steps_of(tmp_path)
     assert (measure[0], measure[-1]) == ("llama-imatrix", "$unfinished/imatrix.gguf")
     assert quantize[1:3] == ["--imatrix", "imatrix.gguf"]
@@ -127,12 +128,12 @@ def test_llama_cpps_converter_is_used_and_is_shown_no_code(
     )
     spec = designed(folder, "llama.cpp", {})[1].specification
     monkeypatch.setenv("LLAMA_CPP_DIR", str(tmp_path))
-    monkeypatch.setattr(llama_cpp, "convert_checkpoint", None)
-    source, warnings = llama_cpp.sixteen_bit_gguf(spec, None, None, tmp_path)
+    monkeypatch.setattr(gguf_source, "convert_checkpoint", None)
+    source, warnings = gguf_source.sixteen_bit_gguf(spec, None, None, tmp_path)
     assert (source.read_bytes() == sixteen_bit.read_bytes(), warnings) == (True, [])
     monkeypatch.setenv("LLAMA_CPP_DIR", str(folder))
     with pytest.raises(InputError, match="holds no convert_hf_to_gguf"):
-        llama_cpp.sixteen_bit_gguf(spec, None, None, tmp_path)
+        gguf_source.sixteen_bit_gguf(spec, None, None, tmp_path)
 
 
 @pytest.mark.real
@@ -146,9 +147,6 @@ def test_a_build_makes_its_importance_matrix_and_llama_server_serves_it(
         "output": "IQ2_XXS",
     }
     run, design = designed(make_llama(num_hidden_layers=2), "llama.cpp", formats, imatrix=True, batch=2)
-    (tmp_path / "short.txt").write_text("Too short.")
-    with pytest.raises(InputError, match="the text is too short"):
-        ms.export(run, design, out=tmp_path, build=True, text=tmp_path / "short.txt")
     (tmp_path / "sample.txt").write_text(texts[0].read_text("utf-8")[:1200], encoding="utf-16")
     details = ms.export(run, design, out=tmp_path, build=True, text=tmp_path / "sample.txt").details
     assert details["tensor_bytes"] == details["predicted_tensor_bytes"]
@@ -189,7 +187,7 @@ def test_a_tensor_that_is_quantised_already_is_copied_and_the_rest_are_built(des
 
 def test_a_fallback_is_spelled_out(designed, tmp_path):
     # --token-embedding-type skips llama-quantize's own fallback, and these rows are 576 wide.
-    run, design = designed("smollm2-135m", "llama.cpp", {}, rest="Q4_K")
+    run, design = designed("smollm2-135m", "llama.cpp", {}, rest="Q4_K", imatrix=False)
     exported = ms.export(run, design, to="llama.cpp", out=tmp_path)
     assert exported.details["arguments"][:2] == ["--token-embedding-type", "q5_0"]
     assert types_matching(exported, "blk.0.ffn_down") == ["q4_k"]
@@ -220,15 +218,15 @@ def test_unfit_sources_are_refused(designed, llama, sixteen_bit, tmp_path, monke
     monkeypatch.setenv("PATH", "")
     with pytest.raises(MissingExtraError, match="llama-quantize, which is not on PATH"):
         ms.export(run, design, to="llama.cpp", out=tmp_path, build=True)
-    monkeypatch.setattr(llama_cpp, "find_program", str)
+    monkeypatch.setattr(gguf_builder, "find_program", str)
     with pytest.raises(InputError, match=r'is "qwen2".*--gguf'):
         ms.export(run, design, to="llama.cpp", out=tmp_path, build=True)
 
 
 def test_a_build_that_ignores_the_patterns_is_caught(designed, llama, tmp_path, monkeypatch):
-    monkeypatch.setattr(llama_cpp, "find_program", str)
-    monkeypatch.setattr(llama_cpp, "quantize", lambda flags, source, out, base: shutil.copy(source, out))
-    run, design = designed(llama, "llama.cpp", {"blk.1.attn_q": "Q4_K"})
+    monkeypatch.setattr(gguf_builder, "find_program", str)
+    monkeypatch.setattr(gguf_builder, "quantize", lambda flags, source, out, *_: shutil.copy(source, out))
+    run, design = designed(llama, "llama.cpp", {"blk.1.attn_q": "Q4_K"}, imatrix=False)
     with pytest.raises(InputError, match=r"blk\.1\.attn_q is F16 instead of Q4_K"):
         ms.export(run, design, to="llama.cpp", out=tmp_path, build=True)
     assert list(tmp_path.iterdir()) == []
@@ -237,7 +235,7 @@ def test_a_build_that_ignores_the_patterns_is_caught(designed, llama, tmp_path, 
 @pytest.mark.real
 @pytest.mark.parametrize("pruning", [{}, {1: "drop", 6: "drop"}])
 def test_the_built_file_has_the_predicted_types_and_bytes(designed, llama, tmp_path, pruning):
-    run, design = designed(llama, "llama.cpp", every_format(llama), pruning)
+    run, design = designed(llama, "llama.cpp", every_format(llama), pruning, imatrix=bool(pruning))
     ms.export(run, design, to="llama.cpp", out=tmp_path, build=True)
     tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(tmp_path / "model.gguf").tensors}
     assert sum(tensor.n_bytes for tensor in tensors.values()) == round(design.size * 1e9)
@@ -261,7 +259,7 @@ def test_our_rounding_is_that_of_llama_quantize(designed, llama, sixteen_bit, te
             ["llama-imatrix", "-m", sixteen_bit, "-f", texts[0], *options], check=True, capture_output=True
         )
         importance = read_imatrix(imatrix, load_language_model(llama))
-    run, design = designed(llama, "llama.cpp", dict(list(every_format(llama).items())[:15]))
+    run, design = designed(llama, "llama.cpp", dict(list(every_format(llama).items())[:15]), imatrix=False)
     ms.export(run, design, to="llama.cpp", out=tmp_path, build=True, gguf=sixteen_bit, imatrix=imatrix)
     before = {tensor.name: tensor.data for tensor in gguf.GGUFReader(sixteen_bit).tensors}
     rounded = [t for t in gguf.GGUFReader(tmp_path / "model.gguf").tensors if "Q" in t.tensor_type.name]

@@ -95,7 +95,12 @@ def test_a_quantizer_that_learns_is_given_the_text(designed, quantizer, modifier
     assert set(found[modifiers[-1]]["config_groups"]) == {"W4A16", "FP8", "W8A8", "W8A16"}
     assert exported.commands[0].endswith(" --text calibration.txt")
     assert exported.texts["calibration.txt"] == "Some text"
-    assert "Put some in calibration.txt" in " ".join(llm_compressor_bundle(spec, None, None).notes)
+    write, compress, *_ = llm_compressor_bundle(spec, None, "").commands
+    assert (write.split()[1], write.split()[3], compress) == (
+        "write_text.py",
+        "calibration.txt",
+        exported.commands[0],
+    )
 
 
 def test_gpt_oss_is_refused_before_the_work():

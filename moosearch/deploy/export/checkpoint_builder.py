@@ -1,0 +1,45 @@
+"""Building checkpoints for GPU servers, by running the ``compress.py`` that an export leaves."""
+
+import importlib.util
+import shlex
+import sys
+from pathlib import Path
+
+from moosearch.accuracy.profiling.steps import Progress
+from moosearch.deploy.export.builder import Builder
+from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
+from moosearch.deploy.export.materials import plan_digest
+from moosearch.deploy.llama_programs import run_program
+from moosearch.deploy.scratch import scratch_folder
+from moosearch.inputs.storage import write_text
+from moosearch.runs.specification import Specification
+
+MODEL_FOLDER = "model"
+
+
+def has_llm_compressor() -> bool:
+    return importlib.util.find_spec("llmcompressor") is not None
+
+
+def weights_bytes(folder: Path) -> int:
+    """The size of a checkpoint's files of weights."""
+    return sum(path.stat().st_size for path in folder.glob("*.safetensors"))
+
+
+class CheckpointBuilder(Builder):
+    def writing_model(self) -> Path:
+        return self.checkpoint
+
+    def build(self, spec: Specification, progress: Progress | None = None) -> Path:
+        """``spec`` must quantise something."""
+        out = self.work / f"design-{plan_digest(spec)}"
+        if not out.exists():
+            text = self.calibration_file().read_text("utf-8")
+            bundle = llm_compressor_bundle(spec, self.checkpoint, text)
+            with scratch_folder(self.work) as scratch:
+                for name in bundle.recipe_files:
+                    write_text(scratch / name, bundle.texts[name])
+                _, *arguments = shlex.split(bundle.commands[0])
+                run_program("llm-compressor", [sys.executable, *arguments], folder=scratch)
+                (scratch / MODEL_FOLDER).replace(out)
+        return out
