@@ -11,6 +11,7 @@ Thireus, GGUF Tool Suite and its contributors.
 Needs the published measurements in ../shared.
 """
 
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -33,11 +34,11 @@ from prior_data import (
 )
 from prior_fit import figures_without
 
+from moosearch.accuracy.kl_errors import KlErrors, KlParts
 from moosearch.accuracy.prior import format_noise, has_fragile_head, prior_figures, prior_sensitivity
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.design.choices import searched_choices
 from moosearch.design.pruning import NONE
-from moosearch.uncertainty import Z_90
 
 PRESETS = ("Q3_K_M", "IQ4_XS", "Q4_K_M")
 _QUICK_MODELS = ("Qwen3.6-27B", "Qwen3.6-35B-A3B", "smollm2-135m")
@@ -54,8 +55,8 @@ class Comparison(NamedTuple):
     measured: float
     #: That of the mix which the model's own measurements would choose.
     best: float
-    #: Whether the mix would lead the answer to a need for the most accuracy within the preset's size.
-    leads: bool
+    #: What the product holds of the errors of this model's KL.
+    errors: KlErrors
 
 
 def has_imatrix(name):
@@ -152,42 +153,46 @@ def compare(name, figures):
     for preset in PRESETS:
         plain = plan_of(name, preset, imatrix)
         mix = least_kl_plan(choices_of(name), prior, _preset_bytes(name, preset))
-        at_worst = prior.plan_kl(mix) * prior.mix_factor(mix, "F16")
         yield Comparison(
             name,
             preset,
             stated=1 - prior.plan_kl(mix) / prior.plan_kl(plain),
             measured=1 - measured.plan_kl(mix) / measured.plan_kl(plain),
             best=1 - _best_kl(name, preset) / measured.plan_kl(plain),
-            leads=at_worst < prior.plan_kl(plain),
+            errors=prior.errors,
         )
 
 
+def leads(stated, errors):
+    """Whether a mix leads the answer to a need for the most accuracy within the preset's size."""
+    one, nothing = np.ones(1), np.zeros(1)
+    factor = errors.mix_factor(KlParts(one, nothing, nothing))[0]
+    return bool((1 - stated) * factor < 1)
+
+
 def fit_mix_spread(rows):
-    """The spread within which nine in ten of the mixes' errors stay, but for models with a fragile head."""
+    """The root mean square of the mixes' errors, as logarithms, but for models with a fragile head."""
     rows = rows[[not has_fragile_head(model_of(name)) for name in rows.model]]
-    return float(np.quantile(np.log((1 - rows.measured) / (1 - rows.stated)), 0.9) / Z_90)
+    return float(np.sqrt(np.mean(np.log((1 - rows.measured) / (1 - rows.stated)) ** 2)))
 
 
-def held_out(names, group_of, *, with_their_own_spread=True):
+def held_out(names, group_of):
     """The comparisons of each model, by a prior that is fitted without its group.
 
-    With ``with_their_own_spread``, so is the error of a mix, which decides whether it leads.
+    Whether a mix ``leads`` goes by the spread of the other groups' errors.
     """
-
-    def compared(spreads_of_group):
-        rows = []
-        for name in names:
-            figures = figures_without(group_of, group_of(name))
-            spreads = figures["spreads"] | spreads_of_group.get(group_of(name), {})
-            rows += compare(name, figures | {"spreads": spreads})
-        return pd.DataFrame(rows)
-
-    rows = compared({})
-    if not with_their_own_spread:
-        return rows
+    rows = pd.DataFrame(
+        [row for name in names for row in compare(name, figures_without(group_of, group_of(name)))]
+    )
     groups = rows.model.map(group_of)
-    return compared({group: {"mix": fit_mix_spread(rows[groups != group])} for group in groups.unique()})
+    spread_without = {group: fit_mix_spread(rows[groups != group]) for group in groups.unique()}
+
+    def leads_without_its_group(row):
+        if has_fragile_head(model_of(row.model)):
+            return leads(row.stated, row.errors)
+        return leads(row.stated, replace(row.errors, mix_spread=spread_without[group_of(row.model)]))
+
+    return rows.assign(leads=[leads_without_its_group(row) for row in rows.itertuples()])
 
 
 def print_gains(rows):
@@ -212,7 +217,7 @@ def summary(title, rows):
 def main():
     is_quick = command_line(__doc__, quick="three models, each with its family left out").parse_args().quick
     if is_quick:
-        rows = held_out(_QUICK_MODELS, family_of, with_their_own_spread=False)
+        rows = held_out(_QUICK_MODELS, family_of)
         print_gains(rows)
         tables = {"family": rows}
     else:

@@ -17,10 +17,21 @@ import pytest
 import yaml
 
 from moosearch.accuracy.prior import prior_figures
+from moosearch.accuracy.published import published_models
 
 FOLDER = Path(__file__).parent.parent / "benchmarks"
 SCRIPTS = {path.stem: path for path in sorted(FOLDER.glob("*.py")) if "__main__" in path.read_text()}
-NEED_SHARED = ["open_loop", "prior", "recovery", "refit", "search_regret", "search_scaling", "validation"]
+NEED_SHARED = [
+    "mix_gain",
+    "open_loop",
+    "prior",
+    "published_sensitivities",
+    "recovery",
+    "refit",
+    "search_regret",
+    "search_scaling",
+    "validation",
+]
 
 
 def forget_their_modules():
@@ -164,9 +175,28 @@ def test_placement(printed):
 def test_prior(printed):
     """A refit must come back to the figures that the package ships."""
     refitted, shipped = yaml.safe_load(printed), prior_figures()
-    assert len(refitted) == 10
+    assert len(refitted) == 12
+    assert refitted.pop("measured_kinds") == shipped["measured_kinds"]
     for name, value in refitted.items():
         assert value == pytest.approx(shipped[name], rel=0.05), name
+
+
+def test_mix_gain(printed):
+    (summary,) = table(printed, "left out")
+    assert figure(summary["median error, points"]) < 10
+    assert (int(summary["cases"]), int(summary["and is worse"])) == (9, 0)
+    # With experts, nearly all the bytes are in tensors that matter little, which presets do not use.
+    stated, measured = figures(named_rows(printed, "model")["Qwen3.6-35B-A3B"]["Q4_K_M"])
+    assert 40 < stated < 60
+    assert 40 < measured < 60
+
+
+def test_published_sensitivities(printed):
+    """Reducing the published figures again must give those that the package ships."""
+    for reduced, shipped in zip(json.loads(printed)["models"], published_models(), strict=True):
+        assert reduced["hub_id"] == shipped.hub_id
+        assert reduced.get("kl_per_noise", 0) == pytest.approx(shipped.kl_per_noise or 0, rel=0.03)
+        assert reduced.get("shares", {}) == shipped.shares
 
 
 def test_recovery(printed):

@@ -9,6 +9,7 @@ spreads in squares. The error of a searched mix is added in full instead: a mix 
 the differences between its tensors turn out against it, and so is chosen only where its gain survives that.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ class KlErrors:
     mix_spread: float = 0.0
     #: The KL of the whole model in a plain 4-bit format, where most measurements lie.
     four_bit_kl: float = 1.0
-    #: The spread that is added for each factor of e by which the KL of rounding lies above or below that.
+    #: The spread that is added for each factor of e by which a plan's KL lies above or below that.
     bits_spread: float = 0.0
     #: The ratio of a quantised cache's KL, and of pruning's. None stands for that of the plain formats.
     cache: Ratio | None = None
@@ -54,7 +55,11 @@ class KlErrors:
 
     def terms(self, plain: Ratio) -> "ErrorTerms":
         """These errors for a model whose plain 4-bit formats have the ratio ``plain``."""
-        ends = [[[ratio.low], [ratio.high]] for ratio in (plain, self.cache or plain, self.pruning or plain)]
+        # Pruning is never surer than rounding. A search could otherwise prune to narrow a design's interval.
+        widest = widened(plain, self.bits_spread * _FURTHEST_FROM_FOUR_BITS)
+        of_mix, stated = math.exp(Z_90 * self.mix_spread), self.pruning or plain
+        pruning = Ratio(min(stated.low, widest.low / of_mix), max(stated.high, widest.high * of_mix))
+        ends = [[[ratio.low], [ratio.high]] for ratio in (plain, self.cache or plain, pruning)]
         numbers = [[self.mix_spread], [self.four_bit_kl], [self.bits_spread]]
         return ErrorTerms(*np.array(ends), *np.array(numbers))
 
@@ -93,7 +98,7 @@ class ErrorTerms(NamedTuple):
         [[0.4], [3.0]]
         """
         with np.errstate(divide="ignore"):
-            distance = np.abs(np.log(parts.rounding / self.four_bit_kl))
+            distance = np.abs(np.log((parts.rounding + parts.pruning) / self.four_bit_kl))
         of_bits = self.bits_spread * np.minimum(distance, _FURTHEST_FROM_FOUR_BITS)
         of_mix = np.exp(Z_90 * self.mix_spread * is_mix)
         low, high = _widened_ends(self.plain[0], self.plain[1], of_bits)

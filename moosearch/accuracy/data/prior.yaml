@@ -38,7 +38,7 @@ spreads:
   model: 0.554
   bits: 0.0995
   # Fitted with each maker left out in turn: a mix beside the preset of its size.
-  mix: 0.12
+  mix: 0.168
   # Assumed, so that no gain counts as established: the mixes for GPT-2 have many times the presets' KL.
   mix_with_fragile_head: 1.0
   # Assumed: for a model whose own KL is published, what another text and another build change.
