@@ -54,17 +54,22 @@ def traffic_of(row):
     return Traffic(row.request_rate, *lengths, burstiness=float(row.arrivals == "poisson"))
 
 
-def server_of(row, traffic):
-    """With the cache that the server reported, if it did, and without the times that are fitted here."""
+def design_of(row):
+    """What was served, and its deployment."""
     config = next(reference_file("models").glob(f"**/configs/{row.config}.json"), row.config)
-    subject, calibration = SETUPS.subject(str(config), ENGINE, row.format), Calibration.load()
-    simulator = ServingSimulator(subject.model, ENGINE, list(ENGINE.formats), ["none"], calibration)
     deployment = Deployment(
         resolve_device(row.device),
         int(row.device_count),
         int(row.max_num_seqs),
         pass_tokens=int(row.max_num_batched_tokens),
     )
+    return SETUPS.subject(str(config), ENGINE, row.format), deployment
+
+
+def server_of(row, traffic):
+    """With the cache that the server reported, if it did, and without the times that are fitted here."""
+    (subject, deployment), calibration = design_of(row), Calibration.load()
+    simulator = ServingSimulator(subject.model, ENGINE, list(ENGINE.formats), ["none"], calibration)
     server = one_server(
         simulator, subject.uses, deployment, traffic, mean_workload(traffic, None), calibration
     )
@@ -108,17 +113,18 @@ def flat_out_ratios(row):
     return np.array([(served.latency_ms <= 1e3 * duration_s).sum() / duration_s, steady]) / row.achieved_rate
 
 
+def with_outside(run, name, outside):
+    """One predicted time, given a request's ms and a prompt token's microseconds outside the engine."""
+    if name.startswith("tpot"):
+        return run.predicted[name]
+    lengths = run.traffic.prompt_tokens
+    tokens = lengths.at(np.array(0.99)) if name == "ttft_p99_ms" else lengths.mean
+    return run.predicted[name] + outside[0] + outside[1] * tokens / 1e3
+
+
 def ratios(run, outside):
-    """Predicted over measured, given a request's ms and a prompt token's microseconds outside the engine."""
-    tokens = {
-        "ttft_ms": run.traffic.prompt_tokens.mean,
-        "ttft_p99_ms": run.traffic.prompt_tokens.at(np.array(0.99)),
-    }
-    return [
-        (run.predicted[name] + (outside[0] + outside[1] * tokens[name] / 1e3 if name in tokens else 0))
-        / getattr(run.row, column)
-        for name, column in SCORED.items()
-    ]
+    """Predicted over measured, for each time that is scored."""
+    return [with_outside(run, name, outside) / getattr(run.row, column) for name, column in SCORED.items()]
 
 
 def fit_outside(runs):

@@ -124,10 +124,10 @@ def left_out(fit: Fit, rows: Sequence[Measurement], is_quick: bool) -> list[dict
     if is_quick:
         halves = {device: place % 2 for place, device in enumerate(dict.fromkeys(map(device_of, rows)))}
         return [fit.held_out(rows, lambda entry: halves[device_of(entry)])] * 2
-    return [fit.held_out(rows, _in_folds(rows, unit_of)) for unit_of in (model_series, device_of)]
+    return [fit.held_out(rows, in_folds(rows, unit_of)) for unit_of in (model_series, device_of)]
 
 
-def _in_folds(rows: Sequence[Measurement], unit_of: Callable[[Measurement], Hashable]) -> Callable:
+def in_folds(rows: Sequence[Measurement], unit_of: Callable[[Measurement], Hashable]) -> Callable:
     """Each row's fold. A model or a device lies in one fold, and a family's folds are of about one size."""
     sizes, fold = Counter((entry.subject.engine.family, unit_of(entry)) for entry in rows), {}
     filled = defaultdict(lambda: [0] * FOLDS)

@@ -1,26 +1,34 @@
 """Refit the built-in calibration and the links to published measurements, and write both into the package.
 
-The errors that designs display are stored with the parameters. Each comes from fits that left out the device
-or the model being predicted.
+The errors that designs display are stored with the parameters. They come from fits that left out the model,
+the device or the source being predicted, whose results are kept in ``data/held_out.json``.
 
 Needs the published measurements in ../shared.
 """
 
 from dataclasses import asdict, replace
 
+import held_out
 import published
 from common import ROOT, command_line, print_table
+from error_model import Evidence, with_errors, with_memory_error
 from published import fit_built_in
-from stored_errors import stored_errors
 
 from moosearch.inputs.storage import write_json
+from moosearch.simulators.serving.fitted import Calibration
 
 SOURCE = "published measurements of llama.cpp, vLLM, SGLang, TensorRT-LLM and QNN"
 
 
 def main() -> None:
-    parser = command_line(__doc__, quick="a few rows of each dataset, and nothing is written")
+    parser = command_line(
+        __doc__, quick="the parameters on a few rows of each dataset, and nothing is written"
+    )
     parser.add_argument("--links", action="store_true", help="refit the links first")
+    parser.add_argument(
+        "--errors-only", action="store_true", help="keep the parameters, and refit the errors"
+    )
+    parser.add_argument("--predict", action="store_true", help="with --errors-only: predict the rows anew")
     arguments = parser.parse_args()
     if arguments.links:
         links = published.table("allreduce")
@@ -30,18 +38,38 @@ def main() -> None:
             write_json(ROOT / "moosearch/hardware/cluster/data/links.json", by_kind)
     # The links are read once, when the first deployment is made, so that must come after they are written.
     rows = published.everything()
-    rows = published.thinned(rows) if arguments.quick else rows
-    fit = fit_built_in(rows)
-    found = published.left_out(fit, rows, arguments.quick)
-    errors = stored_errors(*({entry: its[entry] for entry in its if entry.is_fitted} for its in found))
-    calibration = replace(fit.calibration, errors=errors, source=SOURCE)
-    document = calibration.to_dict()
+    calibration = replace(Calibration.load(), coverage=held_out.coverage_of(rows))
+    if not arguments.errors_only:
+        fitted = published.thinned(rows) if arguments.quick else rows
+        calibration = replace(fit_built_in(fitted).calibration, source=SOURCE)
+    if arguments.quick or (arguments.errors_only and not arguments.predict):
+        predictions = held_out.load(rows)
+    else:
+        predictions = held_out.predict(rows, calibration)
+        held_out.save(predictions)
+
+    evidence = [Evidence.of(outcome) for outcome in held_out.outcomes(rows, predictions)]
+    of_users = [Evidence.of(outcome) for outcome in held_out.outcomes_of_users(rows, predictions)]
+    calibration = with_memory_error(with_errors(calibration, evidence, of_users))
     if not arguments.quick:
-        write_json(ROOT / "moosearch/simulators/serving/data/calibration.json", document)
-    print_table(
-        ["scope", "case", "grade", "quantity", "typical", "10th", "90th"],
-        [["/".join(key.scope) or "any", *key[1:], *misses] for key, misses in errors.items()],
-    )
+        write_json(ROOT / "moosearch/simulators/serving/data/calibration.json", calibration.to_dict())
+    print_errors(calibration)
+
+
+def print_errors(calibration: Calibration) -> None:
+    regimes = [
+        ["/".join(key.scope) or "any", key.case, key.quantity, *misses]
+        for key, misses in calibration.errors.items()
+    ]
+    print_table(["scope", "case", "quantity", "typical", "10th", "90th", "median"], regimes)
+    print()
+    causes = [
+        [cause, quantity, *size]
+        for table in (calibration.widening, calibration.after_calibrating)
+        for quantity, sizes in table.items()
+        for cause, size in sizes.items()
+    ]
+    print_table(["cause", "quantity", "shift", "below", "above"], causes)
 
 
 if __name__ == "__main__":

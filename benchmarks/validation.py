@@ -5,7 +5,6 @@ With ``--plots`` it also draws docs/images/validation-*.png.
 Needs the published measurements in ../shared.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import cycle
@@ -17,8 +16,7 @@ import published_load
 from common import ROOT, command_line
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from published import AIC_UNFITTED, CURRENT, OLD, device_of, model_series
-from stored_errors import Ratios, fitted_errors
+from published import AIC_UNFITTED, CURRENT, OLD
 
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import load_engine
@@ -26,8 +24,10 @@ from moosearch.hardware.catalogue import resolve_device
 from moosearch.hardware.cluster.links import LinkBehaviour, fitted_behaviours
 from moosearch.simulators.calibration.measurements import Measurement, plain_roofline_ratios, ratios
 from moosearch.simulators.calibration.setups import Setups
-from moosearch.simulators.serving.fitted import Calibration, ErrorKey
+from moosearch.simulators.serving.fitted import Calibration
 
+#: Each prediction over its measurement.
+Ratios = dict[Measurement, float]
 #: Okabe and Ito's palette, with a marker for each colour.
 STYLES = [
     ("#0072B2", "o"),
@@ -115,27 +115,6 @@ def headlines(by_model: Ratios, by_device: Ratios) -> dict[str, Result]:
         )
         for title, (found, wanted) in table.items()
     }
-
-
-def print_intervals(by_model: Ratios, by_device: Ratios) -> None:
-    """Each row is checked against an interval that was drawn without any row of its own model or device."""
-    table, fitted = [], [entry for entry in by_model if entry.is_fitted]
-    for grade, found, fold_of in (("measured", by_model, model_series), ("inferred", by_device, device_of)):
-        inside, folds = defaultdict(list), defaultdict(list)
-        for entry in fitted:
-            folds[fold_of(entry)].append(entry)
-        for fold, rows in folds.items():
-            others = {
-                entry: by_model[entry] for its, of_its in folds.items() if its != fold for entry in of_its
-            }
-            calibration = Calibration({}, fitted_errors(others, by_device))
-            for entry in (entry for entry in rows if entry.dataset in CURRENT):
-                if misses := calibration.misses(
-                    ErrorKey(entry.scope, entry.case, grade, entry.error_quantity)
-                ):
-                    inside[entry.error_quantity].append(misses.low <= 1 / found[entry] <= misses.high)
-        table += [[grade, name, len(hits), f"{100 * np.mean(hits):.0f}"] for name, hits in inside.items()]
-    print_table("Rows inside their 80 % interval", ["grade", "quantity", "rows", "inside (%)"], table)
 
 
 def allreduce() -> Result:
@@ -242,7 +221,6 @@ def main() -> None:
             chosen = np.array(one.groups) == group
             parts.append([one.title, group, chosen.sum(), *errors(one.ours[chosen])])
     print_table("The same, by source (%)", ["what", "data", "rows", "median", "90th percentile"], parts)
-    print_intervals(by_model, by_device)
     print_fits()
     print_every_dataset(rows)
     print_table("Rows left out", ["reason", "rows"], published_load.SKIPPED.items())

@@ -1,16 +1,16 @@
 """How a real value may differ from its prediction."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 
-from moosearch.arrays import Floats
+from moosearch.arrays import Floats, Indices
 
 #: The 90th and the 75th percentile of the standard normal distribution.
-Z_90, _Z_75 = NormalDist().inv_cdf(0.9), NormalDist().inv_cdf(0.75)
+Z_90, Z_75 = NormalDist().inv_cdf(0.9), NormalDist().inv_cdf(0.75)
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,20 @@ class Ratio:
     @classmethod
     def from_typical_error(cls, error: float) -> "Ratio":
         """For a prediction that is off by more than a factor of 1 + ``error`` half of the time."""
-        return cls.lognormal(math.log1p(error) / _Z_75)
+        return cls.lognormal(math.log1p(error) / Z_75)
 
     @property
     def typical_error(self) -> float:
-        return float((self.high / self.low) ** (_Z_75 / Z_90 / 2) - 1)
+        return float((self.high / self.low) ** (Z_75 / Z_90 / 2) - 1)
+
+
+def usual_median(low: Floats | float, high: Floats | float) -> Floats:
+    """The median of a ratio of which only the 10th and the 90th percentile are known.
+
+    It is 1, unless that lies near or past an end, as it does for a biased prediction.
+    """
+    span = high / low
+    return np.asarray(np.clip(1.0, low * span**0.2, low * span**0.8))
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,10 @@ class Uncertainty:
     #: The range that is possible.
     most: Floats | float = math.inf
     least: Floats | float = 0.0
+    #: The ratio's median, where it is known.
+    middle: Floats | None = None
+    #: Where most of a prediction is counted exactly: the part of it, in its unit, that the ratio multiplies.
+    erring: Floats | None = None
 
     @property
     def rises_when_worse(self) -> bool:
@@ -69,35 +82,92 @@ class Uncertainty:
 
     @property
     def median(self) -> Floats:
-        """The prediction, unless that lies near or past an end, as a biased one does."""
-        span = self.high / self.low
-        return np.asarray(np.clip(1.0, self.low * span**0.2, self.low * span**0.8))
+        return usual_median(self.low, self.high) if self.middle is None else self.middle
 
-    def ratio_at(self, deviations: float) -> Floats:
+    def for_designs(self, rows: Indices) -> "Uncertainty":
+        """The distributions at ``rows`` of the last axis."""
+        by_design = {name: field for name, field in vars(self).items() if np.ndim(field)}
+        return replace(self, **{name: field[..., rows] for name, field in by_design.items()})
+
+    def ratio_at(self, deviations: Floats | float) -> Floats:
         """The ratio when things turn out so many standard deviations worse than the median."""
-        end = self.high if deviations > 0 else self.low
-        return np.asarray(self.median * (end / self.median) ** (abs(deviations) / Z_90))
+        median, end = self.median, np.where(deviations > 0, self.high, self.low)
+        return np.asarray(median * (end / median) ** (np.abs(deviations) / Z_90))
 
     def real(self, predicted: Floats, ratio: Floats) -> Floats:
         """The metric's real value, if the ratio turns out to be ``ratio``."""
         if self.acts == "kept":
             return np.asarray(self.most * (predicted / self.most) ** ratio)
-        real = predicted * ratio if self.acts == "times" else predicted / ratio
+        if self.erring is not None:
+            real = predicted + self.erring * (ratio - 1)
+        else:
+            real = predicted * ratio if self.acts == "times" else predicted / ratio
         return np.asarray(np.clip(real, np.minimum(self.least, predicted), np.maximum(self.most, predicted)))
 
     def deviations_to(self, predicted: Floats, value: float) -> Floats:
         """How many standard deviations worse than the median things must turn out to reach ``value``."""
         with np.errstate(all="ignore"):
-            if self.acts == "kept":
-                ratio = np.log(value / self.most) / np.minimum(np.log(predicted / self.most), -1e-300)
-            else:
-                ratio = value / predicted if self.acts == "times" else predicted / value
-            distance = np.log(np.maximum(ratio, 0) / self.median)
-            width = np.log(np.where(distance > 0, self.high / self.median, self.median / self.low))
-            # Where nothing can change, a value that is just reached is never passed.
-            deviations = np.nan_to_num(Z_90 * distance / width, nan=np.inf, posinf=np.inf, neginf=-np.inf)
+            deviations = self._deviations_of(np.maximum(self._ratio_for(predicted, value), 0))
+        # Where nothing can change, a value that is just reached is never passed.
+        deviations = np.nan_to_num(deviations, nan=np.inf, posinf=np.inf, neginf=-np.inf)
         best, worst = (self.least, self.most) if self.acts == "times" else (self.most, self.least)
         sign = 1 if self.acts == "times" else -1
         is_past_worst = sign * value >= np.maximum(sign * worst, sign * predicted)
         is_past_best = sign * value < np.minimum(sign * best, sign * predicted)
         return np.where(is_past_worst, np.inf, np.where(is_past_best, -np.inf, deviations))
+
+    def _ratio_for(self, predicted: Floats, value: float) -> Floats:
+        """The ratio at which the real value is ``value``."""
+        if self.acts == "kept":
+            return np.asarray(np.log(value / self.most) / np.minimum(np.log(predicted / self.most), -1e-300))
+        if self.erring is not None:
+            return 1 + (value - predicted) / self.erring
+        return value / predicted if self.acts == "times" else predicted / value
+
+    def _deviations_of(self, ratio: Floats) -> Floats:
+        """The inverse of `ratio_at`."""
+        median = self.median
+        distance = np.log(ratio / median)
+        width = np.log(np.where(distance > 0, self.high / median, median / self.low))
+        return np.asarray(Z_90 * distance / width)
+
+
+#: The standard deviations at which a `TabulatedUncertainty` is known. They are densest where chances are
+#: usually asked for, and include the 10th, the 50th, the 80th and the 90th percentile.
+TABULATED_DEVIATIONS = np.array([-Z_90, -0.6, 0.0, 0.45, NormalDist().inv_cdf(0.8), 1.05, Z_90, 1.75, 2.6])
+
+
+@dataclass(frozen=True, kw_only=True)
+class TabulatedUncertainty(Uncertainty):
+    """A distribution of any shape, such as that of a wait, which grows without end as a server fills.
+
+    The ratio's logarithm is linear between the `TABULATED_DEVIATIONS`, and goes on so past the ends.
+
+    >>> doubling = TabulatedUncertainty.of("time", TABULATED_DEVIATIONS[:, None] * np.log(2))
+    >>> doubling.ratio_at(1.0).round(3).tolist(), doubling.deviations_to(np.ones(1), 8.0).round(3).tolist()
+    ([2.0], [3.0])
+    """
+
+    #: [deviation, design], rising along the first axis.
+    log_ratios: Floats
+
+    @classmethod
+    def of(cls, source: str, log_ratios: Floats) -> "TabulatedUncertainty":
+        low, middle, high = np.exp(log_ratios[np.searchsorted(TABULATED_DEVIATIONS, [-Z_90, 0.0, Z_90])])
+        return cls(source, low, high, middle=middle, log_ratios=log_ratios)
+
+    def ratio_at(self, deviations: Floats | float) -> Floats:
+        return np.exp(_along_curves(deviations, TABULATED_DEVIATIONS[:, None], self.log_ratios))
+
+    def _deviations_of(self, ratio: Floats) -> Floats:
+        return _along_curves(np.log(ratio), self.log_ratios, TABULATED_DEVIATIONS[:, None])
+
+
+def _along_curves(place: Floats | float, places: Floats, heights: Floats) -> Floats:
+    """[design]: each design's curve at ``place``. The curves go straight through [point, design]."""
+    places, heights = np.broadcast_arrays(places, heights)
+    designs = np.arange(places.shape[1])
+    before = (places[1:-1] <= place).sum(axis=0)
+    start, end = (before, designs), (before + 1, designs)
+    share = (place - places[start]) / (places[end] - places[start])
+    return np.asarray(heights[start] + share * (heights[end] - heights[start]))

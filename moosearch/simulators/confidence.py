@@ -1,55 +1,52 @@
-"""How far to trust a serving design's numbers: was its like measured, and how large are typical errors?"""
+"""How far to trust a serving design's speed and power: was its like measured, and how far off may it be?
 
-from collections.abc import Iterable
+The error is the logarithm of the real value over the predicted one. It has a median, and a distance from
+there to its 10th and to its 90th percentile. These start from the design's *regime*, such as a mixture of
+experts on a server. Each cause in `distances` then adds to them, and independent causes add in squares::
+
+    above ** 2 = regime's above ** 2 + sum over causes of amount * cause's above ** 2
+
+Where the user has measured the device, a second error is worked out in the same way, from what the
+calibration left on the user's rows and from the design's distance to those. Each such distance brings back a
+share of the first error. The narrower of the two errors holds.
+
+``benchmarks/error_model.py`` fits the sizes to predictions of rows that the fit of the speeds had not seen.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import get_args
+from typing import Any, NamedTuple
 
-from moosearch.design.deployment import Deployment
-from moosearch.design.engines import engines, load_engine
+import numpy as np
+
+from moosearch.arrays import Floats
+from moosearch.design.deployment import Deployment, Workload
 from moosearch.models.language import LanguageModel
-from moosearch.simulators.serving.fitted import (
-    WHOLE_EXPERTS,
-    Calibration,
-    Case,
-    ErrorKey,
-    Grade,
-    Misses,
-    Quantity,
-    case_of,
-)
-from moosearch.simulators.serving.parameters import ModelKind, kind_of, scope_of
+from moosearch.simulators.distances import GRADES, Distances, FormatStanding, Situation, format_standing
+from moosearch.simulators.serving.fitted import Calibration, ErrorKey, Grade, Misses, Quantity, Widening
+from moosearch.simulators.serving.parameters import scope_of
+from moosearch.uncertainty import Z_75, Z_90, Uncertainty
 
-GRADES: tuple[Grade, ...] = get_args(Grade)
-
-#: A batch up to this many times the largest measured is inferred from it, unless only single requests were.
-_BATCH_REACH = 4
 #: For a calibration that states no error: about that of a plain roofline.
 _UNKNOWN = Misses.around(0.5)
-_CASE_NAMES = {
-    "dense": "dense model",
-    "experts": "experts",
-    "hybrid": "recurrent blocks",
-    "offloaded": "offload",
-}
-_QUANTITIES: dict[str, Quantity] = {
-    "tpot_ms": "decode",
-    "ttft_ms": "prefill",
-    "power": "power",
-    "memory": "memory",
-}
+#: The metrics whose errors are known, in the order of the axis "metric" of an array of ratios.
+ERRING = ("tpot_ms", "ttft_ms", "latency", "power")
+#: Reading a model's weights once takes about as long as the arithmetic of a prompt with this many tokens, for
+#: each of the device's operations per byte. It is for weights of about 6 bits and the usual shares of the
+#: peaks, and only weighs one error against another.
+_PROMPT_TOKENS_PER_RIDGE_POINT = 0.3
 
 
 @dataclass(frozen=True)
 class Confidence:
-    #: The grade of the engine, the device, the format and the batch, and of experts, recurrent blocks, an
-    #: offload, a split or a narrow KV cache.
+    #: The grade of the engine, the device, the format and the batch, and of any other part that is unusual.
     parts: dict[str, Grade]
     #: Each metric's typical relative error. Half of all designs are off by more.
     errors: dict[str, float]
-    #: For ``tpot_ms``, ``ttft_ms``, ``power`` and ``memory``: the 10th and the 90th percentile of the real
-    #: value over the predicted one.
-    ratios: dict[str, tuple[float, float]]
+    #: For each of `ERRING`: the 10th, the 50th and the 90th percentile of the real value over the predicted.
+    ratios: dict[str, tuple[float, float, float]]
 
     @property
     def grade(self) -> Grade:
@@ -68,20 +65,144 @@ class Confidence:
         )
 
 
-def confidences(
-    calibration: Calibration,
-    engine: str,
-    model: LanguageModel,
-    deployment: Deployment,
-    format_sets: Iterable[frozenset[str]],
-) -> list[Confidence]:
-    """The confidence in designs on one deployment, each of which uses one of ``format_sets``."""
-    grades = [_format_grade(calibration, engine, deployment.device.vendor, own) for own in format_sets]
-    kind, case = kind_of(model), case_of(model, deployment)
-    by_grade = {
-        grade: _confidence(calibration, engine, kind, case, deployment, grade) for grade in set(grades)
-    }
-    return [by_grade[grade] for grade in grades]
+class LogError(NamedTuple):
+    """The logarithm of a real value over its prediction. Each field is [batch]."""
+
+    median: Floats
+    #: From the median to the 10th and to the 90th percentile.
+    below: Floats
+    above: Floats
+    #: The median of its size.
+    typical: Floats
+
+    def widened(self, amounts: Mapping[Any, Floats | float], sizes: Mapping[Any, Widening]) -> "LogError":
+        """This error with the ``amounts`` of some causes added, where one unit of each has its ``sizes``."""
+        shift, below, above = np.zeros((3, len(self.median)))
+        for cause, size in sizes.items():
+            amount = amounts.get(cause, 0.0)
+            if isinstance(amount, np.ndarray) or amount:
+                shift += amount * size.shift
+                below += amount * size.below**2
+                above += amount * size.above**2
+        added = typical_size(shift, np.sqrt(below), np.sqrt(above))
+        return LogError(
+            self.median + shift,
+            np.sqrt(self.below**2 + below),
+            np.sqrt(self.above**2 + above),
+            np.hypot(self.typical, added),
+        )
+
+    def mixed(self, other: "LogError", share: Floats) -> "LogError":
+        """The error of a sum of two times that err together, of which ``other`` makes up ``share``."""
+        return LogError(*((1 - share) * np.array(self) + share * np.array(other)))
+
+    @property
+    def width(self) -> Floats:
+        """How far the 10th and the 90th percentile lie from the prediction, as one figure."""
+        return np.hypot(self.median, (self.below + self.above) / 2)
+
+    @property
+    def ratios(self) -> Floats:
+        """[batch, percentile]: the 10th, the 50th and the 90th of the real value over the predicted one."""
+        return np.exp(np.column_stack([self.median - self.below, self.median, self.median + self.above]))
+
+
+def typical_size(median: Floats, below: Floats, above: Floats) -> Floats:
+    """About the median size of a `LogError`. It is exact where there is no bias, or nothing else."""
+    return np.hypot(median, Z_75 / Z_90 * (below + above) / 2)
+
+
+def as_uncertainty(source: str, ratios: Floats) -> Uncertainty:
+    """The distribution whose 10th, 50th and 90th percentile are along the last axis of ``ratios``."""
+    return Uncertainty(source, ratios[..., 0], ratios[..., 2], middle=ratios[..., 1])
+
+
+class ErrorsByBatch:
+    """The errors of the designs in one situation, at each of some batches.
+
+    With ``as_if_calibrated``, the times have at most the error that is left where a user has measured just
+    these designs.
+    """
+
+    def __init__(
+        self, situation: Situation, formats: FormatStanding, batches: Iterable[int], as_if_calibrated: bool
+    ) -> None:
+        self._situation, self._as_if_calibrated = situation, as_if_calibrated
+        self._distances = Distances(situation, formats)
+        self._batches = np.array(list(batches), dtype=float)
+        self._parts = [self._distances.parts(int(batch)) for batch in self._batches]
+        self._grades = [max(parts.values(), key=GRADES.index) for parts in self._parts]
+        self._amounts = self._distances.amounts(self._batches)
+        decode, prefill = self._error("decode"), self._error("prefill")
+        latency = decode.mixed(prefill, self._prompt_share())
+        self._errors = dict(zip(ERRING, (decode, prefill, latency, self._error("power")), strict=True))
+        #: [batch, metric, percentile], as `Confidence.ratios`.
+        self.ratios = np.stack([error.ratios for error in self._errors.values()], axis=1)
+        self._confidences: dict[int, Confidence] = {}
+
+    def confidence(self, place: int) -> Confidence:
+        """That of the batch at ``place``."""
+        if place not in self._confidences:
+            errors = {name: math.expm1(error.typical[place]) for name, error in self._errors.items()}
+            errors |= dict.fromkeys(("throughput", "cost", "replicas", "usd_per_month"), errors["latency"])
+            errors["energy"] = math.hypot(errors["latency"], errors["power"])
+            errors["memory"] = self._regime("memory", self._grades[place]).typical
+            ratios = dict(zip(ERRING, map(tuple, self.ratios[place].tolist()), strict=True))
+            self._confidences[place] = Confidence(self._parts[place], errors, ratios)
+        return self._confidences[place]
+
+    def _regime(self, quantity: Quantity, grade: Grade) -> Misses:
+        situation = self._situation
+        scope = scope_of(situation.engine, situation.deployment.device)
+        return _misses(situation.calibration, ErrorKey(scope, situation.case, grade, quantity))
+
+    def _error(self, quantity: Quantity) -> LogError:
+        calibration = self._situation.calibration
+        by_grade = {grade: self._regime(quantity, grade) for grade in set(self._grades)}
+        typical, low, high, median = np.array([by_grade[grade] for grade in self._grades]).T
+        regime = LogError(np.log(median), np.log(median / low), np.log(high / median), np.log1p(typical))
+        error = regime.widened(self._amounts, calibration.widening.get(quantity, {}))
+
+        sizes = calibration.after_calibrating.get(quantity, {})
+        for rows in self._situation.user_rows:
+            if rows.quantity == quantity:
+                left = self._unbiased(rows.width)
+                amounts = self._distances.amounts_after_calibrating(rows, self._batches)
+                near = left.widened({cause: amounts[cause] * error.width**2 for cause in amounts}, sizes)
+                # Rows that scatter more than the built-in error allows show that this machine is harder.
+                error = _narrower(near, _wider(error, left))
+        if self._as_if_calibrated and quantity != "power" and "calibrated" in sizes:
+            error = _narrower(self._unbiased(sizes["calibrated"].above), error)
+        return error
+
+    def _unbiased(self, width: float) -> LogError:
+        median, widths = np.zeros(len(self._batches)), np.full(len(self._batches), width)
+        return LogError(median, widths, widths, typical_size(median, widths, widths))
+
+    def _prompt_share(self) -> Floats:
+        """[batch]: about how much of a request's latency is its own prompt.
+
+        It comes from the device's peaks and not from the plan, so that all plans have the same error.
+        """
+        workload, device = self._situation.workload, self._situation.deployment.device
+        if workload.output_tokens <= 1:
+            return np.ones(len(self._batches))
+        operations_per_byte = 1e3 * device.fp16_tflops / device.bandwidth_gb_s
+        reply_tokens = (workload.output_tokens - 1) * _PROMPT_TOKENS_PER_RIDGE_POINT * operations_per_byte
+        return workload.prompt_tokens / (self._batches * workload.prompt_tokens + reply_tokens)
+
+
+def _narrower(first: LogError, second: LogError) -> LogError:
+    return LogError(*np.where(first.width <= second.width, first, second))
+
+
+def _wider(first: LogError, second: LogError) -> LogError:
+    return LogError(*np.where(first.width <= second.width, second, first))
+
+
+@lru_cache(maxsize=8192)
+def _misses(calibration: Calibration, key: ErrorKey) -> Misses:
+    return calibration.misses(key) or _UNKNOWN
 
 
 def confidence(
@@ -90,80 +211,9 @@ def confidence(
     model: LanguageModel,
     deployment: Deployment,
     formats: Iterable[str],
+    workload: Workload = Workload(),  # noqa: B008
 ) -> Confidence:
-    """The confidence in a design that uses ``formats``."""
-    return confidences(calibration, engine, model, deployment, [frozenset(formats)])[0]
-
-
-@lru_cache(maxsize=8192)
-def _confidence(
-    calibration: Calibration,
-    engine: str,
-    kind: ModelKind,
-    case: Case,
-    deployment: Deployment,
-    format_grade: Grade,
-) -> Confidence:
-    device = deployment.device
-    of_engine = [entry for entry in calibration.coverage if entry.engine == engine]
-    relatives = [entry for entry in of_engine if entry.vendor == device.vendor]
-    own = [entry for entry in relatives if entry.device == device.calibration_id]
-    largest_batch = max((entry.largest_batch for entry in relatives), default=0)
-    parts = {
-        "engine": _grade(bool(of_engine), False),
-        "device": _grade(bool(own), bool(relatives)),
-        "format": format_grade,
-        "batch": _grade(
-            deployment.batch <= largest_batch,
-            deployment.batch <= _BATCH_REACH * largest_batch and largest_batch > 1,
-        ),
-    }
-    kin = [name for name, other in engines().items() if other.family == load_engine(engine).family]
-    of_kin = [entry for entry in calibration.coverage if entry.engine in kin]
-    if any(entry.cases for entry in of_engine):
-        for one in (kind, case):
-            is_measured = any(one in entry.cases for entry in own)
-            # A device that was measured on none is already graded for that.
-            if one != "dense" or (own and not is_measured):
-                parts[_CASE_NAMES[one]] = _grade(is_measured, any(one in entry.cases for entry in of_kin))
-    if deployment.ranks > 1:
-        split = deployment.simplified().split
-        in_one_node = deployment.ranks <= deployment.fabric.devices_per_node
-        alike = {split, WHOLE_EXPERTS} if split == "expert" else {split}
-        parts["split"] = _grade(
-            in_one_node and any(split in entry.splits for entry in own),
-            in_one_node and any(alike.intersection(entry.splits) for entry in of_kin),
-        )
-    if deployment.kv_cache != "F16":
-        measured = any(deployment.kv_cache in entry.kv_caches for entry in relatives)
-        parts["KV cache"] = _grade(measured, bool(relatives))
-    grade = max(parts.values(), key=GRADES.index)
-
-    scope = scope_of(engine, device)
-    misses = {
-        name: calibration.misses(ErrorKey(scope, case, grade, quantity)) or _UNKNOWN
-        for name, quantity in _QUANTITIES.items()
-    }
-    errors = {name: its.typical for name, its in misses.items()}
-    errors |= dict.fromkeys(("latency", "throughput", "cost", "replicas", "usd_per_month"), errors["tpot_ms"])
-    errors["energy"] = (errors["tpot_ms"] ** 2 + errors["power"] ** 2) ** 0.5
-    return Confidence(parts, errors, {name: (its.low, its.high) for name, its in misses.items()})
-
-
-def _grade(is_measured: bool, is_inferred: bool) -> Grade:
-    return "measured" if is_measured else "inferred" if is_inferred else "uncalibrated"
-
-
-@lru_cache(maxsize=8192)
-def _format_grade(calibration: Calibration, engine: str, vendor: str, formats: frozenset[str]) -> Grade:
-    """16-bit formats count as one. A quantised format is inferred from any other on the same engine."""
-    known = load_engine(engine).format_spellings
-
-    def kinds(names: Iterable[str]) -> set[str]:
-        return {"16-bit" if name in known and known[name].bits == 16 else name for name in names}
-
-    of_engine = [entry for entry in calibration.coverage if entry.engine == engine]
-    measured = kinds({name for entry in of_engine if entry.vendor == vendor for name in entry.formats})
-    anywhere = kinds({name for entry in of_engine for name in entry.formats})
-    wanted = kinds(formats)
-    return _grade(wanted <= measured, wanted <= anywhere or bool(anywhere - {"16-bit"}))
+    """The confidence in one design, which uses ``formats``."""
+    situation = Situation.of(calibration, engine, model, deployment, workload)
+    standing = format_standing(situation, frozenset(formats))
+    return ErrorsByBatch(situation, standing, [deployment.batch], as_if_calibrated=False).confidence(0)

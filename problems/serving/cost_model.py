@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from moosearch.arrays import Genes, Values
 from moosearch.search.cost_model import CostModel, Description
 from moosearch.search.estimate import VIOLATION
@@ -15,9 +13,8 @@ from moosearch.wording.serving import request_sentence
 
 from ..describing import kl_errors, table_rows
 from .candidate import Candidate
-from .errors import ServingErrors, ratio_table
+from .errors import ServingErrors
 from .explaining import layer_rows, reasons_against
-from .grading import design_confidences
 from .metrics import DERIVED, and_derived
 from .notes import serving_notes
 from .settings import ServingSettings
@@ -34,9 +31,7 @@ class ServingCostModel(CostModel):
     ) -> None:
         super().__init__(space, metrics)
         self._stored, self._settings = stored, settings
-        self.errors = ServingErrors(
-            space.candidates, self._uncertain_metrics(), stored.recovery, bool(settings.requests_per_second)
-        )
+        self.errors = ServingErrors(space, [*self._uncertain_metrics(), "memory_share"], stored.recovery)
 
     def measure(self, genes: Genes) -> Values:
         values = self.space.additive.measure(genes)
@@ -44,16 +39,11 @@ class ServingCostModel(CostModel):
         return values
 
     def uncertainties(self, genes: Genes, values: Values) -> Mapping[str, Uncertainty]:
-        ratios = np.empty((len(genes), 4, 2))
-        for candidate, rows, designs in self.space.by_candidate(genes):
-            ratios[rows] = ratio_table(design_confidences(candidate, designs))
-        found = self.errors.uncertainties(self.space.deployment_numbers(genes), ratios, values)
-        found |= self.errors.accuracy.uncertainties(self.space, genes)
-        return {name: uncertainty for name, uncertainty in found.items() if name in self.metrics}
+        return self.errors.uncertainties(genes)
 
     def explain(self, genes: Genes) -> Description:
         candidate, design = self.space.choices_of(genes)
-        (confidence,) = design_confidences(candidate, design)
+        (confidence,) = self.space.graders[candidate].confidences(design)
         totals, memory_parts = design.totals(candidate.tables), design.totals(candidate.memory_parts)
         details: dict[str, Any] = {
             "memory_parts": {name: float(part[0]) / 1e9 for name, part in memory_parts.items()},
@@ -74,7 +64,7 @@ class ServingCostModel(CostModel):
         kl = self.measure(genes)["kl"]
         choices_by_row = {}
         for candidate, rows, designs in self.space.by_candidate(genes):
-            confidences = design_confidences(candidate, designs)
+            confidences = self.space.graders[candidate].confidences(designs)
             for place, row in enumerate(rows.tolist()):
                 choices_by_row[row] = (
                     candidate,

@@ -8,11 +8,11 @@ from moosearch.design.deployment import Deployment
 
 from ..describing import design_names
 from .candidate import Candidate, Designs
-from .grading import design_confidences
+from .grading import Grader
 
 
 def design_labels(
-    candidate: Candidate, designs: Designs, *, name_engine: bool, has_host: bool
+    candidate: Candidate, designs: Designs, grader: Grader, *, name_engine: bool, has_host: bool
 ) -> dict[str, list[Any]]:
     """For each label, its value for each of ``designs``.
 
@@ -63,7 +63,7 @@ def design_labels(
     if has_host:
         labels |= {"cpu_blocks": cpu_blocks, "cpu_expert_blocks": cpu_expert_blocks}
     labels |= summaries
-    labels["confidence"] = [confidence.grade for confidence in design_confidences(candidate, designs)]
+    labels["confidence"] = [confidence.grade for confidence in grader.confidences(designs)]
     labels["sensitivity"] = [candidate.sensitivity.basis] * count
     return labels
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from moosearch.search.need import Condition
 from moosearch.search.space import RIVAL_LABELS, FixableLabels, Scope, SearchSpace
 
 from .candidate import Candidate, Designs
+from .grading import Grader
 from .labels import design_labels
 from .settings import ServingSettings, is_auto
 from .stored import ServingInputs
@@ -62,8 +63,14 @@ class ServingSpace(SearchSpace):
         self.candidates, self.additive = candidates, additive
         self.deployments = [deployment for candidate in candidates for deployment in candidate.deployments]
         self._stored, self._settings = stored, settings
+        self.workload = settings.workload
         self._labels = deployment_labels(candidates)
         self._hardware_numbers = np.unique(self._labels["hardware"], return_inverse=True)[1]
+
+    @cached_property
+    def graders(self) -> dict[Candidate, Grader]:
+        """For each candidate, what gives its designs their confidence."""
+        return {candidate: Grader(candidate, self.workload) for candidate in self.candidates}
 
     # Reading genes
 
@@ -119,7 +126,9 @@ class ServingSpace(SearchSpace):
         name_engine, has_host = self._has_several("engine"), self._stored.host is not None
         columns: dict[str, Any] = defaultdict(partial(np.empty, len(genes), dtype=object))
         for candidate, rows, designs in self.by_candidate(genes):
-            labels = design_labels(candidate, designs, name_engine=name_engine, has_host=has_host)
+            labels = design_labels(
+                candidate, designs, self.graders[candidate], name_engine=name_engine, has_host=has_host
+            )
             for name, cells in labels.items():
                 columns[name][rows] = cells
         return {name: cells.tolist() for name, cells in columns.items()}

@@ -20,8 +20,8 @@ from moosearch.simulators.calibration.fit import cross_validate
 from moosearch.simulators.calibration.measurements import Measurement, plain_roofline_ratios, ratios
 from moosearch.simulators.calibration.readers.sources import MAX_MEASUREMENT_ROWS, read_measurements
 from moosearch.simulators.calibration.setups import Setups, whole
-from moosearch.simulators.confidence import GRADES
-from moosearch.simulators.serving.fitted import Calibration, ErrorKey, Misses
+from moosearch.simulators.calibration.user_rows import with_user_rows
+from moosearch.simulators.serving.fitted import Calibration
 from moosearch.simulators.serving.parameters import parameters
 
 _TOO_FAST = (
@@ -32,9 +32,6 @@ _MOST_FOLDS = 8
 #: A row that the fit misses by this factor is named. A parameter that moves by this one is listed.
 _SUSPECT_FACTOR, _NOTABLE_FACTOR = 1.5, 1.02
 _MOST_SUSPECTS = 5
-#: An error from fewer rows than this may be luck, so it can only widen the error bars.
-_ROWS_TO_NARROW_ERRORS = 5
-_ROWS_FOR_PERCENTILES = 20
 
 
 @dataclass(frozen=True)
@@ -118,8 +115,8 @@ def calibrate(
     is_validated = len(measurements) > 1
     files = paths[0].name if len(paths) == 1 else f"{len(paths)} files"
     source = f"{initial.source}, then to {len(measurements)} rows of {files}"
-    errors = _errors(measurements, after, initial)
-    output.write(json_file(replace(adjusted, errors=errors, source=source[-1000:]).to_dict()))
+    user_rows = with_user_rows(initial, measurements, after, ratios(measurements, adjusted))
+    output.write(json_file(replace(adjusted, user_rows=user_rows, source=source[-1000:]).to_dict()))
 
     rows_of: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     for at, entry in enumerate(measurements):
@@ -171,26 +168,6 @@ def _folds(measurements: Sequence[Measurement]) -> tuple[str, Callable[[Measurem
     fold = {key: at % _MOST_FOLDS for at, key in enumerate(dict.fromkeys(keys))}
     by_entry = {entry: fold[key] for entry, key in zip(measurements, keys, strict=True)}
     return unit, by_entry.__getitem__
-
-
-def _errors(
-    measurements: Sequence[Measurement], held_out: Floats, initial: Calibration
-) -> dict[ErrorKey, Misses]:
-    """The stored errors, with those of each device and case that was measured replaced by its own."""
-    rows_of: dict[ErrorKey, list[int]] = defaultdict(list)
-    for at, entry in enumerate(measurements):
-        for grade in GRADES:
-            rows_of[ErrorKey(entry.scope, entry.case, grade, entry.error_quantity)].append(at)
-    errors = dict(initial.errors)
-    for key, rows in rows_of.items():
-        own, known = Misses.around(round(_median_error(held_out[rows]), 3)), initial.misses(key)
-        if len(rows) >= _ROWS_FOR_PERCENTILES:
-            low, high = np.quantile(1 / held_out[rows], [0.1, 0.9]).round(3).tolist()
-            own = Misses(own.typical, min(low, 1.0), max(high, 1.0))
-        if known and (key.grade != "measured" or len(rows) < _ROWS_TO_NARROW_ERRORS):
-            own = own.widened(known)
-        errors[key] = own
-    return errors
 
 
 def _changes(

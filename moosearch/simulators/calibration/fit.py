@@ -15,6 +15,7 @@ from moosearch.arrays import Floats
 from moosearch.design.engines import engines
 from moosearch.simulators.calibration.measurements import Measurement, ratios
 from moosearch.simulators.calibration.solver import Freedom, Group, Solver
+from moosearch.simulators.distances import context_length, prompt_length, traits_of
 from moosearch.simulators.serving.fitted import WHOLE_EXPERTS, Calibration, Coverage
 from moosearch.simulators.serving.parameters import (
     FORMAT_PREFIX,
@@ -90,8 +91,8 @@ class Fit:
                 by_family[entry.subject.engine.family].append(entry)
         self._solvers = [Solver(rows, start, with_releases) for rows in by_family.values()]
         shifts = {group: shift for solver in self._solvers for group, shift in solver.shifts().items()}
-        timed = [entry for rows in by_family.values() for entry in rows if entry.is_fitted]
-        current = replace(shifted(start, _by_scope(shifts)), coverage=_covering(start.coverage, timed))
+        coverage = covering(start.coverage, measurements, old_datasets)
+        current = replace(shifted(start, _by_scope(shifts)), coverage=coverage)
         #: For current releases.
         self.calibration = current
         if powered := [entry for entry in measurements if entry.quantity == "power"]:
@@ -157,10 +158,19 @@ def shifted(calibration: Calibration, shifts: Mapping[Scope, Floats]) -> Calibra
     return result
 
 
-def _covering(known: Sequence[Coverage], measurements: Sequence[Measurement]) -> tuple[Coverage, ...]:
+def covering(
+    known: Sequence[Coverage], measurements: Sequence[Measurement], old_datasets: Collection[str] = ()
+) -> tuple[Coverage, ...]:
+    """``known``, with the timed rows that are fitted added. An old release vouches for no length."""
     coverage = {(entry.engine, entry.device): entry for entry in known}
     for entry in measurements:
+        if entry.quantity == "power" or not entry.is_fitted:
+            continue
         engine, deployment = entry.subject.engine.name, entry.deployment
+        model = traits_of(entry.subject.model)
+        is_current = entry.dataset not in old_datasets
+        prompt_tokens = prompt_length(entry.workload) if is_current else 0
+        context_tokens = context_length(entry.workload) if is_current else 0
         key = (engine, deployment.device.calibration_id)
         split = WHOLE_EXPERTS if deployment.expert_groups > 1 else deployment.split
         old = coverage.get(key) or Coverage(engine, deployment.device.vendor, key[1], (), (), 1, ())
@@ -171,5 +181,10 @@ def _covering(known: Sequence[Coverage], measurements: Sequence[Measurement]) ->
             cases=tuple(sorted({*old.cases, entry.case})),
             largest_batch=max(old.largest_batch, deployment.batch),
             splits=tuple(sorted({*old.splits, *[split] * (deployment.ranks > 1)})),
+            architecture=deployment.device.architecture,
+            model_sizes=tuple(sorted({*old.model_sizes, model.parameters})),
+            attentions=tuple(sorted({*old.attentions, *model.attentions})),
+            longest_prompt=max(old.longest_prompt or 0, prompt_tokens),
+            longest_context=max(old.longest_context or 0, context_tokens),
         )
     return tuple(coverage[key] for key in sorted(coverage))

@@ -18,7 +18,7 @@ from moosearch.simulators.serving.parameters import FORMAT_PREFIX, Scope, parame
 #: The scatter of one measurement, and the miss beyond which one counts less and less, both as logarithms.
 _SCATTER, _OUTLIER = 0.05, 0.15
 #: Rows of one model on one device share their errors, so any number of them count as about this many.
-_MOST_INDEPENDENT_ROWS = 8
+MOST_INDEPENDENT_ROWS = 8
 _STEP, _MOST_ROUNDS, _LEAST_GAIN = 1e-4, 25, 1e-3
 _FIRST_DAMPING, _MOST_TRIES = 5.0, 4
 
@@ -57,9 +57,9 @@ class Solver:
         # A parameter that no measurement of a group depends on stays as it is.
         self._spread *= self._members.T @ np.abs(self._slopes(np.zeros(self._origin.shape))) > 1e-6
         self._group, self._column = np.nonzero(self._spread)
-        siblings = Counter(map(_sibling_key, measurements))
-        counts = np.array([siblings[_sibling_key(entry)] for entry in measurements])
-        self._weight = np.minimum(_MOST_INDEPENDENT_ROWS / counts, 1.0) / _SCATTER**2
+        siblings = Counter(map(sibling_key, measurements))
+        counts = np.array([siblings[sibling_key(entry)] for entry in measurements])
+        self._weight = np.minimum(MOST_INDEPENDENT_ROWS / counts, 1.0) / _SCATTER**2
         self._weight *= [entry.is_fitted for entry in measurements]
 
     def shifts(self) -> dict[Group, Floats]:
@@ -141,6 +141,7 @@ def _loss(unknowns: Floats, misses: Floats, weight: Floats) -> float:
     return float(weight @ np.log1p((misses / _OUTLIER) ** 2) * _OUTLIER**2 + unknowns @ unknowns)
 
 
-def _sibling_key(entry: Measurement) -> Hashable:
+def sibling_key(entry: Measurement) -> Hashable:
+    """What rows that err together have in common."""
     subject = entry.subject
     return entry.dataset, subject.model.name, subject.precision, entry.scope, entry.deployment.devices

@@ -3,10 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cache
+from itertools import product
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field, PlainSerializer, PlainValidator, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
+    field_validator,
+)
 
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment
@@ -25,17 +34,44 @@ from moosearch.simulators.serving.parameters import (
     parameters,
     starting_values,
 )
+from moosearch.uncertainty import usual_median
 
-KIND, VERSION = "calibration", 2
+KIND, VERSION = "calibration", 3
 
 Grade = Literal["measured", "inferred", "uncalibrated"]
 Quantity = Literal["decode", "prefill", "power", "memory"]
 #: What sets designs' errors apart: the kind of model, or that part of it is on the host.
 Case = Literal[ModelKind, "offloaded", "any"]
+#: Beside plain attention over the whole context.
+AttentionKind = Literal["window", "latent", "sparse", "recurrent"]
 
 #: Among the splits that were measured: a tensor split in which each device held whole experts.
 WHOLE_EXPERTS = "whole experts"
 
+#: What makes a design's error larger than its regime's. `moosearch.simulators.distances` measures each.
+Cause = Literal[
+    "batch",
+    "routed batch",
+    "large routed batch",
+    "device",
+    "architecture",
+    "kind of model",
+    "model",
+    "model size",
+    "attention",
+    "format",
+    "KV cache",
+    "split",
+    "larger batch",
+    "longer prompt",
+    "longer context",
+    "uncalibrated",
+]
+#: The same on a device that the user has measured. The first is what any calibration leaves. The sizes of
+#: the others are shares of the error that the design would have without the user's rows.
+CauseAfterCalibrating = Literal["calibrated", "other model", "other format", "other batch", "other length"]
+
+_LargeCount = Annotated[int, Field(ge=1, le=10**18)]
 #: The 90th percentile of a normal distribution over the median of its size.
 _NINTH_DECILE_IN_MEDIANS = 1.9
 
@@ -45,35 +81,42 @@ class Misses(NamedTuple):
 
     #: The median relative error.
     typical: float
-    #: The 10th and the 90th percentile of the real value over the predicted one.
+    #: The 10th, the 90th and the 50th percentile of the real value over the predicted one.
     low: float
     high: float
+    median: float = 1.0
 
     @classmethod
     def around(cls, typical: float) -> "Misses":
         """Where only the typical error is known, misses are taken as log-normal.
 
         >>> Misses.around(0.1)
-        Misses(typical=0.1, low=0.834, high=1.199)
+        Misses(typical=0.1, low=0.834, high=1.199, median=1.0)
         """
         factor = (1 + typical) ** _NINTH_DECILE_IN_MEDIANS
         return cls(typical, round(1 / factor, 3), round(factor, 3))
 
-    def widened(self, other: "Misses") -> "Misses":
-        """The worse of the two in each respect."""
-        return Misses(max(self.typical, other.typical), min(self.low, other.low), max(self.high, other.high))
+
+class Widening(NamedTuple):
+    """What one unit of a cause adds to the logarithm of the real value over the predicted one."""
+
+    #: It is added to the median.
+    shift: float
+    #: The distances from the median to the 10th and to the 90th percentile. They add in squares.
+    below: NonNegative
+    above: NonNegative
 
 
 class ErrorKey(NamedTuple):
     scope: Scope
     case: Case
-    grade: Grade
+    grade: Grade | Literal["any"]
     quantity: Quantity
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """What was measured on one engine and device."""
+    """What was measured on one engine and device. A field that is None or empty was not recorded."""
 
     engine: str
     vendor: str
@@ -83,8 +126,35 @@ class Coverage:
     largest_batch: Count
     #: The splits that were measured on more than one device.
     splits: tuple[str, ...]
-    #: Empty in a calibration that did not record them.
     cases: tuple[Case, ...] = ()
+    architecture: str = ""
+    #: The parameters of each model, which also tell models of different shapes apart.
+    model_sizes: tuple[_LargeCount, ...] = ()
+    attentions: tuple[AttentionKind, ...] = ()
+    #: In tokens, on current releases.
+    longest_prompt: NonNegative | None = None
+    longest_context: NonNegative | None = None
+
+
+@dataclass(frozen=True)
+class UserRows:
+    """A user's measurements of one quantity and case on one engine and device, and what the fit left."""
+
+    engine: str
+    device: str
+    case: Case
+    quantity: Quantity
+    count: Count
+    #: The distance from the prediction to the 10th and to the 90th percentile, as a logarithm.
+    width: NonNegative
+    model_sizes: tuple[_LargeCount, ...]
+    formats: tuple[str, ...]
+    kv_caches: tuple[str, ...]
+    #: The counts of devices.
+    devices: tuple[Count, ...]
+    #: The least and the most of each.
+    batches: tuple[Count, Count]
+    context_tokens: tuple[_LargeCount, _LargeCount]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +162,17 @@ class Calibration:
     """Values and errors are set for scopes, and the narrowest scope that sets one decides."""
 
     settings: Mapping[Scope, Mapping[str, float]]
-    #: For designs at each grade of confidence.
+    #: The error of each regime, near the data.
     errors: Mapping[ErrorKey, Misses] = field(default_factory=dict)
     coverage: tuple[Coverage, ...] = ()
     #: What it was fitted to, as words that follow "fitted to".
     source: str = "nothing"
+    #: How the error grows away from the data, and away from a user's rows.
+    widening: Mapping[Quantity, Mapping[Cause, Widening]] = field(default_factory=dict)
+    after_calibrating: Mapping[Quantity, Mapping[CauseAfterCalibrating, Widening]] = field(
+        default_factory=dict
+    )
+    user_rows: tuple[UserRows, ...] = ()
 
     @classmethod
     def load(cls, path: PathLike | None = None) -> "Calibration":
@@ -124,12 +200,15 @@ class Calibration:
         return values
 
     def misses(self, key: ErrorKey) -> Misses | None:
-        """Those of the narrowest scope that states any for the case, or for any case."""
-        cases: tuple[Case, ...] = (key.case, "any")
-        keys = (
-            key._replace(scope=wider, case=case) for wider in enclosing(key.scope)[::-1] for case in cases
-        )
-        return next((self.errors[wider] for wider in keys if wider in self.errors), None)
+        """Those of the narrowest scope that states any for the case, or for any case.
+
+        Those for any grade are taken only where no scope states some for this grade.
+        """
+        for grade, scope, case in product((key.grade, "any"), enclosing(key.scope)[::-1], (key.case, "any")):
+            found = self.errors.get(key._replace(scope=scope, case=case, grade=grade))  # type: ignore[arg-type]
+            if found:
+                return found
+        return None
 
     def describe(self) -> str:
         """A sentence for a run's notes."""
@@ -144,16 +223,30 @@ class Calibration:
             of_case.setdefault(key.grade, {})[key.quantity] = list(misses)
         scopes = [{"scope": list(scope)} | by_scope[scope] for scope in sorted(by_scope)]
         coverage = [asdict(entry) for entry in self.coverage]
-        return stamp(KIND, VERSION) | {"source": self.source, "scopes": scopes, "coverage": coverage}
+        return stamp(KIND, VERSION) | {
+            "source": self.source,
+            "scopes": scopes,
+            "coverage": coverage,
+            "widening": _as_lists(self.widening),
+            "after_calibrating": _as_lists(self.after_calibrating),
+            "user_rows": [asdict(rows) for rows in self.user_rows],
+        }
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Calibration":
         stored = validate(_StoredCalibration, data)
+        after_calibrating = stored.after_calibrating
+        if after_calibrating is None:
+            # Files before version 3 lack these. They change no error until the user calibrates again.
+            after_calibrating = dict(_built_in().after_calibrating)
         return cls(
             {entry.scope: entry.values for entry in stored.scopes if entry.values},
             {key: misses for entry in stored.scopes for key, misses in entry.keyed_misses().items()},
             tuple(stored.coverage),
             stored.source,
+            stored.widening,
+            after_calibrating,
+            tuple(stored.user_rows),
         )
 
 
@@ -173,11 +266,41 @@ def _built_in() -> Calibration:
     return Calibration.from_dict(read_package_data(__package__, "calibration.json"))
 
 
+def _as_lists(widening: Mapping[Quantity, Mapping[Any, Widening]]) -> dict[str, dict[str, list[float]]]:
+    return {
+        quantity: {cause: list(size) for cause, size in by_cause.items()}
+        for quantity, by_cause in widening.items()
+    }
+
+
+_WITHOUT_MEDIAN = TypeAdapter(tuple[NonNegative, Positive, Positive])
+
+
+def _with_median(figures: Any) -> Any:
+    """Version 2 stored no median."""
+    if not isinstance(figures, list | tuple) or len(figures) != 3:
+        return figures
+    typical, low, high = _WITHOUT_MEDIAN.validate_python(figures)
+    return typical, low, high, float(usual_median(low, high))
+
+
+def _in_order(figures: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
+    misses = Misses(*figures)
+    if not misses.low <= misses.median <= misses.high:
+        raise InputError("the median must lie between the 10th and the 90th percentile.")
+    return figures
+
+
+#: The fields of `Misses`.
+_StoredMisses = Annotated[
+    tuple[NonNegative, Positive, Positive, Positive], BeforeValidator(_with_median), AfterValidator(_in_order)
+]
+
+
 class _StoredScope(Schema):
     scope: Annotated[tuple[Text, ...], Field(max_length=6)]
     values: dict[str, Positive] = Field(default_factory=dict)
-    #: The fields of `Misses`.
-    misses: dict[Case, dict[Grade, dict[Quantity, tuple[NonNegative, Positive, Positive]]]] = Field(
+    misses: dict[Case, dict[Grade | Literal["any"], dict[Quantity, _StoredMisses]]] = Field(
         default_factory=dict
     )
     #: Version 1 stored only the typical error.
@@ -213,3 +336,6 @@ class _StoredCalibration(Schema):
     source: Text
     scopes: list[_StoredScope]
     coverage: list[Coverage]
+    widening: dict[Quantity, Mapping[Cause, Widening]] = Field(default_factory=dict)
+    after_calibrating: dict[Quantity, Mapping[CauseAfterCalibrating, Widening]] | None = None
+    user_rows: list[UserRows] = Field(default_factory=list)

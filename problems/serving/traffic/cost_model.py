@@ -1,23 +1,26 @@
 """The numbers of serving under traffic: by a closed form for a front, and by a simulation for an answer."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from moosearch.arrays import Genes, Values
+from moosearch.arrays import Genes, Indices, Values
 from moosearch.search.cost_model import Description, Verifier
-from moosearch.search.estimate import VIOLATION
+from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.search.metrics import Metric
+from moosearch.search.need import Limit
 from moosearch.simulators.confidence import Confidence
+from moosearch.simulators.queueing.errors import SPEED_COUNT, time_uncertainties, times_by_speed
 from moosearch.simulators.queueing.load import Service, is_long_trace
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
+from moosearch.uncertainty import Uncertainty
 from moosearch.wording import serving as wording
 
 from ..candidate import Candidate
 from ..cost_model import ServingCostModel
-from ..errors import TAIL_FACTOR
 from ..metrics import with_derived
 from ..notes import serving_notes
 from .fleet import BILLED
@@ -27,6 +30,10 @@ from .space import FULLEST_ON_A_FRONT, TrafficSpace
 #: For other fleets the correction is therefore capped, at several times the usual error of a sample.
 _MOST_CORRECTION_FOR_OTHER_FLEETS = 1.25
 _PERCENTILE_TIMES = [name for name in TIMES if name not in MEANS.values()]
+#: With more, the closed form's arrays outgrow the processor's cache, and it takes three times as long.
+_DESIGNS_AT_ONCE = 64
+_KEEPS_UP = Limit(Metric("utilization", is_share=True), "<=", 1.0)
+_FITS = Limit(Metric("memory_share", is_share=True), "<=", 1.0)
 
 
 def traffic_metrics(of_a_fixed_batch: Sequence[Metric]) -> list[Metric]:
@@ -34,6 +41,13 @@ def traffic_metrics(of_a_fixed_batch: Sequence[Metric]) -> list[Metric]:
     added = [Metric("replicas"), Metric("usd_per_month", "USD/month"), Metric("utilization", is_share=True)]
     added += [Metric(name, "ms") for name in _PERCENTILE_TIMES]
     return [*of_a_fixed_batch, *(metric for metric in added if metric not in of_a_fixed_batch)]
+
+
+def _in_small_groups(kinds: Indices) -> Iterator[Indices]:
+    """The rows of designs that are of one kind, a few at a time."""
+    for kind in np.unique(kinds):
+        rows = np.flatnonzero(kinds == kind)
+        yield from np.array_split(rows, math.ceil(len(rows) / _DESIGNS_AT_ONCE))
 
 
 class TrafficCostModel(ServingCostModel):
@@ -55,6 +69,36 @@ class TrafficCostModel(ServingCostModel):
         values = self.space.closed_form_values(genes)
         values[VIOLATION] += len(self._stored.refusals)
         return values
+
+    def estimate(self, genes: Genes, values: Values | None = None) -> Estimate:
+        """The numbers with their errors. Every chance includes that the fleet starts and keeps up.
+
+        It takes one closed form on ten copies of each design, and no simulation. The errors of the times
+        are ratios, so they also hold for simulated ``values``.
+        """
+        if values is None:
+            values = self.measure(genes)
+        fleet, designs = self.space.fleet, self.space.sized(genes)
+        found = self.errors.of_machines(genes)
+        speed = found["utilization"]
+        missing_bytes = np.empty(len(genes))
+        by_speed = {name: np.empty((SPEED_COUNT, len(genes))) for name in TIMES}
+        kinds = fleet.kinds_of(designs)
+        for rows in _in_small_groups(kinds):
+            queue = fleet.queue(designs.take(rows))
+            missing_bytes[rows] = queue.servers.missing_bytes[:, 0]
+            slowed = times_by_speed(queue, values["replicas"][rows], speed.for_designs(rows))
+            for name in TIMES:
+                by_speed[name][:, rows] = slowed[name]
+
+        found |= time_uncertainties(by_speed)
+        found |= self.errors.accuracy.uncertainties(self.space, genes)
+        room_bytes = np.maximum(fleet.additive.caps["resident"][designs.deployment], 1.0)
+        values = values | {_FITS.metric.name: 1 + missing_bytes / room_bytes}
+        return Estimate(values, self.errors.of_metrics(found), self.exact_metrics, (_FITS, _KEEPS_UP))
+
+    def uncertainties(self, genes: Genes, values: Values) -> Mapping[str, Uncertainty]:
+        return self.estimate(genes, values).uncertainties
 
     def explain(self, genes: Genes) -> Description:
         at_one_request, service = super().explain(genes), self.space.service(genes)
@@ -96,7 +140,7 @@ class TrafficCostModel(ServingCostModel):
         errors = super()._typical_errors(candidate, confidence, kl)
         for name in _PERCENTILE_TIMES:
             time = name.partition("_")[0]
-            errors[name] = TAIL_FACTOR * errors[MEANS[time]]
+            errors[name] = errors[MEANS[time]]
         errors["utilization"] = errors["throughput"]
         return {name: error for name, error in errors.items() if name not in BILLED}
 

@@ -117,7 +117,7 @@ class Fleet:
 
     def traffic_of(self, designs: Sized) -> Traffic:
         """The traffic as the first of ``designs`` meets it."""
-        return self._kinds[int(self._kinds_of(designs)[0])].traffic
+        return self._kinds[int(self.kinds_of(designs)[0])].traffic
 
     def queue(self, designs: Sized) -> ClosedForm:
         """For designs on one deployment, with the prefix cached that the first of them has."""
@@ -154,7 +154,7 @@ class Fleet:
         nearest count that it can have.
         """
         values: Values = {}
-        kinds = self._kinds_of(designs)
+        kinds = self.kinds_of(designs)
         for kind in np.unique(kinds):
             rows = np.flatnonzero(kinds == kind)
             alike = designs.take(rows)
@@ -183,7 +183,8 @@ class Fleet:
         }
         return with_derived(bill, self.output_tokens)
 
-    def _kinds_of(self, designs: Sized) -> Indices:
+    def kinds_of(self, designs: Sized) -> Indices:
+        """A number for each design. One `queue` can measure all that have the same."""
         return np.asarray(self._kind_numbers[designs.deployment, (designs.cap > 1).astype(np.intp)])
 
     def _values(self, designs: Sized, queue: ClosedForm, replicas: Floats) -> Values:

@@ -284,7 +284,9 @@ def test_the_measurements_are_never_overwritten(save):
 
 def test_a_version_2_file_gives_the_speeds_that_it_was_fitted_to(root):
     calibration = root / "tests" / "fixtures" / "calibration-v2.json"
-    design = ms.estimate(model="llama-2-7b", hardware="rtx-4090", precision="Q4_0", calibration=calibration)
+    design = ms.estimate(
+        model="llama-2-7b", hardware="rtx-4090", precision="Q4_0", imatrix=False, calibration=calibration
+    )
     assert (design.tpot_ms, design.ttft_ms) == pytest.approx((6.3115, 46.723), rel=1e-3)
 
 
@@ -300,7 +302,7 @@ def test_a_version_1_file_opens(root):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 3', "format version 3"),
+        ('"format_version": 1', '"format_version": 4', "format version 4"),
         ('"bandwidth_share": 0.7', '"bandwidth_share": 7', "from 0.01 to 0.98"),
         ('"launch_us"', '"lunch_us"', 'Did you mean "launch_us"'),
         ('"scopes"', '"scoops"', "unknown key"),
@@ -339,9 +341,7 @@ def test_rows_of_experts_leave_dense_models_alone(save, tmp_path):
     calibrate(save(HEADER + simulated_rows("rtx-5090", 2.0, ["Q3_K_M", "Q4_0", "Q5_K_M"], experts)), out)
     assert slowdown(out, "rtx-5090", model=experts) == pytest.approx(2, rel=0.05)
     assert slowdown(out, "rtx-5090") == 1
-    stored = [Calibration.load(path) for path in (None, out)]
-    key = ErrorKey(scope_of("llama.cpp", resolve_device("rtx-5090")), "dense", "measured", "decode")
-    assert stored[0].misses(key) == stored[1].misses(key)
+    assert {rows.case for rows in Calibration.load(out).user_rows} == {"experts"}
 
 
 def test_rows_with_offload_move_the_host_and_not_the_card(save, read, tmp_path):

@@ -279,7 +279,7 @@ def test_confidence(engine, device, keys, fmt, part, level):
         [fmt],
     )
     assert found.parts[part] == found.grade == level
-    least, most = {"measured": (0.02, 0.15), "inferred": (0.05, 0.3), "uncalibrated": (0.3, 0.6)}[level]
+    least, most = {"measured": (0.02, 0.15), "inferred": (0.05, 0.3), "uncalibrated": (0.2, 0.6)}[level]
     # A CPU is predicted far worse than any GPU, and its error must say so.
     least, most = (0.5, 2.0) if device == "host" else (least, most)
     assert least < found.errors["tpot_ms"] < most
@@ -365,7 +365,7 @@ def test_confidence_depends_on_the_kind_of_model():
         for name in (LLAMA, EXPERTS)
     )
     assert experts.errors["tpot_ms"] > dense.errors["tpot_ms"]
-    assert all(low <= 1 <= high and low < high for low, high in experts.ratios.values())
+    assert all(low < median < high and low < 1 < high for low, median, high in experts.ratios.values())
     offloaded = Deployment(resolve_device("rtx-5090"), offload=Offload(HOST, cpu_expert_blocks=8))
     found = confidence(calibration, "llama.cpp", load_language_model(EXPERTS), offloaded, ["Q4_K"])
     assert found.parts["offload"] == "inferred"
