@@ -98,3 +98,12 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [name for name in map(page_name, PAGES[1:]) if f"({name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_readmes_answer_is_what_its_command_prints(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command, answer = re.search(
+        r"```sh\nmoosearch (.*)\n```\s+```text\n([^\0]*?)```", PAGES[0].read_text()
+    ).groups()
+    printed = cli(*shlex.split(command)).out
+    assert [line.rstrip() for line in printed.splitlines()] == answer.splitlines()

@@ -72,9 +72,8 @@ def print_result(
     as_json: bool,
     folder: Path | None = None,
     verbose: bool = False,
-    by_name: bool = False,
 ) -> None:
-    """``folder`` is the run that a design is from, and ``by_name`` says that the user named it."""
+    """``folder`` is the run that a design is from."""
     from moosearch.runs.design import Design
     from moosearch.runs.run import Run
     from moosearch.views.terminal.tables import print_comparison, print_design, print_run
@@ -84,7 +83,7 @@ def print_result(
     elif isinstance(result, Design) and result.advice and folder:
         from moosearch.views.terminal.answer import print_answer
 
-        print_answer(result, folder, verbose=verbose, by_name=by_name)
+        print_answer(result, folder, verbose=verbose)
     elif isinstance(result, Design):
         print_design(result)
     elif isinstance(result, Run):

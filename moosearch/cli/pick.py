@@ -43,8 +43,11 @@ def command(
         list[str] | None, typer.Option(help='Such as "latency <= 3s" or "hardware == l40s". Can be repeated.')
     ] = None,
     chance: Annotated[
-        float | None, typer.Option(help="How surely the real design must meet the limits, such as 0.9.")
+        float | None, typer.Option(help="How surely the real design must meet the limits. Default: 0.8.")
     ] = None,
+    nominal: Annotated[
+        bool, typer.Option("--nominal", help="Let the limits hold on paper only, with no margin for error.")
+    ] = False,
     budget: BudgetText = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -66,7 +69,8 @@ def command(
     from moosearch.runs.answer import run_for
     from moosearch.runs.run import load
 
-    goals: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "where": where, "chance": chance}
+    goals: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "where": where}
+    goals |= {"chance": chance, "nominal": nominal}
     keys = config_keys(
         assignments,
         model=model,

@@ -26,7 +26,7 @@ def command(
         return
     designs = list(map(load(folder).design, name))
     if len(designs) == 1:
-        print_result(designs[0], as_json=as_json, folder=folder, verbose=verbose, by_name=True)
+        print_result(designs[0], as_json=as_json, folder=folder, verbose=verbose)
     elif as_json:
         print_json([design.to_dict() for design in designs])
     else:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -16,6 +16,8 @@ from moosearch.inputs.schema import NonNegative, Positive, Schema
 HOURS_PER_YEAR = 8760
 HOURS_PER_MONTH = HOURS_PER_YEAR / 12
 
+_TERMS_OF_OWNING = ("years", "host_usd", "usd_per_kwh")
+
 Basis = Literal["own", "rent"]
 
 
@@ -26,7 +28,7 @@ class PricingKeys(Schema):
     years: Positive = 3.0
     host_usd: NonNegative = 1000.0
     usd_per_kwh: NonNegative = 0.15
-    #: Hardware id or name -> the price that replaces the catalogue's. An hourly one holds on either basis.
+    #: Hardware id or name -> the price that replaces the catalogue's. Each holds on either basis.
     usd_per_hour: dict[str, Positive] = Field(default_factory=dict)
     purchase_usd: dict[str, Positive] = Field(default_factory=dict)
 
@@ -52,6 +54,8 @@ class Pricing:
     #: Device id -> the user's own price.
     hourly_overrides: dict[str, float] = field(default_factory=dict)
     purchase_overrides: dict[str, float] = field(default_factory=dict)
+    #: The ids of the devices without a rent, if they alone are why the others are priced as owned.
+    unrentable: list[str] = field(default_factory=list)
 
     def usd_per_hour(self, device: Device) -> float:
         """The price of one device at full use, or NaN if it is unknown. Electricity is charged at TDP."""
@@ -67,28 +71,59 @@ class Pricing:
 
     def describe(self) -> str:
         """The basis, in words for a run's notes."""
-        is_rented = self.basis == "rent"
-        own = sorted({*self.hourly_overrides, *({} if is_rented else self.purchase_overrides)})
-        text = (
-            "Prices are for renting, at dated hourly rates"
-            if is_rented
-            else f"Prices are for owning: the purchase, with {self.host_usd:,.0f} USD of host for a plug-in "
-            f"card, over {self.years:g} years, and electricity at {self.usd_per_kwh:g} USD/kWh"
-        ) + (f"; your own for {', '.join(own)}." if own else ".")
-        usual = PricingKeys()
-        owning = (self.years, self.host_usd, self.usd_per_kwh, self.purchase_overrides)
-        if is_rented and owning != (usual.years, usual.host_usd, usual.usd_per_kwh, {}):
-            text += ' Your figures for owning are not used: set "basis: own" for that.'
-        return text
+        text = "Prices are for renting, at dated hourly rates"
+        priced_by_the_user = set(self.hourly_overrides)
+        if self.basis == "own":
+            text = (
+                f"Prices are for owning: the purchase, with {self.host_usd:,.0f} USD of host for a plug-in "
+                f"card, over {self.years:g} years, and electricity at {self.usd_per_kwh:g} USD/kWh"
+            )
+            priced_by_the_user |= set(self.purchase_overrides)
+        if priced_by_the_user:
+            text += f"; your own for {', '.join(sorted(priced_by_the_user))}"
+        return " ".join(filter(None, [f"{text}.", self.why_owned()]))
+
+    def why_owned(self) -> str:
+        """A sentence, if only some devices' lack of a rent has made the basis ``own``. Else it is empty."""
+        if not self.unrentable:
+            return ""
+        first, *others = self.unrentable
+        subject = f"{first} and {len(others)} more have" if others else f"{first} has"
+        return (
+            f"Every price is for owning, because {subject} no rental price. "
+            'To compare the rest by their rents, set "pricing: rent".'
+        )
 
 
 def choose_pricing(devices: Sequence[Device], keys: PricingKeys | None = None) -> Pricing:
-    """The pricing of a run on ``devices``. Without a basis it is ``rent`` if all can be rented."""
+    """The pricing of a run on ``devices``.
+
+    Without a basis it is ``own`` if a figure for owning is given or a device cannot be rented. A device with
+    a purchase price of the user's is owned on either basis, as one with an hourly price is rented.
+    """
     keys = keys or PricingKeys()
     hourly, purchase = _by_id(keys.usd_per_hour, devices), _by_id(keys.purchase_usd, devices)
-    rentable = all(device.usd_per_hour or device.id in hourly for device in devices)
-    basis = keys.basis or ("rent" if rentable else "own")
-    return Pricing(basis, keys.years, keys.host_usd, keys.usd_per_kwh, hourly, purchase)
+    priced_twice = sorted(hourly.keys() & purchase.keys())
+    if priced_twice:
+        raise InputError(f"{quoted(priced_twice[0])} has both a usd_per_hour and a purchase_usd. Give one.")
+    changed_terms = [name for name in _TERMS_OF_OWNING if getattr(keys, name) != getattr(PricingKeys(), name)]
+    owning = Pricing("own", keys.years, keys.host_usd, keys.usd_per_kwh, hourly, purchase)
+    renting = replace(owning, basis="rent", purchase_overrides={})
+
+    if keys.basis == "rent":
+        if changed_terms and not purchase:
+            raise InputError(
+                f"{changed_terms[0]} is a figure for owning, and the basis is rent. "
+                'Remove it, or set "basis: own".'
+            )
+        bought = {device.id: owning.usd_per_hour(device) for device in devices if device.id in purchase}
+        return replace(renting, hourly_overrides=hourly | bought)
+    if keys.basis == "own" or purchase or changed_terms:
+        return owning
+    unrentable = [device.id for device in devices if math.isnan(renting.usd_per_hour(device))]
+    if not unrentable:
+        return renting
+    return owning if len(unrentable) == len(devices) else replace(owning, unrentable=unrentable)
 
 
 def _by_id(prices: Mapping[str, float], devices: Sequence[Device]) -> dict[str, float]:

@@ -27,6 +27,7 @@ def pick(
     out: PathLike | None = None,
     overwrite: bool = False,
     chance: float | None = None,
+    nominal: bool = False,
     **keys: Any,
 ) -> Design:
     """The best design for one need. It is saved in a new run folder, for `export` and `verify`.
@@ -40,7 +41,9 @@ def pick(
         where: Limits, and conditions such as ``hardware == l40s`` or ``batch <= 8``.
         out: The run folder. Default: a new one under ``runs``.
         overwrite: Whether to replace a run that is already in ``out``.
-        chance: The least probability, such as 0.9, with which the real design must meet all the limits.
+        chance: The least probability with which the real design must fit, keep up and meet all the limits.
+            Without one it is 0.8, and if nothing is that likely, the answer is the likeliest design.
+        nominal: Whether the limits need hold on paper only. The real design then often misses one.
         **keys: Config keys, which take precedence over the file's. Only a ``budget`` given here is spent
             on the run's front; without one, the front is a sketch.
 
@@ -49,7 +52,8 @@ def pick(
         design = ms.pick(model="qwen2.5-7b", hardware="rtx-4090", minimize="cost", where="accuracy >= 97")
         design.usd_per_million_tokens, design.plain, design.alternatives
     """
-    goals: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "where": where, "chance": chance}
+    goals: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "where": where}
+    goals |= {"chance": chance, "nominal": nominal}
     return run_for(config, keys, goals, out=out, overwrite=overwrite).pick(**goals)
 
 
@@ -68,7 +72,7 @@ def run_for(
     built: list[Problem] = []
 
     def check(problem: Problem) -> None:
-        read_need(problem, goals["minimize"], goals["maximize"], goals["where"], goals.get("chance"))
+        read_need(problem, **goals)
         built.append(problem)
 
     try:

@@ -14,33 +14,42 @@ from moosearch.runs.design import Design
 from moosearch.runs.headroom import headroom_of
 from moosearch.runs.specification import Specification
 from moosearch.search.batch import Batch
-from moosearch.search.judge import as_table
+from moosearch.search.judge import as_table, values_of
 from moosearch.search.metrics import SEVEN
 from moosearch.search.need import Limit
 from moosearch.search.problem import Problem
 from moosearch.wording import no_design
 from moosearch.wording.answers import missed_limit_sentence
 
+SIMULATED = "simulated"
 _LEADING_COLUMNS = ("name", "model", "engine", "hardware", "devices", "batch", *SEVEN)
 # With its tag, a name must still be a whole `slug`.
 _LONGEST_LABEL = 110
 
 
-def design_table(problem: Problem, designs: Batch) -> pd.DataFrame:
-    """A row for each design, under its `lasting_name`."""
+def design_table(problem: Problem, designs: Batch, *, is_verified: bool = False) -> pd.DataFrame:
+    """A row for each design, under its `lasting_name`.
+
+    If the problem has a verifier, the column `SIMULATED` says whether the numbers are the verifier's.
+    """
     # An empty table still needs its columns, which any one design gives.
     genes = designs.genes if len(designs) else np.zeros((1, problem.n_var), problem.gene_type)
     labels = problem.labels(genes)
     table = pd.DataFrame({key: list(column)[: len(designs)] for key, column in labels.items()})
-    table["name"] = list(map(lasting_name, table["name"], designs.genes))
+    spare_copies = problem.formulation.model.spare_copies(values_of(problem, designs.values))
+    table["name"] = list(map(lasting_name, table["name"], designs.genes, spare_copies))
     for name, column in zip(problem.metrics, designs.values.T, strict=False):
         table[name] = column
+    if problem.formulation.verifier is not None:
+        table[SIMULATED] = is_verified
     leading = [column for column in _LEADING_COLUMNS if column in table]
     return table[leading + [column for column in table if column not in leading]]
 
 
-def lasting_name(label: object, genes: Genes) -> str:
-    """``label`` with a tag from the genes. It rests on nothing else, so its meaning never changes."""
+def lasting_name(label: object, genes: Genes, spare_copies: int = 0) -> str:
+    """``label`` with a tag from the choices. It rests on nothing else, so its meaning never changes."""
+    if spare_copies > 0:
+        label, genes = f"{label}-spare{spare_copies}", np.append(genes, spare_copies)
     tag = hashlib.blake2b(genes.astype("<f8" if genes.dtype.kind == "f" else "<i8").tobytes(), digest_size=4)
     return f"{slug(str(label))[:_LONGEST_LABEL]}-{tag.hexdigest()}"
 
@@ -63,9 +72,8 @@ def describe_design(
     """
     formulation = problem.formulation
     if formulation.verifier is not None:
-        formulation.verifier.measure_in_full(genes)
-        values = as_table(problem, formulation.verifier.measure(genes[None]))[0]
-    by_metric = {metric: values[place : place + 1] for place, metric in enumerate(problem.metrics)}
+        values = verified(problem, genes[None])[0]
+    by_metric = values_of(problem, values[None])
 
     explanation = problem.describe(genes)
     has_violation = len(values) > len(problem.metrics) and values[-1] > 0
@@ -73,11 +81,18 @@ def describe_design(
         explanation = replace(explanation, reasons=["it breaks a constraint of the problem."])
 
     specification, headroom = formulation.space.decode(genes), None
+    spare_copies = int(formulation.model.spare_copies(by_metric)[0])
+    if isinstance(specification, Specification) and specification.deployment and spare_copies > 0:
+        deployment = specification.deployment
+        with_spares = replace(deployment, replicas=deployment.replicas + spare_copies)
+        specification = replace(specification, deployment=with_spares)
     if isinstance(specification, Specification) and specification.service is not None:
         headroom = headroom_of(specification.service, problem.limits if limits is None else limits)
 
     columns = {key: plain(next(iter(cells))) for key, cells in problem.labels(genes[None]).items()}
     label = slug(str(columns.pop("name")))
+    if formulation.verifier is not None:
+        columns[SIMULATED] = True
     return Design(
         name=name or label,
         columns={key: cell for key, cell in columns.items() if key not in problem.metrics},
@@ -88,6 +103,15 @@ def describe_design(
         specification=specification,
         load_headroom=headroom,
     )
+
+
+def verified(problem: Problem, genes: Genes) -> Floats:
+    """The table of some designs' values by the problem's verifier, on all of its data."""
+    verifier = problem.formulation.verifier
+    assert verifier is not None
+    for row in genes:
+        verifier.measure_in_full(row)
+    return as_table(problem, verifier.measure(genes))
 
 
 def missed_limit_sentences(design: Design, limits: Sequence[Limit]) -> list[str]:

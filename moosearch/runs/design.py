@@ -29,6 +29,8 @@ class Advising(Protocol):
     @property
     def plain(self) -> "Design | None": ...
     @property
+    def best_mix(self) -> "Design | None": ...
+    @property
     def alternatives(self) -> pd.DataFrame: ...
     @property
     def runner_up_designs(self) -> "list[Design]": ...
@@ -81,12 +83,15 @@ class Design:
         ends = {
             name: [float(low[0]), float(high[0])] for name, (low, high) in self.estimate.intervals().items()
         }
-        return {name: interval for name, interval in ends.items() if np.isfinite(interval).all()}
+        return {name: ends[name] for name in ends if name in self.metrics and np.isfinite(ends[name]).all()}
 
-    @property
+    @cached_property
     def errors(self) -> dict[str, float]:
-        """The typical error of a number, as a share of it."""
-        return self.explanation.errors
+        """The typical error of a number, as a share of it: as its cost model says, or from `estimate`."""
+        uncertain = [name for name in self.intervals if name in self.estimate.uncertainties]
+        return self.explanation.errors or {
+            name: self.estimate.typical_error(name).item() for name in uncertain
+        }
 
     def with_values(self, values: dict[str, float]) -> "Design":
         """The same design with other predictions for some of its metrics."""
@@ -138,6 +143,11 @@ class Design:
         return self.advice.plain if self.advice else None
 
     @property
+    def best_mix(self) -> "Design | None":
+        """For a pick, the best design for the same need among all mixes, unless a plain format is as good."""
+        return self.advice.best_mix if self.advice else None
+
+    @property
     def alternatives(self) -> pd.DataFrame:
         """For a pick, the best design of each model, engine and hardware, from the best down."""
         return self.advice.alternatives if self.advice else pd.DataFrame([self.labels | self.values])
@@ -152,7 +162,8 @@ class Design:
             )
             for limit in self.thin_margins
         ]
-        return [*self.explanation.warnings, *thin, *self.cautions]
+        unlikely = answers.likeliest_sentence(self.recommendation) if self.recommendation else ""
+        return [*filter(None, [unlikely]), *self.explanation.warnings, *thin, *self.cautions]
 
     @cached_property
     def details(self) -> dict[str, Any]:
@@ -231,9 +242,7 @@ class Design:
 
 
 def _headroom_details(headroom: Headroom) -> dict[str, Any]:
-    note = headroom_sentences(
-        headroom.most_per_s, headroom.share, headroom.first_missed, headroom.utilization
-    )
+    note = headroom_sentences(headroom.most_per_s, headroom.share, headroom.first_missed)
     return {
         "headroom": headroom.share,
         "max_requests_per_second": headroom.most_per_s,
@@ -250,4 +259,6 @@ def _answer_details(answer: Recommendation) -> dict[str, Any]:
     if answer.on_paper is not None:
         without_chance = {answer.need.metric.name: answer.on_paper.value, "chance": answer.on_paper.chance}
     chance_note = answers.chance_sentences(answer)
+    if answer.wanted_chance is not None:
+        details["wanted_chance"] = answer.wanted_chance
     return details | {"chance": answer.chance, "chance_note": chance_note, "without_chance": without_chance}

@@ -20,7 +20,6 @@ class Headroom:
     #: The highest rate at which the design keeps up and meets `limits`.
     most_per_s: float
     demand_per_s: float
-    capacity_per_s: float
     #: The limits that more traffic can break.
     limits: tuple[Limit, ...]
     #: The one that breaks first, or None if the design falls behind first.
@@ -30,10 +29,6 @@ class Headroom:
     def share(self) -> float:
         """The share by which the highest rate passes the demand."""
         return self.most_per_s / self.demand_per_s - 1
-
-    @property
-    def utilization(self) -> float:
-        return self.demand_per_s / self.capacity_per_s
 
 
 def headroom_of(service: Service, limits: Sequence[Limit]) -> Headroom:
@@ -58,4 +53,4 @@ def headroom_of(service: Service, limits: Sequence[Limit]) -> Headroom:
         beyond = excesses(service.at(beyond_per_s))
         if beyond.max() > 0:
             first_missed = at_risk[int(beyond.argmax())]
-    return Headroom(most_per_s, service.traffic.requests_per_second, capacity_per_s, at_risk, first_missed)
+    return Headroom(most_per_s, service.traffic.requests_per_second, at_risk, first_missed)

@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from moosearch.arrays import Genes
+from moosearch.arrays import Floats, Genes
 from moosearch.errors import InputError, StorageError
 from moosearch.inputs.names import lookup
 from moosearch.inputs.ownership import FileInTheWayError
 from moosearch.inputs.storage import plain
 from moosearch.inputs.text import PathLike
 from moosearch.runs.config import Experiment
-from moosearch.runs.describing import describe_design, design_table
+from moosearch.runs.describing import SIMULATED, describe_design, design_table, verified
 from moosearch.runs.design import Design
 from moosearch.runs.picking.advice import Advice
 from moosearch.runs.picking.discovered import discovered_models
+from moosearch.runs.picking.mix_or_plain import MixOrPlain
 from moosearch.runs.picking.needs import read_need
 from moosearch.runs.picking.pick import describe_answer, recommend
 from moosearch.runs.shown import Shown
@@ -32,8 +33,9 @@ from moosearch.search.batch import Batch
 from moosearch.search.budget import parse_budget
 from moosearch.search.configurable import Inputs
 from moosearch.search.cost_model import Description
+from moosearch.search.estimate import Estimate
 from moosearch.search.evaluator import Memory
-from moosearch.search.judge import Known, estimate_of
+from moosearch.search.judge import Known, estimate_of, values_of
 from moosearch.search.metrics import Metric
 from moosearch.search.need import parse_limit
 from moosearch.search.problem import Problem
@@ -88,6 +90,10 @@ class Run(Shown):
         self.baselines: pd.DataFrame = self._results.baselines
         #: A sample of the evaluated designs that the front beats.
         self.dominated: pd.DataFrame = self._results.dominated
+        if SIMULATED in self.front:
+            with folder.reading():
+                for name, document in self._saved_documents().items():
+                    self._put_on_the_front(name, document["values"])
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -123,10 +129,12 @@ class Run(Shown):
         where: str | Sequence[str] | None = None,
         budget: Any = None,
         chance: float | None = None,
+        nominal: bool = False,
     ) -> Design:
         """Search again for the best design for one need, and save it in the run under its name.
 
-        Raises `NoDesignError`, naming the nearest miss, if none is found.
+        Unless it is ``nominal``, that is the best plain format where a mix gains too little, or may gain
+        nothing. Raises `NoDesignError`, naming the nearest miss, if no design is found.
 
         Args:
             minimize: The number to make least.
@@ -134,26 +142,50 @@ class Run(Shown):
             where: Limits, and conditions such as ``hardware == l40s`` or ``batch <= 8``. The run's own limits
                 still hold, unless one of these bounds the same number.
             budget: For the search that follows where the bound leaves a gap.
-            chance: The least probability, such as 0.9, with which the real design must meet all the limits.
+            chance: The least probability with which the real design must fit, keep up and meet all the
+                limits. Without one it is 0.8, and if nothing is that likely, the answer is the likeliest.
+            nominal: Whether the limits need hold on paper only. The real design then often misses one.
 
         Example::
 
             run.pick(minimize="cost", where=["accuracy >= 97", "latency <= 3s"])
         """
         self._folder.refuse_if_replaced()
-        need = read_need(self.problem, minimize, maximize, where, chance)
-        answer = recommend(self.problem, need, self._known, None if budget is None else parse_budget(budget))
-        design = describe_answer(self.problem, answer, self._known)
-        return self._with_advice(self._keep("picks", answer.design, design))
+        need = read_need(
+            self.problem, minimize=minimize, maximize=maximize, where=where, chance=chance, nominal=nominal
+        )
+        effort = None if budget is None else parse_budget(budget)
+        answer = recommend(self.problem, need, self._known, effort, or_likeliest=chance is None)
+        choice = MixOrPlain(self.problem, answer)
+        answer, baseline = choice.lead()
+        design = replace(describe_answer(self.problem, answer, self._known), baseline=baseline)
+        return self._with_advice(self._keep("picks", answer.design, design), choice)
 
     def discovered(self) -> pd.DataFrame:
         """The best design for each objective at 95 % accuracy or more, and the knee, by ``best_for``."""
-        front, designs = self._results.front, self._results.designs
-        intervals = estimate_of(self.problem, designs[: len(front)]).intervals() if len(front) else {}
-        return discovered_models(front, self.objectives, intervals)
+        front = self._results.front
+        if front.empty:
+            return front.assign(best_for=[])[["best_for", *front.columns]]
+        table = discovered_models(front, self.objectives, self.front_estimate, self.limits)
+        if self.problem.formulation.verifier is not None:
+            rows = [self._names.index(name) for name in table["name"]]
+            values = verified(self.problem, self._results.designs.genes[rows])
+            table[list(self.metrics)] = values[:, : len(self.metrics)]
+            table[SIMULATED] = True
+        return table
+
+    @cached_property
+    def front_estimate(self) -> Estimate:
+        """The numbers that the search stored for the designs on the front, with their errors."""
+        return estimate_of(self.problem, self._results.designs[: len(self._names)])
+
+    def baseline_estimate(self, rows: Iterable[int]) -> Estimate | None:
+        """As `front_estimate`, for these rows of `baselines`. None if there are none, or no choices."""
+        designs, chosen = self._results.baseline_designs, np.array(list(rows), dtype=np.intp)
+        return estimate_of(self.problem, designs[chosen]) if designs is not None and len(chosen) else None
 
     def outlines(self) -> Iterable[Description]:
-        """The layers' choices and the errors of each design on the front, in its order."""
+        """The layers' choices of each design on the front, in its order."""
         return self.problem.formulation.model.outlines(self._results.designs.genes[: len(self._names)])
 
     def baseline_outlines(self, rows: Iterable[int]) -> Iterable[Description] | None:
@@ -256,17 +288,30 @@ class Run(Shown):
     def _keep(self, kind: str, found: Batch, design: Design) -> Design:
         """Name a design that the front may lack, and save it in the run."""
         design = replace(design, name=self._name_for(found))
+        # A verifier may have played all of its data since the design was found.
+        values = np.array([*design.values.values(), found.values[0, -1]])
+        self._put_on_the_front(design.name, values)
         try:
-            self.attach(kind, design.name, SavedDesign.of(design, found).to_json())
+            self.attach(kind, design.name, SavedDesign.of(design, found.genes[0], values).to_json())
         except (StorageError, FileInTheWayError) as error:
             return replace(design, cautions=[*design.cautions, f"Warning: this pick is not saved. {error}"])
         return design
 
-    def _with_advice(self, design: Design) -> Design:
+    def _put_on_the_front(self, name: str, values: Sequence[float] | Floats) -> None:
+        """Give a saved design's row, if it has one, the verifier's numbers in place of the cost model's."""
+        if SIMULATED in self.front:
+            is_its_row = self.front["name"] == name
+            self.front.loc[is_its_row, list(self.metrics)] = np.array(values[: len(self.metrics)], float)
+            self.front.loc[is_its_row, SIMULATED] = True
+
+    def _with_advice(self, design: Design, choice: MixOrPlain | None = None) -> Design:
         """Each piece of advice takes a search of its own, which an expensive problem cannot afford."""
         if design.recommendation is None or self.problem.expensive:
             return design
-        advice = Advice(self.problem, design.recommendation, self._known, partial(self._keep, "plain"))
+        keep, is_plain = partial(self._keep, "plain"), design.baseline is not None
+        advice = Advice(
+            self.problem, design.recommendation, self._known, keep, is_plain=is_plain, choice=choice
+        )
         return replace(design, advice=advice)
 
     def _frozen(self) -> Problem:
@@ -280,11 +325,22 @@ class Run(Shown):
 
     def _name_for(self, found: Batch) -> str:
         """The design's name if it has one in this run, and else its lasting one."""
+        lasting_name = str(design_table(self.problem, found)["name"][0])
+        if self._spare_copies(found.values[0]) > 0:
+            return lasting_name
         picks = self._saved_documents()
         rows = np.flatnonzero((self._results.designs.genes[: len(self._names)] == found.genes).all(axis=1))
-        known = [name for name, pick in picks.items() if pick.get("genes") == found.genes[0].tolist()]
+        known = [
+            name
+            for name, pick in picks.items()
+            if pick.get("genes") == found.genes[0].tolist() and self._spare_copies(pick["values"]) == 0
+        ]
         known += [self._names[row] for row in rows]
-        return known[0] if known else str(design_table(self.problem, found)["name"][0])
+        return known[0] if known else lasting_name
+
+    def _spare_copies(self, row: Sequence[float] | Floats) -> int:
+        values = values_of(self.problem, np.array([row], dtype=float))
+        return int(self.problem.formulation.model.spare_copies(values)[0])
 
 
 def _full_name(typed: str, names: Sequence[str]) -> str:

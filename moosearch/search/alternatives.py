@@ -1,6 +1,6 @@
 """Other designs than the answer to a need: the best baseline, the runners-up, and the nearest miss."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +20,9 @@ _LOOSENED_BY = 0.1
 #: A smaller gain than this is within the gap of the two answers, and so may be none.
 _LEAST_GAIN = 0.005
 
+#: Gives the best design for a need, among those of the answer's kind, or None if none meets it.
+Search = Callable[[Problem, Need], Recommendation | None]
+
 
 class BestBaseline(NamedTuple):
     name: str
@@ -35,6 +38,20 @@ class Relaxation(NamedTuple):
     #: The need's metric then, and the share by which that is better.
     value: float
     gain: float
+
+
+class Measurement(NamedTuple):
+    """What the answer would be if something were measured, and turned out as predicted."""
+
+    #: What is measured, such as ``speed`` or ``accuracy``.
+    subject: str
+    #: The need's metric then, and the share by which that is better.
+    value: float
+    gain: float
+    #: The batch and the replicas before and after, where they change.
+    changes: dict[str, tuple[int, int]]
+    #: The chance that it would bring within reach, if the answer is only the likeliest design.
+    chance: float | None
 
 
 def gain(problem: Problem, need: Need, before: Recommendation, after: Recommendation) -> float:
@@ -74,12 +91,13 @@ def leaders(problem: Problem, answer: Recommendation, known: Known, most: int | 
     return pool[np.flatnonzero(~is_repeat)[:most]]
 
 
-def relaxations(problem: Problem, answer: Recommendation, known: Known) -> list[Relaxation]:
+def relaxations(problem: Problem, answer: Recommendation, search: Search) -> list[Relaxation]:
     """One for each limit and condition that holds ``answer`` back."""
-    known = replace(known, designs=_with_design(problem, known.designs, answer.design))
     found = []
     for binding, loosened, looser_need in _looser_needs(answer):
-        better = solve(problem, looser_need, known, roughly=True)
+        better = search(problem, looser_need)
+        if better is None:
+            continue
         share = gain(problem, answer.need, answer, better)
         if share >= _LEAST_GAIN:
             found.append(Relaxation(binding, loosened, better.value(answer.need.metric), share))
@@ -96,11 +114,6 @@ def nearest_miss(problem: Problem, need: Need, known: Known) -> tuple[Limit, Bat
         if closest.is_met and excess < least_excess:
             nearest, least_excess = (limit, closest.design), excess
     return nearest
-
-
-def _with_design(problem: Problem, designs: Batch, design: Batch) -> Batch:
-    """``designs`` and one more, which was scored for a need and not for the problem's objectives."""
-    return Batch.concatenate([designs, Evaluator(problem).judge(design.genes, design.values)])
 
 
 def _looser_needs(answer: Recommendation) -> Iterator[tuple[Limit | Condition, Limit | None, Need]]:

@@ -119,6 +119,10 @@ class ConfigurableProblem(Problem, Generic[S]):
         """This problem with each default that its user never chose opened up, and the setting for that."""
         return ()
 
+    def as_if_measured(self) -> Iterable[tuple[str, "Problem"]]:
+        """Each thing that a user could measure, and this problem with the errors that would then be left."""
+        return ()
+
     def hints(self, need: Need, genes: Genes) -> Iterable[str]:
         """Where ``need``, whose answer is ``genes``, may not be what the user meant by these settings."""
         return ()

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.arrays import Genes, Values
+from moosearch.arrays import Genes, Indices, Values
 from moosearch.search.estimate import Estimate, uncertainties_from_errors
 from moosearch.search.metrics import Metric
+from moosearch.search.need import Need
 from moosearch.search.space import SearchSpace
 from moosearch.uncertainty import Uncertainty
 
@@ -68,12 +69,23 @@ class CostModel(ABC):
         errors_by_niche = [outline.errors for outline in self.outlines(genes[first_rows])]
         return uncertainties_from_errors(self.metrics, [errors_by_niche[niche] for niche in niche_of_row])
 
+    def with_spare_copies(self, genes: Genes, values: Values, need: Need) -> Values:
+        """``values``, with as many more copies of each design as it takes to have the chance of ``need``.
+
+        This is for a count of copies that is no gene but follows from a demand. Others return ``values``.
+        """
+        return values
+
+    def spare_copies(self, values: Values) -> Indices:
+        """How many copies `with_spare_copies` has added to each design."""
+        return np.zeros(len(next(iter(values.values()))), dtype=np.intp)
+
     def explain(self, genes: Genes) -> Description:
         """What there is to say of one design: its layers, its typical errors, and why it cannot run."""
         return Description(details={"genes": genes.tolist()})
 
     def outlines(self, genes: Genes) -> Iterable[Description]:
-        """Each design's choices and errors, for a report on a front. Override it if `explain` is slow."""
+        """Each design's choices, and any errors for `uncertainties`. Override it if `explain` is slow."""
         return map(self.explain, genes)
 
     def notes(self) -> list[str]:

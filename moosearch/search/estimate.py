@@ -7,7 +7,7 @@ variable, and an `Uncertainty` turns its value into the real value of a metric.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -68,6 +68,12 @@ class Estimate:
             if name in self.values
         }
 
+    def typical_error(self, metric: str) -> Floats:
+        """The share of the prediction by which the real value is off half of the time."""
+        predicted, shares = self.values[metric], np.linspace(0.025, 0.975, 20)
+        misses = [np.abs(self.quantile(metric, share) - predicted) for share in shares]
+        return np.asarray(np.median(misses, axis=0) / np.where(predicted == 0, 1.0, np.abs(predicted)))
+
     def probability(self, limits: Sequence[Limit]) -> Floats:
         """The probability that the real design meets the `requirements` and all of ``limits``.
 
@@ -97,6 +103,26 @@ class Estimate:
             within = _normal_cdf(highest.get(source, np.inf)) - _normal_cdf(lowest.get(source, -np.inf))
             probability *= np.maximum(within, 0)
         return probability
+
+    def risks(self, limits: Sequence[Limit]) -> dict[Limit, Floats]:
+        """For each requirement and each of ``limits`` by itself, the probability that it is missed."""
+        alone = replace(self, requirements=())
+        return {limit: 1 - alone.probability([limit]) for limit in (*self.requirements, *limits)}
+
+    def requiring(self, requirement: Limit, predicted: Floats, uncertainty: Uncertainty) -> "Estimate":
+        """This estimate with one more of the `requirements`, and the prediction of its metric."""
+        name = requirement.metric.name
+        return replace(
+            self,
+            values=self.values | {name: predicted},
+            uncertainties={**self.uncertainties, name: uncertainty},
+            requirements=(*self.requirements, requirement),
+        )
+
+    def without_source(self, source: str) -> "Estimate":
+        """This estimate as it would be if one source of error had none."""
+        others = {name: each for name, each in self.uncertainties.items() if each.source != source}
+        return replace(self, uncertainties=others)
 
     def shortfall(self, need: Need) -> Floats:
         """How far each design is from meeting ``need``, on paper and with its chance. 0 if it does."""

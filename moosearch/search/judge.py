@@ -31,6 +31,11 @@ class Known:
     def nothing(cls, problem: Problem) -> "Known":
         return cls(Evaluator(problem).empty())
 
+    def including(self, problem: Problem, designs: Batch) -> "Known":
+        """With ``designs`` too, which may have been scored for a need and not for the objectives."""
+        scored = Evaluator(problem).judge(designs.genes, designs.values)
+        return replace(self, designs=Batch.concatenate([self.designs, scored]))
+
 
 class Judge:
     """Gives batches whose one score is the need's rank, and whose violation is 0 where the need is met.
@@ -92,6 +97,8 @@ class Judge:
         return design
 
     def _with_chance_and_conditions(self, designs: Batch) -> Batch:
+        if self.need.chance is not None:
+            designs = self._with_spare_copies(designs)
         violation = designs.violation.copy()
         meet_on_paper = np.flatnonzero(violation <= 0)
         if self.need.chance is not None and len(meet_on_paper):
@@ -103,11 +110,22 @@ class Judge:
             )
         return replace(designs, violation=violation)
 
+    def _with_spare_copies(self, designs: Batch) -> Batch:
+        rows = np.flatnonzero(can_run(designs))
+        if not len(rows):
+            return designs
+        values = values_of(self.problem, designs.values[rows])
+        sized = self._formulation.model.with_spare_copies(designs.genes[rows], values, self.need)
+        if sized is values:
+            return designs
+        table = designs.values.copy()
+        table[rows] = as_table(self.problem, sized)
+        return self._evaluator.judge(designs.genes, table)
+
 
 def estimate_of(problem: Problem, designs: Batch) -> Estimate:
     """The numbers of measured designs, with their errors."""
-    values = {name: designs.values[:, place] for place, name in enumerate(problem.metrics)}
-    return problem.formulation.model.estimate(designs.genes, values)
+    return problem.formulation.model.estimate(designs.genes, values_of(problem, designs.values))
 
 
 def column(problem: Problem, designs: Batch, metric: Metric) -> Floats:
@@ -118,6 +136,11 @@ def column(problem: Problem, designs: Batch, metric: Metric) -> Floats:
 def can_run(designs: Batch) -> Mask:
     """Which designs can run at all, whatever the limits. Their `VIOLATION` is the last of their values."""
     return designs.values[:, -1] <= 0
+
+
+def values_of(problem: Problem, table: Floats) -> Values:
+    """The inverse of `as_table`."""
+    return dict(zip([*problem.metrics, VIOLATION], table.T, strict=False))
 
 
 def as_table(problem: Problem, values: Values) -> Floats:

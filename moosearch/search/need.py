@@ -14,6 +14,9 @@ from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.inputs.units import parse_quantity
 from moosearch.search.metrics import Metric
 
+#: The chance that a need has unless its user says otherwise.
+USUAL_CHANCE = 0.8
+
 _COMPARISONS = {"==": eq, "!=": ne, "<=": le, ">=": ge, "<": lt, ">": gt}
 _SPELLINGS = {"\u2264": "<=", "\u2265": ">=", "=<": "<=", "=>": ">="}
 _ALIASES = dict.fromkeys(("tokens/s", "tok/s", "t/s", "tps"), "tokens_per_second") | {"$/h": "usd_per_hour"}
@@ -68,7 +71,8 @@ class Need:
     maximize: bool
     limits: tuple[Limit, ...] = ()
     conditions: tuple[Condition, ...] = ()
-    #: The least probability with which the real design must meet all the limits together.
+    #: The least probability with which the real design must fit, keep up and meet all the limits
+    #: together. With None, the predictions alone must meet them.
     chance: float | None = None
 
     @property

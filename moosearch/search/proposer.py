@@ -21,6 +21,8 @@ class Bound:
     candidates: Genes
     #: Whether it is proven that no design meets the limits.
     impossible: bool = False
+    #: The best of the candidates, if the proposer can tell and one meets the limits.
+    best: Genes | None = None
 
 
 class Proposer:

@@ -1,12 +1,12 @@
 """The answer to a need, as values. `moosearch.wording` puts them into sentences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from moosearch.search.batch import Batch
 from moosearch.search.estimate import Estimate
 from moosearch.search.metrics import Metric
-from moosearch.search.need import Need
+from moosearch.search.need import Limit, Need
 from moosearch.search.problem import Problem
 from moosearch.search.space import Scope
 
@@ -21,14 +21,19 @@ class Proof:
     metric: Metric
     #: What the bound covers.
     scope: Scope
-    #: Whether the answer has a verifier's numbers. The bound then leaves out what only the verifier sees.
-    is_verified: bool
 
     @classmethod
     def about(cls, problem: Problem, need: Need, gap: float | None) -> "Proof":
-        formulation = problem.formulation
         metric = need.in_terms_of_loss(problem.metrics).metric
-        return cls(gap, metric, formulation.space.scope(need.conditions), formulation.verifier is not None)
+        return cls(gap, metric, problem.formulation.space.scope(need.conditions))
+
+    def widened(self, value: float, worse_value: float) -> "Proof":
+        """This proof about a design with ``value``, for one whose `metric` is ``worse_value``."""
+        if self.gap is None or worse_value == value:
+            return self
+        if worse_value == 0:
+            return replace(self, gap=None)
+        return replace(self, gap=(self.gap * abs(value) + abs(worse_value - value)) / abs(worse_value))
 
 
 class OnPaper(NamedTuple):
@@ -51,7 +56,9 @@ class Recommendation:
     is_impossible: bool = False
     #: For a need with a chance.
     on_paper: OnPaper | None = None
-    #: For a stored answer whose cost model is gone, the chance that it had.
+    #: For the likeliest design, the chance that none has. The chance of ``need`` is then the one reached.
+    wanted_chance: float | None = None
+    #: For a stored answer, the chance that it had when it was picked.
     stored_chance: float | None = None
 
     @property
@@ -60,16 +67,23 @@ class Recommendation:
 
     @property
     def chance(self) -> float:
-        """The probability that the real design meets all the limits."""
+        """The probability that the real design fits, keeps up and meets all the limits."""
         if self.stored_chance is not None:
             return self.stored_chance
         return float(self.estimate.probability(self.need.limits)[0])
 
     @property
     def has_uncertain_limits(self) -> bool:
-        if self.stored_chance is not None:
-            return self.stored_chance < 1
-        return any(limit.metric.name in self.estimate.uncertainties for limit in self.need.limits)
+        if self.stored_chance is not None and self.stored_chance < 1:
+            return True
+        limits = (*self.estimate.requirements, *self.need.limits)
+        return any(limit.metric.name in self.estimate.uncertainties for limit in limits)
+
+    @property
+    def risks(self) -> dict[Limit, float]:
+        """The probability of missing each requirement and each limit, with the greatest first."""
+        risks = {limit: float(risk[0]) for limit, risk in self.estimate.risks(self.need.limits).items()}
+        return dict(sorted(risks.items(), key=lambda item: -item[1]))
 
     def value(self, metric: Metric) -> float:
         return float(self.estimate.nominal(metric.name)[0])

@@ -46,6 +46,10 @@ class SearchSpace:
         """What one would choose without a search, such as a preset: each one's name, and its designs."""
         return ()
 
+    def examples(self) -> Genes:
+        """A design of each model, engine and hardware, whether or not it can run. There may be none."""
+        return np.zeros((0, len(self.options)), dtype=np.int16)
+
     def niches(self, genes: Genes) -> Indices:
         """A number for each design's kind, such as its hardware. A thinned front keeps some of each kind."""
         return np.zeros(len(genes), dtype=np.intp)

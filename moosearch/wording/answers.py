@@ -2,17 +2,37 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from moosearch.search.alternatives import Relaxation
+from moosearch.search.alternatives import Measurement, Relaxation
 from moosearch.search.metrics import Metric
-from moosearch.search.need import Condition, Limit, Need
+from moosearch.search.need import USUAL_CHANCE, Condition, Limit, Need
 from moosearch.search.recommendation import Proof, Recommendation
 from moosearch.search.space import Scope
-from moosearch.wording.numbers import chance_text, counts_text, names_text
+from moosearch.wording.numbers import chance_text, counts_text, names_text, some_names
 
-#: Below this chance, an answer tells how to ask for a safer design.
-_WORTH_ASKING_MORE = 0.8
+
+class _Requirement(NamedTuple):
+    """What a real design does if it meets one of an estimate's requirements, and if it misses it."""
+
+    met: str
+    missed: str
+
+
+EACH_MODEL_HAS_ITS_OWN_ACCURACY = (
+    "Accuracy is a share of each model's own, so it does not tell the models apart. "
+    'To ask for a good model, add a limit such as --where "score >= 65".'
+)
+
+_HOW_TO_MEASURE = {
+    "speed": "Measuring its speed for `moosearch calibrate`",
+    "accuracy": "Measuring the model with `moosearch profile`",
+}
+_FITTING = _Requirement("fits", "does not fit in memory")
+_KEEPING_UP = _Requirement("keeps up", "falls behind")
+#: A wider gap would not settle a choice between two designs, so it is not called a proof.
+_WIDEST_PROOF = 0.05
+_LEAST_RISK_NAMED = 0.03
 #: How a list of names is spoken of: the noun for many, and what follows the phrase.
 _SCOPE_NAMES = {
     "model": ("models", ""),
@@ -34,24 +54,20 @@ def need_text(need: Need) -> str:
 
 
 def proof_text(proof: Proof, *, whose: str = "its") -> str:
-    """How far the answer can be from the best design, and why no more is proven."""
+    """How far the answer can be from the best design, and over which designs."""
     name = proof.metric.name
     over = f" over {_scope_text(proof.scope)}" if proof.scope else ""
     if proof.gap is None:
-        text = f"No bound is valid for {name} on this problem, so the gap to the optimum is unknown."
-        if proof.is_verified:
-            text += (
-                " A queue's percentiles are no sums over layers, so only the bill has a bound. It is the "
-                "best of every preset and of the optimal trades of accuracy against time and bytes."
-            )
-        return text
+        return f"No bound is valid for {name} on this problem, so the gap to the optimum is unknown."
     if proof.gap == 0:
         return f"Proven: {whose} {name} is the simulator's optimum{over}."
     rounded_up = math.ceil(proof.gap * 1e4) / 1e4
-    text = f"Proven: {whose} {name} is within {rounded_up:.2%} of the simulator's optimum{over}."
-    if proof.is_verified:
-        text += " The bound leaves out queueing, so the true gap may well be none."
-    return text
+    if proof.gap <= _WIDEST_PROOF:
+        return f"Proven: {whose} {name} is within {rounded_up:.2%} of the simulator's optimum{over}."
+    return (
+        f"{whose.capitalize()} {name} is the best that was found{over}. "
+        f"The bound is too loose to rule out one that is up to {rounded_up:.0%} better."
+    )
 
 
 def _scope_text(scope: Scope) -> str:
@@ -69,35 +85,72 @@ def _scope_text(scope: Scope) -> str:
 
 
 def chance_sentences(answer: Recommendation) -> str:
-    """The chance that the real design meets the limits, and what asking for one has cost. It may be empty."""
+    """How likely the real design is to hold, its greatest risk, and what the margin costs."""
     need, estimate = answer.need, answer.estimate
     limited = [limit.metric.name for limit in need.limits]
     taken_as_exact = " and ".join(name for name in limited if not estimate.has_known_error(name))
     if not answer.has_uncertain_limits:
         if need.chance is not None and taken_as_exact:
-            return (
-                "The chance that was asked for changes nothing, "
-                f"since no error is known for {taken_as_exact}."
-            )
+            return f"The limits hold on paper only, since no error is known for {taken_as_exact}."
         return ""
-    sentences = [f"The chance that the real design meets the limits is {chance_text(answer.chance)}."]
-    if taken_as_exact and answer.stored_chance is None:
+    sentences = [f"The chance that the real design {_holds(answer)} is {chance_text(answer.chance)}."]
+    if taken_as_exact and estimate.uncertainties:
         sentences.append(f"That takes {taken_as_exact} as exact, since no error is known.")
+    sentences += _chance_today(answer) or _greatest_risk(answer)
     if answer.on_paper is not None:
-        sentences.append(_price_of_safety(need.metric, answer.value(need.metric), *answer.on_paper))
-    elif answer.chance < _WORTH_ASKING_MORE:
-        sentences.append("--chance 0.9 finds a safer one.")
+        sentences += _price_of_safety(need.metric, answer.value(need.metric), *answer.on_paper)
+    elif need.chance is None and answer.chance < USUAL_CHANCE:
+        sentences.append("Without --nominal you get a safer one.")
     return " ".join(sentences)
 
 
-def _price_of_safety(metric: Metric, value: float, value_on_paper: float, chance_on_paper: float) -> str:
-    if value == value_on_paper:
-        return "That safety costs nothing."
-    share = abs(value - value_on_paper) / (abs(value_on_paper) or 1)
+def likeliest_sentence(answer: Recommendation) -> str:
+    """What an answer opens with if no design has the chance that was wanted. Otherwise it is empty."""
+    if answer.wanted_chance is None:
+        return ""
     return (
-        f"That safety costs {share:.1%}: at a chance of {chance_text(chance_on_paper)}, "
-        f"{metric.name} would be {metric.format(value_on_paper)}."
+        f"No design has a chance of {chance_text(answer.wanted_chance)} of meeting this need. "
+        f"This is the likeliest, at {chance_text(answer.chance)}."
     )
+
+
+def _holds(answer: Recommendation) -> str:
+    """What the chance is of, as the predicate of a sentence."""
+    verbs = list(dict.fromkeys(_requirement(limit).met for limit in answer.estimate.requirements))
+    *others, last = [*verbs, "meets the limits"] if answer.need.limits or not verbs else verbs
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _requirement(limit: Limit) -> _Requirement:
+    return _KEEPING_UP if "utilization" in limit.metric.name else _FITTING
+
+
+def _greatest_risk(answer: Recommendation) -> list[str]:
+    risks = answer.risks
+    limit = next(iter(risks), None)
+    if limit is None or len(risks) == 1 or risks[limit] < _LEAST_RISK_NAMED:
+        return []
+    failure = _requirement(limit).missed if limit in answer.estimate.requirements else f"misses {limit}"
+    return [f"The greatest risk is that it {failure}."]
+
+
+def _chance_today(answer: Recommendation) -> list[str]:
+    """For a pick that an earlier release stored, and whose chance would now be put lower."""
+    today = float(answer.estimate.probability(answer.need.limits)[0])
+    if today > answer.chance - _LEAST_RISK_NAMED:
+        return []
+    return [f"That was worked out when it was picked. By today's errors it is {chance_text(today)}."]
+
+
+def _price_of_safety(
+    metric: Metric, value: float, value_on_paper: float, chance_on_paper: float
+) -> list[str]:
+    if value == value_on_paper:
+        return []
+    return [
+        f"With no margin for error (--nominal), {metric.name} would be {metric.format(value_on_paper)}, "
+        f"at a chance of {chance_text(chance_on_paper)}."
+    ]
 
 
 def loosened_text(relaxation: Relaxation) -> str:
@@ -111,6 +164,19 @@ def relaxation_sentence(relaxation: Relaxation, metric: Metric) -> str:
     return f"{relaxation.binding} binds: with {loosened_text(relaxation)}, {metric.name} would be {value}."
 
 
+def measurement_sentence(measurement: Measurement, metric: Metric) -> str:
+    action = _HOW_TO_MEASURE[measurement.subject]
+    changes = [
+        f"the {name} could {'rise' if after > before else 'fall'} from {before:,} to {after:,}"
+        for name, (before, after) in measurement.changes.items()
+        if name != metric.name
+    ]
+    outcome = ", and ".join([*changes, f"{metric.name} would be {metric.format(measurement.value)}"])
+    if measurement.chance is not None:
+        return f"{action} could bring a chance of {chance_text(measurement.chance)}: {outcome}."
+    return f"{action} would save the most. If it turns out as predicted, {outcome}."
+
+
 def thin_margin_warning(limit: Limit, value: float, typical_error: float) -> str:
     """``typical_error`` is in the metric's own unit."""
     metric = limit.metric
@@ -122,15 +188,13 @@ def thin_margin_warning(limit: Limit, value: float, typical_error: float) -> str
     )
 
 
-def thin_margins_sentence(limits: Iterable[Limit]) -> str:
-    """All the `thin_margin_warning` of a design in short."""
+def skipped_sentence(metric: Metric, names: Iterable[str], count_of_all: int, plural_noun: str) -> str:
+    """``names`` are those of the ``count_of_all`` models or kinds of hardware for which a metric is blank."""
+    skipped = sorted(set(names))
     return (
-        f"The real design may miss {' and '.join(map(str, limits))}: the margin is within the typical error."
+        f"Skipped, since their {metric.name} is unknown: {some_names(skipped)} "
+        f"({len(skipped)} of {count_of_all} {plural_noun})."
     )
-
-
-def skipped_sentence(metric: Metric, names: Iterable[str]) -> str:
-    return f"Skipped, since their {metric.name} is unknown: {', '.join(sorted(set(names)))}."
 
 
 def missed_limit_sentence(limit: Limit, value: float) -> str:

@@ -9,12 +9,12 @@ from moosearch.wording.numbers import chance_text
 
 
 def too_unlikely(answer: Recommendation, best_chance: float) -> str:
-    """For a need that can be met on paper, where the best design has ``best_chance``."""
+    """For a need that can be met on paper, where the likeliest design has ``best_chance``."""
     need = answer.need
     assert need.chance is not None
     return (
         f"{_no_design_meets(answer)} {_all_of(need.limits)} with a chance of {100 * need.chance:g} %. "
-        f"The best that meets them on paper has a chance of {chance_text(best_chance)}. "
+        f"The likeliest that meets them on paper has a chance of {chance_text(best_chance)}. "
         "Ask for less, or narrow the errors with `moosearch profile` and `moosearch calibrate`."
     )
 

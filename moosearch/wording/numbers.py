@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from moosearch.search.metrics import Metric
 
+#: The significant digits of the ends of an interval.
+INTERVAL_DIGITS = 3
 _MOST_NAMED = 3
 
 
@@ -14,11 +16,16 @@ def number_text(metric: Metric, value: float, interval: Sequence[float] | None) 
     >>> number_text(Metric("latency", "ms"), 2998.0, [2102.4, 3831.0])
     '2,998 ms (likely 2,102 to 3,831)'
     """
-    text = metric.format(value)
-    if interval is None:
-        return text
-    low, high = (replace(metric, unit="").format(end, 3) for end in interval)
-    return text if low == high else f"{text} (likely {low} to {high})"
+    text, likely = metric.format(value), interval_text(metric, interval)
+    return f"{text} ({likely})" if likely else text
+
+
+def interval_text(metric: Metric, interval: Sequence[float] | None) -> str:
+    """The range in which a real value is likely to lie. It is empty if there is none, or it has no width."""
+    if not interval:
+        return ""
+    low, high = (replace(metric, unit="").format(end, INTERVAL_DIGITS) for end in interval)
+    return "" if low == high else f"likely {low} to {high}"
 
 
 def chance_text(chance: float) -> str:
@@ -52,6 +59,17 @@ def names_text(names: Sequence[str], plural_noun: str) -> str:
     """
     distinct = list(dict.fromkeys(names))
     return f"{len(distinct)} {plural_noun}" if len(distinct) > _MOST_NAMED else _either(distinct)
+
+
+def some_names(names: Sequence[str]) -> str:
+    """The first few names, and how many more there are.
+
+    >>> some_names(["a10", "l4"]), some_names("abcdef")
+    ('a10, l4', 'a, b, c and 3 more')
+    """
+    if len(names) <= _MOST_NAMED + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED} more"
 
 
 def _either(words: Sequence[str]) -> str:

@@ -1,16 +1,20 @@
 """What is said of serving a language model: its load, how much more it can take, and better questions."""
 
+from collections.abc import Sequence
+
 from moosearch.design.deployment import Workload
 from moosearch.design.traffic import Traffic
 from moosearch.search.need import Limit
 from moosearch.simulators.queueing.load import Service
 from moosearch.simulators.queueing.servers import Servers
-
-#: Past this utilisation, an error of a tenth in the speed is enough for a server to fall behind.
-_NEAR_CAPACITY = 0.9
+from moosearch.wording.numbers import some_names
 
 FASTEST_SINGLE_COPY = (
     "That is the fastest single copy. For the most from all your cards, maximize total_throughput."
+)
+NOT_SIMULATED = (
+    "This design has not been simulated: its times are from the closed form of the queue. "
+    "`moosearch show` simulates it."
 )
 PROMPTS_ARE_CUT = "The few prompts that pass context_tokens are cut to fit."
 ONLY_EXPERTS_ON_THE_HOST = "Under traffic only routed experts can stay on the host."
@@ -22,6 +26,13 @@ def offload_hint(host: str) -> str:
     return (
         "The card is full. Experts in the host's memory leave room for more bits: "
         f'add --set "host={host}", with your own figures.'
+    )
+
+
+def models_left_out(names: Sequence[str], count_of_all: int) -> str:
+    return (
+        f"Left out, since they run on none of this hardware: {some_names(names)} "
+        f"({len(names)} of {count_of_all} models)."
     )
 
 
@@ -81,14 +92,13 @@ def lost_prefix_warning(traffic: Traffic) -> str:
     )
 
 
-def headroom_sentences(most_per_s: float, share: float, missed: Limit | None, utilization: float) -> str:
+def headroom_sentences(most_per_s: float, share: float, missed: Limit | None) -> str:
     """How much traffic a design can take.
 
     Args:
         most_per_s: The highest rate at which it holds.
         share: By how much that passes the demand.
         missed: The limit that it misses first beyond that rate, or None if it falls behind first.
-        utilization: The demand over its capacity.
     """
     failure = "falls behind" if missed is None else f"misses {missed}"
     if most_per_s:
@@ -96,6 +106,4 @@ def headroom_sentences(most_per_s: float, share: float, missed: Limit | None, ut
         text = f"It can take {most_per_s:.3g} requests a second, {difference}, before it {failure}."
     else:
         text = f"It {failure} at any rate."
-    if _NEAR_CAPACITY < utilization < 1:
-        text += ' So near capacity, a small error makes its queue grow without end: limit "utilization".'
     return text

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from moosearch.arrays import Genes, Indices, Values
-from moosearch.search.cost_model import CostModel, Description
+from moosearch.search.cost_model import Description
 from moosearch.search.estimate import VIOLATION
 from moosearch.search.exact.additive import Additive
 from moosearch.search.exact.tables import Tables
@@ -18,7 +18,7 @@ from moosearch.search.need import Limit
 from moosearch.simulators.metrics import objectives
 from moosearch.wording import reasons as reason_texts
 
-from ..demand import demand_metrics, with_demand
+from ..demand import DemandCostModel, demand_metrics, with_demand
 from .budgets import Budgets
 from .report import layer_choices, layer_report, savings_report
 from .settings import HTPSettings
@@ -34,14 +34,16 @@ _DRIVERS = {
 }
 
 
-class HTPCostModel(CostModel):
+class HTPCostModel(DemandCostModel):
     """Measures and describes HTP designs. ``limits`` set the budgets that ``reward`` is judged against."""
 
     space: HTPSpace
 
     def __init__(self, space: HTPSpace, settings: HTPSettings, limits: Sequence[Limit]) -> None:
         metrics = [*standard_metrics("penalty"), Metric("reward", maximize=True)]
-        super().__init__(space, metrics + demand_metrics(settings.requests_per_second))
+        super().__init__(
+            space, metrics + demand_metrics(settings.requests_per_second), settings.requests_per_second
+        )
         self._settings = settings
         self._costed = space.costed
         self._stored = space.costed.stored

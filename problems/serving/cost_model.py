@@ -3,40 +3,54 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from moosearch.arrays import Genes, Values
-from moosearch.search.cost_model import CostModel, Description
-from moosearch.search.estimate import VIOLATION
+import numpy as np
+
+from moosearch.arrays import Floats, Genes, Values
+from moosearch.search.cost_model import Description
+from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.search.metrics import Metric
-from moosearch.simulators.confidence import Confidence
 from moosearch.uncertainty import Uncertainty
 from moosearch.wording.serving import request_sentence
 
-from ..describing import kl_errors, table_rows
-from .candidate import Candidate
+from ..demand import DemandCostModel
+from ..describing import table_rows
 from .errors import ServingErrors
 from .explaining import layer_rows, reasons_against
-from .metrics import DERIVED, and_derived
+from .metrics import FITS, MEMORY_SHARE, and_derived
 from .notes import serving_notes
 from .settings import ServingSettings
 from .space import ServingSpace
-from .stored import ServingInputs
+from .stored import ServingInputs, owned_copies
 
 
-class ServingCostModel(CostModel):
+class ServingCostModel(DemandCostModel):
     space: ServingSpace
     exact_metrics: Sequence[str] = and_derived(["size", "usd_per_hour", "usd_per_month", "replicas"])
 
     def __init__(
         self, space: ServingSpace, metrics: Iterable[Metric], stored: ServingInputs, settings: ServingSettings
     ) -> None:
-        super().__init__(space, metrics)
+        super().__init__(space, metrics, settings.requests_per_second)
         self._stored, self._settings = stored, settings
-        self.errors = ServingErrors(space, [*self._uncertain_metrics(), "memory_share"], stored.recovery)
+        uncertain = [name for name in self.metrics if name not in self.exact_metrics]
+        self.errors = ServingErrors(space, [*uncertain, MEMORY_SHARE], stored.recovery)
+        #: [deployment]: the most copies that there can be.
+        self.most_copies_by_deployment = np.array(
+            [owned_copies(stored, entry) if stored.inventory else np.inf for entry in space.deployments]
+        )
 
     def measure(self, genes: Genes) -> Values:
         values = self.space.additive.measure(genes)
         values[VIOLATION] += len(self._stored.refusals)
         return values
+
+    def estimate(self, genes: Genes, values: Values | None = None) -> Estimate:
+        estimate = super().estimate(genes, values)
+        measured = estimate.values if MEMORY_SHARE in estimate.values else self.measure(genes)
+        return estimate.requiring(FITS, measured[MEMORY_SHARE], estimate.uncertainties[MEMORY_SHARE])
+
+    def most_copies(self, genes: Genes) -> Floats:
+        return np.asarray(self.most_copies_by_deployment[self.space.deployment_numbers(genes)], dtype=float)
 
     def uncertainties(self, genes: Genes, values: Values) -> Mapping[str, Uncertainty]:
         return self.errors.uncertainties(genes)
@@ -57,38 +71,17 @@ class ServingCostModel(CostModel):
             layers=layer_rows(candidate, design),
             details=details,
             reasons=[*self._stored.refusals, *reasons_against(candidate, design)],
-            errors=self._typical_errors(candidate, confidence, totals["kl"][0]),
         )
 
     def outlines(self, genes: Genes) -> Iterator[Description]:
-        kl = self.measure(genes)["kl"]
         choices_by_row = {}
         for candidate, rows, designs in self.space.by_candidate(genes):
-            confidences = self.space.graders[candidate].confidences(designs)
             for place, row in enumerate(rows.tolist()):
-                choices_by_row[row] = (
-                    candidate,
-                    designs.options[place],
-                    designs.levels[place],
-                    confidences[place],
-                )
+                choices_by_row[row] = (candidate, designs.options[place], designs.levels[place])
         # A report may stop early, so each plan is spelled out only when it is asked for.
         for row in range(len(genes)):
-            candidate, options, levels, confidence = choices_by_row[row]
-            layers = table_rows(candidate.choices.plan(options, levels).columns())
-            yield Description(layers, errors=self._typical_errors(candidate, confidence, kl[row]))
+            candidate, options, levels = choices_by_row[row]
+            yield Description(table_rows(candidate.choices.plan(options, levels).columns()))
 
     def notes(self) -> list[str]:
         return serving_notes(self._stored, self.space.candidates, [request_sentence(self._settings.workload)])
-
-    def _uncertain_metrics(self) -> list[str]:
-        """With a demand, even the count of copies is uncertain, since it follows the speed."""
-        return list(self.metrics)
-
-    def _typical_errors(self, candidate: Candidate, confidence: Confidence, kl: float) -> dict[str, float]:
-        errors = confidence.errors | kl_errors(candidate.sensitivity.error, kl)
-        errors |= {"score": errors["accuracy"], "total_throughput": errors["throughput"]}
-        errors |= {derived.metric.name: errors[derived.base] for derived in DERIVED if derived.base in errors}
-        if not self._settings.requests_per_second:
-            del errors["replicas"]
-        return {name: error for name, error in errors.items() if name in self.metrics}

@@ -1,13 +1,15 @@
 """What to tell a user whose need an expert would have put differently."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from moosearch.runs.specification import Specification
 from moosearch.search.need import Need
-from moosearch.wording.serving import FASTEST_SINGLE_COPY, UNLIMITED_BILL, offload_hint
+from moosearch.wording.serving import FASTEST_SINGLE_COPY, UNLIMITED_BILL, models_left_out, offload_hint
 
+from .candidate import Candidate
 from .metrics import and_derived
 from .settings import DESKTOP_HOST, ServingSettings
+from .stored import ServingInputs
 
 #: A design that takes this share of its devices' memory is taken to be held back by it.
 _FULL_SHARE = 0.9
@@ -27,6 +29,15 @@ def serving_hints(
         yield UNLIMITED_BILL
     if not settings.host and name in ("accuracy", "kl", "score") and _could_offload(spec, memory_gb):
         yield offload_hint(DESKTOP_HOST)
+
+
+def left_out_and_repriced(stored: ServingInputs, candidates: Sequence[Candidate]) -> Iterator[str]:
+    """What a user's own lists of models and hardware came to, where that may surprise."""
+    if stored.models_left_out:
+        model_count = len({candidate.model.name for candidate in candidates}) + len(stored.models_left_out)
+        yield models_left_out(stored.models_left_out, model_count)
+    if stored.pricing.unrentable and "hardware" not in stored.unset:
+        yield stored.pricing.why_owned()
 
 
 def _could_offload(spec: Specification, memory_gb: float) -> bool:

@@ -21,6 +21,7 @@ from moosearch.design.deployment import Deployment
 from moosearch.hardware.device import Device
 from moosearch.hardware.pricing import Pricing
 from moosearch.search.metrics import Metric, standard_metrics
+from moosearch.search.need import Limit
 from moosearch.simulators.metrics import accuracy_from_kl, objectives
 
 from ..demand import demand_metrics, with_demand
@@ -50,6 +51,9 @@ DERIVED = (
         Metric("usd_per_million_tokens", "USD/1M tokens"), "cost", lambda output_tokens: 1 / output_tokens
     ),
 )
+#: The share of its devices' memory that a design fills. It is no column of a front, but enters every chance.
+MEMORY_SHARE = "memory_share"
+FITS = Limit(Metric(MEMORY_SHARE, is_share=True), "<=", 1.0)
 #: The total that decides each metric on one deployment. Power is a ratio of two totals, and so has no bound.
 _DRIVERS = {
     "accuracy": "kl",
@@ -143,6 +147,8 @@ class MetricFormulas:
     score: Floats
     #: The copies that were given or are owned. A demand replaces them with as many as it needs.
     replicas: Floats
+    #: The bytes that may be resident on its devices.
+    room_bytes: Floats
     output_tokens: int
     requests_per_second: float | None
     recovery: RecoveryCurve
@@ -163,6 +169,7 @@ class MetricFormulas:
             usd_per_hour=np.array(prices),
             score=np.array(scores),
             replicas=np.array(replicas, dtype=float),
+            room_bytes=np.concatenate([candidate.tables.caps["resident"] for candidate in candidates]),
             output_tokens=settings.output_tokens,
             requests_per_second=settings.requests_per_second,
             recovery=stored.recovery,
@@ -181,6 +188,7 @@ class MetricFormulas:
         )
         values |= {name: totals[name] for name in ("kl", "ttft_ms", "tpot_ms")}
         values["score"] = self.score[deployment] * self.recovery.share(totals["kl"])
+        values[MEMORY_SHARE] = totals["resident"] / np.maximum(self.room_bytes[deployment], 1.0)
         values["replicas"] = self.replicas[deployment]
         values = with_demand(values, self.requests_per_second)
         values["total_throughput"] = values["replicas"] * values["throughput"]

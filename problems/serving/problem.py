@@ -1,6 +1,7 @@
 """Serving a language model: precision for each layer, pruning for each block, and a deployment."""
 
 import contextlib
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,12 +19,13 @@ from moosearch.search.exact.deployment_genes import DeploymentGenes
 from moosearch.search.metrics import SEVEN, Metric
 from moosearch.search.need import Need
 from moosearch.search.problem import Formulation
+from moosearch.search.proposer import Proposer
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
 
 from ..demand import WITHOUT_DEMAND
 from .cost_model import ServingCostModel
 from .estimate import gather_estimate
-from .hints import serving_hints
+from .hints import left_out_and_repriced, serving_hints
 from .inputs import gather_search, load_models_and_engines
 from .metrics import OF_THE_PLAN, MetricFormulas, and_derived, drivers_of, serving_metrics
 from .notes import score_notes
@@ -178,7 +180,21 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
 
     def hints(self, need: Need, genes: Genes) -> Iterator[str]:
         memory_gb = float(self.measure(genes[None])["memory"][0])
-        return serving_hints(self.settings, need, self.formulation.space.decode(genes), memory_gb)
+        yield from serving_hints(self.settings, need, self.formulation.space.decode(genes), memory_gb)
+        yield from left_out_and_repriced(self.stored, self.candidates)
+
+    def as_if_measured(self) -> Iterator[tuple[str, "ServingProblem"]]:
+        model, verifier = self.formulation.model, self.formulation.verifier
+        assert isinstance(model, ServingCostModel)
+        for subject in ("speed", "accuracy"):
+            measured = copy.copy(model)
+            measured.errors = replace(model.errors, measured=(subject,))
+            proposer: Proposer = ServingProposer(measured)
+            if isinstance(measured, TrafficCostModel) and isinstance(verifier, SchedulerVerifier):
+                proposer = TrafficProposer(measured, verifier)
+            problem = copy.copy(self)
+            problem._formulation = replace(self.formulation, model=measured, proposer=proposer)
+            yield subject, problem
 
     def widened(self) -> Iterator[tuple[str, "ServingProblem"]]:
         is_site_given = self.settings.inventory or self.settings.cluster

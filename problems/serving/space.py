@@ -150,6 +150,12 @@ class ServingSpace(SearchSpace):
     def variants(self, genes: Genes) -> Genes:
         return self.additive.variants(self.canonical(genes[None])[0])
 
+    def examples(self) -> Genes:
+        _, deployments = np.unique(self.rival_groups, return_index=True)
+        genes = np.zeros((len(deployments), len(self.options)), dtype=np.int16)
+        genes[:, : len(self.additive.grid.options)] = self.additive.grid.genes[deployments]
+        return genes
+
     def baselines(self) -> Iterator[tuple[str, Genes]]:
         additive = self.additive
         is_shown = np.ones(len(additive.loads), dtype=bool)

@@ -215,10 +215,32 @@ def test_every_figure_can_be_overridden():
         choose_pricing([card], validate(PricingKeys, {"usd_per_hour": {"nonsense": 1}}))
 
 
-@pytest.mark.parametrize("keys", [{"years": 5}, {"purchase_usd": {"rtx-4090": 900}}])
-def test_figures_for_owning_are_not_ignored_in_silence(keys):
-    cards = resolve_hardware("rtx-4090")
-    rented = choose_pricing(cards, validate(PricingKeys, keys)).describe()
-    assert "are not used" in rented and "your own for" not in rented
-    assert "not used" not in choose_pricing(cards, validate(PricingKeys, keys | {"basis": "own"})).describe()
-    assert "not used" not in choose_pricing(cards).describe()
+@pytest.mark.parametrize(
+    ("keys", "usd_per_hour"),
+    [({"years": 5}, 2599 / 43800 + 0.0675), ({"purchase_usd": {"rtx-4090": 900}}, 1900 / 26280 + 0.0675)],
+)
+def test_a_figure_for_owning_makes_owning_the_basis(keys, usd_per_hour):
+    (card,) = resolve_hardware("rtx-4090")
+    assert choose_pricing([card], validate(PricingKeys, keys)).usd_per_hour(card) == pytest.approx(
+        usd_per_hour
+    )
+
+
+def test_a_bought_card_is_priced_as_owned_among_rented_ones():
+    cards = resolve_hardware(["rtx-4090", "h100-sxm"])
+    keys = {"basis": "rent", "purchase_usd": {"rtx-4090": 900}, "years": 2}
+    pricing = choose_pricing(cards, validate(PricingKeys, keys))
+    assert list(map(pricing.usd_per_hour, cards)) == pytest.approx([1900 / 17520 + 0.0675, 2.69])
+    assert "your own for rtx-4090" in pricing.describe()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"basis": "rent", "years": 5}, "years is a figure for owning"),
+        ({"purchase_usd": {"rtx-4090": 900}, "usd_per_hour": {"RTX 4090 (24GB)": 1}}, "has both"),
+    ],
+)
+def test_a_price_that_would_go_unused_is_refused(keys, message):
+    with pytest.raises(InputError, match=message):
+        choose_pricing(resolve_hardware("rtx-4090"), validate(PricingKeys, keys))

@@ -1,4 +1,4 @@
-"""What goes with a pick: the best plain format, the runners-up, and what looser limits would give."""
+"""What goes with a pick: the mix or plain format beside it, other designs, and what would make it better."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,19 +7,22 @@ from typing import Any
 
 import pandas as pd
 
+from moosearch.accuracy.prior import ProfileGain, profile_gain
 from moosearch.runs.describing import describe_design, design_table
 from moosearch.runs.design import Design
-from moosearch.runs.picking.pick import describe_answer, with_price_of_safety
+from moosearch.runs.picking.each_model import best_of_each_model
+from moosearch.runs.picking.measuring import best_measurement
+from moosearch.runs.picking.mix_or_plain import MixOrPlain, WhyPlain
 from moosearch.search import alternatives
-from moosearch.search.alternatives import BestBaseline, Relaxation
+from moosearch.search.alternatives import Measurement, Relaxation
 from moosearch.search.batch import Batch
 from moosearch.search.judge import Known
+from moosearch.search.need import Need
 from moosearch.search.problem import Problem
 from moosearch.search.recommendation import Recommendation
+from moosearch.search.solve import solve
 from moosearch.wording.answers import loosened_text
 
-#: A mix that saves less than this share is not worth the hour that it takes to build.
-_LEAST_SAVING = 0.02
 _RUNNERS_UP = 3
 
 
@@ -31,68 +34,87 @@ class Advice:
         answer: The pick.
         known: The run's front.
         keep: Names a design and saves it in the run, so that it can be exported.
+        is_plain: Whether the pick is a plain format.
+        choice: The choice that led to the pick, if it is still at hand.
     """
 
     def __init__(
-        self, problem: Problem, answer: Recommendation, known: Known, keep: Callable[[Batch, Design], Design]
+        self,
+        problem: Problem,
+        answer: Recommendation,
+        known: Known,
+        keep: Callable[[Batch, Design], Design],
+        *,
+        is_plain: bool,
+        choice: MixOrPlain | None = None,
     ) -> None:
         self.need = answer.need
         self._problem, self._answer, self._known, self._keep = problem, answer, known, keep
+        self._is_plain, self._given_choice = is_plain, choice
+
+    # The mix and the plain format
 
     @cached_property
     def plain(self) -> Design | None:
         """The best plain format or preset that meets the need."""
-        if self._baseline is None:
+        if self._choice.plain is None:
             return None
-        found = self._baseline.recommendation.design
-        return self._keep(found, replace(self._described(found), baseline=self._baseline.name))
+        name, recommendation = self._choice.plain
+        return self._kept(recommendation.design, baseline=name)
+
+    @cached_property
+    def best_mix(self) -> Design | None:
+        """The best design of all, unless that is a plain format."""
+        return None if self.why_plain is WhyPlain.IS_THE_PICK else self._kept(self._choice.optimum.design)
 
     @property
     def saving(self) -> float | None:
-        """The share of the plain design's number that the pick saves, or for one that is maximised, adds."""
-        if self._baseline is None:
-            return None
-        return alternatives.gain(self._problem, self.need, self._baseline.recommendation, self._answer)
+        """The share of the plain design's number that the mix saves, or for one that is maximised, adds."""
+        return self._choice.saving
 
     @property
-    def plain_will_do(self) -> bool:
-        """Whether the mix saves too little to be worth building."""
-        return self.saving is not None and self.saving < _LEAST_SAVING
+    def why_plain(self) -> WhyPlain | None:
+        return self._choice.why_plain
 
-    def recommended(self, pick: Design) -> Design:
-        """What to deploy: ``pick``, or the plain design as an answer of its own where that will do."""
-        if self._baseline is None or self.plain is None or not self.plain_will_do:
-            return pick
-        if self.plain.name == pick.name:
-            return pick
-        answer = with_price_of_safety(self._problem, self._baseline.recommendation, self._known)
-        design = describe_answer(self._problem, answer, self._known)
-        return replace(design, name=self.plain.name, baseline=self.plain.baseline)
+    @property
+    def profile_gain(self) -> ProfileGain | None:
+        """What mixes from a profile gained on other models. None if this model's tensors are measured."""
+        specification = self._choice.specification
+        return profile_gain() if specification and specification.sensitivity.basis == "prior" else None
+
+    # Other designs
 
     @cached_property
     def alternatives(self) -> pd.DataFrame:
         """The best design of each model, engine and hardware, from the pick down."""
-        return design_table(self._problem, alternatives.leaders(self._problem, self._answer, self._known))
+        return self._table(alternatives.leaders(self._problem, self._answer, self._known))
 
     @cached_property
     def runners_up(self) -> pd.DataFrame:
         """The first few `alternatives` after the pick."""
-        return design_table(self._problem, self._leaders).iloc[1:]
+        return self._table(self._leaders).iloc[1:]
 
     @cached_property
     def runner_up_designs(self) -> list[Design]:
         """The `runners_up`, saved in the run."""
-        each = [self._leaders[row : row + 1] for row in range(1, len(self._leaders))]
-        return [self._keep(found, self._described(found)) for found in each]
+        return [self._kept(self._leaders[row : row + 1]) for row in range(1, len(self._leaders))]
+
+    @cached_property
+    def best_of_each_model(self) -> pd.DataFrame:
+        """The pick and other models' best designs. It is empty unless only a score could tell them apart."""
+        return self._table(best_of_each_model(self._problem, self._answer, self._known, self._search))
+
+    # What would make it better
 
     @cached_property
     def relaxations(self) -> list[Relaxation]:
-        return alternatives.relaxations(self._problem, self._answer, self._known)
+        return alternatives.relaxations(self._problem, self._answer, self._search)
+
+    @cached_property
+    def measurement(self) -> Measurement | None:
+        return best_measurement(self._problem, self._answer, self._search)
 
     def to_dict(self) -> dict[str, Any]:
-        plain = None
-        if self.plain is not None:
-            plain = self.plain.labels | self.plain.values | {"baseline": self.plain.baseline}
         binding_limits = [
             {
                 "limit": str(relaxation.binding),
@@ -102,20 +124,39 @@ class Advice:
             }
             for relaxation in self.relaxations
         ]
+        plain, mix = self.plain, self.best_mix
         return {
-            "plain": plain,
+            "plain": plain.labels | plain.values | {"baseline": plain.baseline} if plain else None,
+            "best_mix": mix.labels | mix.values if mix else None,
             "saving": self.saving,
+            "why_plain": self.why_plain.value if self.why_plain else None,
             "runners_up": self.runners_up.to_dict("records"),
+            "best_of_each_model": self.best_of_each_model.to_dict("records"),
             "binding_limits": binding_limits,
+            "best_measurement": self.measurement._asdict() if self.measurement else None,
         }
 
     @cached_property
-    def _baseline(self) -> BestBaseline | None:
-        return alternatives.best_baseline(self._problem, self.need)
+    def _choice(self) -> MixOrPlain:
+        if self._given_choice is not None:
+            return self._given_choice
+        optimum = solve(self._problem, self.need, self._known) if self._is_plain else self._answer
+        return MixOrPlain(self._problem, optimum)
 
     @cached_property
     def _leaders(self) -> Batch:
         return alternatives.leaders(self._problem, self._answer, self._known, 1 + _RUNNERS_UP)
 
-    def _described(self, found: Batch) -> Design:
-        return describe_design(self._problem, found.genes[0], found.values[0], limits=self.need.limits)
+    def _search(self, problem: Problem, need: Need) -> Recommendation | None:
+        """The best design for another need. Beside a plain pick it is plain too, so that like meets like."""
+        if self._is_plain and (plain := alternatives.best_baseline(problem, need)):
+            return plain.recommendation
+        found = solve(problem, need, self._known.including(problem, self._answer.design), roughly=True)
+        return found if found.is_met else None
+
+    def _table(self, designs: Batch) -> pd.DataFrame:
+        return design_table(self._problem, designs, is_verified=True)
+
+    def _kept(self, found: Batch, baseline: str | None = None) -> Design:
+        design = describe_design(self._problem, found.genes[0], found.values[0], limits=self.need.limits)
+        return self._keep(found, replace(design, baseline=baseline))

@@ -1,7 +1,8 @@
 """The short list of a front: the best design for each objective, and the knee.
 
 The knee is the design that is nearest to the best of every objective at once. A number with an interval
-counts at its worse end throughout, so that no design wins by being the least known.
+counts at its worse end throughout, so that no design wins by being the least known. Like a pick, a design on
+the list is likely to fit, to keep up and to meet the run's limits.
 """
 
 from collections import defaultdict
@@ -11,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from moosearch.arrays import Floats, Indices
+from moosearch.search.estimate import Estimate
 from moosearch.search.metrics import Metric
+from moosearch.search.need import USUAL_CHANCE, Limit
 from moosearch.search.scale import knee
 
 #: The accuracy, in percent, that the best design for an objective must keep. Without such a floor, the
@@ -23,15 +26,22 @@ Intervals = Mapping[str, tuple[Floats, Floats]]
 
 
 def discovered_models(
-    front: pd.DataFrame, objectives: Sequence[Metric], intervals: Intervals | None = None
+    front: pd.DataFrame, objectives: Sequence[Metric], estimate: Estimate, limits: Sequence[Limit]
 ) -> pd.DataFrame:
     """The rows of ``front`` that are on the short list, with a first column ``best_for`` that says why.
 
-    The bests are taken among the designs that keep `LEAST_ACCURACY`, or among all if none does. The knee is
-    taken among all.
+    ``estimate`` has the same rows as ``front``. Only designs with the usual chance of meeting ``limits`` are
+    considered, unless there is none. The bests are taken among those that keep `LEAST_ACCURACY`, unless none
+    does.
     """
-    titles_of_row = _winners(front, objectives, intervals or {}) if len(front) > 0 else {}
-    table = front.iloc[list(titles_of_row)].reset_index(drop=True)
+    rows = np.flatnonzero(estimate.probability(limits) >= USUAL_CHANCE)
+    leaves_out_all_accurate = len(accurate_rows(front)) > 0 and len(accurate_rows(front.iloc[rows])) == 0
+    if len(rows) == 0 or leaves_out_all_accurate:
+        rows = np.arange(len(front))
+    likely = front.iloc[rows]
+    intervals = {name: (low[rows], high[rows]) for name, (low, high) in estimate.intervals().items()}
+    titles_of_row = _winners(likely, objectives, intervals)
+    table = likely.iloc[list(titles_of_row)].reset_index(drop=True)
     table.insert(0, "best_for", [", ".join(titles) for titles in titles_of_row.values()])
     return table
 

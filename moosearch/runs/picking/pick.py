@@ -13,7 +13,9 @@ from moosearch.search.alternatives import nearest_miss
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Budget
 from moosearch.search.configurable import ConfigurableProblem
+from moosearch.search.evaluator import Evaluator
 from moosearch.search.judge import Known, column
+from moosearch.search.likeliest import likeliest
 from moosearch.search.need import Need
 from moosearch.search.problem import Problem
 from moosearch.search.recommendation import OnPaper, Recommendation
@@ -22,8 +24,12 @@ from moosearch.wording import no_design
 from moosearch.wording.answers import skipped_sentence
 
 
-def recommend(problem: Problem, need: Need, known: Known, budget: Budget | None = None) -> Recommendation:
+def recommend(
+    problem: Problem, need: Need, known: Known, budget: Budget | None = None, *, or_likeliest: bool = False
+) -> Recommendation:
     """The best design that meets ``need``.
+
+    If some designs meet it on paper but none has its chance, ``or_likeliest`` takes the likeliest of them.
 
     Raises:
         NoDesignError: None was found. The message names the nearest miss.
@@ -31,7 +37,10 @@ def recommend(problem: Problem, need: Need, known: Known, budget: Budget | None 
     answer = solve(problem, need, known, budget=budget)
     if not answer.is_met and need.chance is not None:
         on_paper = recommend(problem, need.on_paper, known, budget)
-        raise NoDesignError(no_design.too_unlikely(answer, on_paper.chance))
+        fallback = likeliest(problem, need, on_paper, known, budget)
+        if not or_likeliest:
+            raise NoDesignError(no_design.too_unlikely(answer, fallback.chance))
+        answer = fallback
     if not answer.is_met:
         raise NoDesignError(_why_none(problem, answer, known))
     if np.isnan(answer.value(need.metric)):
@@ -68,18 +77,20 @@ def _other_weights(design: Design) -> list[str]:
 
 def _skipped(problem: Problem, need: Need, known: Known) -> list[str]:
     """A sentence, if a number that the need rests on is blank for some hardware or models."""
+    space = problem.formulation.space
+    designs = known.designs
+    if not problem.expensive and len(space.examples()):
+        designs = Evaluator(problem)(space.examples())
     for metric in (need.metric, *(limit.metric for limit in need.limits)):
-        blank = known.designs.genes[np.isnan(column(problem, known.designs, metric))]
-        if not len(blank):
+        is_blank = np.isnan(column(problem, designs, metric))
+        if not is_blank.any():
             continue
         # A score is missing for a model, and any other number for a kind of hardware.
-        if metric.name == "score":
-            label, examples = "model", blank
-        else:
-            first_rows = np.unique(problem.formulation.space.niches(blank), return_index=True)[1]
-            label, examples = "hardware", blank[first_rows]
-        names = problem.labels(examples).get(label, ["some designs"])
-        return [skipped_sentence(metric, map(str, names))]
+        label, plural_noun = ("model", "models") if metric.name == "score" else ("hardware", "devices")
+        names = np.array(space.rival_labels(designs.genes)[label], dtype=str)
+        unknown = set(names[is_blank]) - set(names[~is_blank])
+        if unknown:
+            return [skipped_sentence(metric, unknown, len(set(names)), plural_noun)]
     return []
 
 

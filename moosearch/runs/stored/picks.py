@@ -9,7 +9,6 @@ import numpy as np
 from moosearch.arrays import Floats, Genes
 from moosearch.errors import InputError
 from moosearch.runs.design import Design
-from moosearch.search.batch import Batch
 from moosearch.search.judge import Judge, estimate_of
 from moosearch.search.need import Need, parse_condition
 from moosearch.search.problem import Problem
@@ -28,20 +27,22 @@ class SavedDesign:
     gap: float | None = None
     chance: float | None = None
     on_paper: OnPaper | None = None
+    wanted_chance: float | None = None
     baseline: str | None = None
     refinement: dict[str, Any] | None = None
     cautions: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, design: Design, found: Batch) -> "SavedDesign":
+    def of(cls, design: Design, genes: Genes, values: Floats) -> "SavedDesign":
         answer = design.recommendation
         return cls(
-            found.genes[0],
-            found.values[0],
+            genes,
+            values,
             need=answer.need if answer else None,
             gap=answer.proof.gap if answer and answer.proof else None,
             chance=answer.chance if answer else None,
             on_paper=answer.on_paper if answer else None,
+            wanted_chance=answer.wanted_chance if answer else None,
             baseline=design.baseline,
             refinement=design.refinement,
             cautions=design.cautions,
@@ -64,6 +65,7 @@ class SavedDesign:
             gap=document["gap"],
             chance=document["chance"],
             on_paper=OnPaper(*document["on_paper"]) if document["on_paper"] else None,
+            wanted_chance=document.get("wanted_chance"),
             baseline=document["baseline"],
             refinement=document["refinement"],
             cautions=document["cautions"],
@@ -73,14 +75,17 @@ class SavedDesign:
         """The answer that it was, if it was picked for a need."""
         if self.need is None:
             return None
-        judge = Judge(problem, self.need.in_terms_of_loss(problem.metrics))
+        # Its chance is stored, and its spare copies are in its values, so it is judged on paper alone.
+        judge = Judge(problem, self.need.on_paper.in_terms_of_loss(problem.metrics))
         design = judge.in_full(judge.measured_before(self.genes[None], self.values[None]))
-        proof = Proof.about(problem, self.need, self.gap)
-        estimate = estimate_of(problem, design)
-        # A user's own cost model is not stored, and its errors are gone with it.
-        stored_chance = None if estimate.uncertainties else self.chance
         return Recommendation(
-            self.need, design, estimate, proof, on_paper=self.on_paper, stored_chance=stored_chance
+            self.need,
+            design,
+            estimate_of(problem, design),
+            Proof.about(problem, self.need, self.gap),
+            on_paper=self.on_paper,
+            wanted_chance=self.wanted_chance,
+            stored_chance=self.chance,
         )
 
 

@@ -188,6 +188,12 @@ class Additive:
         everywhere = self.join(deployments.ravel(), options, levels, loads.ravel())
         return np.vstack([here, self.fitted(everywhere)])
 
+    def at_loads(self, genes: Genes, loads: Indices) -> Genes:
+        """``genes`` with other options of load, one for each design."""
+        moved = genes.copy()
+        moved[:, self._load_gene] = loads[:, None]
+        return moved
+
     def fitted(self, genes: Genes) -> Genes:
         """``genes``, each in the first layout that keeps the relieved total within its cap, or in the last.
 

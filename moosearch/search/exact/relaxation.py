@@ -79,11 +79,16 @@ _LAYOUTS_PER_E_FOLD = 16
 
 
 def relaxation_bound(
-    additive: Additive, need: Need, within: Within | None = None, known: Genes | None = None
+    additive: Additive,
+    need: Need,
+    within: Within | None = None,
+    known: Genes | None = None,
+    cutoff: float = np.inf,
 ) -> Bound | None:
     """The bound for ``need`` and the designs found on the way, or None if its metric has no driver.
 
     ``within`` narrows the deployments and the loads. ``known`` are designs to beat, which shorten the search.
+    It also ends once no design can have a rank below ``cutoff``.
     """
     if need.metric.name not in additive.drivers:
         return None
@@ -91,7 +96,7 @@ def relaxation_bound(
     search = _BranchAndBound(allowances, need, within or additive.everything, TARGET_GAP)
     if known is not None:
         search.offer(known)
-    return search.run()
+    return search.run(cutoff)
 
 
 def best_of_each(
@@ -209,7 +214,8 @@ class _BranchAndBound:
         # A blank metric, such as a cost without a price, and an impossible need have no value to give.
         if abs(value) >= BLANK_RANK:
             value = np.nan
-        return Bound(value, np.vstack(self._candidates), impossible=rank == np.inf)
+        best = self.best[0] if len(self.best) else None
+        return Bound(value, np.vstack(self._candidates), impossible=rank == np.inf, best=best)
 
     def offer(self, designs: Genes) -> None:
         """Take the best of ``designs`` that meets the limits, if it beats the best so far."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from moosearch.runs.design import Design
 from moosearch.runs.picking.advice import Advice
 from moosearch.runs.run import Run
+from moosearch.views.answer_text import advice_sentences, caveats, risk_sentences
 from moosearch.views.front_data import knee_name
-from moosearch.views.terminal.answer import no_mix_sentences, plain_text
 
 # Finding a pick's alternatives takes a search, so only the latest picks get them. The number is a choice
 # between the time to write a report and how much it says of earlier picks.
@@ -51,32 +51,23 @@ def answers_of(run: Run) -> list[Answer]:
         answers.append(_answer_to(run.design(name), with_alternatives))
     if answers:
         return answers
+    knee = run.design(knee_name(run))
     remark = "This is the knee of the front. No need has been stated yet: `moosearch pick` answers one."
-    return [Answer(run.design(knee_name(run)), "A balanced choice", [remark])]
+    return [Answer(knee, "A balanced choice", [remark, *caveats(knee)])]
 
 
 def _answer_to(pick: Design, with_alternatives: bool) -> Answer:
-    """The answer for one pick. It leads with the design that the terminal recommends, which may be plain."""
-    title = f"To {pick['need']}"
-    advice = pick.advice
+    """The answer for one pick, in the terminal's sentences."""
+    title, advice = f"To {pick['need']}", pick.advice
+    closing = [*caveats(pick), pick["gap_note"]]
     if not with_alternatives or not isinstance(advice, Advice):
-        return Answer(pick, title, [pick["gap_note"], *_risks(pick)])
+        return Answer(pick, title, [*risk_sentences(pick), *closing])
 
-    recommended = advice.recommended(pick)
     alternatives = []
-    if recommended is pick:
-        remarks = [plain_text(pick, advice), pick["gap_note"]]
-        if advice.plain and advice.plain.name != pick.name:
-            alternatives.append(Alternative(f"plain {advice.plain['baseline']}", advice.plain))
-    else:
-        remarks = no_mix_sentences(pick, advice)
-        alternatives.append(Alternative("the best mix", pick))
-    for design in advice.runner_up_designs:
-        alternatives.append(Alternative("runner-up", design))
-    return Answer(recommended, title, [*remarks, *_risks(recommended)], alternatives)
-
-
-def _risks(design: Design) -> list[str]:
-    """The sentences that say how the real design might fall short of its numbers."""
-    notes = [design[key] for key in ("headroom_note", "chance_note") if design.details.get(key)]
-    return [*notes, *design.warnings]
+    if advice.plain and advice.plain.name != pick.name:
+        alternatives.append(Alternative(f"plain {advice.plain['baseline']}", advice.plain))
+    elif advice.best_mix:
+        alternatives.append(Alternative("the best mix", advice.best_mix))
+    alternatives += [Alternative("runner-up", design) for design in advice.runner_up_designs]
+    remarks = [*risk_sentences(pick), *advice_sentences(pick, advice), *closing]
+    return Answer(pick, title, remarks, alternatives)

@@ -6,6 +6,7 @@ run's limits.
 """
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from moosearch.arrays import Floats
 from moosearch.inputs.units import spellings
 from moosearch.runs.design import Design
 from moosearch.runs.run import Run
@@ -24,6 +26,8 @@ from moosearch.views.report.wording import Number, folder_word, leading_names, s
 from moosearch.views.style import COLOURS, GREY, MARKERS, is_wide
 from moosearch.views.terminal.console import cell_text
 from moosearch.views.terminal.details import detail_sections
+from moosearch.wording.numbers import INTERVAL_DIGITS
+from moosearch.wording.serving import NOT_SIMULATED
 
 #: The most layers that a report holds, summed over its designs. Past this, only the discovered models, the
 #: answers and their alternatives keep their layers. It is a choice that bounds the size of the file.
@@ -32,6 +36,8 @@ MOST_LAYERS_IN_A_REPORT = 8_000_000
 _SIGNIFICANT_DIGITS = 10
 # The list of designs has a column for each of these labels in which the designs differ.
 _LISTED_LABELS = ("model", "engine", "hardware", "placed", "devices", "batch")
+# Beside a design's numbers, these labels' own names would not say which number they are about.
+_LABEL_HEADINGS = {"confidence": "calibration of speed", "sensitivity": "source of accuracy"}
 # The script's code for a dominated design whose group has no design on the front.
 _NO_GROUP = -1
 
@@ -75,8 +81,9 @@ def report_data(run: Run, answers: Sequence[Answer]) -> dict[str, Any]:
     remarks = {rows.row_of[pick.design.name]: [f"{pick.title}.", *pick.remarks] for pick in picks}
     start = _first_axes(run, answers[0].objective_name)
     baseline_outlines = run.baseline_outlines(rows.baselines.index)
+    intervals = _intervals(run, rows)
     return {
-        "numbers": [_number_column(number, table, run) for number in numbers.values()],
+        "numbers": [_number_column(number, table, intervals, run) for number in numbers.values()],
         "objectives": [metric.name for metric in run.objectives],
         "leading": leading_names(run),
         "listed": list(dict.fromkeys(["name", *varying_labels, *leading_names(run)])),
@@ -94,6 +101,7 @@ def report_data(run: Run, answers: Sequence[Answer]) -> dict[str, Any]:
         "kinds": rows.roles,
         "picks": [rows.row_of[pick.design.name] for pick in picks],
         "remarks": remarks,
+        "notSimulated": NOT_SIMULATED,
         "groups": {
             "column": _label_heading(groups.column, table),
             "names": groups.names,
@@ -125,7 +133,7 @@ def _rows_of(run: Run, answers: Sequence[Answer]) -> _Rows:
         if record["name"] in featured:
             # Under traffic, the front's times come from a closed form and a design's from a simulation.
             # The plot must agree with the page's text, which gives the design's.
-            record.update(featured[record["name"]].values)
+            record.update(featured[record["name"]].labels | featured[record["name"]].values)
     names_on_front = set(run.front["name"])
     for name, design in answer_designs.items():
         if name not in names_on_front:
@@ -149,7 +157,23 @@ def _rows_of(run: Run, answers: Sequence[Answer]) -> _Rows:
 
 def _label_heading(name: str, table: pd.DataFrame) -> str:
     """What the page calls a label. A placed design need not use all of its hardware, so that is a machine."""
-    return "machine" if name == "hardware" and "placed" in table else name
+    return "machine" if name == "hardware" and "placed" in table else _LABEL_HEADINGS.get(name, name)
+
+
+def _intervals(run: Run, rows: _Rows) -> dict[str, Floats]:
+    """For each metric, the 10th and the 90th percentile of every row, [end, row]. NaN is not known."""
+    intervals = {name: np.full((2, len(rows.table)), np.nan) for name in run.metrics}
+    for name, ends in run.front_estimate.intervals().items():
+        if name in intervals:
+            intervals[name][:, : len(run.front)] = ends
+    of_baselines = run.baseline_estimate(rows.baselines.index)
+    for name, ends in of_baselines.intervals().items() if of_baselines else ():
+        if name in intervals:
+            intervals[name][:, rows.first_baseline :] = ends
+    for row, design in rows.featured.items():
+        for name, of_rows in intervals.items():
+            of_rows[:, row] = design.intervals.get(name, np.nan)
+    return intervals
 
 
 def _first_axes(run: Run, objective_name: str) -> dict[str, str]:
@@ -164,8 +188,11 @@ def _first_axes(run: Run, objective_name: str) -> dict[str, str]:
     return {"x": x.name, "y": y.name, "sort": sort}
 
 
-def _number_column(number: Number, table: pd.DataFrame, run: Run) -> dict[str, Any]:
-    """One number's names and units, with its value for each row and for each sampled dominated design."""
+def _number_column(
+    number: Number, table: pd.DataFrame, intervals: Mapping[str, Floats], run: Run
+) -> dict[str, Any]:
+    """One number's names and units, its value and interval in each row, and the dominated designs' values."""
+    low, high = intervals.get(number.name, np.full((2, len(table)), np.nan)) * number.scale
     return {
         "name": number.name,
         "label": number.label,
@@ -176,6 +203,8 @@ def _number_column(number: Number, table: pd.DataFrame, run: Run) -> dict[str, A
         "isEstimated": number.is_estimated,
         "isWide": is_wide(run.front[number.name].to_numpy(float)),
         "values": _rounded(table[number.name] * number.scale),
+        "low": _ends(low),
+        "high": _ends(high),
         "dominated": _rounded(run.dominated[number.name] * number.scale),
     }
 
@@ -206,6 +235,17 @@ def _rounded(column: "pd.Series[float]") -> list[float | None]:
     return rounded
 
 
+def _ends(ends: Floats) -> list[float | None]:
+    """Ends of intervals, rounded as the terminal prints them. One that is not known becomes None."""
+    rounded: list[float | None] = []
+    for end in ends.tolist():
+        if not math.isfinite(end):
+            rounded.append(None)
+        else:
+            rounded.append(round(end) if abs(end) >= 1000 else float(f"{end:.{INTERVAL_DIGITS}g}"))
+    return rounded
+
+
 def _group_indices(table: pd.DataFrame, groups: Groups) -> list[int]:
     """For each row of ``table``, the position of its group in ``groups.names``."""
     if groups.column not in table:
@@ -227,24 +267,17 @@ def _outlines(
 
 
 def _description_columns(outlines: Iterable[Description], featured: Mapping[int, Design]) -> dict[str, Any]:
-    """Each row's typical errors, tables of details and plan. A featured design replaces its row's outline."""
+    """Each row's tables of details and plan. A featured design replaces its row's outline."""
     plans = PlanCodes()
-    errors = []
     sections = []
     for row, description in enumerate(outlines):
         if row in featured:
             design = featured[row]
-            description = Description(design.plan, design.details, errors=design.errors)
+            description = Description(design.plan, design.details)
         keeps_layers = row in featured or plans.layer_count < MOST_LAYERS_IN_A_REPORT
         plans.add(description.layers if keeps_layers else [])
-        errors.append(_known_errors(description))
         sections.append(_detail_tables(description))
-    return {"errors": errors, "sections": sections, **plans.to_dict()}
-
-
-def _known_errors(description: Description) -> dict[str, float]:
-    """The typical errors, as shares. An unknown error is NaN, which fails the comparison and is left out."""
-    return {name: round(float(error), 4) for name, error in description.errors.items() if error >= 0}
+    return {"sections": sections, **plans.to_dict()}
 
 
 def _detail_tables(description: Description) -> list[list[Any]]:

@@ -6,13 +6,12 @@ from typing import Any
 
 from moosearch.runs.design import Design
 from moosearch.runs.run import Run
+from moosearch.views.answer_text import opening_sentences, setup_text
 from moosearch.views.report.answers import Answer
 from moosearch.views.report.wording import Number, folder_word, leading_names, shown_numbers
-from moosearch.views.terminal.answer import settings_words
-from moosearch.views.terminal.details import confidence_text, makeup_text
+from moosearch.views.terminal.details import makeup_text
+from moosearch.wording.numbers import interval_text
 
-# The page gives errors in whole percent, and a smaller one would read as 0 %.
-_SMALLEST_ERROR_SHOWN = 0.005
 _VERIFICATION_COLUMNS = ("subject", "quantity", "unit", "predicted", "measured", "standard_error")
 
 
@@ -23,8 +22,8 @@ class Figure:
     number: Number
     #: The value in ``number.unit``. NaN means that it is unknown.
     value: float
-    #: The typical error as a share of the value, or None if there is none to show.
-    error: float | None
+    #: The range in which the real value is likely to lie, in words. It is empty if there is none to show.
+    likely: str
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class AnswerCard:
 
     title: str
     design_name: str
-    #: Short lines that say what runs the design, what it is made of, and how sure its numbers are.
+    #: The sentences that the terminal opens with.
     facts: list[str]
     figures: list[Figure]
     remarks: list[str]
@@ -93,11 +92,10 @@ def answer_card(run: Run, answer: Answer) -> AnswerCard:
             rows.append(_design_row(alternative.design, alternative.role, numbers))
         alternatives = DesignTable(role_heading="", numbers=numbers, rows=rows)
 
-    facts = [_deployment_text(design), makeup_text(design), confidence_text(design)]
     return AnswerCard(
         title=answer.title,
         design_name=design.name,
-        facts=[fact for fact in facts if fact],
+        facts=opening_sentences(design),
         figures=[_figure(design, number) for number in numbers],
         remarks=answer.remarks,
         export_command=f"moosearch export {folder_word(run)} {design.name} --out {design.name}",
@@ -139,7 +137,7 @@ def _numbers_named(run: Run, names: Sequence[str]) -> list[Number]:
 
 
 def _design_row(design: Design, role: str, numbers: Sequence[Number]) -> DesignRow:
-    facts = [_deployment_text(design), makeup_text(design)]
+    facts = [setup_text(design) if "hardware" in design.labels else "", makeup_text(design)]
     return DesignRow(
         name=design.name,
         role=role,
@@ -149,28 +147,5 @@ def _design_row(design: Design, role: str, numbers: Sequence[Number]) -> DesignR
 
 
 def _figure(design: Design, number: Number) -> Figure:
-    error = design.errors.get(number.name, 0.0)
-    return Figure(
-        number=number,
-        value=design.values[number.name] * number.scale,
-        error=error if error >= _SMALLEST_ERROR_SHOWN else None,
-    )
-
-
-def _deployment_text(design: Design) -> str:
-    """What runs the design: its model, engine, hardware, batch and settings, as far as it has them."""
-    labels = design.labels
-    device_count = labels.get("devices")
-    if labels.get("placed"):
-        # A placed design need not use all of its machine, so the text names the devices that it does use.
-        hardware = labels["placed"]
-    elif device_count in (None, 1):
-        hardware = labels.get("hardware")
-    else:
-        hardware = f"{device_count} \u00d7 {labels.get('hardware')}"
-
-    parts = [labels.get("model"), labels.get("engine"), hardware]
-    if labels.get("batch"):
-        parts.append(f"batch {labels['batch']}")
-    parts.extend(settings_words(design))
-    return ", ".join(str(part) for part in parts if part)
+    ends = [end * number.scale for end in design.intervals.get(number.name, [])]
+    return Figure(number, design.values[number.name] * number.scale, interval_text(number.metric, ends))

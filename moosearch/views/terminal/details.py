@@ -14,13 +14,14 @@ from moosearch.runs.run import Run
 from moosearch.views.terminal.console import cell_text
 
 #: These details get no table, because `Design.remarks` says them in words.
-_IN_THE_REMARKS = ("gap", "gap_note", "headroom", "headroom_note", "load_limits")
+_IN_THE_REMARKS = (
+    *("gap", "gap_note", "headroom", "headroom_note", "load_limits"),
+    *("chance_note", "without_chance", "wanted_chance"),
+)
 #: The titles that do not follow from their keys.
 _TITLES = {"memory_parts": "Memory parts, GB"}
 #: A longer list is cut short. The length is a choice, which keeps a cell to a few lines.
 _MOST_ITEMS_LISTED = 60
-#: A smaller error would be printed as 0%.
-_SMALLEST_ERROR_SHOWN = 0.005
 
 
 @dataclass(frozen=True)
@@ -128,21 +129,6 @@ def makeup_text(design: Design) -> str:
         parts.append(f"{count_text(count)} parameters")
     if facts.get("mix"):
         parts.append(str(facts["mix"]))
-    return "; ".join(parts)
-
-
-def confidence_text(design: Design) -> str:
-    """How far the design's numbers rest on measurements, and the typical errors of its speed and energy."""
-    parts = []
-    if design.labels.get("confidence"):
-        parts.append(f"confidence: {design.labels['confidence']}")
-    errors = [
-        f"{name} {design.errors[name]:.0%}"
-        for name in ("latency", "energy")
-        if design.errors.get(name, 0.0) >= _SMALLEST_ERROR_SHOWN
-    ]
-    if errors:
-        parts.append(f"typical error: {', '.join(errors)}")
     return "; ".join(parts)
 
 

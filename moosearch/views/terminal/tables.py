@@ -8,8 +8,9 @@ from moosearch.runs.comparing.comparison import Comparison
 from moosearch.runs.design import Design
 from moosearch.runs.run import Run
 from moosearch.search.metrics import Metric
+from moosearch.views.answer_text import basis_text
 from moosearch.views.terminal.console import print_frame, print_lines, print_table
-from moosearch.views.terminal.details import confidence_text, detail_sections, discovered_title, makeup_text
+from moosearch.views.terminal.details import detail_sections, discovered_title, makeup_text
 
 # So many columns of numbers, with their units, fit in 80 characters.
 _NUMBERS_PER_TABLE = 7
@@ -32,7 +33,7 @@ def print_run(run: Run) -> None:
         print_lines(["", discovered_title(run)], style="bold")
         for number, row in enumerate(discovered.to_dict("records"), start=1):
             design = run.design(row["name"])
-            facts = filter(None, [makeup_text(design), confidence_text(design)])
+            facts = filter(None, [makeup_text(design), basis_text(design)])
             print_lines(
                 [f"{number:<2} {design.name}  ({row['best_for']})", *(f"   {fact}" for fact in facts)]
             )

@@ -19,13 +19,11 @@ function numberText(value) {
 
 const amountText = (number, value) => numberText(value) + (value !== null && number.unit ? ` ${number.unit}` : "");
 
-const errorOf = (row, number) => (Object.hasOwn(data.errors[row], number.name) ? data.errors[row][number.name] : 0);
-
-function errorText(row, number) {
+function likelyText(row, number) {
+  const [low, high] = [number.low[row], number.high[row]];
   if (number.values[row] === null) return "";
-  const error = errorOf(row, number);
-  if (error) return error >= 0.005 ? `\u00b1${Math.round(100 * error)}%` : "under 1%";
-  return number.isEstimated && !Object.hasOwn(data.errors[row], number.name) ? "not known" : "";
+  if (low === null || high === null) return number.isEstimated ? "error not known" : "";
+  return low === high ? "" : `likely ${numberText(low)} to ${numberText(high)}`;
 }
 
 function rowButton(action, row, textContent) {
@@ -53,8 +51,9 @@ function showDesign(row, twins) {
     byId("layers").replaceChildren();
     return;
   }
-  const numbers = data.numbers.map((number) => [number.label, amountText(number, number.values[row]), errorText(row, number)]);
-  const remarks = [kindText(row), ...(data.remarks[row] ?? [])].filter(Boolean);
+  const numbers = data.numbers.map((number) => [number.label, amountText(number, number.values[row]), likelyText(row, number)]);
+  const method = data.labels.simulated?.[row] === "no" ? data.notSimulated : "";
+  const remarks = [kindText(row), method, ...(data.remarks[row] ?? [])].filter(Boolean);
   byId("design").replaceChildren(
     element("h2", { textContent: data.labels.name[row] }),
     ...remarks.map((sentence) => element("p", { textContent: sentence })),
@@ -62,7 +61,7 @@ function showDesign(row, twins) {
     commandView(row),
     element("p", {}, [rowButton("compare", row, "Compare it with another design")]),
     table(null, labelNames.filter((name) => data.labels[name][row]).map((name) => [name, data.labels[name][row]])),
-    table(["", "value", numbers.some((cells) => cells[2]) ? "typical error" : ""], numbers),
+    table(null, numbers),
     ...data.sections[row].flatMap(([title, header, rows]) => [element("h3", { textContent: title }), table(header, rows)]),
   );
   byId("layers").replaceChildren(...layerViews(row));

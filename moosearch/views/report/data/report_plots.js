@@ -33,8 +33,10 @@ function designs(name, rows, { x, y, twinsOf }, marker, rest = {}) {
 
 function errorBars(rows, x, y, color) {
   const bars = (number) => {
-    const array = rows.map((row) => errorOf(row, number) * Math.abs(number.values[row]));
-    return { array, color, thickness: 1, width: 2, visible: array.some(Boolean) };
+    const hasRange = (row) => number.low[row] !== number.high[row];
+    const array = rows.map((row) => (hasRange(row) ? number.high[row] - number.values[row] : 0));
+    const arrayminus = rows.map((row) => (hasRange(row) ? number.values[row] - number.low[row] : 0));
+    return { array, arrayminus, color, thickness: 1, width: 2, visible: rows.some(hasRange) };
   };
   return { error_x: bars(x), error_y: bars(y) };
 }

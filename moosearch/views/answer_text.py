@@ -1,0 +1,183 @@
+"""The sentences of an answer, which the terminal and the report both show.
+
+A *plain* format is a uniform format or a preset, which needs no mix to be built.
+"""
+
+from moosearch.design.published import PUBLISHED
+from moosearch.runs.design import Design
+from moosearch.runs.picking.advice import Advice
+from moosearch.runs.picking.mix_or_plain import WhyPlain
+from moosearch.runs.specification import Specification
+from moosearch.wording.answers import likeliest_sentence, measurement_sentence
+from moosearch.wording.serving import request_sentence, traffic_sentences
+
+#: A smaller change would be printed as 0.0%.
+LEAST_CHANGE_SHOWN = 0.0005
+_SPEED_BASES = {
+    "measured": "Speed is simulated from measurements of set-ups like this one",
+    "inferred": "Speed is simulated from measurements of related set-ups",
+    "uncalibrated": "Speed is simulated with no measurement of such a set-up",
+}
+_ACCURACY_BASES = {
+    "prior": "accuracy is a prior until you run `moosearch profile`",
+    "published": "accuracy is from published measurements of this model",
+    "profile": "accuracy is profiled",
+}
+_PRICE_BASES = {"own": "prices are for owning", "rent": "prices are for renting"}
+
+
+def opening_sentences(design: Design) -> list[str]:
+    """What to deploy and what it costs, after the warning that nothing is likely enough, if that is so."""
+    warning = likeliest_sentence(design.recommendation) if design.recommendation else ""
+    return [text for text in (warning, f"{_what_to_deploy(design)} {_what_it_costs(design)}".strip()) if text]
+
+
+def _what_to_deploy(design: Design) -> str:
+    if "hardware" not in design.labels:
+        return f"Use {design.name}."
+    formats = ""
+    if design.baseline is not None:
+        formats = f", as {_plain_name(design)}"
+    elif design.labels.get("mix"):
+        formats = f", as {design.labels['mix']}"
+    return f"Deploy {setup_text(design)}{formats}."
+
+
+def _what_it_costs(design: Design) -> str:
+    for name in ("usd_per_month", "cost"):
+        if design.values.get(name, 0.0) > 0:
+            return f"It costs {design.metrics[name].format(design.values[name])}."
+    return ""
+
+
+def setup_text(design: Design) -> str:
+    """Where a design runs, in words."""
+    labels = design.labels
+    if "hardware" not in labels:
+        return design.name
+    # A placed design need not use all of its machine, so the text names the devices that it does use.
+    where = labels.get("placed") or f"{labels.get('devices', 1)} x {labels['hardware']}"
+    if design.values.get("replicas", 1) > 1:
+        where = f"{design.values['replicas']:,.0f} copies of {where}"
+    parts = [f"{labels.get('model', design.name)} on {where}"]
+    if "engine" in labels:
+        parts.append(str(labels["engine"]))
+    if "batch" in labels:
+        parts.append(f"batch {labels['batch']}")
+    return ", ".join([*parts, *_settings_words(design)])
+
+
+def _settings_words(design: Design) -> list[str]:
+    """A design's split, KV cache and offload, where they are not the usual ones."""
+    labels = design.labels
+    parts = []
+    if "split" in labels and labels["devices"] > 1:
+        parts.append(f"{labels['split']} split")
+    if labels.get("kv_cache", "F16") != "F16":
+        parts.append(f"{labels['kv_cache']} KV cache")
+    if labels.get("cpu_expert_blocks"):
+        parts.append(f"the experts of {labels['cpu_expert_blocks']} blocks on the host")
+    if labels.get("cpu_blocks"):
+        parts.append(f"{labels['cpu_blocks']} blocks on the host")
+    return parts
+
+
+def risk_sentences(design: Design) -> list[str]:
+    """How likely the design is to hold, and how much more traffic it can take."""
+    return [design.details[key] for key in ("chance_note", "headroom_note") if design.details.get(key)]
+
+
+def advice_sentences(design: Design, advice: Advice) -> list[str]:
+    """Whether a mix is worth building, and which measurement would save the most."""
+    sentences = [_mix_or_plain(design, advice)]
+    if advice.measurement is not None:
+        sentences.append(measurement_sentence(advice.measurement, advice.need.metric))
+    return sentences
+
+
+def _mix_or_plain(design: Design, advice: Advice) -> str:
+    plain, why_plain = advice.plain, advice.why_plain
+    if plain is None:
+        return "No plain format meets this need: only a mix does."
+    if why_plain is WhyPlain.IS_THE_PICK:
+        return " ".join(["No mix does better, so there is none to build.", *_profile_offer(advice)])
+
+    verdict = {
+        WhyPlain.SAVES_TOO_LITTLE: ", so it is not worth building",
+        WhyPlain.NOT_ESTABLISHED: ", which is within the error of that estimate",
+        None: "",
+    }[why_plain]
+    if plain.name == design.name:
+        assert advice.best_mix is not None
+        text = f"The best mix, {advice.best_mix.name}, {_gain_text(advice)}{verdict}."
+    else:
+        metric = advice.need.metric
+        text = (
+            f"The best plain format is {plain.baseline}{_plain_setup(plain, design)}: "
+            f"{metric.name} {metric.format(plain[metric.name])}. The mix {_gain_text(advice)}{verdict}."
+        )
+    return " ".join([text, *_profile_offer(advice)]) if why_plain else text
+
+
+def _profile_offer(advice: Advice) -> list[str]:
+    gain = advice.profile_gain
+    if gain is None:
+        return []
+    return [f"On other models, a mix from `moosearch profile` had {gain.low:.0%} to {gain.high:.0%} less KL."]
+
+
+def _plain_setup(plain: Design, mix: Design) -> str:
+    """In brackets, the settings in which ``plain`` differs from ``mix``."""
+    parts = []
+    if any(plain.labels.get(key) != mix.labels.get(key) for key in ("hardware", "devices")):
+        parts.append(f"{plain.labels.get('devices', 1)} x {plain.labels['hardware']}")
+    for key in ("model", "engine", "batch"):
+        if plain.labels.get(key) != mix.labels.get(key):
+            parts.append(f"{key} {plain[key]}")
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+def _plain_name(plain: Design) -> str:
+    return "the published checkpoint" if plain.baseline == PUBLISHED else f"plain {plain.baseline}"
+
+
+def _gain_text(advice: Advice) -> str:
+    """What the mix gains over the best plain format, as the predicate of a sentence."""
+    need, saving = advice.need, advice.saving or 0.0
+    if saving < LEAST_CHANGE_SHOWN:
+        return "gains nothing"
+    if need.metric.loss:
+        return f"is expected to have {saving:.1%} {'less' if need.maximize else 'more'} {need.metric.loss}"
+    on_paper = " on paper" if need.chance is None else ""
+    return f"{'adds' if need.maximize else 'saves'} {saving:.1%}{on_paper}"
+
+
+def name_and_mix(design: Design) -> str:
+    """A design's name, followed by its mix of formats if its problem gives one."""
+    return f"{design.name}: {design.labels['mix']}" if design.labels.get("mix") else design.name
+
+
+def caveats(design: Design) -> list[str]:
+    """What may go wrong with this need, and what the numbers rest on."""
+    # Where the chance is stated, it says more than the warnings on thin margins would.
+    has_chance = bool(design.details.get("chance_note"))
+    warnings = [*design.explanation.warnings, *design.cautions] if has_chance else design.warnings
+    # Every speed and price rests on the size of a request, which the user may never have chosen.
+    load = ""
+    spec = design.specification
+    if isinstance(spec, Specification) and spec.service is not None:
+        load = traffic_sentences(spec.service.traffic)
+    elif isinstance(spec, Specification) and spec.deployment is not None:
+        load = request_sentence(spec.workload)
+    return [text for text in (" ".join(warnings), load, basis_text(design)) if text]
+
+
+def basis_text(design: Design) -> str:
+    """What the speed, the accuracy and the prices rest on, as far as the design's problem says."""
+    bases = [
+        _SPEED_BASES.get(design.columns.get("confidence", "")),
+        _ACCURACY_BASES.get(design.columns.get("sensitivity", "")),
+        _PRICE_BASES.get(design.details.get("pricing", "")),
+    ]
+    text = "; ".join(filter(None, bases))
+    return f"{text[0].upper()}{text[1:]}." if text else ""
