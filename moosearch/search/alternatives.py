@@ -20,7 +20,7 @@ _LOOSENED_BY = 0.1
 #: A smaller gain than this is within the gap of the two answers, and so may be none.
 _LEAST_GAIN = 0.005
 
-#: Gives the best design for a need, among those of the answer's kind, or None if none meets it.
+#: Gives the answer to a need, or None if no design meets it.
 Search = Callable[[Problem, Need], Recommendation | None]
 
 

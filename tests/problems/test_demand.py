@@ -28,7 +28,7 @@ def test_every_problem_finds_the_least_monthly_bill(keys, root, tmp_path):
     if keys["problem"] == "htp":
         keys = keys | {"model": root / keys["model"]}
     run = ms.optimize(**keys, requests_per_second=5000, budget="400evals", out=tmp_path / "run")
-    design = run.pick(minimize="usd_per_month")
+    design = run.pick(minimize="usd_per_month", nominal=True)
     assert design.replicas == math.ceil(5000 / design.throughput)
     assert design.usd_per_month == pytest.approx(design.replicas * design.usd_per_hour * 730)
     assert design.usd_per_month <= run.front.usd_per_month.min()

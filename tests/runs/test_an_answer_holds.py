@@ -127,13 +127,14 @@ def test_several_models_stand_side_by_side_unless_the_need_has_a_score(cli, tmp_
 
 
 def test_every_model_that_is_left_out_is_counted(tmp_path):
-    models = ["smollm2-135m", "llama-3.1-8b", "llama-3.1-70b", "qwen3.5-2b", "qwen3.5-4b", "deepseek-v3"]
-    keys = {"hardware": "rtx-4090", "devices": [1], "batch": 1, "scores": {"smollm2-135m": 30}}
+    models = ["smollm2-135m", "llama-3.1-8b", "qwen3.5-27b", "gpt-oss-20b", "deepseek-v3"]
+    keys = {"hardware": "targets", "devices": [1], "batch": 1, "scores": {"smollm2-135m": 30}}
     run = ms.optimize(model=models, **keys, budget="50evals", out=tmp_path / "run")
     unscored = sorted(entry.model.name for entry in run.problem.candidates if math.isnan(entry.score))
     assert unscored
-    (warning,) = (text for text in run.pick(maximize="score").warnings if text.startswith("Skipped"))
-    assert f"{', '.join(unscored)} ({len(unscored)} of {len(run.problem.candidates)} models)" in warning
+    warnings = " ".join(run.pick(maximize="score").warnings)
+    assert f"score is unknown: {', '.join(unscored)} ({len(unscored)} of 4 models)" in warnings
+    assert "none of this hardware: deepseek-v3 (1 of 5 models)" in warnings
 
 
 def test_a_card_that_cannot_be_rented_does_not_change_the_basis_in_silence(cli, tmp_path):

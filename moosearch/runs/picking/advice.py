@@ -148,11 +148,9 @@ class Advice:
         return alternatives.leaders(self._problem, self._answer, self._known, 1 + _RUNNERS_UP)
 
     def _search(self, problem: Problem, need: Need) -> Recommendation | None:
-        """The best design for another need. Beside a plain pick it is plain too, so that like meets like."""
-        if self._is_plain and (plain := alternatives.best_baseline(problem, need)):
-            return plain.recommendation
+        """What the answer to another need would be."""
         found = solve(problem, need, self._known.including(problem, self._answer.design), roughly=True)
-        return found if found.is_met else None
+        return MixOrPlain(problem, found).lead()[0] if found.is_met else None
 
     def _table(self, designs: Batch) -> pd.DataFrame:
         return design_table(self._problem, designs, is_verified=True)
