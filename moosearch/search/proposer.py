@@ -42,6 +42,10 @@ class Proposer:
         """A proven bound on the best answer to ``need``, or None where no bound is valid."""
         return None
 
+    def good_designs(self, need: Need) -> Genes | None:
+        """Designs about as good as those of `bound`, if they can be found far sooner without its proof."""
+        return None
+
     def baselines(self, need: Need) -> Iterable[tuple[str, Genes]]:
         """Baselines among which is the best one for ``need``, of each model, engine and hardware."""
         return self.space.baselines()

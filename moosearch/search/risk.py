@@ -7,8 +7,8 @@ source's median, and that is a plain limit again.
 
 The shares are not known, so `share_risk` is a branch and bound over boxes of them. No design whose shares lie
 in a box beats the best one that is allowed the box's largest shares all at once. That design takes too much
-risk, and shows where: its shares, scaled down to a sum of 1, are tried next, and the box is cut there. So a
-source that puts nothing at risk, as memory on a large card, costs no work.
+risk, and shows where: the box is cut at its shares, scaled down to a sum of 1. So a source that puts nothing
+at risk, as memory on a large card, costs no work.
 
 A bound takes the least errors that any design can have. Where errors differ much, as they do between batches,
 a box is first cut into *parts* of the space, in each of which they are alike.
@@ -24,8 +24,8 @@ import numpy as np
 
 from moosearch.arrays import Floats, Genes
 
-#: Each cut costs up to four solves, so this limits the wait. What it leaves shows in the stated gap.
-_MOST_CUTS = 6
+#: Each cut costs up to three solves, so this limits the wait. What it leaves shows in the stated gap.
+_MOST_CUTS = 12
 #: The work stops once the best design is within this share of the bound.
 _CLOSE_ENOUGH = 0.005
 #: No source is held to a smaller share, which would be three standard deviations for a chance of 0.8.
@@ -47,8 +47,8 @@ class PlainSolver(Protocol[Part]):
     def relaxed(self, part: Part, shares: Floats) -> tuple[float, Genes | None]:
         """A bound on the rank of the designs within ``part`` and ``shares``, and the best that was found."""
 
-    def improve(self, shares: Floats, like: Genes) -> None:
-        """Look for a better design that has the chance, with these shares and errors ``like`` a design's."""
+    def improve(self, like: Genes) -> None:
+        """Look for a better design that has the chance, starting from one that lacks it."""
 
     def shares_of(self, design: Genes) -> Floats:
         """The shares that a design really takes."""
@@ -94,16 +94,17 @@ def share_risk(solver: PlainSolver[Part], whole: Part, sources: int) -> float:
         box = boxes[0]
         if is_settled(box) or box.design is None:
             break
-        taken = np.clip(solver.shares_of(box.design), box.low, box.high)
-        balanced = _with_a_sum_of_one(taken, box.low)
-        solver.improve(balanced, box.design)
+        solver.improve(box.design)
         if is_settled(box) or cuts == _MOST_CUTS:
             break
+        taken = np.clip(solver.shares_of(box.design), box.low, box.high)
         pieces = [(part, box.low, box.high) for part in solver.smaller_parts(box.part, box.design)]
         takes_too_much = taken.sum() > 1 + sources * _LEAST_SHARE
         if not pieces and takes_too_much:
             most_over = int(np.argmax(taken - box.low))
-            pieces = [(box.part, low, high) for low, high in _cut(box, most_over, balanced)]
+            pieces = [
+                (box.part, low, high) for low, high in _cut(box, most_over, with_a_sum_of_one(taken, box.low))
+            ]
         if not pieces:
             # Only the errors of its own formats keep the design out, and no cut would tell those apart.
             break
@@ -113,10 +114,10 @@ def share_risk(solver: PlainSolver[Part], whole: Part, sources: int) -> float:
     return boxes[0].bound
 
 
-def _with_a_sum_of_one(taken: Floats, low: Floats) -> Floats:
+def with_a_sum_of_one(taken: Floats, low: Floats | float = 0.0) -> Floats:
     """The shares on the line from ``low`` through ``taken`` that sum to 1."""
     beyond = np.maximum(taken - low, _LEAST_SHARE)
-    return np.asarray(low + beyond * (1 - low.sum()) / beyond.sum())
+    return np.asarray(low + beyond * (1 - np.sum(low)) / beyond.sum())
 
 
 def _cut(box: _Box[Part], source: int, shares: Floats) -> list[tuple[Floats, Floats]]:

@@ -9,6 +9,7 @@ repeats.
 
 import numpy as np
 
+from moosearch.arrays import Genes
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Allowance, Budget
 from moosearch.search.evolution.generations import Generations
@@ -45,13 +46,16 @@ def solve(
         known: Designs that were evaluated before, such as a run's front.
         budget: For evolution.
         roughly: Whether only the need's metric is wanted, as for a figure beside another answer. A design
-            is then neither evolved past a bound, nor tried in its variants, nor measured in full.
+            then needs no proof, and is neither evolved past a bound, tried in variants nor measured in full.
     """
     judge = Judge(problem, need.in_terms_of_loss(problem.metrics), known)
     while True:
-        pool, bound = _proposed(judge)
+        unproven = problem.formulation.proposer.good_designs(judge.need) if roughly else None
+        bound = problem.formulation.proposer.bound(judge.need) if unproven is None else None
+        pool = _pool(judge, bound.candidates if bound else unproven)
         is_impossible = bound is not None and bound.impossible and not (pool.violation <= 0).any()
-        if not is_impossible and _is_worth_evolving(judge, _gap(judge, pool.best(), bound), roughly):
+        is_settled = is_impossible or unproven is not None
+        if not is_settled and _is_worth_evolving(judge, _gap(judge, pool.best(), bound), roughly):
             pool = _evolved(judge, pool, budget)
         if not roughly and not problem.expensive:
             pool = _with_variants_of_the_best(judge, pool)
@@ -65,17 +69,16 @@ def solve(
     return Recommendation(need, best, estimate_of(problem, best), proof, is_impossible)
 
 
-def _proposed(judge: Judge) -> tuple[Batch, Bound | None]:
-    """The known designs, the baselines and what the proposer finds, with the proposer's bound."""
+def _pool(judge: Judge, proposed: Genes | None) -> Batch:
+    """The known designs, the baselines and what the proposer has found."""
     problem = judge.problem
-    bound = problem.formulation.proposer.bound(judge.need)
     batches = [judge.known_designs(), *(designs for _, designs in judge.baselines())]
-    if bound is not None:
-        batches.append(judge.measure(bound.candidates))
+    if proposed is not None:
+        batches.append(judge.measure(proposed))
     pool = Batch.concatenate(batches)
     if not len(pool):
         pool = judge.measure(np.zeros((1, problem.n_var), dtype=int))
-    return pool, bound
+    return pool
 
 
 def _gap(judge: Judge, design: Batch, bound: Bound | None) -> float | None:

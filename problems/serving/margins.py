@@ -1,26 +1,24 @@
 """A need with a chance, as needs with plain limits that the exact methods for sums can solve.
 
-Each limit that an error can break gets a twin on the metric's *real* value: the prediction, worsened by as
-many standard deviations as that error's share of the risk allows. `moosearch.search.risk` chooses the shares.
-Under a demand, the copies are counted at the real speed.
+A limit that an error can break must hold for the metric's *real* value: the prediction, worsened by as many
+standard deviations as that error's share of the risk allows. On each deployment that is a cap on one total,
+such as the time or the KL. Under a demand, the copies are counted at the real speed.
 
 Designs on one deployment differ in their errors, by their batch and their formats. A bound takes the least of
-those errors. A search for good designs takes the errors of a design that it expects to be like. Both are
-about mixes: the plain formats, whose KL is surer, are few enough to be tried one by one.
+those errors. A search for good designs takes the errors of a design that it expects to be like.
 """
 
 import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices, Values
 from moosearch.search.estimate import is_at_risk
 from moosearch.search.exact.additive import Additive, Within
-from moosearch.search.exact.relaxation import relaxation_bound
+from moosearch.search.exact.allowances import Allowances
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit, Need
 from moosearch.search.risk import deviations_for
@@ -31,87 +29,96 @@ from .cost_model import ServingCostModel
 from .metrics import FITS, MEMORY_SHARE
 from .tables import MS_PER_REQUEST
 
+_OF_ACCURACY = ("kl", "accuracy", "score")
 #: The copies that a demand takes at the real speed, as a share of those that are owned.
 _WITHIN_THE_INVENTORY = Limit(Metric("share of the inventory"), "<=", 1.0)
-_OF_ACCURACY = ("kl", "accuracy", "score")
-#: A better design has another batch, and so other errors. It is then sought again with its own.
-_ROUNDS_OF_IMPROVING = 2
 
-#: Gives the real value of a metric for some designs, from their deployments and their predicted metrics.
+#: Gives the real value of one metric for some designs, from their deployments and their predicted metrics.
 _RealValue = Callable[[Indices, Values], Floats]
-#: Chooses among the ratios of the cases, [case, design]: the least for a bound, or the largest to be sure.
-_OfCases = Callable[..., Floats]
+_Finish = Callable[[Indices, Values], Values]
+#: Chooses one ratio from those of all cases, [case, design].
+_OfCases = Callable[[Floats], Floats]
 
 
-class PlainNeed(NamedTuple):
-    """A need without a chance, and sums that report every metric that it limits."""
+def _least(ratios: Floats) -> Floats:
+    return np.asarray(ratios.min(axis=0))
 
-    additive: Additive
-    need: Need
+
+def _largest(ratios: Floats) -> Floats:
+    return np.asarray(ratios.max(axis=0))
+
+
+def _unpruned(ratios: Floats) -> Floats:
+    """Of the cases of the KL, the first is that of a plan that prunes nothing."""
+    return np.asarray(ratios[0])
 
 
 class Margins:
-    """The plain needs that stand for ``need``. Shares of the risk are [source], in the order of `sources`."""
+    """Sums whose caps leave the margins that ``need`` asks for. Shares are in the order of `sources`."""
 
     def __init__(self, model: ServingCostModel, need: Need) -> None:
         self.model, self.need = model, need
         self._additive = model.space.additive
-        self._possible: dict[str, Uncertainty] = {}
-        self._limits_at_risk: list[Limit] = []
-        if need.chance is not None:
-            self._possible = model.errors.possible
-            uncertain = [limit for limit in (FITS, *need.limits) if limit.metric.name in self._possible]
-            self._limits_at_risk = [
-                limit for limit in uncertain if is_at_risk(limit, self._possible[limit.metric.name])
-            ]
+        self._drivers = self._additive.drivers | {MEMORY_SHARE: "resident"}
+        self._possible = {} if need.chance is None else model.errors.possible
+        uncertain = [limit for limit in (FITS, *need.limits) if limit.metric.name in self._possible]
+        self._at_risk = [limit for limit in uncertain if is_at_risk(limit, self._possible[limit.metric.name])]
+        self._demand = None if need.chance is None else model.requests_per_second
         #: The metrics whose real values matter.
-        self._worsened = [limit.metric.name for limit in self._limits_at_risk]
-        self._has_demand = need.chance is not None and model.requests_per_second is not None
-        if self._has_demand:
+        self._worsened = [limit.metric.name for limit in self._at_risk]
+        if self._demand is not None:
             self._worsened.append("throughput")
         #: The sources of error that bear on the need. There is none without a chance.
         self.sources = sorted({self._possible[name].source for name in self._worsened})
 
-    def lenient(self, within: Within, shares: Floats | None = None, *, is_mix: bool = True) -> PlainNeed:
-        """Limits that every design with ``shares`` meets. By default each source may take all the risk."""
+    def lenient(self, within: Within, shares: Floats | None = None, *, is_mix: bool = True) -> Additive:
+        """Caps that every design with ``shares`` is within. By default each source may take all the risk.
+
+        They are for mixes, or else for plain formats, whose KL is surer.
+        """
         if shares is None:
             shares = np.ones(len(self.sources))
-        return self._for_cases(within, shares, np.min, is_mix)
+        return self._for_cases(within, shares, _least, is_mix)
 
-    def strict(self, within: Within) -> PlainNeed:
-        """Limits that ensure the chance, with an equal share of the risk for each source."""
+    def strict(self, within: Within) -> Additive:
+        """Caps that ensure the chance, with an equal share of the risk for each source."""
         shares = np.ones(len(self.sources)) / max(len(self.sources), 1)
-        return self._for_cases(within, shares, np.max, is_mix=True)
+        return self._for_cases(within, shares, _largest, is_mix=True)
 
-    def like(self, design: Genes, shares: Floats) -> PlainNeed:
-        """Limits that ensure the chance for mixes whose speed has the errors of ``design``."""
+    def like(self, design: Genes, shares: Floats) -> Additive:
+        """Caps that ensure the chance for mixes that have the errors of ``design``."""
         uncertainties = self.model.estimate(design[None]).uncertainties
         on_every_deployment = np.zeros(len(self.model.space.deployments), dtype=np.intp)
+        is_pruned = self.model.space.choices_of(design)[1].levels.any()
         real_values = {}
         for name, deviations in self._deviations(shares).items():
-            if name in _OF_ACCURACY and not self._is_pruned(design):
-                # The first case is that of a plan that prunes nothing.
-                real_values[name] = self._real_accuracy(
-                    name, deviations, lambda ratios, axis: ratios[0], True
-                )
+            if name in _OF_ACCURACY and not is_pruned:
+                real_values[name] = self._real_accuracy(name, deviations, _unpruned, is_mix=True)
             else:
                 by_deployment = uncertainties[name].for_designs(on_every_deployment)
-                real_values[name] = _real_by_deployment(name, by_deployment, deviations, np.max)
-        return self._plain(real_values)
+                real_values[name] = _real_by_deployment(name, by_deployment, deviations, _largest)
+        return self._capped(real_values)
 
     def shares_of(self, design: Genes) -> Floats:
         """The shares of the risk that one design takes."""
         assert self.need.chance is not None
         estimate = self.model.estimate(design[None])
         risks = dict.fromkeys(self.sources, 0.0)
-        for limit, risk in estimate.risks(self._limits_at_risk).items():
+        for limit, risk in estimate.risks(self._at_risk).items():
             source = estimate.uncertainties[limit.metric.name].source
-            risks[source] = max(risks[source], float(risk[0]))
-        if self._has_demand:
-            # With the fewest copies, keeping up takes whatever risk there is to take.
-            risks[self._possible["throughput"].source] = 1 - self.need.chance
-        chances = 1 - np.array(list(risks.values()))
-        return np.asarray(np.log(np.maximum(chances, 1e-12)) / math.log(self.need.chance))
+            risks[source] = max(risks[source], min(float(risk[0]), 1 - self.need.chance))
+        if self._demand is not None:
+            # Spare copies are added until keeping up takes just the risk that the others leave.
+            others = math.prod(1 - risk for source, risk in risks.items() if source != "time")
+            risks["time"] = 1 - min(self.need.chance / others, math.sqrt(self.need.chance))
+        return np.asarray(np.log1p(-np.array(list(risks.values()))) / math.log(self.need.chance))
+
+    @property
+    def traded_totals(self) -> list[str]:
+        """The totals that the objective and the limits at risk rest on, apart from the loss."""
+        names = [self.need.metric.name, *self._worsened]
+        totals = [self._drivers[name] for name in names if name in self._drivers]
+        return [total for total in dict.fromkeys(totals) if total != self._additive.loss]
 
     def ranks(self, genes: Genes) -> Floats:
         """Each design's rank if it truly meets the need, with any spare copies, and otherwise infinity."""
@@ -139,20 +146,16 @@ class Margins:
             safe, too_large = np.where(is_met, middle, safe), np.where(is_met, too_large, middle)
         return moved
 
-    def _is_pruned(self, design: Genes) -> bool:
-        return bool(self.model.space.choices_of(design)[1].levels.any())
-
     def _deviations(self, shares: Floats) -> dict[str, float]:
         """For each metric that matters, by how many standard deviations it may turn out worse."""
-        if self.need.chance is None:
-            return {}
+        assert self.need.chance is not None
         of_source = dict(zip(self.sources, deviations_for(self.need.chance, shares), strict=True))
         return {name: of_source[self._possible[name].source] for name in self._worsened}
 
-    def _for_cases(self, within: Within, shares: Floats, of_cases: _OfCases, is_mix: bool) -> PlainNeed:
+    def _for_cases(self, within: Within, shares: Floats, of_cases: _OfCases, is_mix: bool) -> Additive:
         first_load, last_load = within.loads
-        if self.need.chance is None or first_load > last_load:
-            return PlainNeed(self._additive, self.need.on_paper)
+        if not self.sources or first_load > last_load:
+            return self._additive
         possible = self.model.errors.possible_between(*self._additive.loads[[first_load, last_load]])
         real_values = {}
         for name, deviations in self._deviations(shares).items():
@@ -160,115 +163,65 @@ class Margins:
                 real_values[name] = self._real_accuracy(name, deviations, of_cases, is_mix)
             else:
                 real_values[name] = _real_by_deployment(name, possible[name], deviations, of_cases)
-        return self._plain(real_values)
+        return self._capped(real_values)
 
     def _real_accuracy(self, name: str, deviations: float, of_cases: _OfCases, is_mix: bool) -> _RealValue:
         """The error of the KL turns on the KL itself, which tells how much of it is the cache's."""
 
         def real_value(deployment: Indices, values: Values) -> Floats:
-            uncertainty = self.model.errors.accuracy.possible_at(deployment, values["kl"], is_mix=is_mix)[
-                name
-            ]
-            return uncertainty.real(values[name], of_cases(uncertainty.ratio_at(deviations), axis=0))
+            cases = self.model.errors.accuracy.possible_at(deployment, values["kl"], is_mix=is_mix)[name]
+            return cases.real(values[name], of_cases(cases.ratio_at(deviations)))
 
         return real_value
 
-    def _plain(self, real_values: Mapping[str, _RealValue]) -> PlainNeed:
-        demand = self.model.requests_per_second
+    def _capped(self, real_values: Mapping[str, _RealValue]) -> Additive:
+        """The sums, with caps within which the ``real_values`` meet their limits."""
+        sums = copy.copy(self._additive)
+        sums.caps = dict(sums.caps)
+        limited = [
+            (limit, self._drivers[limit.metric.name], real_values[limit.metric.name])
+            for limit in self._at_risk
+            if limit.metric.name in self._drivers
+        ]
+        if self._demand is not None:
+            sums.finish = self._with_real_copies(self._demand, real_values["throughput"])
+            owned = self.model.most_copies_by_deployment
 
+            def share_of_inventory(deployment: Indices, values: Values) -> Floats:
+                return np.asarray(values["replicas"] / owned[deployment])
+
+            limited.append((_WITHIN_THE_INVENTORY, MS_PER_REQUEST, share_of_inventory))
+        for limit, total, real_value in limited:
+            sums.caps[total] = _ceiling(sums, limit, total, real_value)
+        return sums
+
+    def _with_real_copies(self, demand: float, real_throughput: _RealValue) -> _Finish:
         def finish(deployment: Indices, totals: Values) -> Values:
             values = self._additive.finish(deployment, totals)
-            if demand is not None:
-                real_throughput = real_values["throughput"](deployment, values)
-                values = with_demand(values, demand * np.maximum(values["throughput"] / real_throughput, 1.0))
-                owned = self.model.most_copies_by_deployment[deployment]
-                values[_WITHIN_THE_INVENTORY.metric.name] = values["replicas"] / owned
-            for name, real_value in real_values.items():
-                values[_real(name)] = real_value(deployment, values)
-            return values
+            slowdown = values["throughput"] / real_throughput(deployment, values)
+            return with_demand(values, demand * np.maximum(slowdown, 1.0))
 
-        sums = copy.copy(self._additive)
-        sums.finish = finish
-        drivers = sums.drivers | {MEMORY_SHARE: "resident", _WITHIN_THE_INVENTORY.metric.name: MS_PER_REQUEST}
-        sums.drivers = drivers | {_real(name): drivers[name] for name in real_values if name in drivers}
-        limits = list(self.need.limits)
-        for limit in self._limits_at_risk:
-            limits.append(replace(limit, metric=replace(limit.metric, name=_real(limit.metric.name))))
-        if demand is not None:
-            limits.append(_WITHIN_THE_INVENTORY)
-        return PlainNeed(sums, replace(self.need, limits=tuple(limits), chance=None))
+        return finish
+
+
+def _ceiling(sums: Additive, limit: Limit, total: str, real_value: _RealValue) -> Floats:
+    """[deployment]: the most of ``total``, within its cap, at which the real value meets ``limit``."""
+    name = limit.metric.name
+    of_real_value = copy.copy(sums)
+    of_real_value.drivers = {name: total}
+    of_real_value.finish = lambda deployment, totals: {
+        name: real_value(deployment, sums.finish(deployment, totals))
+    }
+    return Allowances(of_real_value, [limit]).ceiling[total]
 
 
 def _real_by_deployment(name: str, cases: Uncertainty, deviations: float, of_cases: _OfCases) -> _RealValue:
     """``cases`` has the deployments along its last axis."""
-    ratios = of_cases(np.atleast_2d(cases.ratio_at(deviations)), axis=0)
+    ratios = of_cases(np.atleast_2d(cases.ratio_at(deviations)))
     # Only the range and the erring part are used from here on, so the cases need not be copied each time.
     without_cases = replace(cases, low=ratios, high=ratios, middle=None)
-    return lambda deployment, values: without_cases.for_designs(deployment).real(
-        values[name], ratios[deployment]
-    )
 
+    def real_value(deployment: Indices, values: Values) -> Floats:
+        return without_cases.for_designs(deployment).real(values[name], ratios[deployment])
 
-class MarginSolver:
-    """The `PlainSolver` for one need, within a part of the space. ``to_beat`` are designs to start from."""
-
-    def __init__(self, margins: Margins, within: Within, to_beat: Genes) -> None:
-        self._margins, self._within = margins, within
-        self._additive = margins.model.space.additive
-        #: The designs to beat, and every one that has turned up since.
-        self.found = self._additive.no_designs()
-        self.best_rank = math.inf
-        self._keep(to_beat)
-
-    def relaxed(self, part: Within, shares: Floats) -> tuple[float, Genes | None]:
-        return self._solve(self._margins.lenient(part, shares), part)
-
-    def improve(self, shares: Floats, like: Genes) -> None:
-        number = self._additive.grid.numbers(like[None])[0]
-        is_its_deployment = np.arange(len(self._within.deployments)) == number
-        within = Within(is_its_deployment, self._within.loads)
-        for _ in range(_ROUNDS_OF_IMPROVING):
-            _, design = self._solve(self._margins.like(like, shares), within)
-            if design is None or self._margins.ranks(design[None])[0] < math.inf:
-                return
-            like = design
-        self._keep(self._margins.at_safe_loads(like[None], within))
-
-    def shares_of(self, design: Genes) -> Floats:
-        return self._margins.shares_of(design)
-
-    def smaller_parts(self, part: Within, design: Genes) -> list[Within]:
-        """The batches below the design's step of errors, those in it, and those above."""
-        if "time" not in self._margins.sources and "power" not in self._margins.sources:
-            return []
-        first, last = part.loads
-        steps = np.searchsorted(self._margins.model.errors.batch_steps, self._additive.loads, "right")
-        alike = np.flatnonzero(steps == steps[self._additive.points(design[None]).load[0]])
-        start, end = max(first, int(alike[0])), min(last, int(alike[-1]))
-        ranges = [
-            (low, high) for low, high in ((start, end), (first, start - 1), (end + 1, last)) if low <= high
-        ]
-        return [Within(part.deployments, loads) for loads in ranges] if len(ranges) > 1 else []
-
-    def _solve(self, plain: PlainNeed, within: Within) -> tuple[float, Genes | None]:
-        """A bound on the rank, and the best design for ``plain``. Work stops at the best rank so far."""
-        deployment, load, _ = self._additive.points(self.found)
-        known = self.found[
-            within.deployments[deployment] & (within.loads[0] <= load) & (load <= within.loads[1])
-        ]
-        bound = relaxation_bound(plain.additive, plain.need, within, known, cutoff=self.best_rank)
-        assert bound is not None
-        self._keep(bound.candidates)
-        if bound.impossible:
-            return math.inf, None
-        sign = -1 if plain.need.maximize else 1
-        return -math.inf if math.isnan(bound.value) else sign * bound.value, bound.best
-
-    def _keep(self, genes: Genes) -> None:
-        if len(genes):
-            self.found = np.vstack([self.found, genes])
-            self.best_rank = min(self.best_rank, float(self._margins.ranks(genes).min()))
-
-
-def _real(metric_name: str) -> str:
-    return f"real {metric_name}"
+    return real_value

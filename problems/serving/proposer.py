@@ -1,6 +1,6 @@
 """Seeds, bounds and the best plain formats for serving a fixed batch, by the exact methods for sums.
 
-Those methods know only plain limits. `margins` turns a need with a chance into needs of that kind.
+Those methods know only plain limits. `margins` and `margin_search` apply them to a need with a chance.
 """
 
 import math
@@ -19,7 +19,8 @@ from moosearch.search.proposer import Bound, Proposer
 from moosearch.search.risk import share_risk
 
 from .cost_model import ServingCostModel
-from .margins import Margins, MarginSolver
+from .margin_search import MarginSearch
+from .margins import Margins
 from .space import ServingSpace
 
 
@@ -46,18 +47,28 @@ class ServingProposer(Proposer):
         margins = Margins(self._model, need)
         if not margins.sources or need.metric.name not in self._additive.drivers:
             return relaxation_bound(self._additive, need, within, to_beat)
-        solver = MarginSolver(margins, within, to_beat)
-        of_mixes = share_risk(solver, within, len(margins.sources))
-        rank = min(of_mixes, solver.best_rank)
+        search = MarginSearch(margins, within, to_beat)
+        search.try_best_deployments()
+        # That bound is about mixes. The plain formats, whose KL is surer, have been tried one by one.
+        of_mixes = share_risk(search, within, len(margins.sources))
+        rank = min(of_mixes, search.best_rank)
         value = -rank if need.maximize else rank
-        return Bound(value if abs(rank) < BLANK_RANK else math.nan, solver.found, impossible=rank == math.inf)
+        return Bound(value if abs(rank) < BLANK_RANK else math.nan, search.found, impossible=rank == math.inf)
+
+    def good_designs(self, need: Need) -> Genes | None:
+        margins = Margins(self._model, need)
+        if not margins.sources or need.metric.name not in self._additive.drivers:
+            return None
+        search = MarginSearch(margins, self.space.within(need.conditions), self._baseline_designs(need))
+        search.try_best_deployments()
+        return search.found if search.best_rank < math.inf else None
 
     def rivals(self, need: Need, most: int | None) -> Genes:
         is_open, loads = self.space.within(need.conditions)
         groups = self.space.rival_groups
         parts = [Within(is_open & (groups == group), loads) for group in np.unique(groups[is_open])]
         strict = Margins(self._model, need).strict(Within(is_open, loads))
-        return best_of_each(strict.additive, strict.need, parts, self._baseline_designs(need), most)
+        return best_of_each(strict, need, parts, self._baseline_designs(need), most)
 
     def _baseline_designs(self, need: Need) -> Genes:
         return np.vstack([self._additive.no_designs(), *(genes for _, genes in self.baselines(need))])
@@ -67,7 +78,7 @@ class ServingProposer(Proposer):
         lenient = margins.lenient(within, is_mix=False)
 
         def at_its_best(number: int, options: Genes, levels: Genes) -> Genes:
-            return best_points(*lenient, within, number, options, levels)[0]
+            return best_points(lenient, need, within, number, options, levels)[0]
 
         placed = list(self.space.plain_plans(at_its_best))
         if not margins.sources or not placed:

@@ -60,15 +60,30 @@ def test_sharing_the_risk_never_claims_more_than_brute_force_finds(seed, sources
     costs = margins @ rng.uniform(0.5, 2, sources) + rng.random(400)
     is_safe = np.vectorize(NormalDist().cdf)(margins).prod(axis=1) >= 0.9
 
-    def solve(deviations, _):
-        open_costs = np.where((margins >= deviations).all(axis=1), costs, np.inf)
-        return open_costs.min(), open_costs.argmin().reshape(1, 1)
+    shares = np.log(np.vectorize(NormalDist().cdf)(margins)) / np.log(0.9)
 
-    def best(rows):
-        return np.where(is_safe, costs, np.inf)[rows].min()
+    class BruteForce:
+        """A design is its number. Only the designs that the relaxations turn up can become the best."""
 
-    bound, found = share_risk(0.9, sources, solve, best)
-    assert bound <= costs[is_safe].min() <= best(found) <= 1.25 * costs[is_safe].min()
+        best_rank = np.inf
+
+        def relaxed(self, part, most_shares):
+            open_costs = np.where((shares <= most_shares).all(axis=1), costs, np.inf)
+            best = open_costs.argmin()
+            if is_safe[best]:
+                self.best_rank = min(self.best_rank, open_costs[best])
+            return open_costs[best], best
+
+        def improve(self, like):
+            pass
+
+        def shares_of(self, design):
+            return shares[design]
+
+        def smaller_parts(self, part, design):
+            return []
+
+    assert 0.9 * costs[is_safe].min() <= share_risk(BruteForce(), None, sources) <= costs[is_safe].min()
 
 
 def test_a_pick_on_its_limit_is_a_toss_up_and_safety_has_a_price(run, safe):
