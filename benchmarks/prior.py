@@ -2,8 +2,8 @@
 
 It prints the refitted figures, which belong in ``moosearch/accuracy/data/prior.yaml``. Then it leaves out
 each family in turn, and each maker. Nothing that is published of a model that is left out is used, and its
-interval comes from the errors of the other models. Last, it tries the prior as it is shipped on downloadable
-files, to which nothing is fitted.
+interval comes from the errors of the other models. Last, it tries the shipped prior on downloadable files,
+without anything that was taken from them.
 
 Needs the published measurements in ../shared.
 """
@@ -11,20 +11,14 @@ Needs the published measurements in ../shared.
 import numpy as np
 import pandas as pd
 import yaml
-from common import command_line, print_table, reference_file
-from prior_data import ENGINE, Case, cases, family_of, maker_of, model_of, plan_of
+from common import command_line, print_table
+from prior_data import ENGINE, cases, downloads, family_of, maker_of, model_of
 from prior_fit import figures_without, refit, rounded
 
 from moosearch.accuracy.kl_errors import KlParts
 from moosearch.accuracy.prior import prior_sensitivity
-from moosearch.design.presets import preset_names
 from moosearch.search.estimate import Estimate
 from moosearch.uncertainty import Uncertainty
-
-#: A download counts as the preset whose name it has if its size is within this share of the preset's.
-_SIZE_TOLERANCE = 0.04
-#: Those whose files follow llama-quantize's presets, with an importance matrix.
-_PRESET_PUBLISHERS = ("bartowski", "mradermacher", "preset")
 
 
 def predictions(some_cases, **keys):
@@ -85,19 +79,6 @@ def held_out(group_of):
     return predicted({group: fit_spreads(errors[errors.group != group]) for group in errors.group.unique()})
 
 
-def downloads():
-    """The published KL of downloadable files that follow a preset, for models of the catalogue."""
-    files = pd.read_csv(reference_file("measurements/fleet/published_quants.csv"))
-    files = files[files.kl_divergence.notna() & files.publisher.isin(_PRESET_PUBLISHERS)]
-    for row in files.itertuples():
-        name, preset = row.model.split("/")[1].removesuffix("-Instruct"), row.format.removeprefix("i1-")
-        if preset not in preset_names(ENGINE):
-            continue
-        gib = ENGINE.stored_bytes(plan_of(name, preset, True)) / 2**30
-        if np.isnan(row.file_size_gib) or abs(row.file_size_gib / gib - 1) < _SIZE_TOLERANCE:
-            yield Case(name, preset, True, row.kl_divergence)
-
-
 def report(title, rows):
     def line(name, part):
         typical_factor = np.exp(part.log_ratio.abs().median())
@@ -131,7 +112,10 @@ def main():
     print(f"spreads: {rounded(fit_spreads(by_family))}")
     report("family left out", by_family)
     report("maker left out", held_out(maker_of))
-    files = pd.concat([predictions(of_model) for of_model in by_model(list(downloads())).values()])
+    # A model's published scale may be used only where it comes from other measurements than these.
+    fitted = by_model(cases())
+    of_models = by_model(downloads())
+    files = pd.concat([predictions(rows, use_published=name in fitted) for name, rows in of_models.items()])
     report("downloads of", files.assign(group=files.model))
 
 

@@ -77,6 +77,12 @@ _FAMILIES = {
 }
 #: Below this, the logarithm of a ratio of perplexities is too noisy to stand in for the KL.
 _LEAST_PROXY = 0.02
+#: That logarithm over the KL, for Llama 3 8B from Q4_K_M to Q2_K, where both are published.
+_PROXY_OVER_KL = 0.9
+#: Those whose files follow llama-quantize's presets, with an importance matrix.
+_PRESET_PUBLISHERS = ("bartowski", "mradermacher", "preset")
+#: A download counts as the preset whose name it has unless its size is further than this from the preset's.
+_SIZE_TOLERANCE = 0.04
 #: The gates of a recurrent mixer have so few weights that their figures show little but the floor.
 _TINY_ROLES = ("ssm_alpha", "ssm_beta")
 #: The share of the least figure near a tensor that is taken to be the floor.
@@ -105,7 +111,7 @@ def model_of(name):
         config = dict(zip((*_PLAIN_KEYS, *_EXPERT_KEYS), OTHER_CONFIGS[name], strict=False))
         config["max_position_embeddings"] = 4096
     else:
-        return load_language_model(name.lower())
+        return load_language_model(name.lower().removesuffix("-instruct"))
     return language_model_from_config(config, name=name, source=name, place=name)
 
 
@@ -121,7 +127,7 @@ class Case:
     precision: str
     imatrix: bool
     kl: float
-    #: Whether ``kl`` is only the logarithm of a ratio of perplexities, which is near a large KL.
+    #: Whether ``kl`` is only worked out from a ratio of perplexities.
     is_proxy: bool = False
 
     @property
@@ -162,9 +168,35 @@ def cases():
             found.append(Case(name, row.format, row.method == "imatrix", row.kl_divergence))
         elif (proxy := math.log(row.perplexity / row.base_perplexity)) > _LEAST_PROXY:
             # Llama 3 70B's table has formats that need an importance matrix. Llama 2's predates those.
-            found.append(Case(name, row.format, family_of(name) == "Llama 3", proxy, is_proxy=True))
+            found.append(
+                Case(name, row.format, family_of(name) == "Llama 3", proxy / _PROXY_OVER_KL, is_proxy=True)
+            )
     for name, kl_of_preset in SMALL_MODELS.items():
         found += [Case(name, preset, False, kl) for preset, kl in kl_of_preset.items()]
+    return found
+
+
+@cache
+def download_rows():
+    """The rows of downloadable files that follow a preset, with the model's short name in ``name``."""
+    rows = pd.read_csv(reference_file("measurements/fleet/published_quants.csv"))
+    rows = rows.assign(name=rows.model.map(_name), preset=rows.format.str.removeprefix("i1-"))
+    is_preset = rows.publisher.isin(_PRESET_PUBLISHERS) | (rows.dataset == "daslab")
+    return rows[is_preset & rows.preset.isin(preset_names(ENGINE)) & (rows.dataset != "thireus_ppl")]
+
+
+@cache
+def downloads():
+    """Those as cases. The prior is not fitted to them, and they have other texts than `cases`."""
+    found = []
+    for row in download_rows().itertuples():
+        gib = ENGINE.stored_bytes(plan_of(row.name, row.preset, True)) / 2**30
+        if abs(row.file_size_gib / gib - 1) > _SIZE_TOLERANCE:
+            continue
+        if not math.isnan(row.kl_divergence):
+            found.append(Case(row.name, row.preset, True, row.kl_divergence))
+        elif (proxy := math.log(row.perplexity / row.base_perplexity)) > _LEAST_PROXY:
+            found.append(Case(row.name, row.preset, True, proxy / _PROXY_OVER_KL, is_proxy=True))
     return found
 
 

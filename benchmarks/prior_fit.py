@@ -9,7 +9,16 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from prior_data import cases, maker_of, measured_models, measured_shares, model_of
+from prior_data import (
+    ENGINE,
+    cases,
+    maker_of,
+    measured_models,
+    measured_shares,
+    model_of,
+    profile_of,
+    profiled_models,
+)
 from scipy.optimize import least_squares, nnls
 
 from moosearch.accuracy import prior
@@ -154,6 +163,18 @@ def fit_scale(some_cases, figures):
     return named(least_squares(residuals, start, ftol=1e-4).x)
 
 
+def fit_fragile_head(names, figures):
+    """How many times its usual KL a fragile head costs. It is 1 if none of these models has one."""
+    factors = []
+    for name in set(names) & set(profiled_models()):
+        if prior.has_fragile_head(model := model_of(name)):
+            usual = figures | {"fragile_head": 1.0}
+            of_head = prior.prior_sensitivity(model, ENGINE, figures=usual).tensors["token_embd"]
+            # The presets keep the head in Q6_K, so their KL is right with the factor for that format.
+            factors.append(profile_of(name).loc["token_embd", "Q6_K"] / of_head["ggml/Q6_K"])
+    return {"fragile_head": float(np.median(factors)) if factors else 1.0}
+
+
 def fit_range(names):
     """The sizes and the kinds of model that have a measured KL. Others get a wider interval."""
     models = [model_of(name) for name in names]
@@ -164,9 +185,11 @@ def fit_range(names):
 
 def refit(is_left_out=lambda name: False):
     """The fitted figures, from all the models but those whose names ``is_left_out`` accepts."""
-    fitted = fit_shares([name for name in measured_models() if not is_left_out(name)])
+    with_tensors = [name for name in measured_models() if not is_left_out(name)]
+    fitted = fit_shares(with_tensors)
     kept = [case for case in cases() if not is_left_out(case.model)]
     fitted |= fit_scale(kept, prior.prior_figures() | fitted)
+    fitted |= fit_fragile_head(with_tensors, prior.prior_figures() | fitted)
     return fitted | fit_range({case.model for case in kept})
 
 

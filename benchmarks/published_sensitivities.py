@@ -12,7 +12,17 @@ from collections import defaultdict
 
 import numpy as np
 from common import command_line
-from prior_data import SMALL_MODELS, cases, maker_of, measured_shares, model_of, pure_rows, tensor_index
+from prior_data import (
+    SMALL_MODELS,
+    cases,
+    download_rows,
+    downloads,
+    maker_of,
+    measured_shares,
+    model_of,
+    pure_rows,
+    tensor_index,
+)
 from prior_fit import format_shares, robust, rounded
 from scipy.optimize import least_squares
 
@@ -25,14 +35,19 @@ SOURCES = [
     "llama.cpp's authors: examples/perplexity/README.md. For the 70B models, the logarithm of the ratio of "
     "perplexities stands in for the KL.",
 ]
+#: For the models whose only measurements are of downloadable files: each dataset, and who measured it.
+DOWNLOADS_MEASURED_BY = {
+    "daslab": "IST-DASLab, as perplexities",
+    "target_bpw": "Ed Addario",
+}
 #: Past this KL a model is ruined, and errors in its tensors no longer add up.
 _MOST_KL = 0.5
 
 
-def fitted_scale(name):
+def fitted_scale(name, all_cases):
     """A model's own scale, and its own floor unless its rows are too coarse to show one."""
     figures = prior.prior_figures()
-    rows = [case for case in cases() if case.model == name and case.kl < _MOST_KL]
+    rows = [case for case in all_cases if case.model == name and case.kl < _MOST_KL]
     mixes, real = format_shares(rows, figures), np.array([case.kl for case in rows])
     usual_floor = prior.floor_noise(model_of(name), figures)
     has_floor = any("Q8_0" in case.precision for case in rows)
@@ -74,13 +89,17 @@ def entries():
     index, pure = tensor_index(), pure_rows()
     for name in dict.fromkeys(case.model for case in cases() if case.model not in SMALL_MODELS):
         if maker_of(name) == "Meta":
-            yield identity(name, f"meta-llama/{name}", "llama.cpp's authors") | fitted_scale(name)
+            yield identity(name, f"meta-llama/{name}", "llama.cpp's authors") | fitted_scale(name, cases())
         else:
             yield (
                 identity(name, index.model[name], THIREUS)
-                | fitted_scale(name)
+                | fitted_scale(name, cases())
                 | {"shares": reduced_shares(name)}
             )
+    files = download_rows()
+    for dataset, credit in DOWNLOADS_MEASURED_BY.items():
+        first = files[files.dataset == dataset].iloc[0]
+        yield identity(first["name"], first.model, credit) | fitted_scale(first["name"], downloads())
     for name in index.index[index.is_anomalous]:
         at_eight_bits = pure[(pure.name == name) & (pure.format == "Q8_0")].kl_divergence.item()
         yield identity(name, index.model[name], THIREUS) | {"anomalous_kl": rounded(at_eight_bits)}
@@ -88,8 +107,10 @@ def entries():
 
 def main():
     command_line(__doc__, quick="the same").parse_args()
+    files = download_rows().groupby("dataset").source.first()
+    sources = SOURCES + [f"{credit}: {files[dataset]}" for dataset, credit in DOWNLOADS_MEASURED_BY.items()]
     models = ",\n".join(json.dumps(entry, separators=(",", ":")) for entry in entries())
-    print(f'{{"sources": {json.dumps(SOURCES, indent=1)},\n"models": [\n{models}\n]}}')
+    print(f'{{"sources": {json.dumps(sources, indent=1)},\n"models": [\n{models}\n]}}')
 
 
 if __name__ == "__main__":

@@ -175,7 +175,7 @@ def test_placement(printed):
 def test_prior(printed):
     """A refit must come back to the figures that the package ships."""
     refitted, shipped = yaml.safe_load(printed), prior_figures()
-    assert len(refitted) == 12
+    assert len(refitted) == 13
     assert refitted.pop("measured_kinds") == shipped["measured_kinds"]
     for name, value in refitted.items():
         assert value == pytest.approx(shipped[name], rel=0.05), name

@@ -136,6 +136,10 @@ def _guessed_rounding(model: LanguageModel, figures: Figures) -> _Rounding:
     of_kind = 0.0 if model_kind(model) in figures["measured_kinds"] else spreads["other_kinds"]
     spread = np.linalg.norm([spreads["model"], spreads["size"] * beyond_the_sizes, of_kind])
     scale, shares = model_scale(size, figures), tensor_shares(model, figures)
+    if has_fragile_head(model):
+        # This comes on top of the model's scale, since its blocks are no sturdier for it.
+        head = next(tensor for tensor in model.tensors if end_kind(tensor) == "tied")
+        shares[head.name] *= figures["fragile_head"]
     return _Rounding("prior", scale, floor_noise(model, figures), shares, Ratio.lognormal(float(spread)))
 
 
@@ -186,7 +190,10 @@ def _basis_note(measured: PublishedModel | None, ratio: Ratio) -> str:
 
 
 def has_fragile_head(model: LanguageModel) -> bool:
-    """Whether it is built like GPT-2, whose tied embedding bears nearly all of its KL: with no gated MLP."""
+    """Whether it is built like GPT-2, with a tied embedding and no gated MLP, as OPT and Falcon are too.
+
+    Nearly all of GPT-2's KL comes from that embedding, and llama.cpp's presets keep Falcon's head at 8 bits.
+    """
     return model.tied and not any(shape.purpose.is_gate for shape in model.tensor_shapes)
 
 

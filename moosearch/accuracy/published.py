@@ -1,7 +1,7 @@
 """The KL that others have measured on particular models, which ``data/published.json`` holds in short.
 
-The figures of Qwen's models are by Thireus, GGUF Tool Suite and its contributors, and those of Llama are from
-llama.cpp's examples/perplexity/README.md. ``benchmarks/published_sensitivities.py`` makes the file.
+The figures of single tensors are by Thireus, GGUF Tool Suite and its contributors. The file names every
+source, and ``benchmarks/published_sensitivities.py`` makes it.
 """
 
 from dataclasses import dataclass, field

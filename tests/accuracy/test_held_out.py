@@ -13,6 +13,7 @@ import pytest
 
 import moosearch as ms
 from moosearch.accuracy.prior import prior_figures
+from moosearch.runs.picking.mix_or_plain import WhyPlain
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
@@ -51,12 +52,13 @@ def test_the_stated_gain_of_a_mix_is_near_the_measured_one(benchmark):
 
 @pytest.fixture(scope="module")
 def pick_at_a_presets_size(tmp_path_factory):
-    def pick(model, preset):
+    def pick(model, preset, **options):
         """The preset, and the answer to a need for the most accuracy within its size."""
         keys = {"model": model, "hardware": "rtx-4090", "devices": 1, "batch": 1, "imatrix": False}
         plain = ms.estimate(precision=preset, **keys)
         where = f"size <= {plain.specification.predicted_bytes()}B"
-        return plain, ms.pick(maximize="accuracy", where=where, out=tmp_path_factory.mktemp("run"), **keys)
+        keys |= {"maximize": "accuracy", "where": where, "out": tmp_path_factory.mktemp("run")}
+        return plain, ms.pick(**keys, **options)
 
     return pick
 
@@ -67,15 +69,34 @@ def profiled_kl(design):
     return sum(profile.loc[tensor.name, fmt.name] for tensor, fmt in stored if not fmt.is_lossless)
 
 
-def test_a_mix_that_leads_gains_about_what_is_stated(pick_at_a_presets_size, benchmark):
+def test_a_mix_gains_about_what_is_stated(pick_at_a_presets_size, benchmark):
     plain, answer = pick_at_a_presets_size("smollm2-135m", "Q3_K_M")
-    assert not answer.advice.plain_will_do
-    stated, measured = 1 - answer.kl / plain.kl, 1 - profiled_kl(answer) / profiled_kl(plain)
+    mix = answer.advice.best_mix
+    stated, measured = 1 - mix.kl / plain.kl, 1 - profiled_kl(mix) / profiled_kl(plain)
     assert stated > 0.3
     assert stated - 0.1 < measured < stated + 0.2
 
     # The benchmark's quicker search must find what a pick does.
-    mix_gain, spec = benchmark("mix_gain"), answer.specification
+    mix_gain, spec = benchmark("mix_gain"), mix.specification
     choices, most_bytes = mix_gain.choices_of("smollm2-135m"), plain.specification.predicted_bytes()
     quicker = mix_gain.least_kl_plan(choices, spec.sensitivity, most_bytes)
-    assert spec.sensitivity.plan_kl(quicker) == pytest.approx(answer.kl, rel=0.02)
+    assert spec.sensitivity.plan_kl(quicker) == pytest.approx(mix.kl, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("model", "preset", "why_plain"),
+    [("mistral-7b-v0.3", "IQ4_XS", WhyPlain.NOT_ESTABLISHED), ("qwen3-30b-a3b", "Q4_K_M", None)],
+    ids=["a few per cent on a dense model", "a half with experts"],
+)
+def test_a_mix_leads_only_where_its_gain_is_established(pick_at_a_presets_size, model, preset, why_plain):
+    _, answer = pick_at_a_presets_size(model, preset)
+    assert answer.advice.saving > 0.02
+    assert answer.advice.why_plain is why_plain
+
+
+def test_the_answer_does_not_ruin_a_fragile_head(pick_at_a_presets_size):
+    """With its embedding in Q5_K, as in the uniform format of this size, GPT-2 has five times the KL."""
+    plain, answer = pick_at_a_presets_size("gpt2", "Q4_K_M")
+    assert profiled_kl(answer) <= profiled_kl(plain)
+    _, on_paper = pick_at_a_presets_size("gpt2", "Q4_K_M", nominal=True)
+    assert profiled_kl(on_paper) < 1.2 * profiled_kl(plain)

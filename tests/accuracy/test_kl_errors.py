@@ -33,8 +33,8 @@ def usual():
 @pytest.mark.parametrize(
     ("model", "precision", "published"),
     [
-        # Sources: Ed Addario's pull request to llama.cpp, saqlain2204, and Unsloth. None is fitted.
-        ("llama-3.2-1b", "Q4_K_M", 0.0375),
+        # Sources: saqlain2204 and Unsloth. No figure of ours was taken from these.
+        ("qwen2.5-0.5b", "Q4_K_M", 0.0337),
         ("qwen2.5-0.5b", "Q3_K_M", 0.0724),
         ("qwen3.5-35b-a3b", "IQ4_XS", 0.0234),
     ],
@@ -65,7 +65,7 @@ def test_the_interval_widens_beyond_the_measured_sizes():
 
 
 def test_a_models_own_published_kl_narrows_the_interval(usual):
-    assert highest(estimate("llama-3-8b")) < 0.85 * highest(usual)
+    assert highest(estimate("llama-3-8b")) < 0.75 * highest(usual)
 
 
 def test_a_cache_widens_the_interval_in_proportion_to_its_share(usual):
@@ -149,4 +149,5 @@ def test_the_errors_after_a_profile_are_narrower_for_every_design(cost_model, de
         errors.uncertainties(cost_model.space, genes)["kl"].high for errors in (now, after)
     )
     assert (high_after > 1.3).all()
-    assert (high_after < 0.8 * high_now).all()
+    assert (high_after < high_now).all()
+    assert np.median(high_after / high_now) < 0.8

@@ -28,6 +28,8 @@ def estimate(model, precision, **keys):
         # Source: examples/perplexity/README.md of llama.cpp. Their shapes alone put the two within 10 %.
         ("llama-3-8b", "Q4_K_M", False, 0.0313),
         ("llama-2-7b", "Q4_K_M", False, 0.0127),
+        # Source: IST-DASLab. The perplexity on WikiText-2 rises from 6.73 to 7.18, which is 0.9 of the KL.
+        ("llama-3.1-8b", "Q3_K_M", True, 0.072),
     ],
 )
 def test_a_measured_model_has_its_own_kl(model, precision, imatrix, published):
@@ -63,7 +65,7 @@ def test_a_model_is_known_by_its_hub_id_and_not_by_a_name_that_anyone_can_give()
     from_the_hub = replace(listed, name="qwen3.8-27b", source="Qwen/Qwen3.8-27B")
     assert of_same_weights(from_the_hub).hub_id == "Qwen/Qwen3.8-27B"
     assert of_same_weights(replace(listed, source="/models/qwen3.5-27b")) is None
-    assert of_same_weights(load_language_model("llama-3.1-8b")) is None
+    assert of_same_weights(load_language_model("llama-3.1-70b")) is None
 
 
 def test_an_interval_reaches_a_frail_model_of_the_same_shapes():

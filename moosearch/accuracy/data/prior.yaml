@@ -4,13 +4,13 @@
 
 # The scale: KL for a unit of rounding noise at the reference size, falling as the size to this power.
 reference_parameters: 8030261248
-kl_per_noise: 4.72
-size_exponent: 0.337
+kl_per_noise: 4.79
+size_exponent: 0.332
 # What an importance matrix leaves of a format's noise, and the same for the IQ2 and IQ3 formats.
-imatrix_factor: 0.724
-codebook_factor: 0.92
+imatrix_factor: 0.721
+codebook_factor: 0.91
 # The noise that even 8 bits keep. With experts it is larger, since any change flips some routing.
-floor_noise: {dense: 7.65e-5, experts: 4.07e-4}
+floor_noise: {dense: 7.57e-5, experts: 3.98e-4}
 
 # Each role's KL beside that of a mean MLP matrix in its block. Roles that are not listed go by `counts_as` in
 # roles.yaml, and tensors with the same job share its weight by their active parameters to this power.
@@ -19,6 +19,8 @@ role_weight: {attn_q: 0.568, attn_k: 0.362, attn_v: 1.1, attn_output: 0.565, ffn
 sharing_exponent: 0.564
 # The KL of the embedding, of the head, and of the two in one tensor, beside that of all blocks together.
 end_weight: {looked_up: 0.0495, multiplied: 0.182, tied: 0.392}
+# From the profile of GPT-2: how many times that a tied embedding costs in a model with no gated MLP.
+fragile_head: 9.76
 first_block_excess: 0.359
 last_block_excess: 1.73
 # Assumed: how many blocks each excess lasts for.
@@ -35,14 +37,15 @@ measured_kinds: [attention, attention + recurrent, attention + recurrent + exper
 spreads:
   # Fitted with each family left out in turn: from model to model at 4 bits, and what each factor of e in the KL
   # adds to that on either side.
-  model: 0.554
-  bits: 0.0995
+  model: 0.583
+  bits: 0.101
   # Fitted with each maker left out in turn: a mix beside the preset of its size.
   mix: 0.168
-  # Assumed, so that no gain counts as established: the mixes for GPT-2 have many times the presets' KL.
+  # Assumed, so that no gain counts as established where `fragile_head`, which rests on one model, decides it.
   mix_with_fragile_head: 1.0
-  # Assumed: for a model whose own KL is published, what another text and another build change.
-  published_model: 0.35
+  # For a model whose own KL is published. Its formats scatter by 0.14 around its scale. Other texts and sources
+  # move that by 0.27: by 0.17 over three texts for Llama 3.1 8B, and by 0 and 0.53 for two of Qwen's models.
+  published_model: 0.3
   # Assumed: for each factor of e beyond the measured sizes, and for a kind of model that is not measured.
   size: 0.15
   other_kinds: 0.6
@@ -61,8 +64,8 @@ profile_gain: {low: 0.15, high: 0.7}
 
 # Fitted to the task scores that Qwen, Meta, NVIDIA and Neural Magic publish for quantised models: what each
 # quantiser leaves of plain rounding's KL, and the fields of recovery.RecoveryCurve.
-quantizer_factor: {gptq: 0.65, awq: 0.652}
-recovery: {scale: 2.83, exponent: 1.44, ratio: {low: 0.1, high: 1.79}}
+quantizer_factor: {gptq: 0.658, awq: 0.646}
+recovery: {scale: 3.2, exponent: 1.52, ratio: {low: 0.1, high: 1.76}}
 
 # int8 is fitted to SmoothQuant's perplexity for Llama 3 8B, and int16 is that over 256 squared. fp8 has the
 # same relative error on any values.
