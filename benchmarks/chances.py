@@ -2,7 +2,7 @@
 
 Each run is taken as the real outcome of a design that sits at the edge of a limit. The limit is put where the
 product's own `Estimate` gives the design a chance of 0.5, 0.8 or 0.9, and the run then meets it or not. The
-errors behind that estimate are fitted afresh without the run's fold of models, devices or sources.
+errors behind that estimate are fitted afresh without the run's fold of sweeps, models, devices or sources.
 
 Needs the published measurements in ../shared.
 """
@@ -165,7 +165,9 @@ def main() -> None:
     runs = loaded_runs(stride, request_count=600 if arguments.quick else 3000)
     print_rates([*fixed_batch_trials(evidence, of_users, stride), *traffic_trials(runs)])
     print("The margin is the median of the limit at a chance of 0.8 over the prediction.")
-    print("The queue's own errors, fitted to all runs:", fit_queue_errors(runs))
+    print()
+    fitted = [[kind, *error] for kind, error in fit_queue_errors(runs).items()]
+    print_table(["the queue's own error", "below", "above", "outside, ms"], fitted)
 
 
 if __name__ == "__main__":

@@ -43,16 +43,18 @@ class Term(NamedTuple):
     #: For a regime, the scopes and the cases that it holds for.
     places: Sequence[tuple[tuple[str, ...], str]] = ()
     is_fitted: bool = True
+    #: Whether both sides have one width. The side to which two or three machines miss is luck.
+    is_symmetric: bool = False
 
 
 _SERVERS = [("vllm",), ("sglang",), ("tensorrt-llm",)]
-_ON_A_CPU = Term(0.8, places=[(("llama.cpp", "cpu"), "any"), (("generic", "cpu"), "any")])
-_OFFLOADED = Term(0.4, places=[((), "offloaded"), (("llama.cpp",), "offloaded")])
+_ON_A_CPU = Term(0.8, places=[(("llama.cpp", "cpu"), "any"), (("generic", "cpu"), "any")], is_symmetric=True)
+_OFFLOADED = Term(0.4, places=[((), "offloaded"), (("llama.cpp",), "offloaded")], is_symmetric=True)
 REGIMES = {
     "decode": {
         "llama.cpp, dense": Term(0.2, places=[(("llama.cpp",), "dense")]),
         "llama.cpp, experts or hybrid": Term(0.2, places=[(("llama.cpp",), "any")]),
-        "server, dense": Term(0.2, True, [(server, "dense") for server in _SERVERS]),
+        "server, dense": Term(0.2, places=[(server, "dense") for server in _SERVERS]),
         "server, experts or hybrid": Term(0.2, True, [(server, "any") for server in _SERVERS]),
         "offload": _OFFLOADED,
         "CPU": _ON_A_CPU,
@@ -71,19 +73,23 @@ REGIMES = {
         "any other": Term(0.75, places=[((), "any")]),
     },
 }
-#: No row can tell how far off that is of which there are no rows. This is about the plain roofline's error.
+#: No row can show the error where nothing alike was measured. This is about that of a plain roofline.
 _UNCALIBRATED = Term(0.65, is_fitted=False)
 _USUAL_CAUSES = dict.fromkeys(get_args(Cause), Term(0.08)) | {"uncalibrated": _UNCALIBRATED}
-_OF_THE_BATCH = ("batch", "routed batch", "large routed batch")
+_SHIFTING = ("batch", "routed batch", "large routed batch", "new to a dense server")
+#: A batch of prompts is cut into the same passes as one prompt.
+_NOT_OF_PREFILL = (*_SHIFTING, "larger batch", "longer context")
 CAUSES = {
-    "decode": _USUAL_CAUSES | dict.fromkeys(_OF_THE_BATCH, Term(0.08, may_shift=True)),
-    # A batch of prompts is cut into the same passes as one prompt.
-    "prefill": {cause: term for cause, term in _USUAL_CAUSES.items() if "batch" not in cause},
+    "decode": {
+        cause: term._replace(may_shift=cause in _SHIFTING)
+        for cause, term in _USUAL_CAUSES.items()
+        if cause != "longer prompt"
+    },
+    "prefill": {cause: term for cause, term in _USUAL_CAUSES.items() if cause not in _NOT_OF_PREFILL},
     "power": {cause: _USUAL_CAUSES[cause] for cause in ("device", "model", "uncalibrated")},
 }
-CAUSES["decode"].pop("longer prompt")
-CAUSES["prefill"].pop("longer context")
-AFTER_CALIBRATING = dict.fromkeys(get_args(CauseAfterCalibrating), Term(0.4)) | {"calibrated": Term(0.08)}
+_CALIBRATED = Term(0.08, is_symmetric=True)
+AFTER_CALIBRATING = dict.fromkeys(get_args(CauseAfterCalibrating), Term(0.4)) | {"calibrated": _CALIBRATED}
 
 _SHARES = np.array([0.1, 0.2, 0.5, 0.8, 0.9])
 _DEVIATIONS = np.array([NormalDist().inv_cdf(share) for share in _SHARES])
@@ -136,10 +142,7 @@ def with_errors(
             errors |= {ErrorKey(*place, "any", quantity): _as_misses(sizes[name]) for place in regime.places}
         widening[quantity] = {cause: sizes[cause] for cause in CAUSES[quantity]}
         from_users = [_from_user(one, sizes) for one in _of_quantity(of_users, quantity)]
-        left = fit_terms(AFTER_CALIBRATING, from_users)
-        # A fit to a user's own rows is as likely to be too fast as too slow.
-        width = round(math.hypot(left["calibrated"].below, left["calibrated"].above) / math.sqrt(2), 3)
-        after_calibrating[quantity] = left | {"calibrated": Widening(0.0, width, width)}
+        after_calibrating[quantity] = fit_terms(AFTER_CALIBRATING, from_users)
     return replace(calibration, errors=errors, widening=widening, after_calibrating=after_calibrating)
 
 
@@ -187,7 +190,11 @@ def fit_terms(terms: Mapping[str, Term], evidence: Sequence[Evidence]) -> dict[s
         return loss, np.vstack([by_shift, by_width]).ravel() + unknowns
 
     best = minimize(loss_and_slope, np.zeros(3 * len(terms)), jac=True, method="L-BFGS-B", tol=1e-6)
-    table = np.vstack(sizes(best.x)).round(3) + 0.0
+    shifts, widths = sizes(best.x)
+    is_symmetric = [term.is_symmetric for term in terms.values()]
+    widths = np.where(is_symmetric, np.sqrt(np.mean(widths**2, axis=0)), widths)
+    # Adding zero turns -0.0 into 0.0.
+    table = np.vstack([shifts, widths]).round(3) + 0.0
     return {name: Widening(*column) for name, column in zip(terms, table.T.tolist(), strict=True)}
 
 

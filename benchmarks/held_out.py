@@ -1,7 +1,8 @@
 """Predictions of the published rows by fits that did not see them, from which the errors are fitted.
 
-Each row is predicted three times: without its model, without its device, and without its source. A user's
-``calibrate`` is imitated too, on a few rows of each machine, from a fit that had not seen that machine.
+Each row is predicted four times, from ever further away: without its sweep, which is its model and format on
+its hardware, and without its model, its device or its source. A user's ``calibrate`` is imitated too, on a
+few rows of each machine, from a fit that had not seen that machine.
 
 Those fits take minutes, so their results are kept in ``data/held_out.json``. ``refit.py`` writes that file.
 """
@@ -26,7 +27,12 @@ from moosearch.simulators.serving.fitted import Calibration, UserRows
 
 FILE = Path(__file__).parent / "data" / "held_out.json"
 #: What is left out together.
-UNITS = {"model": model_series, "device": device_of, "source": lambda entry: entry.dataset}
+UNITS = {
+    "sweep": lambda row: (model_series(row), row.subject.precision, device_of(row), row.deployment.devices),
+    "model": model_series,
+    "device": device_of,
+    "source": lambda row: row.dataset,
+}
 #: An imitated user measures this many rows of each quantity, for each of at most so many models.
 _USER_ROWS, _USER_MODELS = 3, 3
 #: Every so many rows are predicted again, to tell whether the file is still that of today's simulator.
@@ -127,7 +133,9 @@ def outcomes(rows: Sequence[Measurement], document: dict) -> list[Outcome]:
         seen, fold_of = _without_each_fold(rows, unit_of), published.in_folds(rows, unit_of)
         for row, ratio in zip(rows, document[unit], strict=True):
             uses_a_cpu = row.case == "offloaded" or row.scope[1] == "cpu"
-            tells_nothing = (unit == "model" and uses_a_cpu) or (unit == "source" and row.quantity == "power")
+            tells_nothing = (unit in ("sweep", "model") and uses_a_cpu) or (
+                unit == "source" and row.quantity == "power"
+            )
             if row.dataset in CURRENT and row.is_fitted and not tells_nothing:
                 found.append(Outcome(row, -np.log(ratio), unit, fold_of(row), seen[fold_of(row)]))
     return found

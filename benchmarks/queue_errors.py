@@ -17,7 +17,13 @@ from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit
 from moosearch.simulators.confidence import as_uncertainty, confidence
 from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
-from moosearch.simulators.queueing.errors import QUEUE_ERRORS, QueueError, time_uncertainties, times_by_speed
+from moosearch.simulators.queueing.errors import (
+    QUEUE_ERRORS,
+    QueueError,
+    kind_of_time,
+    time_uncertainties,
+    times_by_speed,
+)
 from moosearch.simulators.queueing.steps import mean_workload
 from moosearch.simulators.serving.fitted import Calibration
 from moosearch.uncertainty import Uncertainty
@@ -30,7 +36,7 @@ _COLUMNS = open_loop.SCORED | {
 }
 _KEEPS_UP = Limit(Metric("utilization"), "<=", 1.0)
 #: The sizes that are tried.
-_WIDTHS, _OUTSIDE_MS = np.arange(0.0, 0.61, 0.05), (0.0, 5.0, 10.0, 20.0, 40.0)
+_WIDTHS, _OUTSIDE_MS = np.arange(0.0, 0.81, 0.05), (0.0, 5.0, 10.0, 20.0, 40.0, 80.0)
 _SHARES = np.array([0.1, 0.2, 0.5, 0.8, 0.9])
 
 
@@ -78,11 +84,12 @@ def _with_errors(run: open_loop.Run, outside: np.ndarray) -> LoadedRun:
     workload = mean_workload(run.traffic, None)
     found = confidence(Calibration.load(), "vllm", subject.model, deployment, subject.formats, workload)
     speed = as_uncertainty("time", np.array([found.ratios["latency"]]))
+    prefill = as_uncertainty("time", np.array([found.ratios["ttft_ms"]]))
     scheduler = replace(run.server.scheduler, request_ms=outside[0], prompt_token_us=outside[1])
     queue = ClosedForm(replace(run.server, scheduler=scheduler), statistics_of(run.traffic))
     measured = {name: getattr(row, column) for name, column in _COLUMNS.items()}
     measured = {name: real for name, real in measured.items() if real > 0}
-    by_speed = times_by_speed(queue, np.ones(1), speed)
+    by_speed = times_by_speed(queue, np.ones(1), speed, prefill)
     return LoadedRun(
         source=row.dataset,
         sweep=row.sweep,
@@ -99,28 +106,27 @@ def fit_queue_errors(runs: Sequence[LoadedRun]) -> dict[str, QueueError]:
     """The sizes with the least pinball loss, on the runs that are predicted to keep up."""
     runs = [run for run in runs if run.utilization < 1]
     fitted = {}
-    for time in QUEUE_ERRORS:
-        loss = _loss_function(runs, time)
+    for kind in QUEUE_ERRORS:
+        loss = _loss_function(runs, kind)
         # Each side of the median has its own percentiles, so the two are fitted apart.
         below = min(_WIDTHS.round(2).tolist(), key=lambda width, loss=loss: loss(QueueError(width, 0.0)))
-        outside_ms = _OUTSIDE_MS if time == "ttft" else [0.0]
+        outside_ms = _OUTSIDE_MS if "first token" in kind else [0.0]
         tried = [QueueError(below, above, ms) for above in _WIDTHS.round(2).tolist() for ms in outside_ms]
-        fitted[time] = min(tried, key=loss)
+        fitted[kind] = min(tried, key=loss)
     return fitted
 
 
-def _loss_function(runs: Sequence[LoadedRun], time: str) -> Callable[[QueueError], float]:
+def _loss_function(runs: Sequence[LoadedRun], kind: str) -> Callable[[QueueError], float]:
     """The pinball loss of the times that share one error. Each sweep has the same weight."""
-    pairs = [
-        (run, name) for run in runs for name in run.measured if name.startswith("ttft") == (time == "ttft")
-    ]
+    pairs = [(run, name) for run in runs for name in run.measured if kind_of_time(name) == kind]
     sizes = Counter(run.sweep for run, _ in pairs)
     weights = np.array([1 / sizes[run.sweep] for run, _ in pairs])
     misses = np.log([run.measured[name] / run.predicted[name] for run, name in pairs])
-    by_speed = {time: np.hstack([run.by_speed[name] for run, name in pairs])}
+    _, any_name = pairs[0]
+    by_speed = {any_name: np.hstack([run.by_speed[name] for run, name in pairs])}
 
     def loss(error: QueueError) -> float:
-        found = time_uncertainties(by_speed, {time: error})[time]
+        found = time_uncertainties(by_speed, {kind: error})[any_name]
         total = 0.0
         for share in _SHARES:
             excess = misses - np.log(found.ratio_at(NormalDist().inv_cdf(share)))

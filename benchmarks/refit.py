@@ -1,7 +1,7 @@
 """Refit the built-in calibration and the links to published measurements, and write both into the package.
 
-The errors that designs display are stored with the parameters. They come from fits that left out the model,
-the device or the source being predicted, whose results are kept in ``data/held_out.json``.
+The errors that designs display are stored with the parameters. They come from fits that left out the sweep,
+model, device or source being predicted, whose results are kept in ``data/held_out.json``.
 
 Needs the published measurements in ../shared.
 """

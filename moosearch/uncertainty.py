@@ -135,17 +135,20 @@ class Uncertainty:
 #: The standard deviations at which a `TabulatedUncertainty` is known. They are densest where chances are
 #: usually asked for, and include the 10th, the 50th, the 80th and the 90th percentile.
 TABULATED_DEVIATIONS = np.array([-Z_90, -0.6, 0.0, 0.45, NormalDist().inv_cdf(0.8), 1.05, Z_90, 1.75, 2.6])
+#: Of the ratio's logarithm, for each standard deviation. It is about that of a time that no queue lengthens.
+_SLOPE_PAST_THE_ENDS = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
 class TabulatedUncertainty(Uncertainty):
     """A distribution of any shape, such as that of a wait, which grows without end as a server fills.
 
-    The ratio's logarithm is linear between the `TABULATED_DEVIATIONS`, and goes on so past the ends.
+    The ratio's logarithm is linear between the `TABULATED_DEVIATIONS`. Past the ends it goes on at one fixed
+    slope, so that a distribution that is nowhere worse in its table is nowhere worse at all.
 
     >>> doubling = TabulatedUncertainty.of("time", TABULATED_DEVIATIONS[:, None] * np.log(2))
-    >>> doubling.ratio_at(1.0).round(3).tolist(), doubling.deviations_to(np.ones(1), 8.0).round(3).tolist()
-    ([2.0], [3.0])
+    >>> doubling.ratio_at(1.0).round(3).tolist(), doubling.deviations_to(np.ones(1), 4.0).round(3).tolist()
+    ([2.0], [2.0])
     """
 
     #: [deviation, design], rising along the first axis.
@@ -157,10 +160,20 @@ class TabulatedUncertainty(Uncertainty):
         return cls(source, low, high, middle=middle, log_ratios=log_ratios)
 
     def ratio_at(self, deviations: Floats | float) -> Floats:
-        return np.exp(_along_curves(deviations, TABULATED_DEVIATIONS[:, None], self.log_ratios))
+        return np.exp(_along_curves(deviations, *self._curves))
 
     def _deviations_of(self, ratio: Floats) -> Floats:
-        return _along_curves(np.log(ratio), self.log_ratios, TABULATED_DEVIATIONS[:, None])
+        deviations, log_ratios = self._curves
+        return _along_curves(np.log(ratio), log_ratios, deviations)
+
+    @property
+    def _curves(self) -> tuple[Floats, Floats]:
+        """The deviations and the logarithms of the ratios, with one more point past each end."""
+        deviations, table = TABULATED_DEVIATIONS[:, None], self.log_ratios
+        return (
+            np.vstack([deviations[0] - 1, deviations, deviations[-1] + 1]),
+            np.vstack([table[0] - _SLOPE_PAST_THE_ENDS, table, table[-1] + _SLOPE_PAST_THE_ENDS]),
+        )
 
 
 def _along_curves(place: Floats | float, places: Floats, heights: Floats) -> Floats:

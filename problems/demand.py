@@ -30,7 +30,7 @@ WITHOUT_DEMAND = dict.fromkeys(("replicas", "usd_per_month"), "needs the key req
 #: whose accuracy took all the risk would get copies without end. The share is a choice.
 _LEAST_SHARE_OF_RISK = 0.25
 
-_KEEPS_UP = Limit(Metric("utilization", is_share=True), "<=", 1.0)
+KEEPS_UP = Limit(Metric("utilization", is_share=True), "<=", 1.0)
 # A demand of exactly three copies must not buy a fourth for a rounding error.
 _ROUNDING = 1 - 1e-12
 
@@ -78,7 +78,7 @@ class DemandCostModel(CostModel):
             return estimate
         served_per_s = estimate.nominal("replicas") * estimate.nominal("throughput")
         utilization = _ROUNDING * self.requests_per_second / served_per_s
-        return estimate.requiring(_KEEPS_UP, utilization, replace(speed, acts="times"))
+        return estimate.requiring(KEEPS_UP, utilization, replace(speed, acts="times"))
 
     def with_spare_copies(self, genes: Genes, values: Values, need: Need) -> Values:
         """The speed may take whatever risk the other sources of error leave."""

@@ -18,10 +18,12 @@ import yaml
 
 from moosearch.accuracy.prior import prior_figures
 from moosearch.accuracy.published import published_models
+from moosearch.simulators.serving.fitted import Calibration, ErrorKey
 
 FOLDER = Path(__file__).parent.parent / "benchmarks"
 SCRIPTS = {path.stem: path for path in sorted(FOLDER.glob("*.py")) if "__main__" in path.read_text()}
 NEED_SHARED = [
+    "chances",
     "mix_gain",
     "open_loop",
     "prior",
@@ -207,13 +209,25 @@ def test_recovery(printed):
 
 
 def test_refit(printed):
-    errors = {}
+    """A refit of the errors must come back to those that the package ships."""
+    shipped = Calibration.load()
     for row in table(printed, "scope"):
-        assert 0.2 < float(row["10th"]) < float(row["90th"]) < 10
-        errors[row["scope"], row["case"], row["grade"], row["quantity"]] = float(row["typical"])
-    assert errors["any", "any", "measured", "memory"] < 0.04
-    assert errors["llama.cpp", "dense", "measured", "decode"] < 0.45
-    assert errors["vllm", "dense", "measured", "prefill"] < 0.3
+        scope = () if row["scope"] == "any" else tuple(row["scope"].split("/"))
+        stored = shipped.errors[ErrorKey(scope, row["case"], "any", row["quantity"])]
+        assert (float(row["10th"]), float(row["90th"])) == pytest.approx((stored.low, stored.high), rel=0.03)
+    for row in table(printed, "cause"):
+        sizes = {**shipped.widening[row["quantity"]], **shipped.after_calibrating[row["quantity"]]}
+        assert float(row["above"]) == pytest.approx(sizes[row["cause"]].above, abs=0.03)
+
+
+def test_chances(printed):
+    """A stated chance comes true about that often, on runs that no fit had seen."""
+    overall = {row["designs"]: row for row in table(printed, "designs") if row["part"] == "all"}
+    for kind in ("llama.cpp", "dense servers", "mixtures on servers", "traffic", "power", "after calibrate"):
+        assert int(overall[kind]["trials"]) > 100, kind
+        assert 40 <= int(overall[kind]["0.5 came true, %"]) <= 70, kind
+        assert 72 <= int(overall[kind]["0.8 came true, %"]) <= 90, kind
+        assert 80 <= int(overall[kind]["0.9 came true, %"]) <= 97, kind
 
 
 def test_search_regret(printed):
@@ -263,9 +277,6 @@ def test_validation(printed):
     fitted = [row for row in table(printed, "bias") if row["role"] == "fitted"]
     assert statistics.median(float(row["median"]) for row in fitted) < 12
 
-    for row in table(printed, "inside (%)"):
-        if int(row["rows"]) >= 30:
-            assert 50 <= float(row["inside (%)"]) <= 95
     right, rows = figures(named_rows(printed, "rule")["simulator"]["right"])
     assert right == rows > 100
     *_, median_error, _ = sentence(printed, "| peak memory |")

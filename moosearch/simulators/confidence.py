@@ -23,6 +23,7 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
+from moosearch.design.engines import load_engine
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.distances import GRADES, Distances, FormatStanding, Situation, format_standing
 from moosearch.simulators.serving.fitted import Calibration, ErrorKey, Grade, Misses, Quantity, Widening
@@ -37,13 +38,16 @@ ERRING = ("tpot_ms", "ttft_ms", "latency", "power")
 #: each of the device's operations per byte. It is for weights of about 6 bits and the usual shares of the
 #: peaks, and only weighs one error against another.
 _PROMPT_TOKENS_PER_RIDGE_POINT = 0.3
+#: Between the errors of a prompt and of decoding. On llama.cpp's sweeps that were left out of the fit it is
+#: 0.5 on GPUs, and 0.7 with CPUs among them.
+_PHASE_CORRELATION = 0.6
 
 
 @dataclass(frozen=True)
 class Confidence:
     #: The grade of the engine, the device, the format and the batch, and of any other part that is unusual.
     parts: dict[str, Grade]
-    #: Each metric's typical relative error. Half of all designs are off by more.
+    #: The typical relative error of each of `ERRING`, and of ``memory``. Half of all designs are off by more.
     errors: dict[str, float]
     #: For each of `ERRING`: the 10th, the 50th and the 90th percentile of the real value over the predicted.
     ratios: dict[str, tuple[float, float, float]]
@@ -93,8 +97,10 @@ class LogError(NamedTuple):
         )
 
     def mixed(self, other: "LogError", share: Floats) -> "LogError":
-        """The error of a sum of two times that err together, of which ``other`` makes up ``share``."""
-        return LogError(*((1 - share) * np.array(self) + share * np.array(other)))
+        """The error of a sum of two times, of which ``other`` makes up ``share``."""
+        first, second = (1 - share) * np.array(self), share * np.array(other)
+        _, below, above, typical = np.sqrt(first**2 + second**2 + 2 * _PHASE_CORRELATION * first * second)
+        return LogError(first[0] + second[0], below, above, typical)
 
     @property
     def width(self) -> Floats:
@@ -134,8 +140,8 @@ class ErrorsByBatch:
         self._grades = [max(parts.values(), key=GRADES.index) for parts in self._parts]
         self._amounts = self._distances.amounts(self._batches)
         decode, prefill = self._error("decode"), self._error("prefill")
-        latency = decode.mixed(prefill, self._prompt_share())
-        self._errors = dict(zip(ERRING, (decode, prefill, latency, self._error("power")), strict=True))
+        tpot, latency = (decode.mixed(prefill, share) for share in self._prompt_shares())
+        self._errors = dict(zip(ERRING, (tpot, prefill, latency, self._error("power")), strict=True))
         #: [batch, metric, percentile], as `Confidence.ratios`.
         self.ratios = np.stack([error.ratios for error in self._errors.values()], axis=1)
         self._confidences: dict[int, Confidence] = {}
@@ -144,8 +150,6 @@ class ErrorsByBatch:
         """That of the batch at ``place``."""
         if place not in self._confidences:
             errors = {name: math.expm1(error.typical[place]) for name, error in self._errors.items()}
-            errors |= dict.fromkeys(("throughput", "cost", "replicas", "usd_per_month"), errors["latency"])
-            errors["energy"] = math.hypot(errors["latency"], errors["power"])
             errors["memory"] = self._regime("memory", self._grades[place]).typical
             ratios = dict(zip(ERRING, map(tuple, self.ratios[place].tolist()), strict=True))
             self._confidences[place] = Confidence(self._parts[place], errors, ratios)
@@ -179,17 +183,25 @@ class ErrorsByBatch:
         median, widths = np.zeros(len(self._batches)), np.full(len(self._batches), width)
         return LogError(median, widths, widths, typical_size(median, widths, widths))
 
-    def _prompt_share(self) -> Floats:
-        """[batch]: about how much of a request's latency is its own prompt.
+    def _prompt_shares(self) -> tuple[Floats, Floats]:
+        """[batch]: about how much of the time per token, and of the latency, errs as a prompt does.
 
-        It comes from the device's peaks and not from the plan, so that all plans have the same error.
+        The shares come from the device's peaks and not from the plan, so that all plans have the same error.
         """
-        workload, device = self._situation.workload, self._situation.deployment.device
+        situation, batches = self._situation, self._batches
+        workload, device = situation.workload, situation.deployment.device
         if workload.output_tokens <= 1:
-            return np.ones(len(self._batches))
+            return np.zeros(len(batches)), np.ones(len(batches))
+        # Each time is in units of one prompt token's arithmetic.
         operations_per_byte = 1e3 * device.fp16_tflops / device.bandwidth_gb_s
-        reply_tokens = (workload.output_tokens - 1) * _PROMPT_TOKENS_PER_RIDGE_POINT * operations_per_byte
-        return workload.prompt_tokens / (self._batches * workload.prompt_tokens + reply_tokens)
+        decoding = (workload.output_tokens - 1) * _PROMPT_TOKENS_PER_RIDGE_POINT * operations_per_byte
+        other_prompts = (batches - 1) * workload.prompt_tokens
+        reply = decoding + other_prompts
+        if load_engine(situation.engine).scheduler.paged_cache:
+            # A server's time per token was measured with the other requests' prompts in it.
+            other_prompts = np.zeros(len(batches))
+        prompts = workload.prompt_tokens + other_prompts
+        return other_prompts / reply, prompts / (workload.prompt_tokens + reply)
 
 
 def _narrower(first: LogError, second: LogError) -> LogError:
@@ -211,9 +223,9 @@ def confidence(
     model: LanguageModel,
     deployment: Deployment,
     formats: Iterable[str],
-    workload: Workload = Workload(),  # noqa: B008
+    workload: Workload | None = None,
 ) -> Confidence:
-    """The confidence in one design, which uses ``formats``."""
-    situation = Situation.of(calibration, engine, model, deployment, workload)
+    """The confidence in one design, which uses ``formats``. Without a ``workload`` it has the usual one."""
+    situation = Situation.of(calibration, engine, model, deployment, workload or Workload())
     standing = format_standing(situation, frozenset(formats))
     return ErrorsByBatch(situation, standing, [deployment.batch], as_if_calibrated=False).confidence(0)

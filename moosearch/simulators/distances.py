@@ -163,6 +163,8 @@ class Distances:
         large_doublings = np.log2(np.maximum(within_reach / _LARGE_BATCH, 1.0))
         on_architecture = near.on_architecture
         cases_on_architecture = {case for entry in on_architecture for case in entry.cases}
+        is_new_model = not any(situation.model.parameters in entry.model_sizes for entry in on_architecture)
+        is_dense_server = is_server and situation.case == "dense"
         amounts: dict[Cause, Floats | float] = {
             "batch": batch_doublings,
             "routed batch": batch_doublings if situation.model.has_experts else 0.0,
@@ -170,7 +172,9 @@ class Distances:
             "device": not near.on_device,
             "architecture": not on_architecture,
             "kind of model": situation.case not in ("dense", *cases_on_architecture),
-            "model": not any(situation.model.parameters in entry.model_sizes for entry in on_architecture),
+            "model": is_new_model,
+            # Such designs ran a little faster than predicted, and those that the fit had seen did not.
+            "new to a dense server": is_dense_server and (is_new_model or not near.on_device),
             "model size": self._other_size,
             "larger batch": np.log2(batches / within_reach),
             "longer prompt": self._longer_prompt,

@@ -24,7 +24,7 @@ from moosearch.uncertainty import Ratio, Uncertainty
 from .accuracy_errors import AccuracyErrors
 from .candidate import Candidate
 from .grading import Grader
-from .metrics import DERIVED
+from .metrics import DERIVED, MEMORY_SHARE
 from .space import ServingSpace
 from .tables import SIMULATED_BATCHES
 
@@ -139,7 +139,7 @@ class ServingErrors:
         ones = np.ones(ratios.shape[:-2])
         memory = Uncertainty("memory", RUNTIME_MEMORY.low * ones, RUNTIME_MEMORY.high * ones, middle=ones)
         found["memory"] = replace(memory, erring=runtime_bytes / 1e9)
-        found["memory_share"] = replace(memory, erring=runtime_bytes / room_bytes)
+        found[MEMORY_SHARE] = replace(memory, erring=runtime_bytes / room_bytes)
         return found
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 from moosearch.arrays import Floats
 from moosearch.simulators.calibration.measurements import Measurement
 from moosearch.simulators.distances import context_length
-from moosearch.simulators.serving.fitted import Calibration, Case, Quantity, UserRows
+from moosearch.simulators.serving.fitted import MOST_LOG_WIDTH, Calibration, Case, Quantity, UserRows
 from moosearch.uncertainty import Z_90
 
 #: A small error on a few rows may be luck, so the error that calibrations usually leave counts as this many
@@ -44,6 +44,7 @@ def with_user_rows(
         usual_width = start.after_calibrating[key[-1]]["calibrated"].above
         widths = [Z_90 * np.abs(misses).mean() / _MEAN_SIZE, usual_width]
         width = np.sqrt(np.average(np.square(widths), weights=[len(places), _WEIGHT_OF_THE_USUAL]))
+        width = min(width, MOST_LOG_WIDTH)
         added = summary_of([measurements[place] for place in places], round(float(width), 4))
         recorded[key] = _joined(recorded[key], added) if key in recorded else added
     return tuple(recorded.values())

@@ -10,7 +10,7 @@ add in squares. Neither depends on the count of replicas, and so more replicas n
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,31 +27,48 @@ class QueueError(NamedTuple):
     #: From the median to the 10th and to the 90th percentile, as logarithms.
     below: float
     above: float
-    #: What a slow web server or tokeniser adds at the 90th percentile.
+    #: What the web server, the tokeniser and stalls add at the 90th percentile.
     outside_ms: float = 0.0
 
 
-#: For the times to the first token, and for the others. ``benchmarks/chances.py`` fits them.
-QUEUE_ERRORS = {"ttft": QueueError(0.6, 0.3, 5.0), "others": QueueError(0.15, 0.05)}
+#: For each `kind_of_time`. ``benchmarks/chances.py`` fits them to published runs under load.
+QUEUE_ERRORS = {
+    "first token": QueueError(0.7, 0.0, 5.0),
+    "tail of the first token": QueueError(0.75, 0.0, 40.0),
+    "later tokens": QueueError(0.2, 0.0),
+}
 _MEDIAN = int(np.searchsorted(TABULATED_DEVIATIONS, 0.0))
-_STEP_TIMES = ("decode_ms", "prompt_ms", "context_ms", "pair_ms", "sample_ms")
 #: The speeds at which the closed form is worked out: as predicted, and at each of the tabulated deviations.
 SPEED_COUNT = 1 + len(TABULATED_DEVIATIONS)
 
 
-def times_by_speed(queue: ClosedForm, replicas: Floats, speed: Uncertainty) -> dict[str, Floats]:
+def kind_of_time(name: str) -> str:
+    """Which of the `QUEUE_ERRORS` one of the `TIMES` has. A whole request is mostly its later tokens."""
+    if name in ("ttft_p90_ms", "ttft_p99_ms"):
+        return "tail of the first token"
+    return "first token" if name.startswith("ttft") else "later tokens"
+
+
+def times_by_speed(
+    queue: ClosedForm, replicas: Floats, speed: Uncertainty, prefill: Uncertainty
+) -> dict[str, Floats]:
     """Each of the `TIMES` in ms, as [speed, design]. The first speed is the predicted one.
 
     Args:
         queue: The designs under their traffic.
         replicas: [design]
-        speed: The distribution of the factor by which all of a design's steps take longer.
+        speed: The distribution of the factor by which a full batch takes longer.
+        prefill: The same for a prompt alone. A server's speed was measured with prompts in its steps, so
+            there those follow ``speed`` too.
     """
-    as_predicted = np.ones((1, len(replicas)))
-    factors = np.vstack([as_predicted, speed.ratio_at(TABULATED_DEVIATIONS[:, None])])
-    slowed = ClosedForm(_slowed(queue.servers, factors), queue.statistics)
+    servers, as_predicted = queue.servers, np.ones((1, len(replicas)))
+    of_decoding, of_prompts = (
+        np.vstack([as_predicted, uncertainty.ratio_at(TABULATED_DEVIATIONS[:, None])])
+        for uncertainty in (speed, speed if servers.scheduler.paged_cache else prefill)
+    )
+    slowed = ClosedForm(_slowed(servers, of_decoding, of_prompts), queue.statistics)
     values = slowed.values(np.tile(replicas, SPEED_COUNT))
-    return {name: np.maximum(values[name], 1e-9).reshape(factors.shape) for name in TIMES}
+    return {name: np.maximum(values[name], 1e-9).reshape(SPEED_COUNT, -1) for name in TIMES}
 
 
 def time_uncertainties(
@@ -63,7 +80,7 @@ def time_uncertainties(
     reach = TABULATED_DEVIATIONS[:, None] / Z_90
     found: dict[str, Uncertainty] = {}
     for name, times_ms in by_speed.items():
-        error = queue_errors["ttft" if name.startswith("ttft") else "others"]
+        error = queue_errors[kind_of_time(name)]
         # The closed form joins several approximations, and must not let a slower machine seem quicker.
         log_ms = np.log(np.maximum.accumulate(times_ms[1:]))
         of_the_queue = reach * np.where(reach > 0, error.above, error.below)
@@ -74,13 +91,16 @@ def time_uncertainties(
     return found
 
 
-def _slowed(servers: Servers, factors: Floats) -> Servers:
-    """A copy of the servers for each row of ``factors`` [copy, design], whose steps take that much longer."""
+def _slowed(servers: Servers, of_decoding: Floats, of_prompts: Floats) -> Servers:
+    """A copy of the servers for each speed, whose steps take longer by these factors [speed, design]."""
 
-    def copies(owner: object) -> dict[str, Floats]:
+    def copies(owner: object) -> dict[str, Any]:
         arrays = {name: field for name, field in vars(owner).items() if isinstance(field, np.ndarray)}
-        return {name: np.tile(array, (len(factors), 1)) for name, array in arrays.items()}
+        return {name: np.tile(array, (SPEED_COUNT, 1)) for name, array in arrays.items()}
 
     steps = copies(servers.steps)
-    steps |= {name: steps[name] * factors.reshape(-1, 1) for name in _STEP_TIMES}
-    return replace(servers, steps=replace(servers.steps, **steps), **copies(servers))  # type: ignore[arg-type]
+    for name in ("decode_ms", "context_ms", "sample_ms"):
+        steps[name] *= of_decoding.reshape(-1, 1)
+    for name in ("prompt_ms", "pair_ms"):
+        steps[name] *= of_prompts.reshape(-1, 1)
+    return replace(servers, steps=replace(servers.steps, **steps), **copies(servers))

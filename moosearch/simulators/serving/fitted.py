@@ -57,6 +57,7 @@ Cause = Literal[
     "architecture",
     "kind of model",
     "model",
+    "new to a dense server",
     "model size",
     "attention",
     "format",
@@ -71,6 +72,9 @@ Cause = Literal[
 #: the others are shares of the error that the design would have without the user's rows.
 CauseAfterCalibrating = Literal["calibrated", "other model", "other format", "other batch", "other length"]
 
+#: No error is wider than this, as a logarithm.
+MOST_LOG_WIDTH = 10.0
+_LogWidth = Annotated[float, Field(ge=0, le=MOST_LOG_WIDTH)]
 _LargeCount = Annotated[int, Field(ge=1, le=10**18)]
 #: The 90th percentile of a normal distribution over the median of its size.
 _NINTH_DECILE_IN_MEDIANS = 1.9
@@ -101,10 +105,10 @@ class Widening(NamedTuple):
     """What one unit of a cause adds to the logarithm of the real value over the predicted one."""
 
     #: It is added to the median.
-    shift: float
+    shift: Annotated[float, Field(ge=-1, le=1)]
     #: The distances from the median to the 10th and to the 90th percentile. They add in squares.
-    below: NonNegative
-    above: NonNegative
+    below: _LogWidth
+    above: _LogWidth
 
 
 class ErrorKey(NamedTuple):
@@ -146,7 +150,7 @@ class UserRows:
     quantity: Quantity
     count: Count
     #: The distance from the prediction to the 10th and to the 90th percentile, as a logarithm.
-    width: NonNegative
+    width: _LogWidth
     model_sizes: tuple[_LargeCount, ...]
     formats: tuple[str, ...]
     kv_caches: tuple[str, ...]
@@ -204,10 +208,12 @@ class Calibration:
 
         Those for any grade are taken only where no scope states some for this grade.
         """
-        for grade, scope, case in product((key.grade, "any"), enclosing(key.scope)[::-1], (key.case, "any")):
-            found = self.errors.get(key._replace(scope=scope, case=case, grade=grade))  # type: ignore[arg-type]
-            if found:
-                return found
+        grades: tuple[Grade | Literal["any"], ...] = (key.grade, "any")
+        cases: tuple[Case, ...] = (key.case, "any")
+        for grade, scope, case in product(grades, enclosing(key.scope)[::-1], cases):
+            wider = ErrorKey(scope, case, grade, key.quantity)
+            if wider in self.errors:
+                return self.errors[wider]
         return None
 
     def describe(self) -> str:
@@ -228,7 +234,7 @@ class Calibration:
             "scopes": scopes,
             "coverage": coverage,
             "widening": _as_lists(self.widening),
-            "after_calibrating": _as_lists(self.after_calibrating),
+            "after_calibrating": _as_lists(self.after_calibrating) or None,
             "user_rows": [asdict(rows) for rows in self.user_rows],
         }
 
@@ -339,3 +345,11 @@ class _StoredCalibration(Schema):
     widening: dict[Quantity, Mapping[Cause, Widening]] = Field(default_factory=dict)
     after_calibrating: dict[Quantity, Mapping[CauseAfterCalibrating, Widening]] | None = None
     user_rows: list[UserRows] = Field(default_factory=list)
+
+    @field_validator("after_calibrating")
+    @classmethod
+    def _complete(cls, sizes: dict[Quantity, Any] | None) -> dict[Quantity, Any] | None:
+        for quantity in ("decode", "prefill", "power"):
+            if sizes is not None and "calibrated" not in sizes.get(quantity, {}):
+                raise InputError(f'the key "{quantity}.calibrated" is missing.')
+        return sizes

@@ -11,17 +11,15 @@ from moosearch.arrays import Genes, Indices, Values
 from moosearch.search.cost_model import Description, Verifier
 from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.search.metrics import Metric
-from moosearch.search.need import Limit
-from moosearch.simulators.confidence import Confidence
 from moosearch.simulators.queueing.errors import SPEED_COUNT, time_uncertainties, times_by_speed
 from moosearch.simulators.queueing.load import Service, is_long_trace
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
 from moosearch.uncertainty import Uncertainty
 from moosearch.wording import serving as wording
 
-from ..candidate import Candidate
+from ...demand import KEEPS_UP
 from ..cost_model import ServingCostModel
-from ..metrics import with_derived
+from ..metrics import FITS, MEMORY_SHARE, with_derived
 from ..notes import serving_notes
 from .fleet import BILLED
 from .space import FULLEST_ON_A_FRONT, TrafficSpace
@@ -32,8 +30,6 @@ _MOST_CORRECTION_FOR_OTHER_FLEETS = 1.25
 _PERCENTILE_TIMES = [name for name in TIMES if name not in MEANS.values()]
 #: With more, the closed form's arrays outgrow the processor's cache, and it takes three times as long.
 _DESIGNS_AT_ONCE = 64
-_KEEPS_UP = Limit(Metric("utilization", is_share=True), "<=", 1.0)
-_FITS = Limit(Metric("memory_share", is_share=True), "<=", 1.0)
 
 
 def traffic_metrics(of_a_fixed_batch: Sequence[Metric]) -> list[Metric]:
@@ -80,22 +76,22 @@ class TrafficCostModel(ServingCostModel):
             values = self.measure(genes)
         fleet, designs = self.space.fleet, self.space.sized(genes)
         found = self.errors.of_machines(genes)
-        speed = found["utilization"]
         missing_bytes = np.empty(len(genes))
         by_speed = {name: np.empty((SPEED_COUNT, len(genes))) for name in TIMES}
         kinds = fleet.kinds_of(designs)
         for rows in _in_small_groups(kinds):
             queue = fleet.queue(designs.take(rows))
             missing_bytes[rows] = queue.servers.missing_bytes[:, 0]
-            slowed = times_by_speed(queue, values["replicas"][rows], speed.for_designs(rows))
+            speed, prefill = (found[name].for_designs(rows) for name in ("utilization", "ttft_ms"))
+            slowed = times_by_speed(queue, values["replicas"][rows], speed, prefill)
             for name in TIMES:
                 by_speed[name][:, rows] = slowed[name]
 
         found |= time_uncertainties(by_speed)
         found |= self.errors.accuracy.uncertainties(self.space, genes)
         room_bytes = np.maximum(fleet.additive.caps["resident"][designs.deployment], 1.0)
-        values = values | {_FITS.metric.name: 1 + missing_bytes / room_bytes}
-        return Estimate(values, self.errors.of_metrics(found), self.exact_metrics, (_FITS, _KEEPS_UP))
+        values = values | {MEMORY_SHARE: 1 + missing_bytes / room_bytes}
+        return Estimate(values, self.errors.of_metrics(found), self.exact_metrics, (FITS, KEEPS_UP))
 
     def uncertainties(self, genes: Genes, values: Values) -> Mapping[str, Uncertainty]:
         return self.estimate(genes, values).uncertainties
@@ -132,17 +128,6 @@ class TrafficCostModel(ServingCostModel):
         if self._stored.host:
             about_the_load.append(wording.ONLY_EXPERTS_ON_THE_HOST)
         return [*about_the_load, *serving_notes(self._stored, self.space.candidates, [])]
-
-    def _uncertain_metrics(self) -> list[str]:
-        return [name for name in self.metrics if name not in self.exact_metrics]
-
-    def _typical_errors(self, candidate: Candidate, confidence: Confidence, kl: float) -> dict[str, float]:
-        errors = super()._typical_errors(candidate, confidence, kl)
-        for name in _PERCENTILE_TIMES:
-            time = name.partition("_")[0]
-            errors[name] = errors[MEANS[time]]
-        errors["utilization"] = errors["throughput"]
-        return {name: error for name, error in errors.items() if name not in BILLED}
 
 
 class SchedulerVerifier(Verifier):
