@@ -67,12 +67,13 @@ def measure_search(
         devices=1,
         batch=1,
         sensitivity=profile,
+        imatrix=bool(imatrix),
         objectives=["accuracy", "size"],
         budget="20000evals",
         out=work / f"{label}.run",
         overwrite=True,
     )
-    design = run.pick(maximize="accuracy", where=f"size <= {most_bytes}B")
+    design = run.pick(maximize="accuracy", where=f"size <= {most_bytes}B", nominal=True)
     out = work / f"{label}.export"
     ms.export(
         run, design, to="llama.cpp", out=out, build=True, gguf=sixteen_bit(work, model), imatrix=imatrix

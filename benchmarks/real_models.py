@@ -28,8 +28,10 @@ from typing import Any
 import common
 import psutil
 
-from moosearch.deploy.export.gguf_conversion import convert_checkpoint
+from moosearch.deploy.export.gguf_conversion import convert_checkpoint, is_convertible
+from moosearch.deploy.export.llama_converter import find_converter, run_converter
 from moosearch.deploy.profile import profile
+from moosearch.deploy.scratch import scratch_folder
 from moosearch.models.load import load_language_model
 from moosearch.models.readers.checkpoint import checkpoint_folder
 
@@ -118,7 +120,7 @@ def remembered(path: Path, measure: Callable[[], Any]) -> Any:
 def full_profile(work: Path, model: str) -> tuple[Path, dict[str, Any]]:
     """The profile with every format and pruning level, and what it cost."""
     path = work / f"{stem_of(model)}.profile.json"
-    job = partial(profile, model, text=work / "profile.txt", out=path)
+    job = partial(profile, model, text=work / "profile.txt", out=path, imatrix=False)
     return path, remembered(work / f"{stem_of(model)}.profile-cost.json", partial(cost_of, job))
 
 
@@ -149,5 +151,11 @@ def sixteen_bit(work: Path, name: str) -> Path:
     """The model as a 16-bit GGUF file."""
     if not (path := work / f"{stem_of(name)}-F16.gguf").exists():
         model = load_language_model(name)
-        convert_checkpoint(model, checkpoint_folder(model.source), path)
+        checkpoint, converter = checkpoint_folder(model.source), find_converter()
+        if is_convertible(model) or converter is None:
+            convert_checkpoint(model, checkpoint, path)
+        else:
+            with scratch_folder(work) as scratch:
+                run_converter(converter, checkpoint, scratch / path.name)
+                (scratch / path.name).replace(path)
     return path

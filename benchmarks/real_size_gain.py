@@ -95,7 +95,7 @@ class Bench:
             overwrite=True,
             **({"sensitivity": self.profile()} if basis == "profile" else {"imatrix": True}),
         )
-        design = run.pick(maximize="accuracy", where=f"size <= {most_bytes}B")
+        design = run.pick(maximize="accuracy", where=f"size <= {most_bytes}B", nominal=True)
         ms.export(run, design, to="llama.cpp", out=out, build=True, gguf=self.source, imatrix=self.imatrix())
         return float(design.kl)
 

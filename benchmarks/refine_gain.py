@@ -34,7 +34,7 @@ def optimum(work, name, tiny):
         ms.optimize(model=model, sensitivity=profile, **keys, **goals, out=work / name)
     run = ms.load(work / name)
     gigabytes = ms.inspect(model)["parameters"] * bits / 8e9
-    return run, run.pick(maximize="accuracy", where=f"size <= {gigabytes:.5f}")
+    return run, run.pick(maximize="accuracy", where=f"size <= {gigabytes:.5f}", nominal=True)
 
 
 def random_search(bench, measurements):

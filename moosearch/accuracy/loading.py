@@ -6,7 +6,7 @@ from dataclasses import replace
 from moosearch.accuracy.originals import counted_from_release
 from moosearch.accuracy.prior import prior_sensitivity
 from moosearch.accuracy.profile_file import read_profile
-from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING, with_quantizer
+from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING, with_importance, with_quantizer
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.design.choices import LayerChoices
 from moosearch.design.engines import Engine
@@ -55,5 +55,9 @@ def choices_sensitivity(
     """The figures for just these choices, so that a profile is not said to lack what nobody asked for."""
     kv_bits = {name: choices.engine.kv_bits[name] for name in kv_formats}
     engine = replace(choices.engine, pruning=choices.levels, kv_bits=kv_bits)
+    # What compensated rounding wins back is counted from llama-quantize with an importance matrix.
+    imatrix = imatrix or quantizer == "gptq"
     sensitivity = load_sensitivity(choices.model, engine, profile, imatrix=imatrix, formats=choices.formats)
-    return counted_from_release(with_quantizer(sensitivity, engine, quantizer), choices.model, engine)
+    sensitivity = with_importance(sensitivity, engine, imatrix=imatrix)
+    sensitivity = with_quantizer(sensitivity, choices.model, engine, quantizer)
+    return counted_from_release(sensitivity, choices.model, engine)

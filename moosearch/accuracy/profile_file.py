@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.errors import InputError
@@ -18,7 +18,7 @@ from moosearch.models.catalogue import model_groups
 from moosearch.models.language import LanguageModel
 from moosearch.uncertainty import Ratio
 
-PROFILE_VERSION = 2
+PROFILE_VERSION = 3
 
 
 class _ProfileFile(Schema):
@@ -35,6 +35,8 @@ class _ProfileFile(Schema):
     notes: list[str]
     details: dict[str, Any]
     ratio: Ratio | None = None
+    #: Since version 3.
+    compensated: dict[str, dict[str, NonNegative]] = Field(default_factory=dict)
 
 
 def shape_fingerprint(model: LanguageModel) -> str:
@@ -72,9 +74,8 @@ def read_profile(path: PathLike, model: LanguageModel) -> Sensitivity:
     notes = file.notes
     if file.model != model.name:
         notes = [*notes, f"The profile was measured on {file.model}, whose shapes are those of {model.name}."]
-    return Sensitivity(
-        "profile", file.tensors, file.blocks, file.kv_cache, file.error, notes, file.details, file.ratio
-    )
+    figures = (file.tensors, file.blocks, file.kv_cache, file.error)
+    return Sensitivity("profile", *figures, notes, file.details, file.ratio, compensated=file.compensated)
 
 
 def profiles_by_model(paths: Iterable[str], models: Sequence[LanguageModel]) -> dict[str, str]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median
 from typing import Literal, cast
 
+from moosearch.accuracy.kl_errors import widened
 from moosearch.accuracy.prior import prior_figures
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.design.choices import LayerChoices
@@ -11,43 +13,119 @@ from moosearch.design.engines import Engine
 from moosearch.design.formats import Format
 from moosearch.design.published import is_served_as_published
 from moosearch.errors import InputError
+from moosearch.models.language import LanguageModel
+from moosearch.models.tensors import Tensor
 
 Quantizer = Literal["rtn", "gptq", "awq"]
 PLAIN_ROUNDING: Quantizer = "rtn"
 
+#: What our compensated rounding leaves of the KL of ``llama-quantize`` with an importance matrix, in a block
+#: and in the head. They are the medians over the models of ``benchmarks/compensation_gain.py``, on like text.
+GGUF_BLOCK_FACTOR, GGUF_HEAD_FACTOR = 0.6, 0.3
+#: The standard deviation of the logarithm of the whole model's factor, over models and kinds of text.
+_GGUF_FACTOR_SPREAD = 0.25
 
-def takes_quantizer(fmt: Format) -> bool:
-    """Whether GPTQ and AWQ make it better. At 8 bits there is little to gain, and floats are unmeasured."""
-    return fmt.scheme == "compressed-tensors" and fmt.number != "float" and fmt.bits < 8
+
+def takes_quantizer(fmt: Format, quantizer: str) -> bool:
+    """Whether ``quantizer`` rounds to ``fmt`` better than plain rounding does.
+
+    llm-compressor has little to gain at 8 bits, and its floats are unmeasured.
+    """
+    if fmt.quantiser == "ggml":
+        return quantizer == "gptq"
+    is_narrow_integer = fmt.scheme == "compressed-tensors" and fmt.number != "float" and fmt.bits < 8
+    return is_narrow_integer and quantizer in ("gptq", "awq")
 
 
 def require_quantizer(quantizer: str | None, engines: Sequence[Engine]) -> None:
-    formats = (fmt for engine in engines for fmt in engine.formats.values())
-    if quantizer not in (None, PLAIN_ROUNDING) and not any(map(takes_quantizer, formats)):
+    if quantizer is None or quantizer == PLAIN_ROUNDING:
+        return
+    if not any(takes_quantizer(fmt, quantizer) for engine in engines for fmt in engine.formats.values()):
         raise InputError(
             f"{engines[0].name} loads no {quantizer} checkpoint. Use an engine such as vllm, "
-            'or for llama.cpp set "imatrix: true".'
+            'or on llama.cpp set "quantizer: gptq".'
         )
 
 
 def quantizer_of(choices: LayerChoices, wanted: str | None) -> Quantizer:
     """The one that the user names, or else that of a checkpoint that is served as it is published."""
     published = choices.model.published
-    if wanted is None and published and is_served_as_published(choices.model, choices.engine):
-        wanted = published.quantizer
-    is_used = wanted in prior_figures()["quantizer_factor"] and any(map(takes_quantizer, choices.formats))
+    if published and is_served_as_published(choices.model, choices.engine):
+        # A GGUF file that is already quantised cannot be rounded again.
+        wanted = None if published.container == "gguf" else wanted or published.quantizer
+    is_used = wanted is not None and any(takes_quantizer(fmt, wanted) for fmt in choices.formats)
     return cast(Quantizer, wanted) if is_used else PLAIN_ROUNDING
 
 
-def with_quantizer(sensitivity: Sensitivity, engine: Engine, quantizer: str) -> Sensitivity:
-    """``sensitivity``, which is for plain rounding, with what a calibrated quantiser wins back."""
-    keys = {fmt.key for fmt in engine.formats.values() if takes_quantizer(fmt)}
-    if quantizer == PLAIN_ROUNDING or not keys:
+def with_importance(sensitivity: Sensitivity, engine: Engine, *, imatrix: bool) -> Sensitivity:
+    """``sensitivity`` for a design with or without an importance matrix, where a profile has the other case.
+
+    A measured figure is raised by the matrix's typical gain, but never lowered by it.
+    """
+    if engine.family != "ggml" or sensitivity.details.get("imatrix", imatrix) == imatrix:
         return sensitivity
-    factor = prior_figures()["quantizer_factor"][quantizer]
+    if imatrix:
+        note = "The profile was measured without an importance matrix. With one, KL should be lower."
+        return replace(sensitivity, notes=[*sensitivity.notes, note])
+    factor = 1 / prior_figures()["imatrix_factor"]
+    keys = {fmt.key for fmt in engine.formats.values() if not fmt.needs_imatrix}
     tensors = {
-        name: {key: kl * (factor if key in keys else 1.0) for key, kl in costs.items()}
+        name: {key: kl * factor if key in keys else kl for key, kl in costs.items()}
         for name, costs in sensitivity.tensors.items()
     }
-    note = f"{quantizer.upper()} is estimated to leave {factor:.0%} of plain rounding's KL in 4-bit integers."
-    return replace(sensitivity, tensors=tensors, notes=[*sensitivity.notes, note])
+    note = (
+        f"The profile was measured with an importance matrix. Without one, KL is estimated at {factor:.2f} "
+        "times as much. `moosearch profile --no-imatrix` measures it."
+    )
+    details = sensitivity.details | {"imatrix": False}
+    return replace(sensitivity, tensors=tensors, notes=[*sensitivity.notes, note], details=details)
+
+
+def with_quantizer(
+    sensitivity: Sensitivity, model: LanguageModel, engine: Engine, quantizer: str
+) -> Sensitivity:
+    """``sensitivity``, which is for plain rounding, with what a calibrated quantiser wins back.
+
+    That is what the profile has measured for each tensor and format, and otherwise a typical factor.
+    """
+    measured = sensitivity.compensated if quantizer == "gptq" else {}
+    # A run stores only the figures that it uses.
+    sensitivity = replace(sensitivity, compensated={})
+    keys = {fmt.key for fmt in engine.formats.values() if takes_quantizer(fmt, quantizer)}
+    if not keys:
+        return sensitivity
+
+    tensors = {}
+    for tensor in model.tensors:
+        plain = sensitivity.tensors[tensor.name]
+        known = {key: kl for key, kl in measured.get(tensor.name, {}).items() if key in keys}
+        # A format that the profile lacks gains as much as the tensor's others do.
+        gains = [kl / plain[key] for key, kl in known.items() if plain.get(key)]
+        factor = median(gains) if gains else _typical_factor(tensor, engine, quantizer)
+        tensors[tensor.name] = {key: kl * factor if key in keys else kl for key, kl in plain.items()} | known
+    sensitivity = replace(sensitivity, tensors=tensors)
+
+    if any(key in keys for costs in measured.values() for key in costs):
+        tokens = sensitivity.details.get("calibration_tokens", 0)
+        note = f"The profile has measured GPTQ's rounding, calibrated on {tokens:,} tokens."
+    elif engine.family == "ggml":
+        note = (
+            f"Compensated rounding is estimated to leave {GGUF_BLOCK_FACTOR:.0%} of llama-quantize's KL "
+            f"in the blocks, and {GGUF_HEAD_FACTOR:.0%} in the head. "
+            "`moosearch profile --quantizer gptq` measures it."
+        )
+        sensitivity = replace(sensitivity, ratio=widened(sensitivity.kl_ratio, _GGUF_FACTOR_SPREAD))
+    else:
+        factor = prior_figures()["quantizer_factor"][quantizer]
+        name = quantizer.upper()
+        note = f"{name} is estimated to leave {factor:.0%} of plain rounding's KL in 4-bit integers."
+    return replace(sensitivity, notes=[*sensitivity.notes, note])
+
+
+def _typical_factor(tensor: Tensor, engine: Engine, quantizer: str) -> float:
+    if engine.family != "ggml":
+        return float(prior_figures()["quantizer_factor"][quantizer])
+    if not tensor.shape.multiplied:
+        # An embedding that is only looked up has no inputs whose errors could cancel.
+        return 1.0
+    return GGUF_HEAD_FACTOR if tensor.block is None else GGUF_BLOCK_FACTOR

@@ -39,6 +39,8 @@ class Sensitivity:
     ratio: Ratio | None = None
     #: What other designs add to that. A profile gets these when it is `completed`.
     errors: KlErrors = field(default_factory=KlErrors)
+    #: Like `tensors`, for compensated rounding, where a profile has measured that.
+    compensated: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property
     def kl_ratio(self) -> Ratio:

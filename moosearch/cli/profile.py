@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from moosearch.cli.options import AsJson, print_json
+from moosearch.errors import InputError
 
 
 def command(
@@ -22,6 +23,13 @@ def command(
     ] = None,
     tokens: Annotated[int | None, typer.Option(help="How many tokens to use, over all the texts.")] = None,
     imatrix: Annotated[Path | None, typer.Option(help="A file from llama-imatrix to round with.")] = None,
+    no_imatrix: Annotated[
+        bool, typer.Option("--no-imatrix", help="Round llama.cpp's formats without any importance.")
+    ] = False,
+    quantizer: Annotated[str | None, typer.Option(help="gptq prices compensated rounding too.")] = None,
+    calibration_text: Annotated[
+        list[Path] | None, typer.Option(help="What gptq will learn from. Default: the rest of the text.")
+    ] = None,
     no_pruning: Annotated[bool, typer.Option("--no-pruning", help="Leave pruning to the prior.")] = False,
     inputs: Annotated[Path | None, typer.Option(help="Sample inputs for an ONNX model.")] = None,
     as_json: AsJson = False,
@@ -31,6 +39,8 @@ def command(
     from moosearch.views.terminal.console import print_lines, print_table
     from moosearch.views.terminal.steps import step_progress
 
+    if imatrix and no_imatrix:
+        raise InputError("Give either --imatrix or --no-imatrix.")
     given: dict[str, Any] = {} if tokens is None else {"tokens": tokens}
     with step_progress("Profiling") as progress:
         summary = profile(
@@ -38,7 +48,9 @@ def command(
             out=out,
             text=text,
             engine=engine,
-            imatrix=imatrix,
+            imatrix=False if no_imatrix else imatrix,
+            quantizer=quantizer,
+            calibration_text=calibration_text,
             pruning=not no_pruning,
             inputs=inputs,
             progress=progress,

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from moosearch.accuracy.profiling.calibration_text import CalibrationText
 from moosearch.accuracy.profiling.language import profile_language_model
 from moosearch.accuracy.profiling.steps import Progress
+from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING, require_quantizer
+from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.design.engines import engines, load_engine
 from moosearch.errors import InputError
+from moosearch.inputs.names import quoted
 from moosearch.inputs.schema import as_list
 from moosearch.inputs.storage import named_path
 from moosearch.inputs.text import PathLike
@@ -25,8 +29,12 @@ def profile(
     text: PathLike | Sequence[PathLike] | None = None,
     engine: str | Sequence[str] | None = None,
     tokens: int = DEFAULT_TOKENS,
-    imatrix: PathLike | None = None,
+    imatrix: PathLike | bool | None = None,
     pruning: bool = True,
+    quantizer: str | None = None,
+    calibration_text: PathLike | Sequence[PathLike] | None = None,
+    calibration_tokens: int | None = None,
+    work: PathLike | None = None,
     inputs: PathLike | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
@@ -41,8 +49,14 @@ def profile(
             differ enters the interval of the accuracy.
         engine: The engines whose formats and pruning levels to measure. Default: all.
         tokens: How much text to use, shared equally among the files.
-        imatrix: An importance matrix from ``llama-imatrix``.
+        imatrix: An importance matrix from ``llama-imatrix``, or False to round without one. By default the
+            importance is found from the text.
         pruning: Whether to measure pruning too.
+        quantizer: ``gptq`` prices compensated rounding too, for llama.cpp and for llm-compressor.
+        calibration_text: The files that it will learn from, which must not overlap ``text``. Default: what
+            follows the profile's tokens in ``text``.
+        calibration_tokens: How much of them to use. Default: as much as a build does.
+        work: A folder that keeps the calibration's statistics for a build. Default: one that is removed.
         inputs: Sample inputs, for an ONNX model.
         progress: Called with the steps that are done and the number of all steps.
 
@@ -51,9 +65,10 @@ def profile(
         ms.profile("checkpoint/", text="sample.txt", engine="llama.cpp", out="profile.json")
     """
     path = named_path(out)
-    texts = list(dict.fromkeys(Path(one).expanduser() for one in as_list(text or [])))
+    texts = _paths(text)
+    calibration = _calibration(quantizer, _paths(calibration_text), calibration_tokens, work)
     if is_onnx(str(model)):
-        if inputs is None or text or engine or imatrix:
+        if inputs is None or text or engine or imatrix or calibration:
             raise InputError(
                 "An ONNX model is profiled on sample inputs: give --inputs, and no text or engine."
             )
@@ -63,28 +78,60 @@ def profile(
     if not texts or inputs:
         raise InputError("A language model is profiled on text: give --text, and no --inputs.")
     language_model = load_language_model(model)
+    wanted_engines = [load_engine(name) for name in as_list(engine or list(engines()))]
+    require_quantizer(quantizer, wanted_engines)
     sensitivity = profile_language_model(
         language_model,
         texts,
         path,
-        engines=[load_engine(name) for name in as_list(engine or list(engines()))],
+        engines=wanted_engines,
         tokens=tokens,
-        imatrix=Path(imatrix).expanduser() if imatrix else None,
+        imatrix=imatrix is not False if isinstance(imatrix, bool | None) else Path(imatrix).expanduser(),
         pruning=pruning,
         progress=progress,
+        calibration=calibration,
     )
-    totals: Counter[str] = Counter()
-    counts: Counter[str] = Counter()
-    for costs in sensitivity.tensors.values():
-        totals.update(costs)
-        counts.update(costs.keys())
     return {
         "model": language_model.name,
         "file": str(path),
         **{key: sensitivity.details[key] for key in ("tokens", "device", "seconds", "resumed_steps")},
-        "formats": [{"format": key, "tensors": counts[key], "kl": kl} for key, kl in totals.items()],
+        "formats": _format_rows(sensitivity),
         "kv_cache": [{"format": name, "kl": kl} for name, kl in sensitivity.kv_cache.items()],
         "texts": sensitivity.details["texts"] if len(texts) > 1 else [],
         "blocks": [{"block": index, **costs} for index, costs in enumerate(sensitivity.blocks)],
         "notes": sensitivity.notes,
     }
+
+
+def _paths(given: PathLike | Sequence[PathLike] | None) -> list[Path]:
+    return list(dict.fromkeys(Path(one).expanduser() for one in as_list(given or [])))
+
+
+def _calibration(
+    quantizer: str | None, files: list[Path], tokens: int | None, work: PathLike | None
+) -> CalibrationText | None:
+    if quantizer == "gptq":
+        return CalibrationText(files, tokens, Path(work).expanduser() if work else None)
+    if quantizer not in (None, PLAIN_ROUNDING):
+        raise InputError(f"quantizer: a profile prices rtn and gptq, not {quoted(quantizer)}.")
+    if files or tokens is not None:
+        raise InputError(
+            "Calibration text is for compensated rounding. Add --quantizer gptq, or leave it out."
+        )
+    return None
+
+
+def _format_rows(sensitivity: Sensitivity) -> list[dict[str, Any]]:
+    """For each format, how many tensors can be in it, and the KL if they all are."""
+    totals: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
+    with_gptq: Counter[str] = Counter()
+    for name, costs in sensitivity.tensors.items():
+        totals.update(costs)
+        counts.update(costs.keys())
+        with_gptq.update(costs | sensitivity.compensated.get(name, {}))
+    rows = [{"format": key, "tensors": counts[key], "kl": kl} for key, kl in totals.items()]
+    if sensitivity.compensated:
+        for row, key in zip(rows, totals, strict=True):
+            row["kl_with_gptq"] = with_gptq[key]
+    return rows

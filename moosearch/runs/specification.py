@@ -42,7 +42,7 @@ class Specification:
     placement: Placement | None = None
     #: With traffic. The workload is then its mean request, and the deployment's batch a cap.
     service: Service | None = None
-    #: How a compressed-tensors recipe chooses its codes: ``rtn`` rounds plainly; the others need text.
+    #: How the codes are chosen: ``rtn`` rounds plainly; the others need text.
     quantizer: Quantizer = "rtn"
 
     @property

@@ -145,7 +145,7 @@ def test_a_profile_of_something_else_is_refused(profile, keys, cause):
         ({"tensors": []}, "damaged"),
         ({"ratio": {"low": 2, "high": 1}}, "damaged"),
         ({"blocks": [{}]}, "1 blocks"),
-        ({"format_version": 3}, "version 3"),
+        ({"format_version": 4}, "version 4"),
     ],
 )
 def test_a_damaged_or_newer_profile_is_refused(profile, change, cause):

@@ -41,6 +41,10 @@ def test_a_stored_profile_opens_and_is_refused_for_another_model(root, version):
         (["--text", "TEXT", "--engine", "vlm"], 'Did you mean "vllm"?'),
         (["--text", "TEXT", "--tokens", "0"], "must be from 32"),
         (["--text", "TEXT", "--imatrix", "TEXT"], "not an importance matrix"),
+        (["--text", "TEXT", "--imatrix", "TEXT", "--no-imatrix"], "either --imatrix or"),
+        (["--text", "TEXT", "--quantizer", "awq"], 'prices rtn and gptq, not "awq"'),
+        (["--text", "TEXT", "--quantizer", "gptq", "--engine", "qnn"], "loads no gptq checkpoint"),
+        (["--text", "TEXT", "--calibration-text", "TEXT"], "Add --quantizer gptq"),
         (["--text", "TEXT", "--out", "TEXT"], "this is an input"),
         (["--text", "TEXT"], 'pip install ".[profile]"'),
     ],
@@ -59,7 +63,13 @@ def test_each_tensors_cost_agrees_with_rounding_it_alone(small, texts, tmp_path)
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     ms.profile(
-        small, text=texts[0], out=tmp_path / "profile.json", engine="llama.cpp", tokens=2048, pruning=False
+        small,
+        text=texts[0],
+        out=tmp_path / "profile.json",
+        engine="llama.cpp",
+        tokens=2048,
+        pruning=False,
+        imatrix=False,
     )
     predicted = figures(tmp_path / "profile.json")[0]
     module = AutoModelForCausalLM.from_pretrained(small).requires_grad_(False)
@@ -174,7 +184,15 @@ def test_experts_and_hybrids_agree_with_rounding_every_block(checkpoint, texts, 
     import torch
 
     folder, module = checkpoint(kind)
-    ms.profile(folder, text=texts[0], out=tmp_path / "p.json", engine="llama.cpp", tokens=512, pruning=False)
+    ms.profile(
+        folder,
+        text=texts[0],
+        out=tmp_path / "p.json",
+        engine="llama.cpp",
+        tokens=512,
+        pruning=False,
+        imatrix=False,
+    )
     assert "into memory" not in caplog.text
     predicted, model = figures(tmp_path / "p.json")[0], load_language_model(folder)
     tokens = tokenise(texts[0].read_text("utf-8"), "text", folder, 512, 512)[0]

@@ -41,6 +41,20 @@ class Curvature:
     values: NDArray[np.float32]
     #: [window, row, input]: F summed over the window's tokens, and scaled to stand for the rows not drawn.
     fisher: NDArray[np.float32]
+    #: For a product, all that went through it, and [expert, row]: nearly in proportion to each row's cost.
+    visits: Sequence[Visit] = ()
+    stakes: Floats | None = None
+
+    def mean_squares(self, experts: int) -> NDArray[np.float32]:
+        """[expert, input]: the importance that ``llama-imatrix`` would find on the same tokens."""
+        sums, tokens = (
+            np.zeros((experts, self.values.shape[1]), np.float32),
+            np.zeros((experts, 1), np.float32),
+        )
+        for visit in self.visits:
+            sums[visit.expert] += visit.inputs.square().sum(0).cpu().numpy()
+            tokens[visit.expert] += len(visit.inputs)
+        return np.where(tokens > 0, sums / np.maximum(tokens, 1), np.float32(1))
 
 
 def product_curvature(weight: Weight, visits: Sequence[Visit], windows: int, seed: int) -> Curvature:
@@ -52,7 +66,8 @@ def product_curvature(weight: Weight, visits: Sequence[Visit], windows: int, see
         tokens[visit.expert] += len(visit.inputs)
     if (unreached := np.flatnonzero(tokens == 0)).size:
         reach[unreached] = reach.mean(1).sum() * UNSEEN_VISITS / tokens.sum()
-    experts, rows, factors = _drawn(weight, reach, seed)
+    stakes = _stakes(weight, reach)
+    experts, rows, factors = _drawn(weight, stakes, seed)
     fisher = matrices.new_zeros(windows, len(rows), matrices.shape[2])
     for visit in visits:
         if (own := np.flatnonzero(experts == visit.expert)).size:
@@ -67,7 +82,7 @@ def product_curvature(weight: Weight, visits: Sequence[Visit], windows: int, see
         # Each of their rows matters as much for a visit as the mean row of the others does.
         typical = fisher.sum(1, keepdim=True) * UNSEEN_VISITS / (tokens.sum() * matrices.shape[1])
         fisher[:, unseen] = typical * torch.from_numpy(factors[unseen]).float()[:, None]
-    return Curvature(experts, matrices[experts, rows].cpu().numpy(), fisher.numpy())
+    return Curvature(experts, matrices[experts, rows].cpu().numpy(), fisher.numpy(), visits, stakes)
 
 
 def lookup_curvature(
@@ -82,19 +97,24 @@ def lookup_curvature(
     ]
     fisher, reach = torch.stack(sums).square(), torch.zeros(weight.matrices.shape[:2])
     reach[0, used] = fisher.sum((0, 2))
-    experts, rows, factors = _drawn(weight, reach, seed)
+    experts, rows, factors = _drawn(weight, _stakes(weight, reach), seed)
     drawn = fisher.numpy()[:, np.searchsorted(used.numpy(), rows)] * factors[:, None].astype(np.float32)
     return Curvature(experts, weight.matrices[0, rows].cpu().numpy(), drawn)
 
 
-def _drawn(weight: Weight, reach: Any, seed: int) -> tuple[Indices, Indices, Floats]:
-    """The experts and rows to round, and the factors that make their sum unbiased."""
-    shape = weight.tensor.shape
+def _stakes(weight: Weight, reach: Any) -> Floats:
     # Rounding errors grow with a row's weights, so this is nearly in proportion to each row's cost.
-    stakes = (reach.cpu().double() * weight.matrices.norm(dim=-1).cpu().double().square()).flatten().numpy()
+    stakes: Floats = (reach.cpu().double() * weight.matrices.norm(dim=-1).cpu().double().square()).numpy()
     if not np.isfinite(stakes).all():
         raise InputError(f"the gradients of {weight.tensor.name} are not finite. Are the model's weights?")
+    return stakes
+
+
+def _drawn(weight: Weight, stakes: Floats, seed: int) -> tuple[Indices, Indices, Floats]:
+    """The experts and rows to round, and the factors that make their sum unbiased."""
+    shape = weight.tensor.shape
     rng = np.random.default_rng([seed, zlib.crc32(weight.tensor.name.encode())])
-    drawn, factors = sample_rows(stakes, rng, sample_size(shape.columns, is_end=weight.tensor.block is None))
+    size = sample_size(shape.columns, is_end=weight.tensor.block is None)
+    drawn, factors = sample_rows(stakes.flatten(), rng, size)
     experts, rows = np.divmod(drawn, shape.rows)
     return experts, rows, factors

@@ -15,7 +15,7 @@ Progress = Callable[[int, int], None]
 #: Work is reported in this many steps that take about equally long, so that the time left follows from them.
 STEPS = 1000
 
-_KIND, _VERSION = "unfinished-profile", 2
+_KIND, _VERSION = "unfinished-profile", 3
 
 
 def unfinished_file(out: PathLike, inputs: Sequence[PathLike]) -> OutputFile:

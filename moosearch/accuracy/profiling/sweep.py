@@ -49,9 +49,11 @@ class Findings:
     reached_experts: set[int] = field(default_factory=set)
     curvatures: dict[str, Curvature] = field(default_factory=dict)
 
-    def tap(self, window: int, replay: Iterator[Any] | None = None) -> Tap:
+    def tap(self, window: int, replay: Iterator[Any] | None = None, precision: Any = None) -> Tap:
         self.window = window
-        return Tap(self.weights, replay=replay, on_product=self._product, on_cached=self._cached)
+        return Tap(
+            self.weights, replay=replay, precision=precision, on_product=self._product, on_cached=self._cached
+        )
 
     def finished(self, windows: int, seed: int) -> "Findings":
         """A tensor that the module applies in some other way than as a product gets no curvature."""
@@ -97,6 +99,8 @@ class Sweep:
     folder: Path
     #: Called with the work just done, in tokens through one block.
     advance: Callable[[float], None]
+    #: What the blocks' products are computed in, if not in single precision.
+    precision: Any = None
 
     def run(self, windows: Sequence[Any], seed: int) -> Iterator[tuple[str, Findings]]:
         """Each stage's findings. The caller must let go of one before it asks for the next."""
@@ -126,7 +130,7 @@ class Sweep:
                     if spool.stored_bytes < room
                     else None
                 )
-                with Tap(weights, keep=keep).watching():
+                with Tap(weights, keep=keep, precision=self.precision).watching():
                     states[position] = network.run_block(index, block, hidden)
                 self.advance(hidden.shape[1])
             return saved
@@ -159,7 +163,7 @@ class Sweep:
         for window, (entering, *products) in enumerate(saved):
             hidden = spool.take(entering, network.device).requires_grad_()
             replay = (spool.take(ticket, network.device) for ticket in products) if products else None
-            with findings.tap(window, replay).watching():
+            with findings.tap(window, replay, self.precision).watching():
                 output = network.run_block(index, block, hidden)
             output.backward(gradients[window])
             gradients[window] = hidden.grad

@@ -33,6 +33,10 @@ class Tap:
     keep: Callable[[Any], None] | None = None
     #: The results that an earlier pass kept, which spare this one the arithmetic.
     replay: Iterator[Any] | None = None
+    #: What the products are computed in, if not in the module's own precision.
+    precision: Any = None
+    #: Called before each product with the expert and the very array that it is given.
+    on_input: Callable[[Weight, int, Any], None] | None = None
     on_product: Callable[[Weight, Product], None] | None = None
     #: Called with keys or values as [head, token, width], their gradient, and whether they are keys.
     on_cached: Callable[[Any, Any, bool], None] | None = None
@@ -60,7 +64,7 @@ def _mode_class() -> Any:
         @staticmethod
         def backward(context: Any, gradient: Any) -> tuple[Any, ...]:
             inputs, matrix = context.saved_tensors
-            passed_on = gradient @ matrix
+            passed_on = (gradient.to(matrix.dtype) @ matrix).to(gradient.dtype)
             context.report(
                 *(part.detach().reshape(-1, part.shape[-1]) for part in (inputs, gradient, passed_on))
             )
@@ -72,6 +76,7 @@ def _mode_class() -> Any:
             self.tap = tap
             # Stacked experts keep gate and up in one matrix, so a place can belong to two tensors.
             self.owners: dict[tuple[int, int], list[tuple[Weight, int]]] = defaultdict(list)
+            self.converted: dict[tuple[int, int], Any] = {}
             for weight in tap.weights:
                 stack = weight.parameter if weight.parameter.ndim == 3 else weight.parameter[None]
                 for expert, matrix in enumerate(stack):
@@ -94,9 +99,16 @@ def _mode_class() -> Any:
 
         def multiply(self, inputs: Any, matrix: Any, bias: Any) -> Any:
             tap, owners = self.tap, self.owners[matrix.data_ptr(), matrix.numel()]
+            if tap.on_input:
+                for weight, expert in owners:
+                    tap.on_input(weight, expert, inputs)
+
+            matrix = self.in_precision(matrix)
 
             def result() -> Any:
-                return functional.linear(inputs, matrix) if tap.replay is None else next(tap.replay)
+                if tap.replay is not None:
+                    return next(tap.replay)
+                return functional.linear(inputs.to(matrix.dtype), matrix).to(inputs.dtype)
 
             def report(values: Any, gradient: Any, passed_on: Any) -> None:
                 for weight, expert in owners:
@@ -107,6 +119,12 @@ def _mode_class() -> Any:
             if tap.keep:
                 tap.keep(output)
             return output if bias is None else output + bias
+
+        def in_precision(self, matrix: Any) -> Any:
+            place = (matrix.data_ptr(), matrix.numel())
+            if place not in self.converted:
+                self.converted[place] = matrix.to(self.tap.precision or matrix.dtype)
+            return self.converted[place]
 
         def cached(self, values: Any, are_keys: bool) -> Any:
             own, plain, report = values.view_as(values), values.detach()[0], self.tap.on_cached

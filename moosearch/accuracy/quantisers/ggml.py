@@ -31,6 +31,13 @@ def round_trip(
     rows: NDArray[np.float32], type_name: str, importance: NDArray[np.float32] | None = None
 ) -> NDArray[np.float32]:
     """``rows`` as ``llama-quantize`` would store them. ``importance`` has a weight for each column."""
+    return dequantise(quantise(rows, type_name, importance), type_name)
+
+
+def quantise(
+    rows: NDArray[np.float32], type_name: str, importance: NDArray[np.float32] | None = None
+) -> NDArray[np.uint8]:
+    """The [row, byte] that ``llama-quantize`` would write for ``rows``."""
     if not can_round(type_name, weighted=importance is not None):
         raise MissingExtraError(f"Rounding to {type_name} needs llama.cpp's ggml library. {INSTALL_ADVICE}")
     gguf = require("gguf", "gguf")
@@ -50,7 +57,12 @@ def round_trip(
             importance = np.ascontiguousarray(importance, dtype=np.float32).reshape(rows.shape[1])
             weights = importance.ctypes.data
         library.ggml_quantize_chunk(ggml_type, rows.ctypes.data, packed.ctypes.data, 0, *rows.shape, weights)
-    return np.asarray(gguf.dequantize(packed, ggml_type), dtype=np.float32)
+    return np.asarray(packed, dtype=np.uint8)
+
+
+def dequantise(packed: NDArray[np.uint8], type_name: str) -> NDArray[np.float32]:
+    gguf = require("gguf", "gguf")
+    return np.asarray(gguf.dequantize(packed, gguf.GGMLQuantizationType[type_name]), dtype=np.float32)
 
 
 @cache

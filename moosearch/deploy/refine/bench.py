@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from moosearch.accuracy.compensation.statistics import calibration_tokens
 from moosearch.accuracy.profiling.sample_text import fingerprint, share_seen, tokenise
 from moosearch.accuracy.profiling.torch_model import load_pretrained
 from moosearch.arrays import Genes
@@ -68,8 +69,14 @@ class Bench:
             cautions.append(
                 "Warning: the profile was measured on the held-out text, which flatters the start."
             )
-        if spec.quantizer != "rtn":
-            cautions.append(f"Warning: plans were measured with plain rounding, not with {spec.quantizer}.")
+        if spec.quantizer == "awq":
+            cautions.append("Warning: plans were measured with plain rounding, not with awq.")
+        calibrated, wanted = sum(map(len, self.checkpoint.calibration)), calibration_tokens(spec.model)
+        if self.checkpoint.is_compensated and 2 * calibrated < wanted:
+            cautions.append(
+                f"Warning: the text left only {calibrated:,} tokens to calibrate GPTQ on. A build on "
+                f"{wanted:,} will have a lower KL than was measured."
+            )
         return cautions
 
     def race_name(self, seed: int) -> str:
@@ -80,7 +87,7 @@ class Bench:
         """
         checkpoint = self.checkpoint
         imatrix_digest = _file_digest(checkpoint.imatrix) if checkpoint.imatrix else None
-        facts = (
+        facts: tuple[object, ...] = (
             weights_checksum(checkpoint.folder),
             imatrix_digest,
             self.windows,
@@ -89,6 +96,8 @@ class Bench:
             self.space.start.tolist(),
             [str(limit) for limit in self.space.limits],
         )
+        if checkpoint.calibration:
+            facts += (checkpoint.calibration, checkpoint.is_compensated)
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     def _divergences(self, plans: Genes, window: list[int]) -> list[float]:
@@ -105,23 +114,32 @@ class Bench:
         return [max(kl, 0.0) for kl in divergences]
 
 
-def split_text(content: str, source: PathLike, folder: Path, length: int) -> tuple[Windows, Windows]:
-    """The windows of a text that plans are selected on, and those that are held out.
+def split_text(
+    content: str, source: PathLike, folder: Path, length: int, calibration_tokens: int = 0
+) -> tuple[Windows, Windows, Windows]:
+    """The windows of a text that plans are selected on, those that are held out, and those for calibration.
 
     Args:
         content: The text.
         source: The file that it is from, for messages.
         folder: The checkpoint whose tokenizer is used.
         length: The number of tokens in a window.
+        calibration_tokens: How many tokens to set aside for GPTQ, which flatters itself on those that it has
+            seen. It gets at most half of a short text.
     """
-    windows = tokenise(content, str(source), folder, _MOST_WINDOWS * length, length)[0].tolist()
+    windows = tokenise(content, str(source), folder, _MOST_WINDOWS * length + calibration_tokens, length)[
+        0
+    ].tolist()
+    set_aside = min(calibration_tokens // length, max(len(windows) // 2, len(windows) - _MOST_WINDOWS))
+    calibration, windows = windows[:set_aside], windows[set_aside:]
     if len(windows) < _FEWEST_WINDOWS:
+        fewest = 2 * _FEWEST_WINDOWS if calibration_tokens else _FEWEST_WINDOWS
         raise InputError(
-            f"{source}: too short. refine needs {_FEWEST_WINDOWS} windows of {length} tokens, and makes use "
-            f"of {_MOST_WINDOWS}. Give more text, or fewer tokens."
+            f"{source}: too short. refine needs {fewest} windows of {length} tokens, and makes use "
+            f"of {_MOST_WINDOWS + calibration_tokens // length}. Give more text, or fewer tokens."
         )
     held_out_count = min(_MOST_HELD_OUT_WINDOWS, len(windows) // 2)
-    return windows[:-held_out_count], windows[-held_out_count:]
+    return windows[:-held_out_count], windows[-held_out_count:], calibration
 
 
 def _file_digest(path: Path) -> str:

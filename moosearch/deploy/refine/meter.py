@@ -6,6 +6,7 @@ it, and thrown away. So a plan needs memory only for its hidden states, and plan
 as they agree.
 """
 
+import tempfile
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,10 +15,14 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from moosearch.accuracy.compensation.rounder import Rounder
+from moosearch.accuracy.compensation.statistics import gather_statistics
 from moosearch.accuracy.profiling.channels import remove_channels
+from moosearch.accuracy.profiling.sample_text import Sample
 from moosearch.accuracy.profiling.torch_model import TorchModel, device_memory_explained, load_module
 from moosearch.accuracy.profiling.weights import Weight, weights_of
 from moosearch.accuracy.quantisers.imatrix import read_imatrix
+from moosearch.accuracy.rounding_methods import takes_quantizer
 from moosearch.deploy.export.pytorch_build import round_inputs, round_tensor
 from moosearch.design.formats import Format
 from moosearch.design.plan import Plan
@@ -49,6 +54,9 @@ class Checkpoint:
     #: The profile's ranking of each MLP's channels.
     channels: Mapping[str, str]
     imatrix: Path | None
+    #: The windows of tokens that the rounding learns from, if it needs any, and whether it is GPTQ.
+    calibration: Sequence[Sequence[int]]
+    is_compensated: bool
     #: How many meters share the machine.
     jobs: int
     #: Tells one call of `refine` from another, in a worker that outlives it.
@@ -63,6 +71,9 @@ class Meter:
         self._model = checkpoint.model
         self._channels = checkpoint.channels
         self._importance = read_imatrix(checkpoint.imatrix, self._model) if checkpoint.imatrix else {}
+        self._rounder: Rounder | None = None
+        if checkpoint.calibration:
+            self._calibrate(checkpoint)
         self._runner = TorchModel(load_module(checkpoint.folder), len(self._model.blocks))
 
         self._ends = weights_of(self._model, None, self._runner.module)
@@ -77,6 +88,18 @@ class Meter:
         self._most_cached_bytes = (
             _CACHED_SHARE_OF_MEMORY * psutil.virtual_memory().available / checkpoint.jobs
         )
+
+    def _calibrate(self, checkpoint: Checkpoint) -> None:
+        # The folder goes when this meter does.
+        self._work = tempfile.TemporaryDirectory(prefix="moosearch-")
+        windows = [self._torch.tensor(window) for window in checkpoint.calibration]
+        sample = Sample(windows, text_of_window=[0] * len(windows), fingerprint=[])
+        statistics = gather_statistics(self._model, checkpoint.folder, sample, Path(self._work.name))
+        if checkpoint.is_compensated:
+            self._rounder = Rounder(statistics)
+        else:
+            self._importance = statistics.importance()
+            self._work.cleanup()
 
     def divergences(self, plans: Sequence[Plan], window: Sequence[int]) -> list[float]:
         """Each plan's mean KL from the original model, in nats, over the tokens of ``window``."""
@@ -156,7 +179,11 @@ class Meter:
         """Round one weight in place, which has been pruned to ``level``."""
         key = (weight.tensor.name, fmt.key, level)
         if key not in self._cache:
-            round_tensor(weight, fmt, self._importance)
+            if self._rounder and takes_quantizer(fmt, "gptq"):
+                for expert, matrix in enumerate(weight.matrices):
+                    matrix.copy_(self._rounder.round(weight.tensor, expert, matrix, fmt))
+            else:
+                round_tensor(weight, fmt, self._importance)
             # Half precision moves a rounded weight far less than any format here, and halves the cache.
             self._cache[key] = weight.matrices.to("cpu", self._torch.float16)
             self._cached_bytes += self._cache[key].nbytes

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from moosearch.accuracy.compensation.statistics import calibration_tokens
 from moosearch.accuracy.profiling.sample_text import FEWEST_TOKENS, MAX_TEXT_BYTES, WINDOW_TOKENS
 from moosearch.accuracy.profiling.steps import Progress
 from moosearch.arrays import Floats, Genes
@@ -42,6 +43,7 @@ from moosearch.search.workers import Workers
 _PROGRESS_STEPS = 100
 # The metrics that are worked out from the tables' KL.
 _FOLLOWING_FROM_KL = ("accuracy", "kl", "score")
+_IMPORTANCE_TOKENS = 2048
 
 
 def refine(
@@ -66,13 +68,15 @@ def refine(
     Args:
         run: A run, or its folder.
         design: A design of a language model, or its name.
-        text: A file of text like your traffic. Up to 40 windows of it are used.
+        text: A file of text like your traffic. Up to 40 windows of it are measured on. With ``quantizer:
+            gptq``, up to half of it calibrates the rounding first.
         budget: A time, or a count of measurements, each of one plan on one window.
         tokens: The length of a window.
         seed: For the breeding.
         jobs: Worker processes, each with its own copy of the model. They do not change the result.
         weights: The checkpoint, if it is not where the run or its profile says.
-        imatrix: The importance matrix, if the run assumed one.
+        imatrix: The importance matrix that you will build with. By default one is made from the text, if the
+            run assumes one.
         progress: Called with the steps that are done and the number of all steps.
 
     Example::
@@ -117,21 +121,25 @@ def prepare(
         raise InputError(f"{run.folder}: refine needs a run of the serving problem, without your own code.")
     if not isinstance(tokens, int) or not FEWEST_TOKENS <= tokens <= WINDOW_TOKENS:
         raise InputError(f"tokens: a window must have from {FEWEST_TOKENS} to {WINDOW_TOKENS}, not {tokens}.")
-    if spec.imatrix and not imatrix:
-        raise InputError(
-            "This run assumes an importance matrix. Give the one you will build with as imatrix."
-        )
     space = PlanSpace(run.problem, additive, run.genes(design.name), held_limits(run, design))
     if not space.terms(space.start[None]).sum():
         raise InputError(f"{quoted(design.name)} loses nothing to its plan, so there is nothing to refine.")
     content = read_text(Path(text).expanduser(), MAX_TEXT_BYTES)
     folder, warnings = open_checkpoint(spec, weights)
-    windows, held_out = split_text(content, text, folder, min(tokens, spec.model.max_context))
+    is_compensated = spec.quantizer == "gptq"
+    set_aside = calibration_tokens(spec.model) if is_compensated else 0
+    length = min(tokens, spec.model.max_context)
+    windows, held_out, calibration = split_text(content, text, folder, length, set_aside)
+    if spec.imatrix and spec.engine.family == "ggml" and not imatrix and not is_compensated:
+        # An importance matrix is too coarse to be flattered by the windows that it was made from.
+        calibration = windows[: _IMPORTANCE_TOKENS // length]
     checkpoint = Checkpoint(
         folder=folder,
         model=spec.model,
         channels=spec.profile.get("channels", {}),
         imatrix=Path(imatrix).expanduser().absolute() if imatrix else None,
+        calibration=calibration,
+        is_compensated=is_compensated,
         jobs=workers.jobs,
         call=uuid.uuid4().hex,
     )

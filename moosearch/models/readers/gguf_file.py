@@ -39,6 +39,15 @@ class GgufTensor:
 
 
 @dataclass(frozen=True)
+class GgufEntry:
+    #: Text is left as bytes, since a token need not be UTF-8.
+    value: Any
+    #: GGUF's numbers for its type, and for an array's items or else for its type again.
+    kind: int
+    item_kind: int
+
+
+@dataclass(frozen=True)
 class GgufHeader:
     #: Long arrays are left out.
     metadata: dict[str, Any]
@@ -66,6 +75,12 @@ def parse_gguf(path: Path, file: BinaryIO, size_bytes: int) -> GgufHeader:
     return _Parser(path, file, size_bytes).header()
 
 
+def read_gguf_entries(path: Path) -> dict[str, GgufEntry]:
+    """All the metadata of one file, with the vocabulary, as it takes to write it again."""
+    with path.open("rb") as file:
+        return _Parser(path, file, path.stat().st_size).entries()
+
+
 def _read_file(path: Path) -> GgufHeader:
     try:
         with path.open("rb") as file:
@@ -82,12 +97,19 @@ class _Parser:
         self._file = file
         self._size = size_bytes
 
+    def entries(self) -> dict[str, GgufEntry]:
+        entries = {}
+        for _ in range(self._opening()[1]):
+            key, kind = self._text(), self._number("I")
+            if kind == _ARRAY:
+                item_kind, length = self._number("I"), self._count(MAX_GGUF_ARRAY_LENGTH)
+                entries[key] = GgufEntry([self._exact(item_kind) for _ in range(length)], kind, item_kind)
+            else:
+                entries[key] = GgufEntry(self._exact(kind), kind, kind)
+        return entries
+
     def header(self) -> GgufHeader:
-        if self._file.read(4) != b"GGUF":
-            raise InputError(f"{self._path}: not a GGUF file.")
-        if (version := self._number("I")) not in (2, 3):
-            raise InputError(f"{self._path}: GGUF version {version}; only little-endian 2 and 3 are read.")
-        tensor_count, key_count = self._count(MAX_GGUF_ENTRIES), self._count(MAX_GGUF_ENTRIES)
+        tensor_count, key_count = self._opening()
         entries = [(self._text(), self._value(self._number("I"))) for _ in range(key_count)]
         metadata = {key: value for key, value in entries if value is not None}
         places = [
@@ -104,6 +126,17 @@ class _Parser:
         if len(tensors) < tensor_count:
             raise self._damaged("a tensor appears twice")
         return GgufHeader(metadata, tensors)
+
+    def _opening(self) -> tuple[int, int]:
+        """The numbers of tensors and of keys."""
+        if self._file.read(4) != b"GGUF":
+            raise InputError(f"{self._path}: not a GGUF file.")
+        if (version := self._number("I")) not in (2, 3):
+            raise InputError(f"{self._path}: GGUF version {version}; only little-endian 2 and 3 are read.")
+        return self._count(MAX_GGUF_ENTRIES), self._count(MAX_GGUF_ENTRIES)
+
+    def _exact(self, kind: int) -> Any:
+        return self._take(self._count(MAX_GGUF_TEXT_BYTES)) if kind == _STRING else self._scalar(kind)
 
     def _tensor(self, name: str, shape: tuple[int, ...], type_id: int, offset: int) -> GgufTensor:
         gguf = require("gguf", "gguf")

@@ -1,0 +1,218 @@
+"""A plan built into a GGUF file by compensated rounding.
+
+A build has two stages, and both keep what they finish in a work folder. First the calibration text goes
+through the model, which gives the statistics of each tensor's inputs. Then each block goes through the
+passes. An interrupted build goes on where it stopped, and ends in the same bytes.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from moosearch.accuracy.compensation.grids import GRIDS
+from moosearch.accuracy.compensation.statistics import (
+    Statistics,
+    calibration_sample,
+    calibration_tokens,
+    gather_statistics,
+)
+from moosearch.accuracy.profiling.steps import Meter, Progress
+from moosearch.accuracy.profiling.torch_model import device_memory_explained
+from moosearch.accuracy.quantisers import ggml
+from moosearch.compression.balancing import Balancing
+from moosearch.compression.estimate import estimate_build
+from moosearch.compression.passes import Pass, Stored
+from moosearch.compression.rounding import Rounding
+from moosearch.compression.source import FLOAT_TYPES, Source, block_of
+from moosearch.compression.writing import write_gguf, write_importance
+from moosearch.design.formats import Format
+from moosearch.design.plan import Plan
+from moosearch.design.pruning import DROP, NONE
+from moosearch.errors import InputError, MissingExtraError
+from moosearch.inputs.extras import require
+from moosearch.models.language import LanguageModel
+
+
+@dataclass(frozen=True)
+class BuildReport:
+    #: How many tokens it was calibrated on.
+    tokens: int
+    #: What the user should know of the result, as sentences.
+    notes: list[str]
+
+
+def build_compensated(
+    plan: Plan,
+    *,
+    checkpoint: Path,
+    source: Path,
+    texts: Mapping[str, str],
+    out: Path,
+    work: Path,
+    tokens: int | None = None,
+    progress: Progress | None = None,
+) -> BuildReport:
+    """Build ``plan`` into the GGUF file ``out``, which appears only once it is whole.
+
+    Args:
+        plan: A format for each tensor, and the blocks to drop.
+        checkpoint: The folder of the model's weights, which the text is run through.
+        source: The same weights as a 16-bit GGUF file.
+        texts: The calibration texts by name. Each gives an equal share of the tokens, from its start.
+        out: The file to write.
+        work: Keeps the statistics and the rounded tensors, for this and any later build. The caller removes
+            it.
+        tokens: How many tokens to calibrate on. Default: `calibration_tokens`.
+        progress: Called with the steps that are done and the number of all steps.
+    """
+    return build_together(
+        {out: plan},
+        checkpoint=checkpoint,
+        source=source,
+        texts=texts,
+        work=work,
+        tokens=tokens,
+        progress=progress,
+    )
+
+
+@device_memory_explained()
+def build_together(
+    plans: Mapping[Path, Plan],
+    *,
+    checkpoint: Path,
+    source: Path,
+    texts: Mapping[str, str],
+    work: Path,
+    tokens: int | None = None,
+    progress: Progress | None = None,
+) -> BuildReport:
+    """`build_compensated` for several plans of one model, each under the file that it is to become."""
+    require("numba", "profile")
+    model = next(iter(plans.values())).model
+    sixteen_bit = Source(source)
+    formats = {out: _file_formats(plan, sixteen_bit) for out, plan in plans.items()}
+    sample = calibration_sample(model, checkpoint, texts, tokens)
+
+    estimate = estimate_build(model, sample.tokens)
+    meter = Meter(progress, estimate.statistics_seconds + estimate.rounding_seconds)
+    meter.advance(0)
+    statistics = gather_statistics(
+        model, checkpoint, sample, work, lambda share: meter.advance(share * estimate.statistics_seconds)
+    )
+    results = _compress_blocks(
+        sixteen_bit,
+        statistics,
+        list(formats.values()),
+        lambda share: meter.advance(share * estimate.rounding_seconds),
+    )
+    for out, plan in plans.items():
+        tensors = {
+            name: results[name, type_name] for name, type_name in _type_names(formats[out], sixteen_bit)
+        }
+        write_gguf(sixteen_bit, tensors, plan.dropped, out)
+    meter.finish()
+    return BuildReport(sample.tokens, _notes(model, sample.tokens, tokens, sixteen_bit))
+
+
+def write_imatrix(
+    model: LanguageModel,
+    *,
+    checkpoint: Path,
+    texts: Mapping[str, str],
+    out: Path,
+    work: Path,
+    tokens: int | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """An importance matrix for ``llama-quantize``, from the statistics that `build_compensated` uses."""
+    meter = Meter(progress)
+    sample = calibration_sample(model, checkpoint, texts, tokens)
+    write_importance(gather_statistics(model, checkpoint, sample, work, meter.advance), list(texts), out)
+    meter.finish()
+
+
+#: Each tensor of the source that a plan keeps, with its format, or None if it keeps its type.
+_FileFormats = dict[str, Format | None]
+
+
+def _file_formats(plan: Plan, source: Source) -> _FileFormats:
+    if set(plan.levels) - {NONE, DROP}:
+        raise InputError("A GGUF file can drop whole blocks, but cannot narrow some of them.")
+    formats: _FileFormats = {name: None for name in source.tensors if block_of(name) not in plan.dropped}
+    for tensor, fmt in plan.stored():
+        name, shape = f"{tensor.name}.weight", tensor.shape
+        halves = [name.replace(shape.role, half) for half in shape.purpose.halves]
+        names = [name] if name in formats else [half for half in halves if half in formats]
+        if not names:
+            raise InputError(f"{source.path}: this is not {plan.model.name}: {tensor.name} is missing.")
+        if shape.looked_up and shape.multiplied and "output.weight" in formats:
+            names.append("output.weight")
+        for part in names:
+            # A half has another row length, so its format may fall back.
+            found = source.tensors[part]
+            stored = fmt.stored_as(replace(shape, columns=found.shape[-1]))
+            _require_buildable(stored, part, found)
+            formats[part] = stored if found.type_name in FLOAT_TYPES else None
+    return formats
+
+
+def _require_buildable(fmt: Format, name: str, found: Stored) -> None:
+    if fmt.scheme != "gguf":
+        raise InputError(f"{fmt.name} is not one of llama.cpp's formats.")
+    if found.type_name not in FLOAT_TYPES:
+        if found.type_name != fmt.name:
+            raise InputError(f"{found.path}: {name} is already in {found.type_name}. Give a 16-bit file.")
+    elif not fmt.is_lossless and fmt.name not in GRIDS and not ggml.can_round(fmt.name, weighted=True):
+        raise MissingExtraError(
+            f"Rounding to {fmt.name} needs llama.cpp's ggml library. {ggml.INSTALL_ADVICE}"
+        )
+
+
+def _type_names(formats: _FileFormats, source: Source) -> list[tuple[str, str]]:
+    return [(name, fmt.name if fmt else source.tensors[name].type_name) for name, fmt in formats.items()]
+
+
+def _compress_blocks(
+    source: Source, statistics: Statistics, plans: Sequence[_FileFormats], advance: Callable[[float], None]
+) -> dict[tuple[str, str], Stored]:
+    """The bytes of each tensor in each type that some plan wants it in."""
+    wanted: dict[str, list[Format]] = defaultdict(list)
+    for formats in plans:
+        for name, fmt in formats.items():
+            if fmt and fmt not in wanted[name]:
+                wanted[name].append(fmt)
+    block_bytes: dict[int | None, int] = defaultdict(int)
+    for name, stored in source.tensors.items():
+        if any(name in formats for formats in plans):
+            block_bytes[block_of(name)] += stored.size_bytes
+
+    passes: list[Pass] = [Balancing(statistics), Rounding(statistics.folder / "rounded")]
+    # What no pass touches is copied from the source.
+    results = {(name, stored.type_name): stored for name, stored in source.tensors.items()}
+    for index, size_bytes in block_bytes.items():
+        block = source.read_block(index, wanted, statistics)
+        for step in passes:
+            step.apply(block)
+        for name, array in block.arrays.items():
+            results |= {(name, fmt.name): stored for fmt, stored in array.stored.items()}
+        # The next block would be read before the loop let go of this one.
+        del block
+        advance(size_bytes / sum(block_bytes.values()))
+    return results
+
+
+def _notes(model: LanguageModel, tokens: int, asked: int | None, source: Source) -> list[str]:
+    notes = []
+    wanted = asked or calibration_tokens(model)
+    if 2 * tokens < wanted:
+        notes.append(
+            f"The text has only {tokens:,} tokens to calibrate on. With {wanted:,}, KL would be lower."
+        )
+    if source.uncompensated:
+        notes.append(
+            f"{len(source.uncompensated)} tensors, such as {source.uncompensated[0]}, were rounded without "
+            "compensation, since their inputs could not be measured."
+        )
+    return notes
