@@ -9,7 +9,7 @@ from moosearch.search.metrics import Metric
 from moosearch.search.need import USUAL_CHANCE, Condition, Limit, Need
 from moosearch.search.recommendation import Proof, Recommendation
 from moosearch.search.space import Scope
-from moosearch.wording.numbers import chance_text, counts_text, names_text, some_names
+from moosearch.wording.numbers import all_of, chance_text, counts_text, names_text, some_names
 
 
 class _Requirement(NamedTuple):
@@ -88,7 +88,7 @@ def chance_sentences(answer: Recommendation) -> str:
     """How likely the real design is to hold, its greatest risk, and what the margin costs."""
     need, estimate = answer.need, answer.estimate
     limited = [limit.metric.name for limit in need.limits]
-    taken_as_exact = " and ".join(name for name in limited if not estimate.has_known_error(name))
+    taken_as_exact = all_of([name for name in limited if not estimate.has_known_error(name)])
     if not answer.has_uncertain_limits:
         if need.chance is not None and taken_as_exact:
             return f"The limits hold on paper only, since no error is known for {taken_as_exact}."
@@ -117,8 +117,7 @@ def likeliest_sentence(answer: Recommendation) -> str:
 def _holds(answer: Recommendation) -> str:
     """What the chance is of, as the predicate of a sentence."""
     verbs = list(dict.fromkeys(_requirement(limit).met for limit in answer.estimate.requirements))
-    *others, last = [*verbs, "meets the limits"] if answer.need.limits or not verbs else verbs
-    return f"{', '.join(others)} and {last}" if others else last
+    return all_of([*verbs, "meets the limits"] if answer.need.limits else verbs)
 
 
 def _requirement(limit: Limit) -> _Requirement:

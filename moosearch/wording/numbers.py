@@ -72,6 +72,14 @@ def some_names(names: Sequence[str]) -> str:
     return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED} more"
 
 
+def all_of(words: Sequence[str]) -> str:
+    """
+    >>> all_of([]), all_of(["size"]), all_of(["size", "cost", "latency"])
+    ('', 'size', 'size, cost and latency')
+    """
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
 def _either(words: Sequence[str]) -> str:
     *others, last = words
     return f"{', '.join(others)} or {last}" if others else last

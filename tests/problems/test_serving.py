@@ -136,12 +136,11 @@ def test_labels_of_many_designs_are_those_of_each_alone(mixed):
     assert set(mixed.labels(genes[:0])) == set(together)
 
 
-def test_outlines_are_the_choices_and_errors_of_descriptions(mixed):
+def test_outlines_are_the_choices_of_descriptions(mixed):
     genes = np.random.default_rng(0).integers(mixed.options, size=(12, mixed.n_var)).astype(np.int16)
     outlines = mixed.formulation.model.outlines(genes)
     for outline, described in zip(outlines, map(mixed.describe, genes), strict=True):
         assert outline.layers == pd.DataFrame(described.layers).iloc[:, :3].to_dict("records")
-        assert outline.errors == pytest.approx(described.errors)
 
 
 def test_each_metric_follows_from_its_driver_alone(mixed):

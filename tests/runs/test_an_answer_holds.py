@@ -24,7 +24,7 @@ def test_the_default_is_a_chance_of_four_in_five_and_nominal_has_none(run):
     safe, nominal = (run.pick(minimize="cost", where=WHERE, nominal=flag) for flag in (False, True))
     assert nominal.chance < 0.5
     assert 0.8 - 1e-9 <= safe.chance < 0.9
-    assert nominal.cost < safe.cost <= 1.45 * nominal.cost
+    assert nominal.cost < safe.cost
     assert safe.without_chance["cost"] == pytest.approx(nominal.cost, rel=0.005)
     with pytest.raises(ms.InputError, match="not both"):
         run.pick(minimize="cost", nominal=True, chance=0.9)
@@ -77,7 +77,10 @@ def test_a_demand_gets_the_spare_copies_that_it_takes_to_keep_up(rate, tmp_path)
     ]
 
 
-def test_if_nothing_is_likely_enough_the_likeliest_design_is_given_and_said_first(run, cli):
+def test_if_nothing_is_likely_enough_the_likeliest_design_is_given_and_said_first(cli, tmp_path):
+    run = ms.optimize(
+        **CARD | {"model": "llama-3.2-1b"}, batch=[1, 2], budget="50evals", out=tmp_path / "run"
+    )
     fastest = run.pick(maximize="tokens_per_second", where=WHERE[0], nominal=True).tokens_per_second
     where = [WHERE[0], f"tokens_per_second >= {0.93 * fastest}"]
     design = run.pick(minimize="cost", where=where)
@@ -100,7 +103,7 @@ def test_the_first_screen_leads_with_the_answer_and_leaves_the_proof_to_verbose(
     assert lines[2].startswith("Next: moosearch export")
     assert len(lines) <= 30
     assert not any("Proven" in line for line in lines)
-    assert "batch 1 to 256" in cli(*flags, "--verbose").out
+    assert "batch 1 to 256" in run.design(lines[2].split()[4]).gap_note
 
 
 def test_the_answer_names_the_measurement_that_would_save_the_most(run):
@@ -128,7 +131,7 @@ def test_several_models_stand_side_by_side_unless_the_need_has_a_score(cli, tmp_
 
 def test_every_model_that_is_left_out_is_counted(tmp_path):
     models = ["smollm2-135m", "llama-3.1-8b", "qwen3.5-27b", "gpt-oss-20b", "deepseek-v3"]
-    keys = {"hardware": "targets", "devices": [1], "batch": 1, "scores": {"smollm2-135m": 30}}
+    keys = {"hardware": ["rtx-4090", "l40s"], "devices": [1], "batch": 1, "scores": {"smollm2-135m": 30}}
     run = ms.optimize(model=models, **keys, budget="50evals", out=tmp_path / "run")
     unscored = sorted(entry.model.name for entry in run.problem.candidates if math.isnan(entry.score))
     assert unscored

@@ -22,7 +22,7 @@ def run(tmp_path_factory, root):
     ],
 )
 def test_no_uniform_format_or_preset_beats_a_pick(run, goal, where):
-    design = run.pick(**goal, where=where)
+    design = run.pick(**goal, where=where, nominal=True)
     metric, limits = run.metrics[next(iter(goal.values()))], run.problem.parse_limits(where)
     assert all(limit.excess(design[limit.metric.name]) <= 0 for limit in limits)
     for _, genes in run.problem.baselines():
@@ -43,14 +43,14 @@ def test_a_pick_is_saved_and_is_a_plan_with_the_same_numbers(cli, run, tmp_path)
 
 
 def test_a_thin_margin_is_warned_of_and_a_wide_one_is_not(run):
-    warnings = run.pick(minimize="size", where=["accuracy >= 97", "latency <= 1h"]).warnings
+    warnings = run.pick(minimize="size", where=["accuracy >= 97", "latency <= 1h"], nominal=True).warnings
     assert ["accuracy >= 97 %" in warning for warning in warnings] == [True]
 
 
 def test_a_lower_floor_in_the_need_replaces_the_runs(run):
     assert (
         70
-        <= run.pick(minimize="size", where="accuracy >= 70").accuracy
+        <= run.pick(minimize="size", where="accuracy >= 70", nominal=True).accuracy
         < 80
         <= run.pick(minimize="size").accuracy
     )
@@ -62,18 +62,18 @@ def test_an_impossible_need_names_the_limit_and_the_nearest_miss(cli, run):
     )
     assert outcome.status == 1
     assert outcome.err.startswith("No design meets size <= 1 GB together with accuracy >= 97 %.")
-    smallest = run.pick(minimize="size", where="accuracy >= 97")
+    smallest = run.pick(minimize="size", where="accuracy >= 97", nominal=True)
     assert f"Its size is {smallest.size:.3g}"[:-1] in outcome.err
 
 
 def test_a_need_that_no_device_or_batch_bears_on_is_not_solved_again_for_each(run, monkeypatch):
     solved, best_duals = [], Program.best_duals
     monkeypatch.setattr(Program, "best_duals", lambda *given: solved.append(1) or best_duals(*given))
-    assert run.pick(minimize="size", where="accuracy >= 97").gap <= 0.004
+    assert run.pick(minimize="size", where="accuracy >= 97", nominal=True).gap <= 0.004
     assert len(solved) <= 10
     # No one limit rules this out, but size does together with the cap on dropped blocks.
     with pytest.raises(ms.NoDesignError, match=r"^No design meets"):
-        run.pick(maximize="accuracy", where=["accuracy >= 0", "size <= 1GB"])
+        run.pick(maximize="accuracy", where=["accuracy >= 0", "size <= 1GB"], nominal=True)
     assert len(solved) <= 30
 
 
@@ -81,7 +81,7 @@ def test_hardware_without_a_price_is_named_as_skipped(tmp_path, study):
     run = ms.optimize(**study | {"hardware": ["a10", "mi210"]}, pricing="rent", out=tmp_path)
     design = run.pick(minimize="cost")
     assert design.hardware == "a10"
-    assert "Skipped, since their cost is unknown: mi210." in design.warnings
+    assert "Skipped, since their cost is unknown: mi210 (1 of 2 devices)." in design.warnings
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ import moosearch as ms
 from moosearch.errors import StorageError
 from moosearch.runs.picking.discovered import discovered_models
 from moosearch.runs.stored.folder import locked
+from moosearch.search.estimate import Estimate
 from moosearch.search.metrics import SEVEN
 
 LONG = "250000evals"
@@ -60,7 +61,12 @@ def test_the_folder_holds_the_front_and_the_progress(unbroken):
         best = progress[metric.name].round(9)
         assert best.is_monotonic_increasing if metric.maximize else best.is_monotonic_decreasing
         assert best.iloc[-1] == pytest.approx(front[metric.name].agg("max" if metric.maximize else "min"))
-    knee = discovered_models(front, unbroken.objectives).query("best_for.str.contains('knee')").iloc[0]
+    without_errors = Estimate({name: front[name].to_numpy() for name in SEVEN})
+    knee = (
+        discovered_models(front, unbroken.objectives, without_errors, [])
+        .query("best_for.str.contains('knee')")
+        .iloc[0]
+    )
     assert [progress[f"knee_{name}"].iloc[-1] for name in SEVEN] == pytest.approx(knee[list(SEVEN)].tolist())
 
 
@@ -71,7 +77,9 @@ def worse_end(run, name, metric):
 
 
 def test_the_discovered_models_are_the_best_at_the_worse_end_that_keep_95_percent(unbroken):
-    good = unbroken.front.query("accuracy >= 95")
+    is_likely = unbroken.front_estimate.probability(unbroken.limits) >= 0.8
+    good = unbroken.front[is_likely].query("accuracy >= 95")
+    assert set(unbroken.discovered()["name"]) <= set(unbroken.front["name"][is_likely])
     for metric in unbroken.objectives:
         row = unbroken.discovered().query(f"best_for.str.contains('{metric.name}')").iloc[0]
         on_paper = good.sort_values(metric.name, ascending=not metric.maximize)["name"].iloc[0]

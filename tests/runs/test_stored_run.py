@@ -30,7 +30,7 @@ def test_it_opens_whole_with_the_same_numbers(folder):
 def test_its_pick_is_found_and_made_again(folder):
     run = ms.load(folder)
     (name,) = run.attachments("picks")
-    assert run.pick(minimize="size", where="accuracy >= 90").size == pytest.approx(
+    assert run.pick(minimize="size", where="accuracy >= 90", nominal=True).size == pytest.approx(
         run.design(name).size, rel=0.005
     )
 
@@ -105,11 +105,20 @@ def test_each_stored_pick_keeps_its_numbers(of_each_problem):
             assert measured[name][0] == pytest.approx(expected[name], rel=1e-6)
 
 
+def test_each_stored_pick_keeps_its_chance(of_each_problem):
+    run = ms.load(of_each_problem)
+    for name, stored in run.attachments("picks").items():
+        if "chance" in stored["details"]:
+            assert run.design(name).chance == stored["details"]["chance"]
+
+
 def test_each_problem_picks_resumes_reports_and_exports(of_each_problem, tmp_path):
     run = ms.load(of_each_problem)
     name = min(run.attachments("picks"), key=lambda name: run.design(name).size)
     stored = run.design(name)
-    assert run.pick(minimize="size", where="accuracy >= 70").size == pytest.approx(stored.size, rel=0.005)
+    assert run.pick(minimize="size", where="accuracy >= 70", nominal=True).size == pytest.approx(
+        stored.size, rel=0.005
+    )
     resumed = ms.resume(of_each_problem, budget="100evals")
     assert resumed.front["size"].min() <= run.front["size"].min()
     assert ms.load(of_each_problem).design(name).values == pytest.approx(stored.values, nan_ok=True)

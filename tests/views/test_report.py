@@ -115,7 +115,7 @@ def test_exploring_a_front(open_report, runs, tmp_path):
     design = run.design(best.sort_values("latency")["name"].iloc[0])
     hover(page, design.cost, design.latency)
     assert page.text_content("#design h2") == design.name
-    assert f"\u00b1{design.errors['latency']:.0%}" in page.inner_text("#design")
+    assert design.number_text("latency").partition("(")[2].rstrip(")") in page.inner_text("#design")
     cells = page.eval_on_selector(
         "#layers .map", "map => [...map.querySelectorAll('.cell')].map(c => c.title)"
     )
@@ -169,7 +169,8 @@ def test_the_page_that_one_sends(open_report, picked, cli, monkeypatch):
         assert meaning in " ".join(page.locator("dd").all_text_contents())
     assert "throughput, one replica" in page.inner_text(".answer")
     names = page.locator("#picks table button").all_inner_texts()
-    assert names == list(dict.fromkeys([pick.name, pick.plain.name, *pick.alternatives["name"]]))
+    beside_it = [design.name for design in (pick.plain, pick.best_mix) if design]
+    assert names == list(dict.fromkeys([pick.name, *beside_it, *pick.alternatives["name"]]))
 
     # A baseline opens like any design, and every command that the page gives runs.
     page.check("#only-best")
@@ -324,7 +325,6 @@ def test_outlines_agree_with_the_full_descriptions(runs, kind):
         assert [[layer[column] for column in columns] for layer in outlines[row].layers] == design.layers[
             columns
         ].to_numpy().tolist()
-        assert outlines[row].errors == pytest.approx(design.errors)
 
 
 def test_past_the_limit_only_featured_designs_keep_their_layers(runs, monkeypatch):

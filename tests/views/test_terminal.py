@@ -23,7 +23,7 @@ def test_show_at_80_columns_breaks_no_name_or_number(cli, runs, monkeypatch):
     for number, design in enumerate(run.discovered().to_dict("records"), start=1):
         at = next(row for row, line in enumerate(lines) if line.startswith(f"{number:<2} {design['name']} "))
         assert f"M parameters; {design['mix']}" in shown
-        assert any(f"confidence: {design['confidence']}" in line for line in lines[at : at + 4])
+        assert any("Speed is simulated" in line for line in lines[at : at + 4])
         cells = next(line.split() for line in lines if re.fullmatch(rf"{number}( +[\d.,e+-]+){{7}} *", line))
         expected = [design[metric.name] for metric in run.objectives]
         assert [float(cell.replace(",", "")) for cell in cells[1:]] == pytest.approx(expected, rel=1e-3)
@@ -98,15 +98,17 @@ def test_a_mix_that_gains_nothing_gives_way_to_the_plain_format(cli, tmp_path, m
     need = ["--minimize", "usd_per_month", "--where", "latency <= 3s", "--where", "size <= 0.2"]
     lines = cli("pick", *keys, *need, "--out", "run").out.splitlines()
     run = ms.load("run")
-    mix = run.design(*run.attachments("picks"))
-    assert mix.plain.name != mix.name
-    assert lines[1].startswith(mix.plain.name)
-    assert any(f"The best mix, {mix.name}, gains nothing" in line for line in lines)
-    assert f"Next: moosearch export run {mix.plain.name} --out deploy" in lines
-    assert cli("show", "run", mix.name).out.splitlines()[1].startswith(mix.name)
+    plain = run.design(*run.attachments("picks"))
+    mix = plain.best_mix
+    assert plain.name == plain.plain.name != mix.name
+    assert f"as plain {plain.baseline}." in lines[0]
+    assert any(line.startswith(f"The best mix, {mix.name}, gains nothing") for line in lines)
+    assert f"Next: moosearch export run {plain.name} --out deploy" in lines
     (answer,) = answers_of(run)
-    assert [answer.design.name, answer.alternatives[0][1].name] == [mix.plain.name, mix.name]
+    assert [answer.design.name, answer.alternatives[0][1].name] == [plain.name, mix.name]
     assert answer.design.chance_note in set(lines) & set(answer.remarks)
+    on_paper = run.pick(minimize="usd_per_month", where=["latency <= 3s", "size <= 0.2"], nominal=True)
+    assert on_paper.name != on_paper.plain.name
 
 
 def test_an_answer_names_its_request_its_offload_and_an_unused_folder(cli, tmp_path, monkeypatch):
@@ -142,8 +144,7 @@ def test_under_traffic_every_view_gives_the_same_answer(cli, tmp_path):
     run = ms.load(tmp_path)
     answers = answers_of(run)
     design = answers[0].design
-    assert design.name not in run.attachments("picks")
-    assert shown.splitlines()[1].startswith(design.name)
+    assert f"Next: moosearch export {tmp_path} {design.name} " in shown
     assert design.name in ms.plot_load(run).flat[0].figure.get_suptitle()
     data = report_data(run, answers)
     (latencies,) = (number["values"] for number in data["numbers"] if number["name"] == "latency")

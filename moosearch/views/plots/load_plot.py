@@ -8,7 +8,6 @@ from matplotlib.lines import Line2D
 from moosearch.errors import InputError
 from moosearch.inputs.text import PathLike
 from moosearch.runs.design import Design
-from moosearch.runs.picking.advice import Advice
 from moosearch.runs.run import Run, as_run
 from moosearch.runs.specification import Specification
 from moosearch.simulators.queueing.load import Service
@@ -35,8 +34,7 @@ def service_of(design: Design) -> Service | None:
 
 
 def _latest_answer(run: Run) -> Design | None:
-    pick = next(map(run.design, reversed(run.attachments("picks"))), None)
-    return pick.advice.recommended(pick) if pick and isinstance(pick.advice, Advice) else pick
+    return next(map(run.design, reversed(run.attachments("picks"))), None)
 
 
 def plot_load(
