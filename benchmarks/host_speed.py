@@ -40,7 +40,7 @@ def main() -> None:
         if not files[label].exists():
             keys = KEYS | {"model": model, "sensitivity": profile, "constraints": ["accuracy >= 1%"]}
             run = ms.optimize(**keys, budget="20000evals", out=work / "unseen.run", overwrite=True)
-            design = run.pick(maximize="accuracy", where=f"size <= {label}")
+            design = run.pick(maximize="accuracy", where=f"size <= {label}", nominal=True)
             ms.export(run, design, to="llama.cpp", out=files[label].parent, build=True, gguf=source)
 
     reports = {

@@ -1,6 +1,7 @@
-"""`pick` on 100 random needs, against every plain format at every batch and on 1 to 8 devices.
+"""`pick` on random needs, against every plain format at every batch and on 1 to 8 devices.
 
-The first need is the README's. ``--quick`` takes three, on two devices.
+There are 100 needs on paper, and 30 with a chance of 0.8. The first need is the README's. ``--quick`` takes
+three and one, on two devices.
 """
 
 import sys
@@ -11,7 +12,9 @@ import numpy as np
 from common import print_table
 
 import moosearch as ms
+from moosearch.runs.picking.needs import read_need
 from moosearch.search.metrics import SEVEN
+from moosearch.search.solve import solve
 
 README_NEED = "cost", ["accuracy >= 97", "latency <= 3s"]
 
@@ -27,58 +30,67 @@ def random_need(run, random):
 
 
 def every_plain_design(problem):
-    """Their numbers by brute force, with none of the shortcuts that `pick` takes."""
+    """Their genes and their numbers by brute force, with none of the shortcuts that `pick` takes."""
     additive = problem.additive
     points = [axis.ravel() for axis in np.indices((len(problem.deployments), len(additive.loads)))]
-    measured = [
-        problem.measure(additive.join(points[0], *additive.split(genes[0], 0), points[1]))
-        for _, genes in problem.baselines()
-    ]
-    runs = np.concatenate([values["violation"] for values in measured]) <= 0
-    return {name: np.concatenate([values[name] for values in measured])[runs] for name in SEVEN}
+    genes, measured = [], []
+    for _, examples in problem.baselines():
+        everywhere = additive.join(points[0], *additive.split(examples[0], 0), points[1])
+        values = problem.measure(everywhere)
+        runs = values["violation"] <= 0
+        genes.append(everywhere[runs])
+        measured.append({name: values[name][runs] for name in SEVEN})
+    return np.vstack(genes), {name: np.concatenate([values[name] for values in measured]) for name in SEVEN}
 
 
-def best_plain(problem, plain, objective, where):
-    limits = [*problem.limits, *problem.parse_limits(where)]
-    meets = (problem.excesses(plain, limits) <= 0).all(axis=1)
-    return problem.metrics[objective].minimized(plain[objective])[meets].min(initial=np.inf)
+def is_beaten(problem, plain, need, rank):
+    """Whether a plain design meets the need, and has a better rank."""
+    genes, values = plain
+    is_better = need.rank(values[need.metric.name]) < (rank - 1e-9 * abs(rank) if rank < np.inf else rank)
+    rivals = genes[is_better & (problem.excesses(values, need.limits) <= 0).all(axis=1)]
+    return len(rivals) > 0 and problem.formulation.model.estimate(rivals).meets(need).any()
+
+
+def results(run, plain, count, **margin):
+    """The figures for ``count`` needs that are not proven impossible. ``margin`` is a chance, or nominal."""
+    problem, random = run.problem, np.random.default_rng(1)
+    gaps, seconds, proven_impossible, unanswered, beaten = [], [], 0, 0, 0
+    while len(gaps) + unanswered < count:
+        objective, where = random_need(run, random) if gaps else README_NEED
+        direction = "maximize" if run.metrics[objective].maximize else "minimize"
+        need = read_need(
+            problem, **{"minimize": None, "maximize": None, direction: objective}, where=where, **margin
+        )
+        started = time.process_time()
+        answer = solve(problem, need)
+        if not answer.is_met:
+            proven_impossible += answer.is_impossible
+            unanswered += not answer.is_impossible
+            beaten += is_beaten(problem, plain, need, np.inf)
+            continue
+        seconds.append(time.process_time() - started)
+        gaps.append(np.inf if answer.proof.gap is None else answer.proof.gap)
+        beaten += is_beaten(problem, plain, need, need.rank(np.array(answer.value(need.metric))))
+    return {
+        "needs drawn and proven impossible": proven_impossible,
+        "other needs answered": f"{len(gaps)} of {count}",
+        "with a proven gap of at most 1 %": sum(gap <= 0.01 for gap in gaps),
+        "with a proven gap of at most 5 %": sum(gap <= 0.05 for gap in gaps),
+        "gap: median, worst": f"{np.median(gaps):.2%}, {max(gaps):.2%}",
+        "processor seconds: median, worst": f"{np.median(seconds):.2f}, {max(seconds):.2f}",
+        "needs on which a plain design is better": beaten,
+    }
 
 
 def main(folder, is_quick):
-    needs, hardware = (3, ["rtx-4090", "l40s"]) if is_quick else (100, "targets")
-    budget = "2000evals" if is_quick else "100000evals"
+    hardware, budget = (["rtx-4090", "l40s"], "2000evals") if is_quick else ("targets", "100000evals")
     run = ms.optimize(model="llama-3.1-8b", hardware=hardware, devices="auto", budget=budget, out=folder)
-    problem, random = run.problem, np.random.default_rng(1)
-    plain = every_plain_design(problem)
-    gaps, seconds, proven_impossible, unanswered, beaten = [], [], 0, 0, 0
-    while len(gaps) + unanswered < needs:
-        objective, where = random_need(run, random) if gaps else README_NEED
-        metric = run.metrics[objective]
-        started = time.process_time()
-        try:
-            design = run.pick(**{"maximize" if metric.maximize else "minimize": objective}, where=where)
-        except ms.NoDesignError as error:
-            is_proven = str(error).startswith("No design meets")
-            proven_impossible += is_proven
-            unanswered += not is_proven
-            beaten += best_plain(problem, plain, objective, where) < np.inf
-            continue
-        seconds.append(time.process_time() - started)
-        gaps.append(np.inf if design.gap is None else design.gap)
-        own = metric.minimized(np.array(design[objective]))
-        beaten += best_plain(problem, plain, objective, where) < own - 1e-9 * abs(own)
-    print_table(
-        ["what", "result"],
-        [
-            ["plain designs that can run", f"{len(plain['size']):,}"],
-            ["needs drawn and proven impossible", proven_impossible],
-            ["other needs answered", f"{len(gaps)} of {needs}"],
-            ["with a proven gap of at most 1 %", sum(gap <= 0.01 for gap in gaps)],
-            ["gap: median, worst", f"{np.median(gaps):.2%}, {max(gaps):.2%}"],
-            ["processor seconds: median, worst", f"{np.median(seconds):.2f}, {max(seconds):.2f}"],
-            ["needs on which a plain design is better", beaten],
-        ],
-    )
+    plain = every_plain_design(run.problem)
+    on_paper = results(run, plain, 3 if is_quick else 100, nominal=True)
+    with_chance = results(run, plain, 1 if is_quick else 30, chance=0.8)
+    rows = [["plain designs that can run", f"{len(plain[0]):,}", f"{len(plain[0]):,}"]]
+    rows += [[what, result, with_chance[what]] for what, result in on_paper.items()]
+    print_table(["what", "on paper", "with a chance"], rows)
 
 
 if __name__ == "__main__":

@@ -45,13 +45,13 @@ def main(is_quick):
     ]
     if not is_quick:
         if not shutil.which("aiconfigurator"):
-            sys.exit("aiconfigurator is not on PATH, and the target is a ratio to it.")
+            sys.exit("aiconfigurator is not on PATH, and the result is a ratio to it.")
         rows.append(["aiconfigurator, on the first", *spent(shlex.split(THEIRS))])
     print_table(
         ["question", "processor seconds", "peak MB"], [[n, f"{s:.2f}", f"{mb:.0f}"] for n, s, mb in rows]
     )
     if not is_quick:
-        print(f"Ours over aiconfigurator's: {rows[0][1] / rows[-1][1]:.2f}. The target is at most 0.2.")
+        print(f"Ours over aiconfigurator's: {rows[0][1] / rows[-1][1]:.2f}.")
 
 
 if __name__ == "__main__":

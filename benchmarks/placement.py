@@ -44,7 +44,7 @@ def compare_presets(run: ms.Run, keys: dict[str, str], presets: tuple[str, ...])
     for preset in presets:
         usual = ms.estimate(EXPERIMENT, **keys, precision=preset, strategy="last-n")
         start = time.process_time()
-        found = run.pick(minimize="latency", where=f"accuracy >= {usual.accuracy}")
+        found = run.pick(minimize="latency", where=f"accuracy >= {usual.accuracy}", nominal=True)
         seconds = time.process_time() - start
         latencies = [f"{design.latency / 1000:.1f}" for design in (usual, found)]
         saved = 1 - found.latency / usual.latency

@@ -6,11 +6,11 @@ a pick gets as many spare ones as it takes to keep up that often.
 
 from collections.abc import Iterable
 from dataclasses import replace
-from statistics import NormalDist
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
+from scipy.special import ndtri
 
 from moosearch.arrays import Floats, Genes, Indices, Values
 from moosearch.hardware.pricing import HOURS_PER_MONTH
@@ -90,7 +90,7 @@ class DemandCostModel(CostModel):
             return values
         of_other_sources = estimate.without_source(speed.source).probability(need.limits)
         of_keeping_up = need.chance / np.maximum(of_other_sources, need.chance ** (1 - _LEAST_SHARE_OF_RISK))
-        deviations = np.array([NormalDist().inv_cdf(chance) for chance in of_keeping_up])
+        deviations = ndtri(of_keeping_up)
         slowdown = np.maximum(speed.ratio_at(deviations), 1.0)
         wanted = _copies_for(values, self.requests_per_second * slowdown)
         return _with_copies(values, np.minimum(wanted, self.most_copies(genes)))

@@ -147,7 +147,8 @@ def test_open_loop(printed):
 
 
 def test_pick_gaps(printed):
-    results = {what: figures(row["result"]) for what, row in named_rows(printed, "what").items()}
+    results = {what: figures(row["on paper"]) for what, row in named_rows(printed, "what").items()}
+    assert named_rows(printed, "what")["needs on which a plain design is better"]["with a chance"] == "0"
     assert results["plain designs that can run"][0] > 50_000
     assert results["other needs answered"] == [3, 3]
     assert results["with a proven gap of at most 1 %"] == [3]

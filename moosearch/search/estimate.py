@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 
 import numpy as np
+from scipy.special import ndtr
 
 from moosearch.arrays import Floats, Mask, Values
 from moosearch.search.metrics import Metric
@@ -21,7 +22,6 @@ from moosearch.uncertainty import Ratio, Uncertainty
 VIOLATION = "violation"
 #: Probabilities that differ by less than this differ by rounding alone.
 _CHANCE_TOLERANCE = 1e-9
-_normal_cdf = np.vectorize(NormalDist().cdf, otypes=[float])
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class Estimate:
             else:
                 lowest[source] = np.maximum(lowest.get(source, -np.inf), deviations)
         for source in dict.fromkeys([*highest, *lowest]):
-            within = _normal_cdf(highest.get(source, np.inf)) - _normal_cdf(lowest.get(source, -np.inf))
+            within = ndtr(highest.get(source, np.inf)) - ndtr(lowest.get(source, -np.inf))
             probability *= np.maximum(within, 0)
         return probability
 

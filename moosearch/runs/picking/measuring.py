@@ -50,8 +50,11 @@ def _changes(problem: Problem, before: Recommendation, after: Recommendation) ->
     """The batch and the replicas before and after, as far as the problem has them and they differ."""
 
     def counts(answer: Recommendation) -> dict[str, int]:
-        columns = {**problem.labels(answer.design.genes), **answer.estimate.values}
-        return {name: int(columns[name][0]) for name in ("batch", "replicas") if name in columns}
+        batches = problem.labels(answer.design.genes).get("batch")
+        found = {} if batches is None else {"batch": int(batches[0])}
+        if "replicas" in problem.metrics:
+            found["replicas"] = int(answer.value(problem.metrics["replicas"]))
+        return found
 
     old, new = counts(before), counts(after)
-    return {name: (old[name], new[name]) for name in old if new.get(name, old[name]) != old[name]}
+    return {name: (old[name], new[name]) for name in old if new[name] != old[name]}

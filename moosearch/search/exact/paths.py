@@ -27,7 +27,7 @@ def more_accurate_plans(additive: Additive, design: Genes, totals: Iterable[str]
     its_loss = additive.totals(design[None])[additive.loss][0] - knapsack.fixed(additive.loss, 1.0)
 
     def loses_no_more(plans: Optima) -> Mask:
-        return knapsack.sums(loss, plans) <= its_loss
+        return np.asarray(knapsack.sums(loss, plans) <= its_loss)
 
     paths = [additive.no_designs()]
     for total in totals:
