@@ -21,7 +21,6 @@ import pandas as pd
 from common import command_line, print_table
 from prior_data import (
     ENGINE,
-    PROFILED_WITH_IMATRIX,
     family_of,
     maker_of,
     measured_models,
@@ -31,6 +30,7 @@ from prior_data import (
     profile_of,
     profiled_models,
     pure_rows,
+    tensor_index,
 )
 from prior_fit import figures_without
 
@@ -53,14 +53,12 @@ class Comparison(NamedTuple):
     preset: str
     stated: float
     measured: float
-    #: That of the mix which the model's own measurements would choose.
-    best: float
     #: What the product holds of the errors of this model's KL.
     errors: KlErrors
 
 
 def has_imatrix(name):
-    return name not in profiled_models() or name in PROFILED_WITH_IMATRIX
+    return name not in profiled_models()
 
 
 @cache
@@ -136,29 +134,18 @@ def _filled(options, sizes, kl, room):
         options[unit] = option
 
 
-@cache
-def _best_kl(name, preset):
-    measured, most_bytes = measured_sensitivity(name), _preset_bytes(name, preset)
-    return measured.plan_kl(least_kl_plan(choices_of(name), measured, most_bytes))
-
-
-def _preset_bytes(name, preset):
-    return ENGINE.stored_bytes(plan_of(name, preset, has_imatrix(name)))
-
-
 def compare(name, figures):
     """A model's mixes from the prior with ``figures``, each beside its preset."""
     imatrix, measured = has_imatrix(name), measured_sensitivity(name)
     prior = prior_sensitivity(model_of(name), ENGINE, imatrix=imatrix, figures=figures, use_published=False)
     for preset in PRESETS:
         plain = plan_of(name, preset, imatrix)
-        mix = least_kl_plan(choices_of(name), prior, _preset_bytes(name, preset))
+        mix = least_kl_plan(choices_of(name), prior, ENGINE.stored_bytes(plain))
         yield Comparison(
             name,
             preset,
             stated=1 - prior.plan_kl(mix) / prior.plan_kl(plain),
             measured=1 - measured.plan_kl(mix) / measured.plan_kl(plain),
-            best=1 - _best_kl(name, preset) / measured.plan_kl(plain),
             errors=prior.errors,
         )
 
@@ -171,9 +158,13 @@ def leads(stated, errors):
 
 
 def fit_mix_spread(rows):
-    """The root mean square of the mixes' errors, as logarithms, but for models with a fragile head."""
+    """The spread of the errors on the side on which a gain is overstated, but for models with a fragile head.
+
+    Only that side can make a mix the wrong choice. It holds half of a normal distribution's mean square.
+    """
     rows = rows[[not has_fragile_head(model_of(name)) for name in rows.model]]
-    return float(np.sqrt(np.mean(np.log((1 - rows.measured) / (1 - rows.stated)) ** 2)))
+    overstated = np.maximum(np.log((1 - rows.measured) / (1 - rows.stated)), 0)
+    return float(np.sqrt(2 * np.mean(overstated**2)))
 
 
 def held_out(names, group_of):
@@ -193,6 +184,15 @@ def held_out(names, group_of):
         return leads(row.stated, replace(row.errors, mix_spread=spread_without[group_of(row.model)]))
 
     return rows.assign(leads=[leads_without_its_group(row) for row in rows.itertuples()])
+
+
+def anomalous():
+    """The comparisons of the models whose figures are too odd to fit, by the prior as it is shipped."""
+    index = tensor_index()
+    rows = pd.DataFrame(
+        [row for name in index.index[index.is_anomalous] for row in compare(name, prior_figures())]
+    )
+    return rows.assign(leads=[leads(row.stated, row.errors) for row in rows.itertuples()])
 
 
 def print_gains(rows):
@@ -224,9 +224,8 @@ def main():
         tables = {"family": held_out(measured_models(), family_of)}
         tables["maker"] = held_out(measured_models(), maker_of)
         print_gains(tables["family"])
-        low, high = np.quantile(tables["maker"].best, [0.1, 0.9])
         print(f"\nmix: {fit_mix_spread(tables['maker']):.3g}")
-        print(f"profile_gain: {{low: {low:.2f}, high: {high:.2f}}}")
+        tables["anomalous"] = anomalous()
     print()
     header = [
         "left out",

@@ -3,7 +3,7 @@
 The KL of whole formats and of single tensors in Qwen's models is by Thireus, GGUF Tool Suite and its
 contributors. Llama's is from llama.cpp's examples/perplexity/README.md. Rows that the reference data flags
 are left out. The small models were measured here: ``data/profiles`` has the KL of each of their tensors in
-each format, as `moosearch profile` gave it on 1,024 tokens of prose and code.
+each format, as `moosearch profile` gave it on 1,024 tokens of prose and code, with no importance matrix.
 """
 
 import json
@@ -58,8 +58,6 @@ SMALL_MODELS = {
     "smollm2-135m": {"Q4_0": 0.239, "Q3_K_M": 0.162, "Q4_K_M": 0.047, "Q5_K_M": 0.029},
     "gpt2": {"Q3_K_M": 0.159, "Q4_K_M": 0.094, "Q5_K_M": 0.063},
 }
-#: The profiles that were made with an importance matrix.
-PROFILED_WITH_IMATRIX = ()
 
 #: How each family's names start, with the family and its maker.
 _FAMILIES = {
@@ -249,4 +247,6 @@ def _published_tensor_kl(name):
     floor = np.interp(depth, least.index, least) if len(least) else table.kl_divergence.min()
     kl = np.maximum(table.kl_divergence - _FLOOR_SHARE * floor, (1 - _FLOOR_SHARE) * floor)
     # Some roles were measured together, and share one figure. Elsewhere two figures are equal by chance.
-    return kl / table.groupby("role").group_size.transform("min")
+    kl /= table.groupby("role").group_size.transform("min")
+    # A GGUF file holds latent attention's one matrix for keys and values as two.
+    return kl.groupby(kl.index.str.replace(r"attn_[kv]_b$", "attn_kv_b", regex=True), sort=False).sum()

@@ -37,7 +37,7 @@ SOURCES = [
 ]
 #: For the models whose only measurements are of downloadable files: each dataset, and who measured it.
 DOWNLOADS_MEASURED_BY = {
-    "daslab": "IST-DASLab, as perplexities",
+    "daslab": "IST-DASLab (perplexities only)",
     "target_bpw": "Ed Addario",
 }
 #: Past this KL a model is ruined, and errors in its tensors no longer add up.

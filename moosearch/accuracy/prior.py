@@ -34,7 +34,7 @@ FOUR_BIT_NOISE = 6e-3
 
 
 class ProfileGain(NamedTuple):
-    """The shares by which the KL of a mix from a profile lay below a preset's of its size, in most models."""
+    """By what shares the KL of a mix from a profile lay below a preset's of its size, on other models."""
 
     low: float
     high: float

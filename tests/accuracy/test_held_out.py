@@ -44,7 +44,7 @@ def test_a_stated_chance_of_four_in_five_comes_true_about_that_often(benchmark):
 def test_the_stated_gain_of_a_mix_is_near_the_measured_one(benchmark):
     mix_gain = benchmark("mix_gain")
     rows = mix_gain.held_out(mix_gain.measured_models(), mix_gain.family_of)
-    assert len(rows) >= 36
+    assert len(rows) >= 42
     assert (rows.stated - rows.measured).abs().median() <= 0.1
     assert rows.leads.mean() > 0.5
     assert (rows[rows.leads].measured < 0).mean() <= 0.1

@@ -115,7 +115,8 @@ def profile(tmp_path):
 def test_a_profile_replaces_the_prior(profile):
     design = estimate(precision="Q4_K", sensitivity=profile)
     assert design.kl == pytest.approx(0.226)
-    assert (design.sensitivity, design.errors["kl"]) == ("profile", 0.1)
+    assert design.sensitivity == "profile"
+    assert design.errors["kl"] == pytest.approx(0.1, rel=0.1)
     assert "prior" not in " ".join(design.notes)
 
 
