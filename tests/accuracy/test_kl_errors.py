@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import moosearch as ms
+from moosearch.accuracy import prior
 from moosearch.accuracy.kl_errors import KlErrors, KlParts
 from moosearch.accuracy.prior import prior_sensitivity
 from moosearch.accuracy.profile_file import write_profile
@@ -151,3 +152,14 @@ def test_the_errors_after_a_profile_are_narrower_for_every_design(cost_model, de
     assert (high_after > 1.3).all()
     assert (high_after < high_now).all()
     assert np.median(high_after / high_now) < 0.8
+
+
+def test_a_stored_run_keeps_its_intervals_when_the_prior_changes(tmp_path, monkeypatch):
+    keys = {"model": "llama-3.2-1b", "hardware": "rtx-4090", "devices": 1, "batch": 1, "kv_cache": "Q4_0"}
+    need = {"minimize": "size", "where": "accuracy >= 85"}
+    before = ms.pick(**keys, **need, out=tmp_path / "run")
+    figures = prior.prior_figures()
+    changed = figures | {"spreads": dict.fromkeys(figures["spreads"], 0.01)}
+    monkeypatch.setattr(prior, "prior_figures", lambda: changed)
+    assert ms.load(tmp_path / "run").pick(**need).intervals["kl"] == before.intervals["kl"]
+    assert highest(estimate("llama-3.2-1b", kv_cache="Q4_0")) < 1.1 < highest(before)
