@@ -110,12 +110,13 @@ class LogError(NamedTuple):
     @property
     def ratios(self) -> Floats:
         """[batch, percentile]: the 10th, the 50th and the 90th of the real value over the predicted one."""
-        return np.exp(np.column_stack([self.median - self.below, self.median, self.median + self.above]))
+        logarithms = np.column_stack([self.median - self.below, self.median, self.median + self.above])
+        return np.asarray(np.exp(logarithms))
 
 
 def typical_size(median: Floats, below: Floats, above: Floats) -> Floats:
     """About the median size of a `LogError`. It is exact where there is no bias, or nothing else."""
-    return np.hypot(median, Z_75 / Z_90 * (below + above) / 2)
+    return np.asarray(np.hypot(median, Z_75 / Z_90 * (below + above) / 2))
 
 
 def as_uncertainty(source: str, ratios: Floats) -> Uncertainty:

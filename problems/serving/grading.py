@@ -33,7 +33,7 @@ class Grader:
         self._candidate, self._workload, self._as_if_calibrated = candidate, workload, as_if_calibrated
         self._base_batches = np.array([deployment.batch for deployment in candidate.deployments])
         largest_batch = self._base_batches.max() * candidate.tables.knots[-1]
-        self.batch_steps = SIMULATED_BATCHES[largest_batch >= SIMULATED_BATCHES]
+        self.batch_steps: Indices = SIMULATED_BATCHES[largest_batch >= SIMULATED_BATCHES]
         self._situations: dict[_Place, Situation] = {}
         self._errors: dict[tuple[_Place, FormatStanding], ErrorsByBatch] = {}
         self._standings: dict[tuple[str, bool, frozenset[str]], FormatStanding] = {}
@@ -65,7 +65,7 @@ class Grader:
 
     def _steps_of(self, designs: Designs) -> Indices:
         batches = designs.load * self._base_batches[designs.deployment]
-        return np.searchsorted(self.batch_steps, batches, "right") - 1
+        return np.asarray(np.searchsorted(self.batch_steps, batches, "right") - 1)
 
     def _groups(self, designs: Designs) -> Iterator[tuple[ErrorsByBatch, list[int]]]:
         """The errors that some of the designs share, and the rows of those."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import moosearch as ms
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit
 from moosearch.simulators.queueing.errors import QUEUE_ERRORS, QueueError, time_uncertainties, times_by_speed
@@ -134,3 +135,17 @@ def test_more_replicas_never_lower_the_chance(under_traffic):
             assert steps.min() > -1e-9, name
             rises += (steps > 0.05).sum()
     assert rises > 50
+
+
+def test_a_loose_limit_does_not_hide_the_risk_of_falling_behind():
+    """Waits that are 22 % longer would still meet this limit, but a slower card never catches up."""
+    keys = {"model": "llama-3.1-8b", "engine": "vllm", "hardware": "l40s", "precision": "FP8"}
+    capacity = ms.estimate(**keys, traffic={"requests_per_second": 1}).throughput
+    limit = at_most("latency", 60_000)
+    chances = []
+    for utilization in (0.5, 0.985):
+        design = ms.estimate(**keys, traffic={"requests_per_second": utilization * capacity})
+        assert 1.22 * design.latency < limit.value
+        chances.append(design.estimate.probability([limit]).item())
+    assert chances[0] > 0.99
+    assert chances[1] < 0.75
