@@ -24,7 +24,7 @@ keys = dict(model="gpt2", engine="tiny-runtime", hardware="test-card")
 design = ms.estimate(**keys, precision="INT3")
 run = ms.optimize(**keys, batch=1, constraints="accuracy >= 2", budget="300evals", out="run")
 rounded = round_weights(np.linspace(-1, 1, 64, dtype="f4")[None], design.specification.plan.formats[0])
-smallest = ms.load("run").pick(minimize="size")
+smallest = ms.load("run").pick(minimize="size", nominal=True)
 print(json.dumps([design.to_dict(), smallest.mix, len(np.unique(rounded))]))
 """
 

@@ -48,8 +48,8 @@ def test_a_limit_on_a_score_in_percent_is_not_a_fraction(tmp_path):
 
 def test_a_card_that_takes_a_catalogue_name_is_still_the_users():
     namesake, other = (estimate(CARD | {"name": name, "architecture": "sm89"}) for name in ("rtx-4090", "x"))
-    assert estimate("rtx-4090").confidence == "measured"
-    assert (namesake.hardware, namesake.confidence) == ("rtx-4090", "inferred")
+    assert estimate("rtx-4090").confidence_parts["device"] == "measured"
+    assert (namesake.hardware, namesake.confidence_parts["device"]) == ("rtx-4090", "inferred")
     assert namesake.latency == other.latency
 
 

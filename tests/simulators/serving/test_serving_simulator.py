@@ -279,7 +279,11 @@ def test_confidence(engine, device, keys, fmt, part, level):
         [fmt],
     )
     assert found.parts[part] == found.grade == level
-    least, most = {"measured": (0.02, 0.15), "inferred": (0.05, 0.3), "uncalibrated": (0.2, 0.6)}[level]
+    least, most = {"measured": (0.02, 0.15), "inferred": (0.05, 0.3), "uncalibrated": (0.3, 0.6)}[level]
+    if part == "batch" and level == "uncalibrated":
+        # The error grows with each doubling of the batch, and mostly on the slow side.
+        least = 0.12
+        assert found.ratios["tpot_ms"][2] > 1.4
     # A CPU is predicted far worse than any GPU, and its error must say so.
     least, most = (0.5, 2.0) if device == "host" else (least, most)
     assert least < found.errors["tpot_ms"] < most
