@@ -21,7 +21,7 @@ CASES = {
     "tiers": {"problem": "tiers", "model": "llama-3.2-1b"},
     "placement": {"problem": "placement", "model": "llama-3.2-1b", "hardware": ["host", "rtx-4090"]},
 }
-GGUF_FILES = {"quantize.sh", "serve.sh"}
+GGUF_FILES = {"quantize.sh", "write_text.py", "serve.sh"}
 #: The files that each target must write beside the plan, which every export has. The target `transformers`
 #: needs a real checkpoint, and is tested in tests/deploy.
 WRITES = {
@@ -105,7 +105,7 @@ def test_a_design_on_the_front_is_a_plan_with_the_same_numbers(run):
 
 
 def test_a_pick_is_no_worse_than_the_front(run):
-    design = run.pick(minimize="latency", where="accuracy >= 95")
+    design = run.pick(minimize="latency", where="accuracy >= 95", nominal=True)
     assert design.accuracy >= 95 - 1e-9
     assert design.latency <= run.front.query("accuracy >= 95").latency.min() * (1 + 1e-9)
     assert design.gap_note

@@ -315,7 +315,7 @@ def test_on_70b_the_search_is_as_good_as_every_strategy_and_every_first_n(run_70
 
 def test_a_pick_beats_the_preset_with_a_proven_gap(run_70b, offload):
     preset = ms.estimate(offload, precision="Q4_K_M", strategy="last-n")
-    design = run_70b.pick(minimize="latency", where=f"accuracy >= {preset.accuracy}")
+    design = run_70b.pick(minimize="latency", where=f"accuracy >= {preset.accuracy}", nominal=True)
     assert design.latency < 0.95 * preset.latency
     assert design.gap < 0.05
 

@@ -83,7 +83,7 @@ def test_a_split_must_not_cut_a_quantisation_group(tmp_path):
     assert vllm("qwen2.5-72b", precision="W4A16").feasible
     assert "groups of 128" in vllm("qwen2.5-72b", precision="W4A16", devices=2).reasons[0]
     run = search(tmp_path, model="qwen2.5-72b", engine="vllm", hardware="h100-sxm", devices=2, batch=1)
-    layers = run.pick(minimize="size").layers.query("pruning == 'none'")
+    layers = run.pick(minimize="size", nominal=True).layers.query("pruning == 'none'")
     assert set(layers.precision[layers.layer.str.endswith("ffn_down")]).isdisjoint({"W8A16", "W4A16"})
     assert "W4A16" in set(layers.precision)
 

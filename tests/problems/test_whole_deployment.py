@@ -21,7 +21,7 @@ def run(tmp_path_factory):
 
 
 def test_the_plain_design_and_the_bound_hold_against_every_batch(run):
-    problem, design = run.problem, run.pick(**NEED)
+    problem, design = run.problem, run.pick(**NEED, nominal=True)
     additive, limits = problem.additive, problem.parse_limits(NEED["where"])
     deployment, load = (axis.ravel() for axis in np.indices((3, 256)))
     least = np.inf
