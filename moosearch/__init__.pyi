@@ -1,3 +1,4 @@
+from .deploy.compress.compress import compress as compress
 from .deploy.export.export import export as export
 from .deploy.profile import profile as profile
 from .deploy.refine.refine import refine as refine

@@ -17,6 +17,7 @@ from moosearch.version import __version__
 # --help is quick.
 VERBS = (
     "pick",
+    "compress",
     "run",
     "resume",
     "show",

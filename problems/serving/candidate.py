@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING, Quantizer
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import Genes, Indices, Values
 from moosearch.design.choices import LayerChoices
@@ -18,6 +19,15 @@ from moosearch.design.engines import Engine
 from moosearch.models.language import LanguageModel
 from moosearch.search.exact.tables import Tables
 from moosearch.simulators.serving.fitted import Calibration
+
+
+def needs_plain_twin(engine: Engine, quantizer: Quantizer) -> bool:
+    """Whether the files that people download for ``engine`` are rounded otherwise than by ``quantizer``.
+
+    llama.cpp's presets are made by ``llama-quantize``. A search with our own rounding therefore has a second
+    candidate, with the same choices at ``llama-quantize``'s prices, from which its plain alternatives come.
+    """
+    return engine.family == "ggml" and quantizer != PLAIN_ROUNDING
 
 
 class Designs(NamedTuple):
@@ -56,6 +66,8 @@ class Candidate:
     memory_parts: Tables
     #: The uncompressed model's score on a task, or NaN if it is unknown.
     score: float
+    #: How its weights are rounded.
+    quantizer: Quantizer = PLAIN_ROUNDING
     _plain_by_imatrix: dict[bool, list[tuple[str, Genes]]] = field(default_factory=dict)
 
     @property
@@ -67,12 +79,18 @@ class Candidate:
         return self.choices.engine
 
     @property
+    def has_plain_twin(self) -> bool:
+        return needs_plain_twin(self.engine, self.quantizer)
+
+    @property
     def unpruned(self) -> Genes:
         """The levels of a plan that prunes nothing."""
         return np.zeros(len(self.model.blocks), dtype=np.int16)
 
     def plain_options(self, imatrix: bool) -> list[tuple[str, Genes]]:
         """The name and the options of each uniform format and preset, with an importance matrix or not."""
+        if self.has_plain_twin:
+            return []
         if imatrix not in self._plain_by_imatrix:
             self._plain_by_imatrix[imatrix] = list(self.choices.baselines(imatrix=imatrix))
         return self._plain_by_imatrix[imatrix]

@@ -14,7 +14,7 @@ import numpy as np
 from moosearch.accuracy.loading import choices_sensitivity
 from moosearch.accuracy.profile_file import profiles_by_model
 from moosearch.accuracy.recovery import fitted_recovery
-from moosearch.accuracy.rounding_methods import quantizer_of
+from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING, Quantizer, quantizer_of
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import Floats, NamedArrays
 from moosearch.design.choices import precision_spellings, searched_choices
@@ -33,11 +33,12 @@ from moosearch.wording import notes as note_texts
 from moosearch.wording import reasons as reason_texts
 
 from ..dropping import dropping_notes, most_dropped
+from .candidate import needs_plain_twin
 from .deployments import check_count, deployment_refusals, deployments_by_engine, inventory_refusals, offloads
 from .engines import as_spellings, load_engines, names_by_engine
 from .settings import ServingSettings, is_auto
 from .site import Site, resolve_site
-from .stored import ServingInputs, StoredCandidate, memory_prefix, search_prefix
+from .stored import DEPLOYMENT_GENES, ServingInputs, StoredCandidate, memory_prefix, search_prefix
 from .tables import Draft, batch_knots, build_tables
 
 #: The most entries in one total's table, over all models, engines and deployments. A search holds about 20
@@ -70,7 +71,8 @@ def gather_search(settings: ServingSettings) -> Inputs:
             "deployments x batches x kinds of layer x precisions x pruning levels pass the limit of "
             f"{MAX_TABLE_ENTRIES:,}. Shorten one of the config's lists."
         )
-    return gather(settings, site, models, drafts, notes=_search_notes(settings, site, drafts, refusals))
+    notes = _search_notes(settings, site, drafts, refusals)
+    return gather(settings, site, models, drafts, notes=notes, with_plain_twins=True)
 
 
 def _draft_candidates(
@@ -180,6 +182,7 @@ def gather(
     *,
     notes: Sequence[str] = (),
     refusals: Sequence[str] = (),
+    with_plain_twins: bool = False,
 ) -> Inputs:
     """Read the calibration, the prices and the profiles, and build the tables of ``drafts``.
 
@@ -187,6 +190,7 @@ def gather(
         models: All the config's models, even those without a draft, since scores and profiles may name them.
         notes: Notes for the run to store.
         refusals: For an estimate, why its design cannot run whatever its totals are.
+        with_plain_twins: Whether to add the candidates that `needs_plain_twin` tells of.
     """
     with blame("calibration"):
         calibration = Calibration.load(settings.calibration)
@@ -194,13 +198,20 @@ def gather(
         pricing = choose_pricing(site.hardware, settings.pricing)
     with blame("scores"):
         scores = _scores(settings.scores, models)
+    rounded = [(draft, quantizer_of(draft.choices, settings.quantizer)) for draft in drafts]
+    deployment_genes: tuple[str, ...] = DEPLOYMENT_GENES
+    twins = [draft for draft, quantizer in rounded if needs_plain_twin(draft.choices.engine, quantizer)]
+    if with_plain_twins and twins:
+        rounded += [(draft, PLAIN_ROUNDING) for draft in twins]
+        deployment_genes += ("quantizer",)
     with blame("sensitivity"):
-        sensitivities = _sensitivities(settings, models, drafts)
+        sensitivities = _sensitivities(settings, models, rounded)
 
     candidates = []
     arrays: NamedArrays = {}
-    for number, (draft, sensitivity) in enumerate(zip(drafts, sensitivities, strict=True)):
-        candidates.append(StoredCandidate.of(draft, sensitivity))
+    for number, (draft, quantizer) in enumerate(rounded):
+        sensitivity = sensitivities[number]
+        candidates.append(StoredCandidate.of(draft, sensitivity, quantizer))
         tables, memory_parts = build_tables(draft, sensitivity, settings.workload, calibration)
         arrays |= tables.to_arrays(search_prefix(number))
         arrays |= memory_parts.to_arrays(memory_prefix(number))
@@ -217,6 +228,7 @@ def gather(
         host=site.host,
         inventory=site.inventory,
         unset=[key for key in ServingSettings.model_fields if key not in settings.model_fields_set],
+        deployment_genes=deployment_genes,
         recovery=fitted_recovery(),
         models_left_out=[model.name for model in models if model.name not in drafted],
     )
@@ -224,9 +236,9 @@ def gather(
 
 
 def _sensitivities(
-    settings: ServingSettings, models: Sequence[LanguageModel], drafts: Sequence[Draft]
+    settings: ServingSettings, models: Sequence[LanguageModel], rounded: Sequence[tuple[Draft, Quantizer]]
 ) -> list[Sensitivity]:
-    """For each draft, its model's profile if the config has one, and otherwise the prior."""
+    """For each draft and its way of rounding: its model's profile if there is one, or else the prior."""
     profiles = profiles_by_model(settings.sensitivity or (), models)
     return [
         choices_sensitivity(
@@ -234,9 +246,9 @@ def _sensitivities(
             profiles.get(draft.choices.model.name),
             [deployment.kv_cache for deployment in draft.deployments],
             imatrix=is_made_with_imatrix(draft.choices.model, draft.choices.engine, wanted=settings.imatrix),
-            quantizer=quantizer_of(draft.choices, settings.quantizer),
+            quantizer=quantizer,
         )
-        for draft in drafts
+        for draft, quantizer in rounded
     ]
 
 

@@ -42,6 +42,8 @@ def design_labels(
         if cpu_expert_blocks[row]:
             words.append(f"cpumoe{cpu_expert_blocks[row]}")
         words += settings[number]
+        if candidate.has_plain_twin:
+            words.append(candidate.quantizer)
         if name_engine:
             words.append(candidate.engine.name)
         places.append("-".join(words))

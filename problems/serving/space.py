@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.accuracy.rounding_methods import quantizer_of
 from moosearch.arrays import Genes, Indices, Mask
 from moosearch.runs.specification import Specification
 from moosearch.search.exact.additive import Additive, Within
@@ -40,11 +39,15 @@ def deployment_labels(candidates: Sequence[Candidate]) -> dict[str, Any]:
             "devices": deployment.devices,
             "kv_cache": deployment.kv_cache,
             "split": deployment.split,
+            "quantizer": candidate.quantizer,
         }
         for candidate in candidates
         for deployment in candidate.deployments
     ]
-    return {label: np.array([row[label] for row in rows]) for label in rows[0]}
+    labels = {label: np.array([row[label] for row in rows]) for label in rows[0]}
+    if not any(candidate.has_plain_twin for candidate in candidates):
+        del labels["quantizer"]
+    return labels
 
 
 class ServingSpace(SearchSpace):
@@ -115,7 +118,7 @@ class ServingSpace(SearchSpace):
             deployment=replace(deployment, replicas=self.replicas(genes)),
             workload=self._settings.workload,
             calibration=candidate.calibration,
-            quantizer=quantizer_of(candidate.choices, self._settings.quantizer),
+            quantizer=candidate.quantizer,
         )
 
     def replicas(self, genes: Genes) -> int:
@@ -129,6 +132,8 @@ class ServingSpace(SearchSpace):
             labels = design_labels(
                 candidate, designs, self.graders[candidate], name_engine=name_engine, has_host=has_host
             )
+            if "quantizer" in self._labels:
+                labels["quantizer"] = [candidate.quantizer] * len(rows)
             for name, cells in labels.items():
                 columns[name][rows] = cells
         return {name: cells.tolist() for name, cells in columns.items()}
@@ -143,7 +148,8 @@ class ServingSpace(SearchSpace):
     @property
     def rival_groups(self) -> Indices:
         """For each deployment, a number that it shares with those of its model, engine and hardware."""
-        return np.asarray(self.additive.tables_of * len(self.deployments) + self._hardware_numbers)
+        rivals = np.column_stack([self._labels[label] for label in RIVAL_LABELS])
+        return np.unique(rivals, axis=0, return_inverse=True)[1].ravel()
 
     # Making genes
 

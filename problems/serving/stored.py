@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from moosearch.accuracy.recovery import RecoveryCurve
+from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING, Quantizer, quantizer_of
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import NamedArrays
 from moosearch.design.choices import LayerChoices
@@ -25,6 +26,8 @@ from .candidate import Candidate
 from .settings import ServingSettings
 from .tables import MS_PER_REQUEST, Draft
 
+DEPLOYMENT_GENES = ("model", "engine", "hardware", "devices", "kv_cache", "split")
+
 
 @dataclass(frozen=True)
 class StoredCandidate:
@@ -36,9 +39,11 @@ class StoredCandidate:
     deployments: list[tuple[str, int, int, str, str]]
     #: A row has the `Offload.cpu_blocks` and the `Offload.cpu_expert_blocks`.
     offloads: list[tuple[int, int]] = field(default_factory=list)
+    #: None in a run that was stored without it, where it follows from the config.
+    quantizer: Quantizer | None = None
 
     @classmethod
-    def of(cls, draft: Draft, sensitivity: Sensitivity) -> "StoredCandidate":
+    def of(cls, draft: Draft, sensitivity: Sensitivity, quantizer: Quantizer) -> "StoredCandidate":
         deployments = [
             (
                 deployment.device.id,
@@ -50,7 +55,14 @@ class StoredCandidate:
             for deployment in draft.deployments
         ]
         offloads = [(offload.cpu_blocks, offload.cpu_expert_blocks) for offload in draft.offloads]
-        return cls(draft.choices, sensitivity, deployments, offloads)
+        return cls(draft.choices, sensitivity, deployments, offloads, quantizer)
+
+    def rounded_by(self, settings: ServingSettings) -> Quantizer:
+        if self.quantizer is not None:
+            return self.quantizer
+        # Such a run had only llama-quantize for llama.cpp, whatever it asked of its other engines.
+        is_gguf = self.choices.engine.family == "ggml"
+        return PLAIN_ROUNDING if is_gguf else quantizer_of(self.choices, settings.quantizer)
 
 
 @dataclass(frozen=True)
@@ -73,7 +85,7 @@ class ServingInputs:
     #: The keys that the user left at their defaults.
     unset: list[str] = field(default_factory=list)
     #: The labels of a deployment that each have a gene. ``number`` stands for its place in the list.
-    deployment_genes: tuple[str, ...] = ("model", "engine", "hardware", "devices", "kv_cache", "split")
+    deployment_genes: tuple[str, ...] = DEPLOYMENT_GENES
     #: The metrics that a stored run has columns for. None stands for all that there are.
     metric_names: list[str] | None = None
     recovery: RecoveryCurve = field(default_factory=RecoveryCurve)
@@ -123,6 +135,7 @@ def restore_candidates(
                 tables=replace(tables, caps=caps, per_load={MS_PER_REQUEST: "latency"}),
                 memory_parts=Tables.from_arrays(arrays, memory_prefix(number)),
                 score=stored.scores.get(entry.choices.model.name, math.nan),
+                quantizer=entry.rounded_by(settings),
             )
         )
     return candidates

@@ -3,7 +3,7 @@
 A target writes nothing itself. It gives a `Bundle`, so that every file in the way is refused before any work.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,7 @@ def model_group(target: str) -> str:
 def write_bundle(bundle: Bundle, target: str, folder: OutputFolder) -> Exported:
     """Write ``bundle``, and remove what it makes stale. A failed build leaves the earlier export whole."""
     kept_model = _model_of_same_recipe(bundle, target, folder)
-    _refuse_obstacles(bundle, folder, kept_model)
+    refuse_obstacles(bundle, folder, kept_model)
     remove_abandoned_scratch(folder.path)
     built_files: dict[str, Path] = {}
     if bundle.build is None:
@@ -68,7 +68,7 @@ def write_bundle(bundle: Bundle, target: str, folder: OutputFolder) -> Exported:
             paths = sorted(path for path in scratch.rglob("*") if path.is_file())
             built_files = {path.relative_to(scratch).as_posix(): path for path in paths}
             # The user may have saved a file here during the build.
-            _refuse_obstacles(bundle, folder, kept_model)
+            refuse_obstacles(bundle, folder, kept_model)
             folder.require_writable(built_files)
             notes = _install(bundle, target, folder, built_files, kept_model)
     return Exported(
@@ -89,7 +89,8 @@ def _model_of_same_recipe(bundle: Bundle, target: str, folder: OutputFolder) -> 
     return {name for name in names if (folder.path / name).exists()}
 
 
-def _refuse_obstacles(bundle: Bundle, folder: OutputFolder, kept_model: set[str]) -> None:
+def refuse_obstacles(bundle: Bundle, folder: OutputFolder, kept_model: Collection[str] = ()) -> None:
+    """Refuse a file of the user's where ``bundle`` has one, or where its model belongs."""
     folder.require_writable(bundle.texts)
     names = []
     for pattern in bundle.model_files:

@@ -9,8 +9,10 @@ from moosearch.accuracy.profiling.steps import Progress
 from moosearch.deploy.export.builder import Builder
 from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
 from moosearch.deploy.export.materials import plan_digest
+from moosearch.deploy.export.recipe import recipe
 from moosearch.deploy.llama_programs import run_program
 from moosearch.deploy.scratch import scratch_folder
+from moosearch.errors import InputError
 from moosearch.inputs.storage import write_text
 from moosearch.runs.specification import Specification
 
@@ -26,12 +28,20 @@ def weights_bytes(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.glob("*.safetensors"))
 
 
+def require_something_to_round(spec: Specification) -> None:
+    if not recipe(spec):
+        raise InputError(
+            f"{spec.model.name} meets this need as it is, in 16 bits, so there is nothing to build. "
+            "To make it smaller anyway, give a smaller --size."
+        )
+
+
 class CheckpointBuilder(Builder):
     def writing_model(self) -> Path:
         return self.checkpoint
 
     def build(self, spec: Specification, progress: Progress | None = None) -> Path:
-        """``spec`` must quantise something."""
+        require_something_to_round(spec)
         out = self.work / f"design-{plan_digest(spec)}"
         if not out.exists():
             text = self.calibration_file().read_text("utf-8")

@@ -5,13 +5,17 @@ from pathlib import Path
 
 from moosearch.accuracy.profiling.steps import Progress
 from moosearch.accuracy.quantisers.imatrix import read_imatrix
+from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING
 from moosearch.deploy.export.builder import Builder
-from moosearch.deploy.export.gguf_source import sixteen_bit_gguf
+from moosearch.deploy.export.gguf_source import SOURCE_FILE, sixteen_bit_gguf
 from moosearch.deploy.export.materials import Materials, plan_digest
 from moosearch.deploy.export.quantize_arguments import BASE, check_result, quantize_flags
+from moosearch.deploy.export.standalone_reorderer import reorder
 from moosearch.deploy.llama_programs import find_program, make_imatrix, quantize
 from moosearch.deploy.scratch import scratch_folder
 from moosearch.design.plan import Plan
+from moosearch.errors import InputError
+from moosearch.inputs.storage import writing
 from moosearch.models.language import LanguageModel
 from moosearch.models.readers.gguf_file import read_gguf
 from moosearch.runs.specification import Specification
@@ -45,6 +49,12 @@ def uses_imatrix(spec: Specification, plan: Plan, materials: Materials) -> bool:
 
 def imatrix_notes(spec: Specification, materials: Materials) -> list[str]:
     """Check the user's importance matrix, and say so if the design's accuracy assumes none."""
+    if spec.quantizer != PLAIN_ROUNDING:
+        if materials.imatrix:
+            raise InputError(
+                f"--imatrix is for llama-quantize. This design ({spec.quantizer}) learns from text."
+            )
+        return []
     if materials.imatrix:
         read_imatrix(materials.imatrix, spec.model)
     if uses_imatrix(spec, spec.plan, materials) and not assumes_imatrix(spec):
@@ -75,9 +85,8 @@ class GgufBuilder(Builder):
             return self.materials.imatrix
         out = self.work / IMATRIX_FILE
         if not out.exists():
-            find_program("llama-imatrix")
             unfinished = self.work / f"unfinished-{IMATRIX_FILE}"
-            make_imatrix(self.source, self.calibration_file(), unfinished)
+            self._make_imatrix(unfinished)
             unfinished.replace(out)
         return out
 
@@ -99,8 +108,26 @@ class GgufBuilder(Builder):
             quantize([], self.source, out, name, self._imatrix_for(plan))
         return out
 
+    def _make_imatrix(self, out: Path) -> None:
+        find_program("llama-imatrix")
+        make_imatrix(self.source, self.calibration_file(), out)
+
     def _round(self, spec: Specification, out: Path, progress: Progress | None) -> None:
-        quantize(quantize_flags(spec), self.source, out, BASE, self._imatrix_for(spec.plan))
+        source, imatrix = self.source, self._imatrix_for(spec.plan)
+        with scratch_folder(self.work) as scratch:
+            if spec.plan.dropped:
+                source = _reordered(source, scratch / SOURCE_FILE, spec.plan)
+                imatrix = imatrix and _reordered(imatrix, scratch / IMATRIX_FILE, spec.plan)
+            quantize(quantize_flags(spec), source, out, BASE, imatrix)
 
     def _imatrix_for(self, plan: Plan) -> Path | None:
         return self.imatrix() if uses_imatrix(self.spec, plan, self.materials) else None
+
+
+def _reordered(source: Path, out: Path, plan: Plan) -> Path:
+    try:
+        with writing(out):
+            reorder(source, out, plan.dropped, len(plan.model.blocks))
+    except ValueError as error:
+        raise InputError(f"{source}: blocks cannot be dropped from this file, since {error}.") from None
+    return out

@@ -6,9 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from moosearch.accuracy.profiling.steps import Progress
+from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING
 from moosearch.deploy.checkpoints import checkpoint_note, is_as_stored, weights_source
 from moosearch.deploy.designs import served_as
+from moosearch.deploy.export import standalone_reorderer
 from moosearch.deploy.export.builder import CALIBRATION_FILE
+from moosearch.deploy.export.builders import resumable_builder
 from moosearch.deploy.export.bundle import Built, Bundle
 from moosearch.deploy.export.gguf_builder import (
     IMATRIX_FILE,
@@ -21,9 +24,9 @@ from moosearch.deploy.export.gguf_builder import (
 from moosearch.deploy.export.gguf_source import SOURCE_FILE, check_source, own_gguf
 from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.llama_converter import conversion_steps
-from moosearch.deploy.export.materials import Materials
+from moosearch.deploy.export.materials import Materials, plan_digest
 from moosearch.deploy.export.quantize_arguments import BASE, quantize_flags
-from moosearch.deploy.export.quantize_script import quantize_script, unfinished
+from moosearch.deploy.export.quantize_script import Steps, quantize_script, unfinished
 from moosearch.deploy.launch.scripts import launch
 from moosearch.deploy.llama_programs import imatrix_arguments
 from moosearch.deploy.scratch import scratch_folder
@@ -32,10 +35,17 @@ from moosearch.deploy.text.own_text import USERS_TEXT_FILE, WRITER_FILE
 from moosearch.deploy.text.samples import Amounts, tokens_to_write
 from moosearch.design.choices import plan_refusals
 from moosearch.errors import InputError
+from moosearch.inputs.storage import json_file
 from moosearch.models.readers.gguf_file import read_gguf
 from moosearch.runs.specification import Specification
 
-_SCRIPT_FILE = "quantize.sh"
+_SCRIPT_FILE, _REORDERER_FILE = "quantize.sh", "reorder.py"
+#: For a design that has no script. By this file, a later export knows whether the built model is its own.
+_RECIPE_FILE = "recipe.json"
+_NOT_BY_HAND = (
+    f"llama-quantize cannot make this rounding, so there is no {_SCRIPT_FILE}. Export with --build to make "
+    f"{MODEL_FILE}."
+)
 
 
 def llama_cpp_bundle(
@@ -52,6 +62,17 @@ def llama_cpp_bundle(
     source = str(materials.gguf) if materials.gguf else own_gguf(spec, materials.weights)
     notes = [] if source else [checkpoint_note(weights)]
     notes += imatrix_notes(spec, materials)
+    if spec.quantizer != PLAIN_ROUNDING:
+        notes.append(_calibration_note(materials) if build else _NOT_BY_HAND)
+        recipe = {"weights": source or weights, "quantizer": spec.quantizer, "plan": plan_digest(spec)}
+        return Bundle(
+            {_RECIPE_FILE: json_file(recipe)} | started.files,
+            commands=started.commands,
+            notes=[*notes, *started.notes],
+            model_files=(MODEL_FILE,),
+            recipe_files=(_RECIPE_FILE,),
+            build=partial(_build_compensated, spec, materials, out, progress) if build else None,
+        )
     if not build:
         notes += _source_notes(spec, source, weights, out)
 
@@ -62,6 +83,8 @@ def llama_cpp_bundle(
     if IMATRIX_FILE in steps:
         texts[WRITER_FILE] = inspect.getsource(standalone_writer)
         notes.append(_calibration_note(materials))
+    if spec.plan.dropped:
+        texts[_REORDERER_FILE] = inspect.getsource(standalone_reorderer)
     texts[_SCRIPT_FILE] = quantize_script(steps, source or weights)
     return Bundle(
         texts | started.files,
@@ -75,30 +98,32 @@ def llama_cpp_bundle(
     )
 
 
-def _script_steps(
-    spec: Specification, materials: Materials, source: str
-) -> tuple[dict[str, Sequence[str]], list[str]]:
-    """The command that makes each file of ``quantize.sh``, in order, and the flags of the last."""
-    steps: dict[str, Sequence[str]] = {}
-    flags = quantize_flags(spec)
-    if materials.imatrix:
-        flags = ["--imatrix", str(materials.imatrix), *flags]
-    elif uses_imatrix(spec, spec.plan, materials):
-        flags = ["--imatrix", IMATRIX_FILE, *flags]
-        written = tokens_to_write(materials.text, Amounts(imatrix_tokens(spec.model)))
-        amount = ["--tokens", str(written.calibration)]
-        mix = ["--mix", USERS_TEXT_FILE] if materials.text else []
-        steps[CALIBRATION_FILE] = [
-            "python3",
-            WRITER_FILE,
-            source,
-            unfinished(CALIBRATION_FILE),
-            *amount,
-            *mix,
-        ]
+def _script_steps(spec: Specification, materials: Materials, source: str) -> tuple[Steps, list[str]]:
+    """The steps of ``quantize.sh``, and the flags of its ``llama-quantize``."""
+    steps = {}
+    imatrix = str(materials.imatrix or "")
+    if not imatrix and uses_imatrix(spec, spec.plan, materials):
+        imatrix = IMATRIX_FILE
+        written = tokens_to_write(materials.text, Amounts(imatrix_tokens(spec.model))).calibration
+        write = ["python3", WRITER_FILE, source, unfinished(CALIBRATION_FILE), "--tokens", str(written)]
+        if materials.text:
+            write += ["--mix", USERS_TEXT_FILE]
+        steps[CALIBRATION_FILE] = [write]
         *options, output = imatrix_arguments(source, CALIBRATION_FILE, IMATRIX_FILE)
-        steps[IMATRIX_FILE] = ["llama-imatrix", *options, unfinished(output)]
-    steps[MODEL_FILE] = ["llama-quantize", *flags, source, unfinished(MODEL_FILE), BASE]
+        steps[IMATRIX_FILE] = [["llama-imatrix", *options, unfinished(output)]]
+
+    commands = []
+    if spec.plan.dropped:
+        blocks = [*map(str, spec.plan.dropped), "--of", str(len(spec.model.blocks))]
+        commands.append(["python3", _REORDERER_FILE, source, unfinished(SOURCE_FILE), *blocks])
+        source = unfinished(SOURCE_FILE)
+        if imatrix:
+            commands.append(["python3", _REORDERER_FILE, imatrix, unfinished(IMATRIX_FILE), *blocks])
+            imatrix = unfinished(IMATRIX_FILE)
+    flags = quantize_flags(spec)
+    if imatrix:
+        flags = ["--imatrix", imatrix, *flags]
+    steps[MODEL_FILE] = [*commands, ["llama-quantize", *flags, source, unfinished(MODEL_FILE), BASE]]
     return steps, flags
 
 
@@ -132,12 +157,24 @@ def _build(spec: Specification, materials: Materials, progress: Progress | None,
             for name in (CALIBRATION_FILE, IMATRIX_FILE):
                 if (work / name).exists():
                     (work / name).replace(out / name)
-    return built_report(spec, out / MODEL_FILE, builder.warnings)
+    return _report(spec, out / MODEL_FILE, builder.warnings)
 
 
-def built_report(spec: Specification, model_file: Path, warnings: Sequence[str]) -> Built:
+def _build_compensated(
+    spec: Specification, materials: Materials, folder: Path, progress: Progress | None, out: Path
+) -> Built:
+    """This takes long, so its steps are kept in the export's ``folder`` until it is done."""
+    with resumable_builder(spec, materials, folder) as builder:
+        builder.build(spec, progress).replace(out / MODEL_FILE)
+    return _report(spec, out / MODEL_FILE, builder.warnings)
+
+
+def _report(spec: Specification, model_file: Path, warnings: Sequence[str]) -> Built:
     built_bytes, predicted = read_gguf(model_file).tensor_bytes, spec.predicted_bytes()
     return Built(
-        [*warnings, f"Every tensor has its type. Their bytes: {built_bytes:,}; predicted: {predicted:,}."],
+        [
+            *dict.fromkeys(warnings),
+            f"Every tensor has its type. Their bytes: {built_bytes:,}; predicted: {predicted:,}.",
+        ],
         {"tensor_bytes": built_bytes, "predicted_tensor_bytes": predicted},
     )

@@ -15,10 +15,14 @@ _END_FLAGS = {"token_embd": "--token-embedding-type", "output": "--output-tensor
 
 
 def quantize_flags(spec: Specification) -> list[str]:
-    """A type for every tensor, in anchored patterns of which no two overlap."""
+    """A type for every tensor, in anchored patterns of which no two overlap.
+
+    They are for a source in which `standalone_reorderer` has made any dropped blocks the last.
+    """
     flags = []
     if spec.plan.dropped:
-        flags += ["--prune-layers", ",".join(map(str, spec.plan.dropped))]
+        last_blocks = range(len(spec.plan.new_numbers), len(spec.model.blocks))
+        flags += ["--prune-layers", ",".join(map(str, last_blocks))]
     blocks = defaultdict(list)
     for tensor, fmt in spec.plan.stored():
         role, kind = tensor.shape.role, fmt.name.lower()

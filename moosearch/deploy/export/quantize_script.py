@@ -53,16 +53,20 @@ def unfinished(name: str) -> Variable:
     return Variable("unfinished").followed_by(f"/{name}")
 
 
-def quantize_script(steps: Mapping[str, Sequence[str]], weights: str) -> str:
-    """``steps`` has the command that makes each file, in order. ``weights`` names what they start from."""
+#: The commands that make each file, in order.
+Steps = Mapping[str, Sequence[Sequence[str]]]
+
+
+def quantize_script(steps: Steps, weights: str) -> str:
+    """``weights`` names what the steps start from."""
     functions = _FUNCTIONS.replace("@RECORD@", f"{HIDDEN_FOLDER}/{RECORD_FILE}")
     lines = [
         "#!/bin/sh",
-        f"# Builds {' and '.join(steps)} from the weights of {json.dumps(weights)}.",
+        f"# Builds {', '.join(steps)} from the weights of {json.dumps(weights)}.",
         functions.replace("@GROUP@", model_group("llama.cpp")),
         *(shlex.join(["require_replaceable", name]) for name in steps),
         _UNFINISHED_FOLDER,
     ]
-    for name, command in steps.items():
-        lines += [shell_line(command), shlex.join(["keep", name])]
+    for name, commands in steps.items():
+        lines += [*map(shell_line, commands), shlex.join(["keep", name])]
     return "\n".join([*lines, ""])

@@ -76,6 +76,11 @@ def tokens_to_write(users_text: str, amounts: Amounts) -> Amounts:
     )
 
 
+def total_to_write(users_text: str, amounts: Amounts) -> int:
+    wanted = tokens_to_write(users_text, amounts)
+    return wanted.calibration + round(_SPARE * (wanted.profile + wanted.like))
+
+
 def draw_samples(users_text: str, amounts: Amounts, write: Callable[[int], str]) -> Samples:
     """Divide the user's text, which may be empty, and fill each part up with the model's own.
 
@@ -85,11 +90,10 @@ def draw_samples(users_text: str, amounts: Amounts, write: Callable[[int], str])
         write: Gives so many tokens of the model's own text.
     """
     given, wanted = _users_parts(users_text, amounts), tokens_to_write(users_text, amounts)
-    kept_back = _SPARE * (wanted.profile + wanted.like)
-    total = wanted.calibration + kept_back
-    written = write(round(total))
+    total = total_to_write(users_text, amounts)
+    written = write(total)
     like_end = round(len(written) * _SPARE * wanted.like / total)
-    profile_end = round(len(written) * kept_back / total)
+    profile_end = round(len(written) * (total - wanted.calibration) / total)
     return Samples(
         calibration=mixed(given.calibration, written[profile_end:]),
         profile=given.profile + written[like_end:profile_end],

@@ -12,6 +12,8 @@ from moosearch.accuracy.profiling.sample_text import (
     share_seen,
 )
 from moosearch.accuracy.profiling.steps import Progress
+from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING
+from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.deploy.designs import specification_of
 from moosearch.deploy.export.builder import CALIBRATION_FILE, Builder
 from moosearch.deploy.export.gguf_builder import GgufBuilder, assumes_imatrix, uses_imatrix
@@ -26,7 +28,7 @@ from moosearch.deploy.verify.measuring import (
     PyTorchMeter,
     Trial,
 )
-from moosearch.deploy.verify.verification import Verification
+from moosearch.deploy.verify.verification import NO_LOSS, Verification, change_text
 from moosearch.design.plan import Plan
 from moosearch.design.presets import precision_formats, preset_names, uniform_name
 from moosearch.hardware.device import Device
@@ -46,8 +48,6 @@ _UNITS = {
 }
 # Any two texts may share a stock phrase; a tenth of them is the same text.
 _MOST_SHARE_SEEN = 0.1
-#: llama-perplexity cannot tell a smaller KL from none.
-_NO_LOSS = 1e-5
 
 
 def measure_beside_preset(
@@ -77,7 +77,10 @@ def measure_beside_preset(
     progress(3, 3)
 
     device = bench_device(meter.gpu) if isinstance(meter, LlamaCppMeter) and trial.speed else None
-    preset_predictions = _predictions(preset_spec, theirs, device)
+    if is_gguf and spec.quantizer != PLAIN_ROUNDING:
+        preset_predictions = _plain_predictions(run, preset_spec, theirs, device)
+    else:
+        preset_predictions = _predictions(preset_spec, theirs, device)
     rows = [
         *_rows("design", ours, _predictions(spec, ours, device)),
         *_rows(preset, theirs, preset_predictions),
@@ -131,8 +134,7 @@ def _nearest_preset(spec: Specification, *, with_imatrix: bool) -> tuple[str, Sp
     names = preset_names(engine, imatrix=with_imatrix) or [
         uniform_name(engine, fmt) for fmt in engine.default_formats
     ]
-    # A preset may use formats that the search left out.
-    sensitivity = spec.sensitivity.completed(prior_sensitivity(model, engine, imatrix=spec.imatrix))
+    sensitivity = _completed(spec)
     candidates = {}
     for name in names:
         plan = Plan.unpruned(model, precision_formats(model, engine, name, imatrix=with_imatrix))
@@ -156,6 +158,29 @@ def _predictions(
     return predicted | (predicted_speeds(spec, device) if device else {})
 
 
+def _plain_predictions(
+    run: Run, preset: Specification, readings: dict[str, Reading], device: Device | None
+) -> dict[str, float]:
+    """For the preset beside a design in our own rounding, whose prices of KL are not the preset's.
+
+    Those of ``llama-quantize`` are in the run's plain designs, if the design came from that run.
+    """
+    baselines = run.baselines
+    for name in baselines.drop_duplicates(baselines.columns.intersection(["model", "engine"]))["name"]:
+        plain_spec = run.design(name).specification
+        if not isinstance(plain_spec, Specification) or plain_spec.quantizer != PLAIN_ROUNDING:
+            continue
+        if (plain_spec.model.source, plain_spec.engine.name) == (preset.model.source, preset.engine.name):
+            return _predictions(replace(preset, sensitivity=_completed(plain_spec)), readings, device)
+    predictions = _predictions(preset, readings, device)
+    return {name: value for name, value in predictions.items() if name not in ("kl", "perplexity")}
+
+
+def _completed(spec: Specification) -> Sensitivity:
+    """A preset may use formats that the search left out."""
+    return spec.sensitivity.completed(prior_sensitivity(spec.model, spec.engine, imatrix=spec.imatrix))
+
+
 def _rows(subject: str, readings: dict[str, Reading], predicted: dict[str, float]) -> list[dict[str, Any]]:
     return [
         {
@@ -173,18 +198,7 @@ def _rows(subject: str, readings: dict[str, Reading], predicted: dict[str, float
 
 def _verdict(ours: dict[str, Reading], theirs: dict[str, Reading], preset: str) -> str:
     size = f"{ours['size'].value / theirs['size'].value:.1%} of the size of {preset}"
-    if min(theirs["kl"].value, theirs[UNLIKE_KL].value) < _NO_LOSS:
+    if min(theirs["kl"].value, theirs[UNLIKE_KL].value) < NO_LOSS:
         return f"The design has {size}, which loses nothing."
     like, unlike = (change_text(ours[name].value, theirs[name].value) for name in ("kl", UNLIKE_KL))
     return f"At {size}, the design's KL is {like} on like text and {unlike} on unlike text."
-
-
-def change_text(ours: float, theirs: float) -> str:
-    """
-    >>> change_text(1.0, 4.0), change_text(5.0, 4.0), change_text(4.0, 4.001)
-    ('75% lower', '25% higher', 'the same')
-    """
-    change = ours / theirs - 1
-    if abs(change) < 0.005:
-        return "the same"
-    return f"{abs(change):.0%} {'lower' if change < 0 else 'higher'}"

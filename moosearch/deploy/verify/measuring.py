@@ -1,6 +1,7 @@
 """Measuring a built design against its original: llama.cpp for its own files, and PyTorch for the rest."""
 
 import time
+import warnings
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -155,7 +156,11 @@ class PyTorchMeter:
         """The module of the built checkpoint, and its size."""
         folder = self._builder.build(spec)
         unpacked = require("transformers", "profile").CompressedTensorsConfig(run_compressed=False)
-        module = load_pretrained(folder, "AutoModelForCausalLM", dtype="auto", quantization_config=unpacked)
+        # transformers warns that the checkpoint has a config of its own, which it rightly keeps.
+        with warnings.catch_warnings(action="ignore"):
+            module = load_pretrained(
+                folder, "AutoModelForCausalLM", dtype="auto", quantization_config=unpacked
+            )
         return module.eval().requires_grad_(False), {"size": Reading(weights_bytes(folder) / 1e9)}
 
     def _rounded_in_memory(self, spec: Specification) -> tuple[Any, dict[str, Reading]]:

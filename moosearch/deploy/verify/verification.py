@@ -7,6 +7,11 @@ import pandas as pd
 
 from moosearch.runs.shown import Shown
 
+#: llama-perplexity cannot tell a smaller KL from none.
+NO_LOSS = 1e-5
+#: A smaller change rounds to 0%.
+_LEAST_CHANGE = 0.005
+
 
 @dataclass(frozen=True, repr=False)
 class Verification(Shown):
@@ -18,6 +23,18 @@ class Verification(Shown):
     def table(self) -> pd.DataFrame:
         """A row for each ``subject`` and ``quantity``: ``predicted``, ``measured`` and ``standard_error``."""
         return pd.DataFrame(self.document["rows"]).astype({"predicted": float, "standard_error": float})
+
+    def measured(self, subject: str, quantity: str) -> float:
+        """One reading. ``subject`` is ``design``, or the preset's name."""
+        rows = self.document["rows"]
+        return float(
+            next(row for row in rows if (row["subject"], row["quantity"]) == (subject, quantity))["measured"]
+        )
+
+    @property
+    def verdict(self) -> str:
+        """The sentence that compares the design with the preset."""
+        return str(self.document["notes"][0])
 
     @property
     def warnings(self) -> list[str]:
@@ -40,3 +57,18 @@ class Verification(Shown):
 
     def _shown(self) -> tuple[list[str], pd.DataFrame, list[str]]:
         return [self.title], self.table, self.remarks()
+
+
+def change_text(ours: float, theirs: float) -> str:
+    """
+    >>> change_text(1.0, 4.0), change_text(5.0, 4.0), change_text(4.0, 4.001)
+    ('75% lower', '25% higher', 'the same')
+    """
+    change = ours / theirs - 1
+    if abs(change) < _LEAST_CHANGE:
+        return "the same"
+    return f"{abs(change):.0%} {'lower' if change < 0 else 'higher'}"
+
+
+def is_worse(our_kl: float, their_kl: float) -> bool:
+    return our_kl >= max(their_kl * (1 + _LEAST_CHANGE), NO_LOSS)

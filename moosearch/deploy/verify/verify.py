@@ -6,7 +6,7 @@ from moosearch.accuracy.profiling.sample_text import require_token_count
 from moosearch.accuracy.profiling.steps import Progress
 from moosearch.accuracy.profiling.torch_model import device_memory_explained
 from moosearch.deploy.designs import open_design, specification_of
-from moosearch.deploy.export.builders import builder_for
+from moosearch.deploy.export.builders import builder_for, is_gguf
 from moosearch.deploy.export.gguf_builder import imatrix_notes
 from moosearch.deploy.export.materials import Materials
 from moosearch.deploy.scratch import scratch_folder
@@ -97,12 +97,11 @@ def verify(
         )
     run.require_attachable("verifications", design.name)
     content = None if text is None else read_sample(text)
-    is_gguf = spec.plan.formats[0].scheme == "gguf"
-    if not is_gguf and (gguf or imatrix):
+    if not is_gguf(spec) and (gguf or imatrix):
         raise InputError(
             f"--gguf and --imatrix are for llama.cpp, and this design is for {spec.engine.name}."
         )
-    warnings = imatrix_notes(spec, materials) if is_gguf else []
+    warnings = imatrix_notes(spec, materials) if is_gguf(spec) else []
 
     report(0, 1)
     with scratch_folder(run.folder) as scratch, device_memory_explained():

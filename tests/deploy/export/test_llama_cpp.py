@@ -92,7 +92,8 @@ def test_patterns_use_the_numbers_after_dropping(designed, llama, tmp_path):
         llama, "llama.cpp", {"blk.11.attn_v": "Q4_K"}, {3: "drop", 7: "drop"}, imatrix=False
     )
     exported = ms.export(run, design, to="llama.cpp", out=tmp_path)
-    assert exported.details["arguments"][:2] == ["--prune-layers", "3,7"]
+    assert exported.details["arguments"][:2] == ["--prune-layers", "10,11"]
+    assert " 3 7 --of 12\n" in (tmp_path / "quantize.sh").read_text()
     assert [types_matching(exported, f"blk.{n}.attn_v") for n in (8, 9, 10)] == [["f16"], ["q4_k"], []]
 
 
@@ -246,6 +247,34 @@ def test_the_built_file_has_the_predicted_types_and_bytes(designed, llama, tmp_p
     run, other = designed(llama, "llama.cpp", dict.fromkeys(every_format(llama), "Q8_0"), pruning)
     with pytest.raises(InputError, match="already quantised"):
         ms.export(run, other, to="llama.cpp", out=tmp_path / "again", gguf=tmp_path / "model.gguf")
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("output_format", ["gguf", "dat"])
+def test_the_blocks_that_stay_have_their_own_weights_and_importance(
+    designed, llama, sixteen_bit, texts, tmp_path, output_format
+):
+    imatrix = tmp_path / f"given.{output_format}"
+    options = ["-c", "32", "--chunks", "2", "-t", "1", "--output-format", output_format, "-o", imatrix]
+    subprocess.run(
+        ["llama-imatrix", "-m", sixteen_bit, "-f", texts[0], *options], check=True, capture_output=True
+    )
+    importance = read_imatrix(imatrix, load_language_model(llama))
+    run, design = designed(llama, "llama.cpp", {}, {1: "drop", 6: "drop"}, rest="Q4_0")
+    files = {"gguf": sixteen_bit, "imatrix": imatrix}
+    ms.export(run, design, out=tmp_path / "built", build=True, **files)
+    ms.export(run, design, out=tmp_path / "by hand", **files)
+    subprocess.run([tmp_path / "by hand/quantize.sh"], check=True, capture_output=True)
+
+    before = {tensor.name: tensor.data for tensor in gguf.GGUFReader(sixteen_bit).tensors}
+    for folder in ("built", "by hand"):
+        after = {tensor.name: tensor for tensor in gguf.GGUFReader(tmp_path / folder / "model.gguf").tensors}
+        for new, old in enumerate([0, 2, 3, 4, 5, 7, 8, 9, 10, 11]):
+            expected = ggml.round_trip(
+                before[f"blk.{old}.attn_q.weight"], "Q4_0", importance[f"blk.{old}.attn_q"]
+            )
+            built = after[f"blk.{new}.attn_q.weight"]
+            assert np.array_equal(gguf.dequantize(built.data, built.tensor_type), expected)
 
 
 @pytest.mark.real
