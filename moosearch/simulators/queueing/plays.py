@@ -6,8 +6,9 @@ a long trace, `trace_sample` keeps stretches of it, with the busiest ones over-r
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,55 +45,89 @@ class MicroBatch:
 
 
 class Play(NamedTuple):
-    """Requests for a micro-batch that starts empty."""
+    """Shares of requests, one after another. Each is for a micro-batch that starts empty."""
 
     requests: Requests
     #: For each request, how many it stands for. It is 0 for one that is played only to load the server.
     weights: Floats
+    #: The count of requests in each share.
+    share_sizes: Indices
     #: For each request, how long it had already waited behind earlier ones that are not played.
-    waited_s: Floats | float = 0.0
+    waited_s: Floats
+
+    @classmethod
+    def of_one_share(cls, requests: Requests, weights: Floats) -> "Play":
+        return cls(requests, weights, np.array([len(requests)]), np.zeros(len(requests)))
+
+    @classmethod
+    def joined(cls, plays: Sequence["Play"]) -> "Play":
+        requests = Requests(
+            np.concatenate([play.requests.arrival_s for play in plays]),
+            np.concatenate([play.requests.prompt_tokens for play in plays]),
+            np.concatenate([play.requests.output_tokens for play in plays]),
+        )
+        return cls(
+            requests,
+            weights=np.concatenate([play.weights for play in plays]),
+            share_sizes=np.concatenate([play.share_sizes for play in plays]),
+            waited_s=np.concatenate([play.waited_s for play in plays]),
+        )
+
+    def shares(self) -> Iterator["Play"]:
+        ends = np.cumsum(self.share_sizes)
+        for share in map(slice, ends - self.share_sizes, ends):
+            yield Play.of_one_share(self.requests.take(share), self.weights[share])
 
 
 def described_play(traffic: Traffic, micro_batches: int, request_count: int | None) -> Play:
     """Each micro-batch gets the described pattern at its share of the rate, so one stands for all."""
-    requests = traffic.sample(request_count) if request_count else traffic.requests
-    count = len(requests)
-    looped, weights = _looped(requests, count, int(_WARM_UP_SHARE * count), int(_COOL_DOWN_SHARE * count))
-    return Play(looped.slowed(micro_batches / traffic.requests_per_second), weights)
+    play = _at_one_request_a_second(traffic, request_count or len(traffic.requests))
+    return play._replace(requests=play.requests.slowed(micro_batches / traffic.requests_per_second))
 
 
-def dealt(
-    requests: Requests, weights: Floats, micro_batches: int, most_requests: float = math.inf
-) -> Iterator[Play]:
+def dealt(requests: Requests, weights: Floats, micro_batches: int, most_requests: float = math.inf) -> Play:
     """Each micro-batch's share of ``requests``. Past ``most_requests``, only evenly spaced ones play."""
     used = min(micro_batches, len(requests))
     played = math.ceil(used * min(most_requests / len(requests), 1))
-    for first in np.linspace(0, used, played, endpoint=False).astype(int).tolist():
-        share = slice(first, None, micro_batches)
-        if weights[share].any():
-            yield Play(requests.take(share), weights[share])
+    firsts = np.linspace(0, used, played, endpoint=False).astype(int)
+    # [share, turn]: the request that each micro-batch gets in each turn. The last turn may not reach all.
+    numbers = firsts[:, None] + np.arange(0, len(requests), micro_batches)
+    exists = numbers < len(requests)
+    chosen = numbers[exists]
+    return Play(requests.take(chosen), weights[chosen], exists.sum(axis=1), np.zeros(len(chosen)))
 
 
-def whole_trace(traffic: Traffic, micro_batch: MicroBatch) -> Iterator[Play]:
+def whole_trace(traffic: Traffic, micro_batch: MicroBatch) -> Play:
     """Every request of the trace."""
     requests, weights = _settled_trace(traffic, micro_batch)
     return dealt(requests, weights, micro_batch.count, max(len(traffic.requests), _MOST_LOOPED_REQUESTS))
 
 
-def trace_sample(traffic: Traffic, micro_batch: MicroBatch, request_count: int) -> Iterator[Play]:
+def trace_sample(traffic: Traffic, micro_batch: MicroBatch, request_count: int) -> Play:
     """About ``request_count`` requests that stand for the trace, at their recorded times.
 
     With many micro-batches these are the whole shares of some, and with few, stretches of one's share.
     """
     requests, weights = _settled_trace(traffic, micro_batch)
-    for play in dealt(requests, weights, micro_batch.count, request_count):
-        neighbours = max(micro_batch.max_running, _LEAST_STRETCH_REQUESTS // 4)
-        length = max(2 * neighbours, _LEAST_STRETCH_REQUESTS)
-        wanted = max(request_count // (length + neighbours), _LEAST_STRETCHES)
-        if len(play.requests) <= wanted * (length + 2 * neighbours) or not play.weights.all():
-            yield play
-        else:
-            yield from _stretches(play.requests, micro_batch, length, neighbours, wanted)
+    play = dealt(requests, weights, micro_batch.count, request_count)
+    neighbours = max(micro_batch.max_running, _LEAST_STRETCH_REQUESTS // 4)
+    length = max(2 * neighbours, _LEAST_STRETCH_REQUESTS)
+    wanted = max(request_count // (length + neighbours), _LEAST_STRETCHES)
+    if play.share_sizes.max() <= wanted * (length + 2 * neighbours) or not weights.all():
+        return play
+    stretches: list[Play] = []
+    for share in play.shares():
+        stretches += _stretches(share.requests, micro_batch, length, neighbours, wanted)
+    return Play.joined(stretches)
+
+
+@lru_cache(maxsize=8)
+def _at_one_request_a_second(traffic: Traffic, request_count: int) -> Play:
+    """A described traffic's sample in its loop. A search plays it to every design, so it is kept."""
+    requests = traffic.sample(request_count)
+    count = len(requests)
+    before, after = int(_WARM_UP_SHARE * count), int(_COOL_DOWN_SHARE * count)
+    return Play.of_one_share(*_looped(requests, count, before, after))
 
 
 def _settled_trace(traffic: Traffic, micro_batch: MicroBatch) -> tuple[Requests, Floats]:
@@ -149,7 +184,7 @@ def _stretches(
         weights[starts[chosen] - first : ends[chosen] - first] = stood_for / (ends[chosen] - starts[chosen])
         ready_s = np.maximum(played.arrival_s, played.arrival_s[0] + queued_s[first])
         late = Requests(ready_s, played.prompt_tokens, played.output_tokens)
-        yield Play(late, weights, ready_s - played.arrival_s)
+        yield Play.of_one_share(late, weights)._replace(waited_s=ready_s - played.arrival_s)
 
 
 def _growing_groups(ranked: Indices, count: int) -> list[Indices]:

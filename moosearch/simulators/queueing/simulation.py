@@ -1,7 +1,5 @@
 """The times of one design under traffic, from a simulation of its scheduler."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from moosearch.arrays import Floats
@@ -20,7 +18,7 @@ TIMES = (*MEANS.values(), *(f"{time}_p{share}_ms" for time in MEANS for share in
 def simulate(server: Servers, traffic: Traffic, request_count: int | None = None) -> dict[str, float]:
     """The `TIMES` of the only design in ``server``, on so many requests of a described traffic."""
     play = described_play(traffic, micro_batch_count(server), request_count)
-    return played(server, [play], traffic.cached_prefix_tokens)
+    return played(server, play, traffic.cached_prefix_tokens)
 
 
 def replay(server: Servers, requests: Requests, cached_prefix_tokens: int) -> dict[str, float]:
@@ -35,15 +33,13 @@ def micro_batch_count(server: Servers) -> int:
     return int(server.replicas.item() * server.micro_batches.item())
 
 
-def played(server: Servers, plays: Iterable[Play], cached_prefix_tokens: int) -> dict[str, float]:
-    """The `TIMES` over the counted requests of all ``plays``."""
-    parts = []
-    for play in plays:
-        served, waited_ms = serve(server, play.requests, cached_prefix_tokens), 1e3 * play.waited_s
-        later_tokens = play.requests.output_tokens - 1
-        columns = [served.ttft_ms + waited_ms, served.latency_ms + waited_ms, later_tokens, play.weights]
-        parts.append(np.array(columns)[:, play.weights > 0])
-    ttft_ms, latency_ms, later_tokens, weights = np.hstack(parts)
+def played(server: Servers, play: Play, cached_prefix_tokens: int) -> dict[str, float]:
+    """The `TIMES` over the counted requests of ``play``."""
+    served = serve(server, play.requests, cached_prefix_tokens, play.share_sizes)
+    is_counted = play.weights > 0
+    weights, waited_ms = play.weights[is_counted], 1e3 * play.waited_s[is_counted]
+    ttft_ms, latency_ms = served.ttft_ms[is_counted] + waited_ms, served.latency_ms[is_counted] + waited_ms
+    later_tokens = play.requests.output_tokens[is_counted] - 1
 
     decodes = later_tokens > 0
     if decodes.any():
@@ -66,7 +62,9 @@ def summarise(times_ms: dict[str, Floats]) -> dict[str, float]:
 def _statistics(time: str, values_ms: Floats, weights: Floats | None = None) -> dict[str, float]:
     """The mean and the `PERCENTILES` of one time, by their names."""
     if weights is None or (weights == weights[0]).all():
-        percentiles = np.percentile(values_ms, PERCENTILES)
+        # This is `np.percentile` at a third of its cost, which is much of a simulation's.
+        places = np.array(PERCENTILES) / 100 * (len(values_ms) - 1)
+        percentiles = np.interp(places, np.arange(len(values_ms), dtype=float), np.sort(values_ms))
     else:
         percentiles = np.percentile(values_ms, PERCENTILES, weights=weights, method="inverted_cdf")
     named = {f"{time}_p{share}_ms": float(ms) for share, ms in zip(PERCENTILES, percentiles, strict=True)}
