@@ -1,7 +1,6 @@
-"""Sizing for traffic: the closed form beside the simulation, picks beside presets, and speed."""
+"""Sizing for traffic: the closed form beside the simulation, picks on days with peaks, and speed."""
 
 import argparse
-import itertools
 import json
 import os
 import subprocess
@@ -37,38 +36,6 @@ def agreement(run, most):
             for name, own in errors.items()
         ],
     )
-
-
-def against_presets(folder, needs):
-    """For random needs, every preset at three caps in the largest fleet that is cheaper than the pick."""
-    random, beaten, gaps, tried = np.random.default_rng(0), 0, [], 0
-    for _ in range(needs):
-        prompt, output = (int(random.choice(own)) for own in ([300, 1000, 3000], [50, 200, 500]))
-        traffic = {"requests_per_second": float(random.choice([2, 10, 40])), "output_tokens": output}
-        traffic |= {
-            "prompt_tokens": {"mean": prompt, "p99": 3 * prompt},
-            "arrivals": {"burstiness": float(random.choice([1, 1, 2]))},
-        }
-        limits = ["accuracy >= 95", f"ttft_p99_ms <= {random.choice([700, 1500, 4000])}"]
-        limits += [f"tpot_p99_ms <= {random.choice([30, 50, 100])}"]
-        keys = {"model": "llama-3.1-8b", "engine": "vllm", "traffic": traffic, "constraints": limits}
-        hardware = ["l4", "l40s", "h100-sxm"]
-        picked = ms.pick(
-            **keys, hardware=hardware, minimize="usd_per_month", out=folder / "need", overwrite=True
-        )
-        gaps.append(picked.gap)
-        for device in hardware:
-            each = ms.estimate(model="llama-3.1-8b", engine="vllm", hardware=device).usd_per_hour * 730
-            cheaper = int(0.9999 * picked.usd_per_month / each)
-            for precision, batch in itertools.product(
-                ("FP8", "W8A8", "W8A16", "W4A16"), (16, 64, 256) * bool(cheaper)
-            ):
-                rival = ms.estimate(
-                    **keys, hardware=device, precision=precision, batch=batch, replicas=cheaper
-                )
-                tried, beaten = tried + 1, beaten + (rival.feasible and not rival.warnings)
-    print(f"On {needs} random needs, {beaten} of {tried} cheaper presets met the limits.")
-    print(f"Proven gaps: none on {gaps.count(0)}, median {np.median(gaps):.0%}, worst {max(gaps):.0%}.")
 
 
 def timed_pick(trace, folder):
@@ -136,7 +103,7 @@ def long_traces(folder, sizes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--only", choices=["front", "presets", "traces", "peaks"])
+    parser.add_argument("--only", choices=["front", "traces", "peaks"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -153,8 +120,6 @@ def main():
                 **{"budget": "500evals"} if options.quick else {},
             )
             agreement(run, 3 if options.quick else 40)
-        if options.only == "presets" or not (options.only or options.quick):
-            against_presets(folder, 1 if options.quick else 24)
         if options.only in (None, "traces"):
             long_traces(folder, [3000] if options.quick else [100_000, 1_000_000])
         if options.only == "peaks" or not (options.only or options.quick):

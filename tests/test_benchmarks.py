@@ -256,6 +256,15 @@ def test_search_unseeded(printed):
         assert float(distances[ours]) < 0.8 * float(distances[stock])
 
 
+def test_brute_force(printed):
+    """Under traffic, neither a design by hand nor a stricter need beats a pick by more than 1 %."""
+    rows = table(printed, "limits")
+    assert [row["limits"] for row in rows] == ["on paper", "chance 0.8"]
+    assert sum(int(row["rivals simulated"]) for row in rows) > 20
+    for row in rows:
+        assert (row["won by hand"], row["won by a stricter need"]) == ("0", "0")
+
+
 def test_traffic(printed):
     errors = named_rows(printed, "number")
     assert len(errors) == 12

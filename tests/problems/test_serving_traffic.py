@@ -213,9 +213,10 @@ def test_utilisation_may_be_limited_in_percent(run):
 
 def test_no_plan_within_the_limits_has_more_capacity_than_the_bound_allows(run):
     problem = run.problem
-    fleet, search = problem.formulation.space.fleet, problem.formulation.proposer.search
-    for plans, _ in search.sites(problem.limits, problem.additive.everything):
-        genes = plans.spread()[0]
+    fleet, answers = problem.formulation.space.fleet, problem.formulation.proposer.answers
+    for site in answers.sites(problem.limits, problem.additive.everything):
+        plans = site.plans
+        genes = plans.outline()
         totals = problem.additive.totals(genes)
         designs = Sized(np.full(len(genes), plans.deployment), totals, np.full(len(genes), 64.0))
         allowed = designs.take(totals["kl"] <= -np.log(0.98))
@@ -233,4 +234,7 @@ def test_a_narrow_miss_tries_other_caps_before_it_pays_for_another_replica(tmp_p
     assert by_hand.tpot_p99_ms <= 30
 
     where = ["accuracy >= 95", "ttft_p99_ms <= 700", "tpot_p99_ms <= 30"]
-    assert ms.pick(**keys, minimize="usd_per_month", where=where, out=tmp_path / "run").replicas == 1
+    assert (
+        ms.pick(**keys, minimize="usd_per_month", where=where, nominal=True, out=tmp_path / "run").replicas
+        == 1
+    )

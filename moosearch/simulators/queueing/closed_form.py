@@ -21,7 +21,7 @@ from moosearch.design.traffic import Traffic
 from moosearch.simulators.queueing.closed_loop import ClosedLoop
 from moosearch.simulators.queueing.open_loop import OpenLoop, Times
 from moosearch.simulators.queueing.servers import Servers
-from moosearch.simulators.queueing.simulation import MEANS, PERCENTILES
+from moosearch.simulators.queueing.simulation import names_of
 from moosearch.simulators.queueing.summaries import MEAN, P50, P90, P99
 from moosearch.simulators.queueing.traffic_statistics import TrafficStatistics
 
@@ -73,20 +73,22 @@ class ClosedForm:
         else:
             times = self._open_loop.times(load, micro_batches)
 
-        values = {"utilization": utilization[:, 0], "joules": self._open_loop.joules(load)[:, 0]}
-        for time, summary_ms in times._asdict().items():
-            values[MEANS[time]] = summary_ms[:, MEAN]
-            values |= _named_percentiles(time, summary_ms)
-        return values
+        return {"utilization": utilization[:, 0], "joules": self._open_loop.joules(load)[:, 0]} | _named(
+            times
+        )
 
     def least_times(self) -> Values:
-        """The times to the first token and per token of a request alone. No load makes them shorter."""
-        bounds = _named_percentiles("ttft", self.closed_loop.prompt_alone_ms)
-        step_alone_ms = self.servers.steps.decode_ms[:, 0]
-        bounds["tpot_ms"] = step_alone_ms
-        for percentile in PERCENTILES:
-            bounds[f"tpot_p{percentile}_ms"] = step_alone_ms
-        return bounds
+        """Each of the `simulation.TIMES` for a request alone on the server. No load makes them shorter."""
+        statistics = self.statistics
+        ttft_ms = self.closed_loop.prompt_alone_ms
+        tpot_ms = np.broadcast_to(self.servers.steps.decode_ms[:, :1], ttft_ms.shape)
+        reply_ms = tpot_ms * np.hstack(
+            [[[statistics.mean_decode_tokens]], statistics.decode_token_percentiles]
+        )
+        # Means add, but a percentile of a sum is only sure to reach that of either part.
+        latency_ms = np.maximum(ttft_ms, reply_ms)
+        latency_ms[:, MEAN] = ttft_ms[:, MEAN] + reply_ms[:, MEAN]
+        return _named(Times(ttft_ms, tpot_ms, latency_ms))
 
     @cached_property
     def _open_loop(self) -> OpenLoop:
@@ -123,7 +125,9 @@ def _over_all_stretches(typical: Floats, busy: Floats, peak: Floats) -> Floats:
     return summary
 
 
-def _named_percentiles(time: str, summary_ms: Floats) -> Values:
-    """The percentiles in a summary, under names such as ``ttft_p99_ms``."""
-    columns = enumerate(PERCENTILES, start=P50)
-    return {f"{time}_p{percentile}_ms": summary_ms[:, column] for column, percentile in columns}
+def _named(times: Times) -> Values:
+    """The summaries, under names such as ``ttft_ms`` and ``ttft_p99_ms``."""
+    values: Values = {}
+    for time, summary_ms in times._asdict().items():
+        values |= dict(zip(names_of(time), summary_ms.T, strict=True))
+    return values

@@ -15,6 +15,11 @@ MEANS = {"ttft": "ttft_ms", "tpot": "tpot_ms", "latency": "latency"}
 TIMES = (*MEANS.values(), *(f"{time}_p{share}_ms" for time in MEANS for share in PERCENTILES))
 
 
+def names_of(time: str) -> list[str]:
+    """The names of the mean and the percentiles of ``ttft``, ``tpot`` or ``latency``."""
+    return [MEANS[time], *(f"{time}_p{share}_ms" for share in PERCENTILES)]
+
+
 def simulate(server: Servers, traffic: Traffic, request_count: int | None = None) -> dict[str, float]:
     """The `TIMES` of the only design in ``server``, on so many requests of a described traffic."""
     play = described_play(traffic, micro_batch_count(server), request_count)

@@ -1,12 +1,12 @@
 """Fleets of replicas under traffic: how many keep up, what they cost, and their times by the closed form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from moosearch.arrays import Floats, Indices, Values
+from moosearch.arrays import Floats, Genes, Indices, Values
 from moosearch.design.scheduling import Scheduler
 from moosearch.design.traffic import Traffic
 from moosearch.hardware.pricing import HOURS_PER_MONTH
@@ -25,11 +25,16 @@ from ..metrics import MetricFormulas, and_derived, with_derived
 BILLED = and_derived(["cost", "usd_per_month", "replicas"])
 #: The metrics that a simulation gives otherwise than the closed form does.
 SIMULATED = and_derived(TIMES)
-#: A design has *spare* replicas beyond those that just keep up on average. At five times the replicas that
-#: keep up with the peak, a server is nearly idle, and more gain next to nothing. A very small fleet gets a
-#: few more than that.
-_SPARE_FACTOR, _SPARE_COUNT = 4, 7
+#: Besides the bill, these rise with the count of replicas, and these fall. It changes no other metric.
+RISING_WITH_REPLICAS = ("energy", "total_throughput", "tokens_per_second")
+FALLING_WITH_REPLICAS = (*TIMES, "utilization", "power")
+#: A design has *spare* replicas beyond those that just keep up on average, and its last gene counts them.
+#: Evolution draws that gene from this many options. It wraps around at five times the replicas that keep up
+#: with the peak, plus a few for a very small fleet, so that a front is not filled with nearly idle servers.
 SPARE_OPTIONS = 4096
+_SPARE_FACTOR, _SPARE_COUNT = 4, 7
+#: A pick may need a larger fleet. Its gene is then `SPARE_OPTIONS` plus the count, in a 16-bit integer.
+MOST_SPARE = np.iinfo(np.int16).max - SPARE_OPTIONS
 
 
 class Sized(NamedTuple):
@@ -145,31 +150,36 @@ class Fleet:
             high = np.where(is_useful, high, np.maximum(middle - 1, low))
         return np.asarray(caps[low])
 
-    def measure(
-        self, designs: Sized, *, spare: Indices | None = None, wanted: Floats | None = None
-    ) -> Values:
-        """Every metric by the closed form, and each design's count of spare replicas under ``spare``.
-
-        Give the gene of the ``spare`` replicas, or the ``wanted`` count of all replicas. Each design gets the
-        nearest count that it can have.
-        """
+    def measure(self, designs: Sized, spare: Genes) -> Values:
+        """Every metric by the closed form. ``spare`` is each design's last gene."""
         values: Values = {}
-        kinds = self.kinds_of(designs)
-        for kind in np.unique(kinds):
-            rows = np.flatnonzero(kinds == kind)
-            alike = designs.take(rows)
+        for rows, alike in self.by_kind(designs):
             queue = self.queue(alike)
-            least, at_peak = self.least_replicas(queue), self.least_replicas(queue, self.traffic.peak_load)
-            options = np.minimum(at_peak - least + _SPARE_FACTOR * at_peak + _SPARE_COUNT + 1, SPARE_OPTIONS)
-            if wanted is not None:
-                added = np.clip(wanted[rows] - least, 0, options - 1)
-            else:
-                # The gene has the same options for every design, and wraps around where a design has fewer.
-                added = np.asarray((0 if spare is None else spare[rows]) % options, dtype=float)
-            replicas = np.clip(least + added, *self.replica_range[:, alike.deployment])
-            for name, column in (self._values(alike, queue, replicas) | {"spare": added}).items():
-                values.setdefault(name, np.empty(len(kinds)))[rows] = column
+            replicas = self._replicas(alike, queue, spare[rows])
+            for name, column in self._values(alike, queue, replicas).items():
+                values.setdefault(name, np.empty(len(spare)))[rows] = column
         return values
+
+    def replicas(self, designs: Sized, spare: Genes) -> Floats:
+        """Each design's count of replicas, if ``spare`` is its last gene."""
+        replicas = np.empty(len(spare))
+        for rows, alike in self.by_kind(designs):
+            replicas[rows] = self._replicas(alike, self.queue(alike), spare[rows])
+        return replicas
+
+    def spare_genes(self, designs: Sized, replicas: Floats) -> Genes:
+        """The last genes that give the designs so many replicas, or the nearest counts that they can have.
+
+        A design has at least the replicas that keep up, unless the config allows fewer than that.
+        """
+        genes = np.empty(len(replicas), dtype=np.int16)
+        for rows, alike in self.by_kind(designs):
+            queue = self.queue(alike)
+            fewest, most = self.replica_range[:, alike.deployment]
+            spare = np.clip(np.minimum(replicas[rows], most) - self.least_replicas(queue), 0, MOST_SPARE)
+            spare = np.where(fewest < most, spare, 0)
+            genes[rows] = np.where(spare < self._usual_spare_options(queue), spare, SPARE_OPTIONS + spare)
+        return genes
 
     def bill(self, deployment: Indices, replicas: Floats, served_per_s: Floats | None = None) -> Values:
         """The `BILLED` metrics: what whole replicas cost, idle time and all."""
@@ -186,6 +196,26 @@ class Fleet:
     def kinds_of(self, designs: Sized) -> Indices:
         """A number for each design. One `queue` can measure all that have the same."""
         return np.asarray(self._kind_numbers[designs.deployment, (designs.cap > 1).astype(np.intp)])
+
+    def by_kind(self, designs: Sized) -> Iterator[tuple[Indices, Sized]]:
+        """The rows of each kind, and their designs."""
+        kinds = self.kinds_of(designs)
+        for kind in np.unique(kinds):
+            rows = np.flatnonzero(kinds == kind)
+            yield rows, designs.take(rows)
+
+    def _usual_spare_options(self, queue: ClosedForm) -> Floats:
+        """The count at which each design's last gene wraps around."""
+        least, at_peak = self.least_replicas(queue), self.least_replicas(queue, self.traffic.peak_load)
+        return np.minimum(at_peak - least + _SPARE_FACTOR * at_peak + _SPARE_COUNT + 1, SPARE_OPTIONS)
+
+    def _replicas(self, designs: Sized, queue: ClosedForm, spare: Genes) -> Floats:
+        added = np.where(
+            spare < SPARE_OPTIONS, spare % self._usual_spare_options(queue), spare - SPARE_OPTIONS
+        )
+        return np.asarray(
+            np.clip(self.least_replicas(queue) + added, *self.replica_range[:, designs.deployment])
+        )
 
     def _values(self, designs: Sized, queue: ClosedForm, replicas: Floats) -> Values:
         servers, deployment = queue.servers, designs.deployment

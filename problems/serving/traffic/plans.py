@@ -4,11 +4,12 @@ A fleet's bill and its percentiles are no sums over layers, so the branch and bo
 But they improve as a few sums fall: the time that a request takes of a busy server, the time that it takes
 alone, and the bytes that the weights take. For each such *cost*, the plans with the least
 ``cost + weight * KL`` form a path from the cheapest plan to the most accurate (see `search.exact.sweep`). The
-traffic search sizes a fleet for plans along each path, and then looks more closely around the best.
+search looks along these paths, and at every uniform format and preset.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,21 +21,17 @@ from moosearch.search.exact.knapsack import Knapsack, Region
 from moosearch.search.exact.sweep import Sweep, least_costs
 from moosearch.simulators.queueing.steps import TOTAL_PREFIX
 
-from .fleet import Fleet
+from .space import TrafficSpace
 
-# The exponents of the weight of KL at which each path is first sampled, with the cost and the KL both scaled
-# to their ranges. The spacings below are choices: closer plans come nearer to the best one, and each plan
-# has to be sized.
-_COARSE_EXPONENTS = np.arange(-4.0, 9.0)
-# A closer look divides the step on each side of a plan into this many parts.
-_PARTS_OF_A_STEP = 4
-# Plans are not looked for more closely than this in the exponent, which is 3.7 % in the weight.
-_FINEST_STEP = 1 / 64
-# The edge of the limits is bisected in this range. Ten halvings narrow its 16 decades to the finest step.
-_EDGE_EXPONENTS = (-8.0, 8.0)
-_EDGE_HALVINGS = 10
-# How far past that edge, in the exponent, the plans for a need with a chance lie.
-_MARGINS = np.arange(1, 11) / 10
+# A path is followed over these exponents of the weight of KL, with the cost and the KL both scaled to their
+# ranges. Ten halvings narrow those 16 decades to one *step*, which is 3.7 % in the weight.
+_EXPONENTS = (-8.0, 8.0)
+_HALVINGS = 10
+_STEPS_IN_A_DECADE = 64
+# The steps that give an outline of a path. Below the first, plans hardly change.
+_COARSE_STEPS = (_STEPS_IN_A_DECADE * np.arange(-4, 9)).tolist()
+# Stands for the uniform formats and presets where the number of a path is expected.
+_PLAIN = -1
 
 # The tabled steps that stand for a busy server: one that reads this many tokens of prompts, and one that
 # writes a token for each of this many running requests.
@@ -44,62 +41,68 @@ _BUSY_REQUESTS = 32
 _REPLY_DISCOUNT = 8
 
 
-class Weighting(NamedTuple):
-    """Where a plan lies on a path of optimal trades between a cost and the KL."""
+class Span(NamedTuple):
+    """The plans on a path from one step to another, or a single plain plan."""
 
     #: The number of the cost, and so of the path.
-    cost: int
-    #: The weight of KL, as a power of ten.
-    exponent: float
-    #: The distance in the exponent to the neighbours that the plan was found among.
-    step: float
+    path: int
+    first: int
+    last: int
 
 
 class Plans:
-    """The optimal plans on one deployment in one layout, among the choices that ``allowances`` leave."""
+    """The plans on one deployment in one layout, among the choices that ``allowances`` leave."""
 
-    def __init__(self, fleet: Fleet, allowances: Allowances, deployment: int, layout: int) -> None:
-        self._fleet = fleet
+    def __init__(self, space: TrafficSpace, allowances: Allowances, deployment: int, layout: int) -> None:
+        self._space, self._fleet = space, space.fleet
         self._allowances = allowances
         self.deployment = deployment
         self.layout = layout
         region = Region(deployment, layouts=(layout, layout))
-        self.knapsack = Knapsack(fleet.additive, region, allowances.rows(deployment))
+        self.knapsack = Knapsack(space.additive, region, allowances.rows(deployment))
+        #: The plans that are known so far, by their path and step.
+        self._genes: dict[tuple[int, int], Genes] = {}
 
-    def spread(self, *, with_margins: bool = False) -> tuple[Genes, list[Weighting]]:
-        """Plans all along each path, and the cheapest on each that keeps within the limits on the plan.
+    def at(self, places: Sequence[tuple[int, int]]) -> Genes:
+        """The plan at each pair of a path and a step, as a design at the deployment's first load."""
+        fresh = [place for place in dict.fromkeys(places) if place not in self._genes]
+        if fresh:
+            optima = self._optima(fresh)
+            self._genes.update(zip(fresh, self.knapsack.genes(optima.options, optima.levels), strict=True))
+        return np.vstack([self._space.additive.no_designs(), *(self._genes[place] for place in places)])
 
-        ``with_margins`` adds plans that lose a little less than those, among which a need with a chance finds
-        its best. The result has a row of genes for each weighting, and rows may repeat.
+    @cached_property
+    def plain(self) -> list[Span]:
+        """The uniform formats and presets that are within the limits on plans."""
+        genes = self._space.plain_on(self.deployment, self.layout)
+        totals = self._space.additive.totals(genes)
+        is_within = np.ones(len(genes), dtype=bool)
+        for row in self.knapsack.rows:
+            is_within &= row.sign * totals[row.total] <= row.most
+        numbers = np.flatnonzero(is_within).tolist()
+        self._genes |= {(_PLAIN, number): genes[number] for number in numbers}
+        return [Span(_PLAIN, number, number) for number in numbers]
+
+    @cached_property
+    def mixed(self) -> list[Span]:
+        """Each path, from the cheapest plan that is within the limits on plans to the most accurate.
+
+        Along one cost's path another cost may fall before it rises, as prompts get quicker from 4 bits to 8
+        and slower from 8 to 16. So a path is cut wherever a cost is least.
         """
-        weightings = [
-            Weighting(cost, exponent, 1.0)
-            for cost in range(len(self._costs))
-            for exponent in _COARSE_EXPONENTS
-        ]
-        for edge in self._edges():
-            weightings.append(edge)
-            if with_margins:
-                weightings += [
-                    Weighting(edge.cost, edge.exponent + margin, _MARGINS[0]) for margin in _MARGINS
-                ]
-        return self.solve(weightings), weightings
+        spans = []
+        for path, edge in self._edges.items():
+            steps = [edge, *(step for step in _COARSE_STEPS if step > edge)]
+            optima = self._optima([(path, step) for step in steps])
+            cheapest = [steps[self.knapsack.sums(cost, optima).argmin()] for cost in self._costs]
+            cuts = sorted({edge, *cheapest, steps[-1]})
+            spans += [Span(path, first, last) for first, last in pairwise(cuts)] or [Span(path, edge, edge)]
+        return spans
 
-    @staticmethod
-    def around(weighting: Weighting) -> list[Weighting]:
-        """The weightings between this one and its neighbours, or none once those are close enough."""
-        if weighting.step <= _FINEST_STEP:
-            return []
-        step = weighting.step / _PARTS_OF_A_STEP
-        offsets = [offset for offset in range(1 - _PARTS_OF_A_STEP, _PARTS_OF_A_STEP) if offset != 0]
-        return [Weighting(weighting.cost, weighting.exponent + offset * step, step) for offset in offsets]
-
-    def solve(self, weightings: Sequence[Weighting]) -> Genes:
-        """The optimal plan at each weighting, as a design at the deployment's first load."""
-        costs = self._costs[[weighting.cost for weighting in weightings]]
-        exponents = np.array([weighting.exponent for weighting in weightings])
-        plans = Sweep(self.knapsack, costs, self._kl).at(exponents)
-        return self.knapsack.genes(plans.options, plans.levels)
+    def outline(self) -> Genes:
+        """A few plans all along each path, with the cheapest that is within the limits. They may repeat."""
+        coarse = [(path, step) for path in range(len(self._costs)) for step in _COARSE_STEPS]
+        return self.at([*coarse, *self._edges.items()])
 
     @cached_property
     def least_totals(self) -> Values:
@@ -118,12 +121,17 @@ class Plans:
             totals[name] = np.array([least + knapsack.fixed(name, 1.0)])
         return totals
 
-    def _edges(self) -> list[Weighting]:
-        """For each path that has one, the least weight of KL whose plan is within the limits."""
+    def _optima(self, places: Sequence[tuple[int, int]]) -> Optima:
+        paths, steps = np.array(places).T
+        return Sweep(self.knapsack, self._costs[paths], self._kl).at(steps / _STEPS_IN_A_DECADE)
+
+    @cached_property
+    def _edges(self) -> dict[int, int]:
+        """For each path that has one, the first step whose plan is within the limits."""
         sweep = Sweep(self.knapsack, self._costs, self._kl)
-        exponents = sweep.bisect(self._is_within_limits, _EDGE_EXPONENTS, _EDGE_HALVINGS).enough
-        has_edge = self._is_within_limits(sweep.at(exponents))
-        return [Weighting(cost, exponents[cost], _FINEST_STEP) for cost in np.flatnonzero(has_edge).tolist()]
+        exponents = sweep.bisect(self._is_within_limits, _EXPONENTS, _HALVINGS).enough
+        paths = np.flatnonzero(self._is_within_limits(sweep.at(exponents))).tolist()
+        return {path: round(exponents[path] * _STEPS_IN_A_DECADE) for path in paths}
 
     def _is_within_limits(self, plans: Optima) -> Mask:
         """Which plans lose little enough, and drop few enough blocks."""

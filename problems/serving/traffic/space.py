@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.arrays import Genes, Values
+from moosearch.arrays import Genes, Indices, Values
 from moosearch.runs.specification import Specification
 from moosearch.search.need import Condition
 from moosearch.search.space import Scope
@@ -50,7 +50,7 @@ class TrafficSpace(ServingSpace):
         return Sized(points.deployment, self.additive.totals(genes[:, :-1]), caps)
 
     def closed_form_values(self, genes: Genes) -> Values:
-        return self.fleet.measure(self.sized(genes), spare=genes[:, -1])
+        return self.fleet.measure(self.sized(genes), genes[:, -1])
 
     def service(self, genes: Genes) -> Service:
         """One design's replicas and their traffic. It is kept, and with it what has been simulated."""
@@ -58,7 +58,7 @@ class TrafficSpace(ServingSpace):
         key = row.tobytes()
         if key not in self._services:
             design = self.sized(row)
-            replicas = self.fleet.measure(design, spare=row[:, -1])["replicas"]
+            replicas = self.fleet.replicas(design, row[:, -1])
             servers = self.fleet.servers(design).sized(replicas=replicas)
             self._services[key] = Service(servers, self.fleet.traffic_of(design))
         return self._services[key]
@@ -107,12 +107,10 @@ class TrafficSpace(ServingSpace):
 
         ``plans`` are rows of genes without the last.
         """
-        additive, fleet = self.additive, self.fleet
+        fleet = self.fleet
         designs = self.sized(with_spare(plans))
         largest_caps = fleet.largest_useful_caps(designs, caps)
-        options, levels = additive.split(plans, additive.tables_of[designs.deployment[0]])
-        loads, layouts = np.searchsorted(additive.loads, largest_caps), additive.points(plans).layout
-        capped = additive.join(designs.deployment, options, levels, loads, layouts)
+        capped = self.with_caps(plans, largest_caps)
 
         capacity_per_s = fleet.queue(designs._replace(cap=largest_caps.astype(float))).capacity_per_s
         busy_replicas = fleet.traffic.requests_per_second / capacity_per_s
@@ -130,8 +128,20 @@ class TrafficSpace(ServingSpace):
         starts = self.fleet.servers(self.sized(genes)).missing_bytes[:, 0] <= 0
         genes = genes[[int(starts.argmax()) if starts.any() else -1]]
         if self._settings.inventory:
-            genes[:, -1] = self.fleet.measure(self.sized(genes), wanted=np.array([np.inf]))["spare"]
+            genes[:, -1] = self.fleet.spare_genes(self.sized(genes), np.array([np.inf]))
         return np.asarray(genes[0])
+
+    def with_caps(self, plans: Genes, caps: Indices) -> Genes:
+        """``plans``, which are rows of genes without the last, each with its cap from ``caps``."""
+        additive = self.additive
+        deployment, _, layout = additive.points(plans)
+        capped = np.empty_like(plans)
+        for candidate in np.unique(additive.tables_of[deployment]):
+            rows = np.flatnonzero(additive.tables_of[deployment] == candidate)
+            options, levels = additive.split(plans[rows], candidate)
+            loads = np.searchsorted(additive.loads, caps[rows])
+            capped[rows] = additive.join(deployment[rows], options, levels, loads, layout[rows])
+        return capped
 
 
 def with_spare(plans: Genes, spare: Any = 0) -> Genes:
