@@ -170,7 +170,8 @@ def fit_mix_spread(rows):
 def held_out(names, group_of):
     """The comparisons of each model, by a prior that is fitted without its group.
 
-    Whether a mix ``leads`` goes by the spread of the other groups' errors.
+    Whether a mix ``leads`` goes by the spread of the other groups' errors. That holds for GPT-2 too: the rule
+    for a fragile head comes from GPT-2 alone, and would not exist without it.
     """
     rows = pd.DataFrame(
         [row for name in names for row in compare(name, figures_without(group_of, group_of(name)))]
@@ -179,8 +180,6 @@ def held_out(names, group_of):
     spread_without = {group: fit_mix_spread(rows[groups != group]) for group in groups.unique()}
 
     def leads_without_its_group(row):
-        if has_fragile_head(model_of(row.model)):
-            return leads(row.stated, row.errors)
         return leads(row.stated, replace(row.errors, mix_spread=spread_without[group_of(row.model)]))
 
     return rows.assign(leads=[leads_without_its_group(row) for row in rows.itertuples()])
