@@ -38,6 +38,8 @@ def _what_to_deploy(design: Design) -> str:
     formats = ""
     if design.baseline is not None:
         formats = f", as {_plain_name(design)}"
+    elif "," in str(design.labels.get("mix")):
+        formats = f", as a mix of {design.labels['mix']}"
     elif design.labels.get("mix"):
         formats = f", as {design.labels['mix']}"
     return f"Deploy {setup_text(design)}{formats}."
@@ -147,7 +149,8 @@ def _gain_text(advice: Advice) -> str:
     if saving < LEAST_CHANGE_SHOWN:
         return "gains nothing"
     if need.metric.loss:
-        return f"is expected to have {saving:.1%} {'less' if need.maximize else 'more'} {need.metric.loss}"
+        loss = "KL" if need.metric.loss == "kl" else need.metric.loss
+        return f"is expected to have {saving:.0%} {'less' if need.maximize else 'more'} {loss}"
     on_paper = " on paper" if need.chance is None else ""
     return f"{'adds' if need.maximize else 'saves'} {saving:.1%}{on_paper}"
 

@@ -31,7 +31,7 @@ def offload_hint(host: str) -> str:
 
 def models_left_out(names: Sequence[str], count_of_all: int) -> str:
     return (
-        f"Left out, since they run on none of this hardware: {some_names(names)} "
+        f"Left out, since they cannot run on this hardware and engine: {some_names(names)} "
         f"({len(names)} of {count_of_all} models)."
     )
 

@@ -24,6 +24,8 @@ from moosearch.search.solve import solve
 from moosearch.wording.answers import loosened_text
 
 _RUNNERS_UP = 3
+#: A limit that is missed less often than this holds nothing back.
+_LEAST_RISK = 0.01
 
 
 class Advice:
@@ -78,9 +80,14 @@ class Advice:
 
     @property
     def profile_gain(self) -> ProfileGain | None:
-        """What mixes from a profile gained on other models. None if this model's tensors are measured."""
-        specification = self._choice.specification
-        return profile_gain() if specification and specification.sensitivity.basis == "prior" else None
+        """What mixes from a profile gained on other models. None if a lower KL would not help, or is known."""
+        specification, uncertainties = self._choice.specification, self._answer.estimate.uncertainties
+        if specification is None or specification.sensitivity.basis != "prior":
+            return None
+        at_risk = [limit.metric.name for limit, risk in self._answer.risks.items() if risk > _LEAST_RISK]
+        sources = {uncertainties[name].source for name in at_risk if name in uncertainties}
+        is_the_objective = "kl" in (self.need.metric.name, self.need.metric.loss)
+        return profile_gain() if is_the_objective or uncertainties["kl"].source in sources else None
 
     # Other designs
 
