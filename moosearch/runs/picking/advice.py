@@ -80,7 +80,7 @@ class Advice:
 
     @property
     def profile_gain(self) -> ProfileGain | None:
-        """What mixes from a profile gained on other models. None if a lower KL would not help, or is known."""
+        """What mixes from a profile gained on other models. None unless a profile could help."""
         specification, uncertainties = self._choice.specification, self._answer.estimate.uncertainties
         if specification is None or specification.sensitivity.basis != "prior":
             return None
