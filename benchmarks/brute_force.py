@@ -71,6 +71,9 @@ def random_need(seed, objective="usd_per_month", *, on_a_trace=False):
 
     engine = ENGINES[seed % len(ENGINES)]
     model = one_of("llama-3.2-3b", "llama-3.1-8b", "llama-3.1-8b", "qwen3-30b-a3b", "llama-3.1-70b")
+    if on_a_trace:
+        # Its context holds the longest requests.
+        model = model.replace("qwen3-30b-a3b", "llama-3.1-8b")
     devices = {"llama-3.1-70b": 4, "qwen3-30b-a3b": 2}.get(model, 1)
     hardware = random.choice(
         ["l40s", "a100-80-sxm", "h100-sxm", "h200"], one_of(1, 2, 2), replace=False
@@ -209,7 +212,7 @@ class BruteForce:
         for rows, alike in self.space.fleet.by_kind(self.space.sized(genes)):
             for time_name, least_ms in self.space.fleet.queue(alike).least_times().items():
                 values[time_name][rows] = least_ms
-        may_win = (values["replicas"] == counts) & (values[name] <= self.to_beat)
+        may_win = (values["replicas"] == counts) & (values[name] < self.to_beat)
         may_win &= Estimate(values).meets(self.need.on_paper)
         if may_win.any() and self.need.chance is not None:
             hopeful = {key: column[may_win] for key, column in values.items()}

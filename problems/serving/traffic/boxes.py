@@ -25,7 +25,8 @@ from .table import DesignTable
 #: No cap is looked for between two that are this close. Up to 33 that still leaves every cap.
 _CLOSEST_CAPS = 1.03
 #: A latency is a wait that falls with the cap plus a reply that lengthens with it, so it can be least inside
-#: a box. For each doubling of the requests that can run at once, a box must miss by this much more.
+#: a box. Where the requests that run at once can double, a box must miss by this much more. The dip of a
+#: smooth curve falls with the square of the width.
 _DIP_IN_A_DOUBLING = 0.15
 
 
@@ -82,7 +83,7 @@ def corners(table: DesignTable, site: Site, boxes: Sequence[Box], *, with_fewest
 def possible_dips(table: DesignTable, corner_rows: Indices) -> Floats:
     """[box]: by how much a design inside may miss less than the corners do, as `goal.Misses` counts."""
     at_low_cap, at_high_cap = np.moveaxis(table.traits["reach"][corner_rows], Side.CAPS, 0)
-    return np.asarray(_DIP_IN_A_DOUBLING * np.abs(np.log2(at_high_cap / at_low_cap)).max(axis=(1, 2)))
+    return np.asarray(_DIP_IN_A_DOUBLING * (np.log2(at_high_cap / at_low_cap) ** 2).max(axis=(1, 2)))
 
 
 def halves(site: Site, box: Box, side: Side) -> list[Box]:

@@ -28,8 +28,11 @@ from .table import ALONE, DesignTable
 #: A design that betters a simulated one by at most a factor f, in any respect, is at most f to this power
 #: quicker.
 _POWER_OF_AN_ADVANTAGE = 2.0
-#: One that the closed form finds g times as slow is slower by at least g to this power, where the closed form
-#: is trusted that far.
+#: How much a lower cap, and a higher one, count as an advantage. A lower cap mostly quickens tokens and
+#: lengthens waits, but now and then it does a little of the opposite.
+_WEIGHTS_OF_THE_CAP = {"ttft": (0.2, 1.0), "tpot": (1.0, 0.2), "latency": (0.5, 1.0)}
+#: A design that the closed form finds g times as slow is slower by at least g to this power, where the closed
+#: form is trusted that far.
 _POWER_OF_A_HANDICAP = 0.5
 #: A time beyond this multiple of the closed form's may lie past a cliff that the closed form does not see, as
 #: where a server only just falls behind. That part says nothing of a design with this much advantage.
@@ -114,8 +117,9 @@ class Evidence:
             return _log(column[rows])[:, None] - _log(column[known])
 
         by_closed_form = np.min([log_ratios(self._table.values[name]) for name in names_of(time)], axis=0)
-        # A lower cap mostly quickens tokens and lengthens waits, but not always, so either way may help.
-        respects = [by_closed_form, -np.abs(log_ratios(traits["reach"]))]
+        higher_cap = log_ratios(traits["reach"])
+        of_a_lower_cap, of_a_higher_cap = _WEIGHTS_OF_THE_CAP[time]
+        respects = [by_closed_form, of_a_lower_cap * higher_cap, -of_a_higher_cap * higher_cap]
         respects += [
             log_ratios(traits[name]) for name in (ALONE + MEANS["ttft"], ALONE + MEANS["tpot"], "rate")
         ]
