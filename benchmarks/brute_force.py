@@ -20,8 +20,10 @@ from common import command_line, print_table, reference_file
 
 import moosearch as ms
 from moosearch.runs.picking.needs import read_need
+from moosearch.search.alternatives import nearest_miss
 from moosearch.search.estimate import Estimate
-from moosearch.search.need import Condition
+from moosearch.search.judge import Known
+from moosearch.search.need import Condition, Need
 from moosearch.search.solve import solve
 from moosearch.simulators.queueing import scheduler, step_loop
 from moosearch_problems.serving import ServingProblem
@@ -192,7 +194,7 @@ class BruteForce:
             [MOST_REPLICAS, *(limit.value for limit in self.need.limits if limit.metric.name == "replicas")]
         )
         counts, name = np.full(len(plans), float(math.floor(most))), self.need.metric.name
-        if name == "usd_per_month":
+        if name in ("usd_per_month", "replicas"):
             of_one = self.space.fleet.bill(self.space.deployment_numbers(plans), np.ones(len(plans)))[name]
             return np.minimum(counts, np.floor(self.to_beat / of_one))
         if name != "energy":
@@ -260,6 +262,38 @@ def check(seed, objective, chances, *, on_a_trace=False):
         )
 
 
+def check_nearest_miss(seed):
+    """Allow a need too few replicas, and see whether any plain design misses one limit by less than is said.
+
+    The result is None if the need can still be met.
+    """
+    keys, where = random_need(seed)
+    problem, on_paper = ServingProblem(**keys), {"minimize": "replicas", "maximize": None, "nominal": True}
+    fewest = rank_of(solve(problem, read_need(problem, where=where, **on_paper)))
+    if not 1 < fewest < math.inf:
+        return None
+    most = math.floor(fewest * np.random.default_rng(seed).uniform(0.5, 0.95))
+    need = read_need(problem, where=[*where, f"replicas <= {most}"], **on_paper)
+    blamed, design = nearest_miss(problem, need, Known.nothing(problem))
+    excess = blamed.excess(problem.formulation.verifier.measure(design.genes)[blamed.metric.name])[0]
+    for limit in need.limits:
+        others = tuple(other for other in need.limits if other is not limit)
+        if limit.is_upper:
+            to_beat = limit.value * (1 + excess)
+        else:
+            # An accuracy is searched for as its loss.
+            to_beat = -math.log(max(limit.value * (1 - excess), 1e-9) / 100)
+        if (
+            BruteForce(problem, Need(limit.metric, not limit.is_upper, others), to_beat).run().best
+            is not None
+        ):
+            print(
+                f"Seed {seed} blames {blamed} by {excess:.1%}, but {limit} can be missed by less.", flush=True
+            )
+            return False
+    return True
+
+
 @contextlib.contextmanager
 def compiled_loop():
     """The scheduler's own loop, compiled if Numba is installed."""
@@ -285,6 +319,7 @@ def summary(outcomes):
         sum(outcome.by_stricter > MARGIN for outcome in outcomes),
         f"{max(max(outcome.by_hand, outcome.by_stricter) for outcome in outcomes):.1%}",
         "{:.0f} / {:.0f}".format(*np.quantile(simulations, [0.5, 0.9])),
+        "{:.1f} / {:.1f}".format(*np.quantile([outcome.seconds for outcome in outcomes], [0.5, 0.9])),
     ]
 
 
@@ -295,20 +330,35 @@ def main():
     objectives = ["usd_per_month", "accuracy", "ttft_p99_ms", "energy"]
     parser.add_argument("--objective", choices=objectives, default=objectives[0])
     parser.add_argument("--traces", action="store_true", help="replay published traces")
+    parser.add_argument("--nearest-miss", action="store_true", help='check what "No design" blames instead')
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + (len(ENGINES) if options.quick else options.needs))
     short_samples = mock.patch("moosearch.design.traffic.SAMPLED_REQUESTS", 1500)
-
-    outcomes = []
     with short_samples if options.quick else compiled_loop():
-        for seed in seeds:
-            chances = [CHANCES[seed % 2]] if options.quick else CHANCES
-            for outcome in check(seed, options.objective, chances, on_a_trace=options.traces):
-                outcomes.append(outcome)
-                if outcome.by_hand > 0 or outcome.by_stricter > MARGIN:
-                    print(f"Seed {seed} is beaten: {outcome}", flush=True)
+        if options.nearest_miss:
+            results = [check_nearest_miss(seed) for seed in seeds]
+            right, wrong = results.count(True), results.count(False)
+            print(f"Of {right + wrong} needs with no design, {right} were given their nearest miss.")
+        else:
+            print_outcomes(seeds, options)
+
+
+def print_outcomes(seeds, options):
+    outcomes = []
+    for seed in seeds:
+        chances = [CHANCES[seed % 2]] if options.quick else CHANCES
+        for outcome in check(seed, options.objective, chances, on_a_trace=options.traces):
+            outcomes.append(outcome)
+            if outcome.by_hand > 0 or outcome.by_stricter > MARGIN:
+                print(f"Seed {seed} is beaten: {outcome}", flush=True)
     header = ["limits", "needs (with no design)", "replicas: least / median / most", "rivals simulated"]
-    header += ["won by hand", "won by a stricter need", "largest gain", "simulations: median / 90 %"]
+    header += [
+        "won by hand",
+        "won by a stricter need",
+        "largest gain",
+        "simulations: median / 90 %",
+        "seconds: median / 90 %",
+    ]
     rows = []
     for name, chance in (("on paper", None), ("chance 0.8", 0.8)):
         rows.append([name, *summary([outcome for outcome in outcomes if outcome.chance == chance])])

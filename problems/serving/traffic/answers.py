@@ -77,7 +77,8 @@ class Answers:
         for deployment in np.flatnonzero(within.deployments).tolist():
             candidate = additive.tables_of[deployment]
             end_load = min(last_load + 1, int(additive.load_counts[candidate]))
-            if first_load >= end_load:
+            is_out_of_reach = any(ceiling[deployment] == -np.inf for ceiling in allowances.ceiling.values())
+            if first_load >= end_load or is_out_of_reach:
                 continue
             for layout in range(additive.layout_counts[candidate]):
                 plans = self._plans(allowances, deployment, layout)
