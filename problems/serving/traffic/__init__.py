@@ -12,7 +12,8 @@ To understand a pick, read these in turn:
 1. `goal`: what a design must meet to be the next answer.
 2. `boxes`: ranges of `plans`, caps and replicas, which are ruled out by their corners.
 3. `evidence`: the least times that a corner can have, by the closed form in `table` and by simulations.
-4. `search`: the branch and bound over boxes. `bounds` orders its sites, and `sizing` counts the replicas.
+4. `search`: the branch and bound over boxes. `bounds` orders its sites, `bench` tests its corners, and
+   `sizing` counts their replicas.
 5. `ties`: the choice among equally good designs.
 
 Words that these modules share:

@@ -12,12 +12,13 @@ from moosearch.search.exact.allowances import Allowances
 from moosearch.search.need import Limit, Need
 from moosearch.simulators.queueing.load import is_long_trace
 
+from .bench import Bench, Found
 from .bounds import Site
 from .cost_model import SchedulerVerifier, TrafficCostModel
 from .evidence import Evidence
 from .goal import Goal
 from .plans import Plans
-from .search import Bench, Found, Search
+from .search import Search
 from .table import DesignTable
 from .ties import best_for_the_bill, cheapest_goal
 

@@ -14,23 +14,20 @@ Effort is limited by counts and never by time, so the same need always gets the 
 
 import heapq
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from moosearch.arrays import Floats, Indices, Mask, Values
-from moosearch.search.estimate import Estimate
+from moosearch.arrays import Floats, Indices, Mask
 
+from .bench import Bench, Found, Reading
 from .bounds import Site
 from .boxes import Box, Side, corners, first_boxes, halves, possible_dips
-from .cost_model import SchedulerVerifier, TrafficCostModel
-from .evidence import Evidence
 from .fleet import MOST_SPARE, Fleet
 from .goal import CLOSE_ENOUGH, Goal, Misses
 from .sizing import fewest_replicas
-from .table import DesignTable
 
 #: Until some design is found, a site is first searched up to these multiples of its proven least replicas.
 #: Among idle servers, nothing would tell which plan and cap serve best under load.
@@ -40,41 +37,15 @@ _FIRST_FLEETS = (1.6, 4.0)
 _MOST_MISSES_OF_PLAIN, _MOST_MISSES_OF_MIXES = 80, 12
 
 
-class Found(NamedTuple):
-    """A design that has met a goal in a simulation."""
+class _Open(NamedTuple):
+    """The boxes of a site that may still hold a design which meets the goal."""
 
-    row: int
-    #: Its simulated numbers, as a batch of one.
-    values: Values
-
-
-@dataclass
-class Bench:
-    """Measures the designs of one problem for one need, and keeps what its simulations have shown."""
-
-    model: TrafficCostModel
-    verifier: SchedulerVerifier
-    table: DesignTable
-    evidence: Evidence
-
-    def misses(self, goal: Goal, rows: Indices, values: Values, *, on_paper: bool = False) -> Misses:
-        if on_paper or goal.need.chance is None:
-            return Misses(goal, Estimate(values))
-        return Misses(goal, self.table.with_errors(rows, values, goal.need.limits))
-
-    def passing(self, goal: Goal, rows: Indices, read: Callable[[Indices], Values]) -> Mask:
-        """Which rows meet ``goal`` by one reading. The chance is worked out only where the rest holds."""
-        passes = self.misses(goal, rows, read(rows), on_paper=True).of_each() <= 0
-        if goal.need.chance is not None and passes.any():
-            passes[passes] = self.misses(goal, rows[passes], read(rows[passes])).of_each() <= 0
-        return passes
-
-    def simulate(self, goal: Goal, row: int) -> Found | None:
-        """The design, if it meets ``goal`` in a simulation."""
-        rows = np.array([row])
-        values = self.verifier.measure(self.table.genes(rows))
-        self.evidence.add(row, values)
-        return Found(row, values) if self.passing(goal, rows, lambda _: values)[0] else None
+    boxes: list[Box]
+    #: The rows of their corners, and the misses of those at their least times.
+    rows: Indices
+    misses: Misses
+    #: [box, plan, cap, replicas]: each corner's place in `rows`.
+    places: Indices
 
 
 class Search:
@@ -92,7 +63,7 @@ class Search:
         self._misses_left = _MOST_MISSES_OF_PLAIN if is_plain else _MOST_MISSES_OF_MIXES
         self.goal = goal
         self.best: Found | None = None
-        self._tried: set[int] = set()
+        self._simulated: set[int] = set()
 
     def run(self, sites: Sequence[Site], *, roughly: bool = False) -> Found | None:
         """The best design. A rough search becomes a thorough one only if it finds none."""
@@ -131,34 +102,36 @@ class Search:
             else:
                 heapq.heappush(queue, (least_rank(self._fleet, self.goal, site, fewest), True, number))
 
-    def _explore(self, site: Site, replicas: tuple[int, int], least: Callable[[Indices], Values]) -> None:
+    def _explore(self, site: Site, replicas: tuple[int, int], least: Reading) -> None:
         """Search one site until no box is left. ``least`` is the reading by which boxes are ruled out."""
         if replicas[0] > min(replicas[1], self.goal.most_replicas(self._fleet, site.deployment)):
             return
         boxes = first_boxes(site, site.plans.plain if self._is_plain else site.plans.mixed, replicas)
+        tried: set[int] = set()
         while self._misses_left > 0:
-            boxes = self._affordable(site, boxes)
-            opened = self._not_ruled_out(site, boxes, least)
-            if opened is None:
+            still_open = self._not_ruled_out(site, self._affordable(site, boxes), least)
+            if still_open is None:
                 return
-            boxes, rows, places, at_least = opened
-            values = self._bench.evidence.expected(rows)
-            expected = self._bench.misses(self.goal, rows, values)
+            boxes, rows, at_least, places = still_open
+            expected = self._bench.evidence.expected(rows)
+            as_expected = self._bench.misses(self.goal, rows, expected)
+            is_candidate = (at_least.of_each() <= 0) & ~np.isin(rows, [*tried, *self._simulated])
             # A corner that would fall behind has more replicas than its box, and is only there as a bound.
-            is_candidate = (at_least.of_each() <= 0) & ~np.isin(rows, list(self._tried))
-            is_candidate &= values["replicas"] <= max(box.replicas[1] for box in boxes)
-            lead = self._most_promising(expected, values, is_candidate)
+            is_candidate &= expected["replicas"] <= max(box.replicas[1] for box in boxes)
+            lead = self._most_promising(as_expected, expected["utilization"], is_candidate)
 
             # Halving is cheaper than simulating, so it goes on while a box seems to beat the lead.
-            if lead is not None and expected.of_each()[lead] <= 0:
-                expected = self._bench.misses(self.goal.better_than(expected.ranks[lead]), rows, values)
-            is_promising = expected.at_best(places.reshape(len(boxes), -1)) <= 0
-            is_promising &= (places != places[:, :1, :1, :1]).any(axis=(1, 2, 3))
+            if lead is not None and as_expected.of_each()[lead] <= 0:
+                as_expected = self._bench.misses(
+                    self.goal.better_than(as_expected.ranks[lead]), rows, expected
+                )
+            by_box = places.reshape(len(boxes), -1)
+            is_promising = (as_expected.at_best(by_box) <= 0) & (np.ptp(by_box, axis=1) > 0)
             if is_promising.any():
-                waiting = [box for box, promises in zip(boxes, is_promising, strict=True) if not promises]
-                promising = [box for box, promises in zip(boxes, is_promising, strict=True) if promises]
-                boxes = waiting + _halved(site, promising, places[is_promising], expected)
+                promising, waiting = list(compress(boxes, is_promising)), list(compress(boxes, ~is_promising))
+                boxes = waiting + _halved(site, promising, places[is_promising], as_expected)
             elif lead is not None:
+                tried.add(int(rows[lead]))
                 self._try(int(rows[lead]), replicas[0], least)
             else:
                 boxes = _halved(site, boxes, places, at_least)
@@ -168,14 +141,14 @@ class Search:
 
         So ever smaller fleets are searched, until the evidence rules one out with no further simulation.
         """
-        most, tried_before = self.goal.most_replicas(self._fleet, site.deployment), -1
-        while fewest < most < math.inf and len(self._tried) > tried_before:
-            most = min(
-                math.ceil((1 - CLOSE_ENOUGH) * most) - 1,
-                self.goal.most_replicas(self._fleet, site.deployment),
-            )
-            tried_before = len(self._tried)
+        most = self.goal.most_replicas(self._fleet, site.deployment)
+        while fewest < most < math.inf:
+            simulated_before = len(self._simulated)
+            next_smaller = math.ceil((1 - CLOSE_ENOUGH) * most) - 1
+            most = min(next_smaller, self.goal.most_replicas(self._fleet, site.deployment))
             self._explore(site, (fewest, int(most)), self._bench.evidence.least)
+            if len(self._simulated) == simulated_before:
+                return
 
     def _affordable(self, site: Site, boxes: Sequence[Box]) -> list[Box]:
         most = self.goal.most_replicas(self._fleet, site.deployment)
@@ -185,14 +158,8 @@ class Search:
             if box.replicas[0] <= most
         ]
 
-    def _not_ruled_out(
-        self, site: Site, boxes: list[Box], least: Callable[[Indices], Values]
-    ) -> tuple[list[Box], Indices, Indices, Misses] | None:
-        """The boxes that may hold a design which meets the goal, or None if none may.
-
-        With them come the rows of their corners, each corner's place among those as `corners` lays them out,
-        and the rows' misses. The chance is dear to work out, so the limits on paper come first.
-        """
+    def _not_ruled_out(self, site: Site, boxes: list[Box], least: Reading) -> _Open | None:
+        """None if all are. The chance is dear to work out, so the limits on paper come first."""
         for on_paper in [True] if self.goal.need.chance is None else [True, False]:
             if not boxes:
                 return None
@@ -200,26 +167,25 @@ class Search:
             rows, places = np.unique(corner_rows, return_inverse=True)
             places = places.reshape(corner_rows.shape)
             misses = self._bench.misses(self.goal, rows, least(rows), on_paper=on_paper)
+            dips = possible_dips(self._table, corner_rows)
+            may_meet = misses.at_best(places.reshape(len(boxes), -1)) <= dips
             fewest_at_corners = self._table.values["replicas"][corner_rows].min(axis=(1, 2, 3))
-            is_open = misses.at_best(places.reshape(len(boxes), -1)) <= possible_dips(
-                self._table, corner_rows
-            )
-            is_open &= fewest_at_corners <= [box.replicas[1] for box in boxes]
-            boxes = [box for box, may_hold in zip(boxes, is_open, strict=True) if may_hold]
-        return (boxes, rows, places[is_open], misses) if boxes else None
+            keeps_up = fewest_at_corners <= [box.replicas[1] for box in boxes]
+            is_open = may_meet & keeps_up
+            boxes = list(compress(boxes, is_open))
+        return _Open(boxes, rows, misses, places[is_open]) if boxes else None
 
-    def _most_promising(self, expected: Misses, values: Values, is_candidate: Mask) -> int | None:
+    def _most_promising(self, as_expected: Misses, utilization: Floats, is_candidate: Mask) -> int | None:
         """Of the candidates that seem to meet the goal, the best and then the roomiest. Else the nearest."""
         if not is_candidate.any():
             return None
-        misses = expected.of_each()
+        misses = as_expected.of_each()
         # The first fleet may be far too large, and then only its capacity tells how far it can shrink.
-        fullness = values["utilization"] if self.goal.to_beat == math.inf else misses
-        return int(np.lexsort([fullness, expected.ranks, np.maximum(misses, 0.0), ~is_candidate])[0])
+        fullness = utilization if self.goal.to_beat == math.inf else misses
+        return int(np.lexsort([fullness, as_expected.ranks, np.maximum(misses, 0.0), ~is_candidate])[0])
 
-    def _try(self, row: int, fewest: int, least: Callable[[Indices], Values]) -> None:
+    def _try(self, row: int, fewest: int, least: Reading) -> None:
         """Simulate a corner. On the bill, that is in the smallest fleet with which it meets the goal."""
-        self._tried.add(row)
         if not self.goal.is_on_the_bill:
             self._keep(self._simulate(self.goal, row))
             return
@@ -242,7 +208,7 @@ class Search:
         fewest_replicas(meets, seem_to_meet, fewest, most)
 
     def _simulate(self, goal: Goal, row: int) -> Found | None:
-        self._tried.add(row)
+        self._simulated.add(row)
         found = self._bench.simulate(goal, row)
         if found is None:
             self._misses_left -= 1

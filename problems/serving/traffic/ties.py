@@ -13,11 +13,11 @@ from moosearch.arrays import Floats, Indices
 from moosearch.search.estimate import Estimate
 from moosearch.search.need import Limit, Need
 
+from .bench import Bench, Found
 from .bounds import Site
 from .boxes import cap_ladder
 from .fleet import SIMULATED
 from .goal import CLOSE_ENOUGH, Goal
-from .search import Bench, Found
 
 #: Up to this strain a design is comfortable, and further room is not worth any accuracy. It is the usual rule
 #: of thumb for a queue, whose waits grow steeply beyond it.
