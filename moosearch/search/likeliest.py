@@ -1,8 +1,8 @@
 """The design that is likeliest to meet a need, where none has the chance that was asked for.
 
-A design that has some chance has every lower one, so the highest chance within reach can be bisected. The
-answer is then the best design at that chance. It is taken in whole percent, since a little more of a chance
-can cost any amount and is not known that finely.
+A design that has some chance has every lower one, so the highest chance within reach can be bisected, in
+whole percent. The answer is the best design at one point less than that. The last point can cost any amount,
+as it does where ever more replicas remove ever less of the risk, and no chance is known that finely.
 """
 
 import math
@@ -29,12 +29,15 @@ def likeliest(
             best = found
         else:
             out_of_reach = tried
-    reached = replace(need, chance=min(_percent(best) / 100, need.chance))
-    answer = solve(problem, reached, known.including(problem, best.design), budget=budget)
-    if not answer.is_met:
-        # A verifier has since played all of its data, and the design that was found on a sample has missed.
-        answer = replace(on_paper, need=replace(need, chance=_percent(on_paper) / 100))
+    percent = max(_percent(best) - 1, _percent(on_paper))
+    answer = on_paper
+    if percent > 0:
+        reached = replace(need, chance=min(percent / 100, need.chance))
+        found = solve(problem, reached, known.including(problem, best.design), budget=budget)
+        # A design that was found on a sample of a trace may have missed on all of it.
+        answer = found if found.is_met else on_paper
     if answer.chance >= need.chance:
+        # The search for a lower chance has come upon what the first search missed.
         return replace(answer, need=need)
     return replace(answer, wanted_chance=need.chance)
 

@@ -101,7 +101,8 @@ def _mix_or_plain(design: Design, advice: Advice) -> str:
     plain, why_plain = advice.plain, advice.why_plain
     if plain is None:
         return "No plain format meets this need: only a mix does."
-    if why_plain is WhyPlain.IS_THE_PICK:
+    gains_nothing = plain.name == design.name and (advice.saving or 0.0) < LEAST_CHANGE_SHOWN
+    if why_plain is WhyPlain.IS_THE_PICK or gains_nothing:
         return " ".join(["No mix does better, so there is none to build.", *_profile_offer(advice)])
 
     verdict = {

@@ -24,6 +24,7 @@ EACH_MODEL_HAS_ITS_OWN_ACCURACY = (
     'To ask for a good model, add a limit such as --where "score >= 65".'
 )
 
+_SUBJECTS = {"cost": "the cost", "usd_per_month": "the bill", "size": "the size"}
 _HOW_TO_MEASURE = {
     "speed": "Measuring its speed for `moosearch calibrate`",
     "accuracy": "Measuring the model with `moosearch profile`",
@@ -99,7 +100,7 @@ def chance_sentences(answer: Recommendation) -> str:
     sentences += _chance_today(answer) or _greatest_risk(answer)
     if answer.on_paper is not None:
         sentences += _price_of_safety(need.metric, answer.value(need.metric), *answer.on_paper)
-    elif need.chance is None and answer.chance < USUAL_CHANCE:
+    elif need.chance is None and answer.wanted_chance is None and answer.chance < USUAL_CHANCE:
         sentences.append("Without --nominal you get a safer one.")
     return " ".join(sentences)
 
@@ -116,7 +117,7 @@ def likeliest_sentence(answer: Recommendation) -> str:
 
 def _holds(answer: Recommendation) -> str:
     """What the chance is of, as the predicate of a sentence."""
-    verbs = list(dict.fromkeys(_requirement(limit).met for limit in answer.estimate.requirements))
+    verbs = sorted({_requirement(limit).met for limit in answer.estimate.requirements})
     return all_of([*verbs, "meets the limits"] if answer.need.limits else verbs)
 
 
@@ -147,7 +148,7 @@ def _price_of_safety(
     if value == value_on_paper:
         return []
     return [
-        f"With no margin for error (--nominal), {metric.name} would be {metric.format(value_on_paper)}, "
+        f"With no margin for error (--nominal), {_would_be(metric, value_on_paper)}, "
         f"at a chance of {chance_text(chance_on_paper)}."
     ]
 
@@ -159,8 +160,12 @@ def loosened_text(relaxation: Relaxation) -> str:
 
 
 def relaxation_sentence(relaxation: Relaxation, metric: Metric) -> str:
-    value = metric.format(relaxation.value)
-    return f"{relaxation.binding} binds: with {loosened_text(relaxation)}, {metric.name} would be {value}."
+    outcome = _would_be(metric, relaxation.value)
+    return f"{relaxation.binding} binds: with {loosened_text(relaxation)}, {outcome}."
+
+
+def _would_be(metric: Metric, value: float) -> str:
+    return f"{_SUBJECTS.get(metric.name, metric.name)} would be {metric.format(value)}"
 
 
 def measurement_sentence(measurement: Measurement, metric: Metric) -> str:
@@ -170,7 +175,7 @@ def measurement_sentence(measurement: Measurement, metric: Metric) -> str:
         for name, (before, after) in measurement.changes.items()
         if name != metric.name
     ]
-    outcome = ", and ".join([*changes, f"{metric.name} would be {metric.format(measurement.value)}"])
+    outcome = ", and ".join([*changes, _would_be(metric, measurement.value)])
     if measurement.chance is not None:
         return f"{action} could bring a chance of {chance_text(measurement.chance)}: {outcome}."
     return f"{action} would save the most. If it turns out as predicted, {outcome}."

@@ -86,7 +86,7 @@ def test_if_nothing_is_likely_enough_the_likeliest_design_is_given_and_said_firs
     design = run.pick(minimize="cost", where=where)
     assert run.pick(minimize="cost", where=where, nominal=True).chance <= design.chance < 0.8
     with pytest.raises(ms.NoDesignError, match="The likeliest that meets them on paper has a chance of"):
-        run.pick(minimize="cost", where=where, chance=design.chance + 0.02)
+        run.pick(minimize="cost", where=where, chance=design.chance + 0.03)
     shown = cli("pick", run.folder, "--minimize", "cost", "--where", where[0], "--where", where[1])
     assert shown.status == 0
     assert shown.out.startswith("No design has a chance of 80 % of meeting this need. This is the likeliest")

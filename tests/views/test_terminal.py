@@ -102,7 +102,7 @@ def test_a_mix_that_gains_nothing_gives_way_to_the_plain_format(cli, tmp_path, m
     mix = plain.best_mix
     assert plain.name == plain.plain.name != mix.name
     assert f"as plain {plain.baseline}." in lines[0]
-    assert any(line.startswith(f"The best mix, {mix.name}, gains nothing") for line in lines)
+    assert any(line.startswith("No mix does better, so there is none to build.") for line in lines)
     assert f"Next: moosearch export run {plain.name} --out deploy" in lines
     (answer,) = answers_of(run)
     assert [answer.design.name, answer.alternatives[0][1].name] == [plain.name, mix.name]

@@ -84,6 +84,8 @@ class Advice:
         specification, uncertainties = self._choice.specification, self._answer.estimate.uncertainties
         if specification is None or specification.sensitivity.basis != "prior":
             return None
+        if self._answer.estimate.nominal("kl")[0] == 0:
+            return None
         at_risk = [limit.metric.name for limit, risk in self._answer.risks.items() if risk > _LEAST_RISK]
         sources = {uncertainties[name].source for name in at_risk if name in uncertainties}
         is_the_objective = "kl" in (self.need.metric.name, self.need.metric.loss)

@@ -38,7 +38,7 @@ def recommend(
     if not answer.is_met and need.chance is not None:
         on_paper = recommend(problem, need.on_paper, known, budget)
         fallback = likeliest(problem, need, on_paper, known, budget)
-        if not or_likeliest:
+        if fallback.wanted_chance is not None and not or_likeliest:
             raise NoDesignError(no_design.too_unlikely(answer, fallback.chance))
         answer = fallback
     if not answer.is_met:
