@@ -10,6 +10,8 @@ Needs the "profile" extra, llama.cpp on PATH, and the model from the Hub. Granit
 Each stage is kept in the work folder, so a second call goes on from there.
 """
 
+import cmd
+import inspect
 import statistics
 from functools import cached_property, partial
 from pathlib import Path
@@ -59,12 +61,16 @@ class Case:
     def texts(self) -> tuple[Path, Path]:
         """The files to calibrate on and to profile on."""
         calibration, profiled = self.folder / "calibration.txt", self.folder / "profile.txt"
-        if not calibration.exists():
+        if not profiled.exists():
             written = self._own_text(self.tokens // 2 if self.has_text else self.tokens)
             parts = pieces(self._prose_and_code("profile") if self.has_text else written)
             rest = "".join(parts[PROFILE_PIECES:])
-            profiled.write_text("".join(parts[:PROFILE_PIECES]), "utf-8")
             calibration.write_text(mixed(rest, written) if self.has_text else rest, "utf-8")
+            if self.has_text:
+                # Like the test's, the profile's documents are others than those of the calibration.
+                last_topics = (self.work / "profile.txt").read_text("utf-8")[-10_000:]
+                parts = pieces(mixed(last_topics, inspect.getsource(cmd)))
+            profiled.write_text("".join(parts[:PROFILE_PIECES]), "utf-8")
         return calibration, profiled
 
     @property

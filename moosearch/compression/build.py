@@ -11,12 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from moosearch.accuracy.compensation.grids import GRIDS
-from moosearch.accuracy.compensation.statistics import (
-    Statistics,
-    calibration_sample,
-    calibration_tokens,
-    gather_statistics,
-)
+from moosearch.accuracy.compensation.statistics import Statistics, calibration_tokens
+from moosearch.accuracy.profiling.calibration_sweep import calibration_sample, gather_statistics
 from moosearch.accuracy.profiling.steps import Meter, Progress
 from moosearch.accuracy.profiling.torch_model import device_memory_explained
 from moosearch.accuracy.quantisers import ggml

@@ -8,8 +8,8 @@ import pytest
 
 import moosearch as ms
 from moosearch.accuracy.compensation.rounder import Rounder
-from moosearch.accuracy.compensation.statistics import calibration_sample, gather_statistics
 from moosearch.accuracy.profile_file import read_profile
+from moosearch.accuracy.profiling.calibration_sweep import calibration_sample, gather_statistics
 from moosearch.accuracy.profiling.sample_text import tokenise
 from moosearch.accuracy.profiling.weights import weights_of
 from moosearch.accuracy.quantisers.imatrix import read_imatrix

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from moosearch.accuracy.compensation.statistics import calibration_sample, calibration_tokens
+from moosearch.accuracy.compensation.statistics import calibration_tokens
+from moosearch.accuracy.profiling.calibration_sweep import calibration_sample
 from moosearch.accuracy.profiling.sample_text import MAX_TEXT_BYTES, Sample, opening, share_seen
 from moosearch.accuracy.profiling.torch_model import load_pretrained
 from moosearch.errors import InputError

@@ -14,8 +14,8 @@ import numpy as np
 
 from moosearch.accuracy.compensation.arithmetic import product_precision, work_device
 from moosearch.accuracy.compensation.rounder import Rounder
-from moosearch.accuracy.compensation.statistics import gather_statistics
 from moosearch.accuracy.profile_file import shape_fingerprint, write_profile
+from moosearch.accuracy.profiling.calibration_sweep import gather_statistics
 from moosearch.accuracy.profiling.calibration_text import CalibrationText
 from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS
 from moosearch.accuracy.profiling.compensated_costs import compensated_costs

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from moosearch.accuracy.compensation.rounder import Rounder
-from moosearch.accuracy.compensation.statistics import gather_statistics
+from moosearch.accuracy.profiling.calibration_sweep import gather_statistics
 from moosearch.accuracy.profiling.channels import remove_channels
 from moosearch.accuracy.profiling.sample_text import Sample
 from moosearch.accuracy.profiling.torch_model import TorchModel, device_memory_explained, load_module
