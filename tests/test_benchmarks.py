@@ -294,6 +294,29 @@ def test_validation(printed):
 
 
 @pytest.mark.real
+def test_compensation_gain(printed):
+    row = named_rows(printed, "preset")["Q4_K_M"]
+    assert 0.95 < figure(row["our bytes"]) / figure(row["preset's bytes"]) <= 1
+    for kind in ("like", "unlike"):
+        assert figure(row[f"our KL, {kind}"]) < 0.5 * figure(row[f"preset's KL, {kind}"])
+    assert sentence(printed, "median error on like text is")[0] < 50
+    assert max(sentence(printed, "Compensation leaves")) < 0.8
+
+
+@pytest.mark.real
+def test_auto_round_rival(printed):
+    theirs, ours = named_rows(printed, "file").values()
+    assert figure(ours["bytes"]) <= figure(theirs["bytes"])
+    assert figure(ours["KL, like"]) < 0.5 * figure(theirs["KL, like"])
+
+
+@pytest.mark.real
+def test_build_cost(printed):
+    """Its figures all depend on the machine. It fails by itself if a build does."""
+    assert list(named_rows(printed, "blocks")) == ["1", "2"]
+
+
+@pytest.mark.real
 def test_experts_accuracy(printed):
     rank_correlation, median_error, *_ = sentence(printed, "Spearman")
     assert rank_correlation > 0.7

@@ -13,7 +13,9 @@ from moosearch.accuracy.profiling.calibration_sweep import calibration_sample, g
 from moosearch.accuracy.profiling.sample_text import tokenise
 from moosearch.accuracy.profiling.weights import weights_of
 from moosearch.accuracy.quantisers.imatrix import read_imatrix
+from moosearch.compression.balancing import Balancing
 from moosearch.compression.build import build_compensated, build_together, write_imatrix
+from moosearch.compression.passes import Array, Block
 from moosearch.deploy import llama_programs
 from moosearch.deploy.export.gguf_conversion import convert_checkpoint
 from moosearch.design.engines import load_engine
@@ -276,6 +278,30 @@ def test_the_profile_of_experts_and_hybrids_agrees_with_rounding_every_block(
     kl = float((expected.exp() * (expected - module(tokens).logits.log_softmax(-1))).sum(-1).mean())
     assert predicted == pytest.approx(kl, rel=0.35)
     assert kl < 0.8 * plain
+
+
+def test_balancing_leaves_a_mixture_of_experts_as_it_was(checkpoint, tmp_path):
+    """The pass goes by GGUF's names, which here stand for the parameters of transformers' own module."""
+    import torch
+
+    folder, module = checkpoint("granitemoe", **KINDS["granitemoe"])
+    model, layer = load_language_model(folder), module.model.layers[0]
+    sample = calibration_sample(model, folder, {"sample": CALIBRATION}, 256)
+    expected = module(sample.windows[0][None]).logits
+    views = {weight.tensor.shape.role: weight.matrices for weight in weights_of(model, 0, layer)}
+    views["attn_norm"], views["ffn_norm"] = (
+        layer.input_layernorm.weight,
+        layer.post_attention_layernorm.weight,
+    )
+    [views["ffn_gate_inp"]] = [values for values in layer.parameters() if values.shape == (4, 128)]
+
+    block = Block(0, {f"blk.0.{role}.weight": Array(values.clone(), []) for role, values in views.items()})
+    Balancing(gather_statistics(model, folder, sample, tmp_path / "work")).apply(block)
+    for role, values in views.items():
+        balanced = block.arrays[f"blk.0.{role}.weight"].values
+        assert torch.equal(balanced, values) == (role == "attn_output")
+        values.copy_(balanced)
+    torch.testing.assert_close(module(sample.windows[0][None]).logits, expected, atol=1e-4, rtol=0)
 
 
 def test_refine_measures_the_compensated_rounding(small, tmp_path):

@@ -24,6 +24,7 @@ POWER = 1 / 8
 #: No scale is further from 1 than this, so that a 16-bit tensor holds the result well.
 _LARGEST_SCALE = 8.0
 #: Their blocks are a norm and attention, then a norm and an MLP or routed experts, with nothing in between.
+#: For each, llama.cpp gave the same predictions for a balanced 16-bit file as for the original.
 ARCHITECTURES = (
     *("llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "granite", "granitemoe"),
     *("gemma2", "gemma3_text", "gpt2"),

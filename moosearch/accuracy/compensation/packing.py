@@ -55,7 +55,7 @@ def _bits(values: NDArray[Any], first: int, count: int, stride: int) -> Bytes:
     packed = fields[:, :, 0].copy()
     for place in range(1, 8 // count):
         packed |= fields[:, :, place] << (place * count)
-    return packed.reshape(len(values), -1)
+    return np.asarray(packed, np.uint8).reshape(len(values), -1)
 
 
 def _half(values: NDArray[Any]) -> Bytes:
@@ -74,13 +74,12 @@ def _whole_offset(blocks: _Blocks) -> Bytes:
 def _six_bit_header(blocks: _Blocks) -> list[Bytes]:
     """Q4_K's and Q5_K's units, and their eight scales and eight offsets in twelve bytes."""
     scales, offsets = blocks.scales.astype(np.uint8), blocks.offsets.astype(np.uint8)
-    return [
-        _half(blocks.scale_unit),
-        _half(blocks.offset_unit),
+    thirds = [
         scales[:, :4] | (scales[:, 4:] >> 4 << 6),
         offsets[:, :4] | (offsets[:, 4:] >> 4 << 6),
         (scales[:, 4:] & 15) | (offsets[:, 4:] << 4),
     ]
+    return [_half(blocks.scale_unit), _half(blocks.offset_unit), np.hstack(thirds, dtype=np.uint8)]
 
 
 def _five_bit_codes(blocks: _Blocks) -> list[Bytes]:
