@@ -21,7 +21,7 @@ PLAIN_ROUNDING: Quantizer = "rtn"
 
 #: What our compensated rounding leaves of the KL of ``llama-quantize`` with an importance matrix, in a block
 #: and in the head. They are the medians over the models of ``benchmarks/compensation_gain.py``, on like text.
-GGUF_BLOCK_FACTOR, GGUF_HEAD_FACTOR = 0.6, 0.3
+GGUF_BLOCK_FACTOR, GGUF_HEAD_FACTOR = 0.7, 0.2
 #: The standard deviation of the logarithm of the whole model's factor, over models and kinds of text.
 _GGUF_FACTOR_SPREAD = 0.25
 
