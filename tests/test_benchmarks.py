@@ -299,7 +299,7 @@ def test_compensation_gain(printed):
     assert 0.95 < figure(row["our bytes"]) / figure(row["preset's bytes"]) <= 1
     for kind in ("like", "unlike"):
         assert figure(row[f"our KL, {kind}"]) < 0.5 * figure(row[f"preset's KL, {kind}"])
-    assert sentence(printed, "median error on like text is")[0] < 80
+    assert 0.5 < figure(row["predicted"]) / figure(row["our KL, like"]) < 2
     assert max(sentence(printed, "Compensation leaves")) < 0.8
 
 
