@@ -326,7 +326,7 @@ def summary(outcomes):
 def main():
     parser = command_line(__doc__, quick="one need on each engine, picked once, on samples of 1,500 requests")
     parser.add_argument("--needs", type=int, default=100)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     objectives = ["usd_per_month", "accuracy", "ttft_p99_ms", "energy"]
     parser.add_argument("--objective", choices=objectives, default=objectives[0])
     parser.add_argument("--traces", action="store_true", help="replay published traces")

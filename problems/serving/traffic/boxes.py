@@ -28,6 +28,9 @@ _CLOSEST_CAPS = 1.03
 #: a box. Where the requests that run at once can double, a box must miss by this much more. The dip of a
 #: smooth curve falls with the square of the width.
 _DIP_IN_A_DOUBLING = 0.15
+#: A design's errors change in steps with its cap, so its chance can be highest just before one. A box that
+#: reaches across a step must miss by this much more.
+_DIP_AT_A_STEP = 0.1
 
 
 class Side(IntEnum):
@@ -80,14 +83,22 @@ def corners(table: DesignTable, site: Site, boxes: Sequence[Box], *, with_fewest
     return table.rows(plans, caps, replicas if with_fewest else replicas[..., [1, 1]])
 
 
-def possible_dips(table: DesignTable, corner_rows: Indices) -> Floats:
-    """[box]: by how much a design inside may miss less than the corners do, as `goal.Misses` counts."""
+def possible_dips(table: DesignTable, corner_rows: Indices, error_steps: Indices) -> Floats:
+    """[box]: by how much a design inside may miss less than the corners do, as `goal.Misses` counts.
+
+    ``error_steps`` are the caps from which the errors differ, or none if the need has no chance.
+    """
     at_low_cap, at_high_cap = np.moveaxis(table.traits["reach"][corner_rows], Side.CAPS, 0)
-    return np.asarray(_DIP_IN_A_DOUBLING * (np.log2(at_high_cap / at_low_cap) ** 2).max(axis=(1, 2)))
+    doublings = np.abs(np.log2(at_high_cap / at_low_cap)).max(axis=(1, 2))
+    low_step, high_step = np.searchsorted(error_steps, table.caps[corner_rows[:, 0, :, 0]], side="right").T
+    return np.asarray(np.maximum(_DIP_IN_A_DOUBLING * doublings**2, _DIP_AT_A_STEP * (low_step != high_step)))
 
 
-def halves(site: Site, box: Box, side: Side) -> list[Box]:
-    """Two boxes that share their middle, or the box's two ends if nothing lies between those."""
+def halves(site: Site, box: Box, side: Side, error_steps: Indices) -> list[Box]:
+    """Two boxes that share their middle, or the box's two ends if nothing lies between those.
+
+    Caps are first parted at the `possible_dips`' ``error_steps``.
+    """
     if side is Side.PLANS:
         path, first, last = box.plans
         ranges = _cut(first, (first + last) // 2, last)
@@ -97,6 +108,13 @@ def halves(site: Site, box: Box, side: Side) -> list[Box]:
     middle = math.isqrt(low * high)
     if side is Side.REPLICAS:
         return [box._replace(replicas=counts) for counts in _cut(low, max(middle, low + 1), high)]
+    steps_inside = error_steps[(error_steps > low) & (error_steps <= high)]
+    if len(steps_inside):
+        after = np.searchsorted(site.caps, steps_inside[0])
+        return [
+            box._replace(caps=(low, int(site.caps[after - 1]))),
+            box._replace(caps=(int(site.caps[after]), high)),
+        ]
     between = site.caps[(site.caps > low) & (site.caps < high)]
     has_middle = len(between) and high > _CLOSEST_CAPS * low
     middle = int(between[np.abs(between - middle).argmin()]) if has_middle else low

@@ -61,6 +61,9 @@ class Search:
         self._bench, self._table, self._fleet = bench, bench.table, bench.model.space.fleet
         self._is_plain = is_plain
         self._misses_left = _MOST_MISSES_OF_PLAIN if is_plain else _MOST_MISSES_OF_MIXES
+        self._error_steps = (
+            np.zeros(0, np.intp) if goal.need.chance is None else bench.model.errors.batch_steps
+        )
         self.goal = goal
         self.best: Found | None = None
         self._simulated: set[int] = set()
@@ -129,12 +132,14 @@ class Search:
             is_promising = (as_expected.at_best(by_box) <= 0) & (np.ptp(by_box, axis=1) > 0)
             if is_promising.any():
                 promising, waiting = list(compress(boxes, is_promising)), list(compress(boxes, ~is_promising))
-                boxes = waiting + _halved(site, promising, places[is_promising], as_expected)
+                boxes = waiting + _halved(
+                    site, promising, places[is_promising], as_expected, self._error_steps
+                )
             elif lead is not None:
                 tried.add(int(rows[lead]))
                 self._try(int(rows[lead]), replicas[0], least)
             else:
-                boxes = _halved(site, boxes, places, at_least)
+                boxes = _halved(site, boxes, places, at_least, self._error_steps)
 
     def _explore_lucky_counts(self, site: Site, fewest: int) -> None:
         """On a trace a fleet may meet the goal although a larger one does not, by the luck of the deal.
@@ -167,7 +172,7 @@ class Search:
             rows, places = np.unique(corner_rows, return_inverse=True)
             places = places.reshape(corner_rows.shape)
             misses = self._bench.misses(self.goal, rows, least(rows), on_paper=on_paper)
-            dips = possible_dips(self._table, corner_rows)
+            dips = possible_dips(self._table, corner_rows, self._error_steps)
             may_meet = misses.at_best(places.reshape(len(boxes), -1)) <= dips
             fewest_at_corners = self._table.values["replicas"][corner_rows].min(axis=(1, 2, 3))
             keeps_up = fewest_at_corners <= [box.replicas[1] for box in boxes]
@@ -226,7 +231,9 @@ def least_rank(fleet: Fleet, goal: Goal, site: Site, replicas: int) -> float:
     return float(goal.ranks(fleet.bill(np.array([site.deployment]), np.array([float(replicas)])))[0])
 
 
-def _halved(site: Site, boxes: Sequence[Box], places: Indices, misses: Misses) -> list[Box]:
+def _halved(
+    site: Site, boxes: Sequence[Box], places: Indices, misses: Misses, error_steps: Indices
+) -> list[Box]:
     """Each box halved across the side along which its checks conflict most. A single design is dropped.
 
     A box is open although no corner may meet the goal, since each check is passed at some corner. The side to
@@ -236,9 +243,12 @@ def _halved(site: Site, boxes: Sequence[Box], places: Indices, misses: Misses) -
     for side in Side:
         low_end, high_end = (places.take(end, axis=side).reshape(len(boxes), -1) for end in (0, 1))
         conflict = np.minimum(misses.at_best(low_end), misses.at_best(high_end))
+        if side is Side.CAPS:
+            # A box that is open only for its dip has no conflict, and the dip lies along its caps.
+            conflict = np.where(misses.at_best(places.reshape(len(boxes), -1)) > 0, np.inf, conflict)
         conflicts.append(np.where((low_end != high_end).any(axis=1), conflict, -np.inf))
     found = []
     for box, of_each_side in zip(boxes, np.transpose(conflicts), strict=True):
         if of_each_side.max() > -np.inf:
-            found += halves(site, box, list(Side)[of_each_side.argmax()])
+            found += halves(site, box, list(Side)[of_each_side.argmax()], error_steps)
     return found
