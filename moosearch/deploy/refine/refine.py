@@ -37,6 +37,7 @@ from moosearch.runs.stored.picks import SavedDesign
 from moosearch.search.budget import Budget
 from moosearch.search.exact.additive import Additive
 from moosearch.search.need import Limit
+from moosearch.search.recommendation import Recommendation
 from moosearch.search.workers import Workers
 
 # Progress is reported in hundredths of the budget.
@@ -159,12 +160,19 @@ def held_limits(run: Run, design: Design) -> list[Limit]:
         if need.chance is not None:
             # The pick kept a margin from its limits, and the refined plan must not spend that.
             held += [replace(limit.metric, maximize=not limit.is_upper) for limit in limits]
+            if _may_not_run(design.recommendation):
+                held += [problem.metrics["memory"], problem.metrics["throughput"]]
     limits += [
         Limit(problem.metrics[metric.name], ">=" if metric.maximize else "<=", design.values[metric.name])
         for metric in held
         if math.isfinite(design.values[metric.name])
     ]
     return [limit for limit in limits if limit.metric.name not in _FOLLOWING_FROM_KL]
+
+
+def _may_not_run(answer: Recommendation) -> bool:
+    """Whether fitting or keeping up is in any doubt."""
+    return answer.estimate.probability([]).item() < 0.99
 
 
 def _finish_race(

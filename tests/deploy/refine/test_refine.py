@@ -80,11 +80,13 @@ def test_one_windows_difficulty_is_not_put_down_to_the_plans_measured_on_it(drop
 
 def test_what_a_design_was_picked_for_is_held(dropping):
     run = dropping[0]
-    design = run.pick(minimize="latency", where=["accuracy >= 1.5", "memory <= 20"])
+    design = run.pick(minimize="latency", where=["accuracy >= 1.5", "memory <= 20"], nominal=True)
     assert [(own.metric.name, own.value) for own in held_limits(run, design)] == [
         ("memory", 20),
         ("latency", design.latency),
     ]
+    safe = run.pick(minimize="latency", where=["accuracy >= 1.5", "memory <= 20"])
+    assert ("memory", safe.memory) in [(limit.metric.name, limit.value) for limit in held_limits(run, safe)]
     design = run.design(run.front.name[1])
     assert [(own.metric.name, own.value) for own in held_limits(run, design)] == [("size", design.size)]
 
