@@ -16,7 +16,7 @@ def command(
     out: Annotated[Path, typer.Option(help="The profile to write, for a config's sensitivity key.")],
     text: Annotated[
         list[Path] | None,
-        typer.Option(help="Text like that which the model will see. Repeat it for each kind."),
+        typer.Option(help="Text like what the model will see. Repeat it for each kind. Default: its own."),
     ] = None,
     engine: Annotated[
         list[str] | None, typer.Option(help="Only this engine's formats. Can be repeated.")

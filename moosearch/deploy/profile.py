@@ -1,22 +1,30 @@
 """`profile`: measure what each choice costs a real model."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from moosearch.accuracy.compensation.statistics import calibration_tokens as usual_calibration_tokens
 from moosearch.accuracy.profiling.calibration_text import CalibrationText
 from moosearch.accuracy.profiling.language import profile_language_model
-from moosearch.accuracy.profiling.steps import Progress
+from moosearch.accuracy.profiling.sample_text import require_token_count
+from moosearch.accuracy.profiling.steps import Progress, unfinished_file
 from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING, require_quantizer
 from moosearch.accuracy.sensitivity import Sensitivity
+from moosearch.deploy.scratch import scratch_folder
+from moosearch.deploy.text.own_text import own_text
+from moosearch.deploy.text.samples import Amounts, total_to_write
 from moosearch.design.engines import engines, load_engine
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.inputs.schema import as_list
 from moosearch.inputs.storage import named_path
 from moosearch.inputs.text import PathLike
+from moosearch.models.language import LanguageModel
 from moosearch.models.load import load_language_model
+from moosearch.models.readers.checkpoint import checkpoint_folder
 from moosearch.models.readers.onnx_graph import is_onnx
 
 DEFAULT_TOKENS = 2048
@@ -46,7 +54,7 @@ def profile(
         model: A language model whose weights are at hand, or an ONNX file.
         out: The file to write. Name it as ``sensitivity`` in a config.
         text: A file of text like your traffic, for a language model, or one file of each kind. How far they
-            differ enters the interval of the accuracy.
+            differ enters the interval of the accuracy. Default: text that the model writes itself.
         engine: The engines whose formats and pruning levels to measure. Default: all.
         tokens: How much text to use, shared equally among the files.
         imatrix: An importance matrix from ``llama-imatrix``, or False to round without one. By default the
@@ -75,22 +83,28 @@ def profile(
         from moosearch.accuracy.graph_profiling.profile import profile_graph
 
         return profile_graph(str(model), inputs, path, progress=progress)
-    if not texts or inputs:
-        raise InputError("A language model is profiled on text: give --text, and no --inputs.")
+    if inputs:
+        raise InputError("A language model is profiled on text, so it takes no --inputs.")
     language_model = load_language_model(model)
     wanted_engines = [load_engine(name) for name in as_list(engine or list(engines()))]
     require_quantizer(quantizer, wanted_engines)
-    sensitivity = profile_language_model(
-        language_model,
-        texts,
-        path,
-        engines=wanted_engines,
-        tokens=tokens,
-        imatrix=imatrix is not False if isinstance(imatrix, bool | None) else Path(imatrix).expanduser(),
-        pruning=pruning,
-        progress=progress,
-        calibration=calibration,
-    )
+    with contextlib.ExitStack() as stack:
+        if not texts:
+            unfinished_file(path, [])  # It refuses a file that is in the way, before the model writes.
+            wanted = _tokens_to_write(language_model, tokens, calibration)
+            texts = [stack.enter_context(scratch_folder(path.parent)) / "the model's own text"]
+            own_text(checkpoint_folder(language_model.source), wanted, texts[0])
+        sensitivity = profile_language_model(
+            language_model,
+            texts,
+            path,
+            engines=wanted_engines,
+            tokens=tokens,
+            imatrix=imatrix is not False if isinstance(imatrix, bool | None) else Path(imatrix).expanduser(),
+            pruning=pruning,
+            progress=progress,
+            calibration=calibration,
+        )
     return {
         "model": language_model.name,
         "file": str(path),
@@ -101,6 +115,14 @@ def profile(
         "blocks": [{"block": index, **costs} for index, costs in enumerate(sensitivity.blocks)],
         "notes": sensitivity.notes,
     }
+
+
+def _tokens_to_write(model: LanguageModel, tokens: int, calibration: CalibrationText | None) -> int:
+    """For the profile's ``tokens``, and for a calibration that has no text of its own."""
+    require_token_count(tokens)
+    if calibration is None or calibration.files:
+        return total_to_write("", Amounts(0, profile=tokens))
+    return total_to_write("", Amounts(calibration.tokens or usual_calibration_tokens(model), profile=tokens))
 
 
 def _paths(given: PathLike | Sequence[PathLike] | None) -> list[Path]:

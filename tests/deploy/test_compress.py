@@ -12,6 +12,7 @@ import pytest
 
 import moosearch as ms
 from moosearch.deploy.compress.request import read_request
+from moosearch.deploy.compress.targets import GgufTarget
 from moosearch.deploy.verify.verification import Verification
 from tests.files import edit, visible_files
 
@@ -186,6 +187,18 @@ def test_a_killed_one_ends_in_the_same_file(cli, compressed, tiny, sample, tmp_p
 
 
 @pytest.mark.real
+def test_a_file_that_comes_out_too_large_is_picked_again(compressed, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(GgufTarget, "spare_bytes", lambda *_: 0)
+    earlier = compressed[0]
+    # The earlier design's tensors just fit, and its header does not.
+    most_bytes = earlier.design.specification.predicted_bytes()
+    profile = earlier.folder / "profile.json"
+    result = ms.compress(tiny, size=f"{most_bytes}B", out=tmp_path, tokens=1024, sensitivity=profile)
+    assert result.model.stat().st_size <= most_bytes
+    assert len(result.run.attachments("picks")) > 1
+
+
+@pytest.mark.real
 def test_its_design_can_be_exported_and_built_again(compressed, tmp_path):
     result = compressed[0]
     folder = shutil.copytree(result.folder, tmp_path / "copy")
@@ -196,3 +209,14 @@ def test_its_design_can_be_exported_and_built_again(compressed, tmp_path):
     assert exported.details["tensor_bytes"] == exported.details["predicted_tensor_bytes"]
     # The card told of the model that is now replaced.
     assert {path.name for path in folder.glob("[!.]*")}.isdisjoint({"README.md", "moosearch-unfinished"})
+
+
+@pytest.mark.real
+def test_verify_measures_our_rounding_beside_llama_quantize(compressed, sample, tmp_path):
+    run = ms.load(shutil.copytree(compressed[0].run.folder, tmp_path / "run"))
+    design, preset = compressed[0].design, compressed[0].preset
+    table = ms.verify(run, design, calibration_text=sample, tokens=256, speed=False).table
+    kl = table.query("quantity == 'kl'").set_index("subject")
+    # The two roundings are ten times apart on this model, so each prediction must be of its own.
+    assert kl["measured"].to_numpy() == pytest.approx(kl["predicted"].to_numpy(), rel=0.6)
+    assert kl["measured"]["design"] < 0.25 * kl["measured"][preset]

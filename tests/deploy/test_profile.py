@@ -36,7 +36,7 @@ def test_a_stored_profile_opens_and_is_refused_for_another_model(root, version):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ([], "give --text"),
+        (["--inputs", "TEXT"], "takes no --inputs"),
         (["--text", "absent.txt"], "absent.txt: no such file"),
         (["--text", "TEXT", "--engine", "vlm"], 'Did you mean "vllm"?'),
         (["--text", "TEXT", "--tokens", "0"], "must be from 32"),

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import moosearch as ms
 from moosearch.deploy.export.gguf_conversion import convert_checkpoint
 from moosearch.deploy.text import standalone_writer
 from moosearch.deploy.text.own_text import own_text
@@ -108,3 +109,11 @@ def test_a_model_that_cannot_write_is_named_with_the_cause(tmp_path):
     (tmp_path / "broken.gguf").write_text("not a model")
     with pytest.raises(InputError, match=r"could not write text.*llama-quantize failed"):
         own_text(tmp_path / "broken.gguf", 1024, tmp_path / "text.txt")
+
+
+@pytest.mark.real
+def test_a_profile_needs_no_text(make_llama, tmp_path):
+    model = make_llama(num_hidden_layers=1)
+    summary = ms.profile(model, out=tmp_path / "profile.json", engine="vllm", tokens=512, pruning=False)
+    assert "512 tokens of the model's own text" in summary["notes"][0]
+    assert [path.name for path in tmp_path.glob("[!.]*")] == ["profile.json"]

@@ -63,7 +63,7 @@ def test_a_short_text_is_refused(designed, llama, tmp_path):
 @pytest.mark.real
 def test_llama_cpp_measures_its_own_files_and_the_run_keeps_the_result(cli, designed, make_llama, texts):
     run, _ = designed(make_llama(num_hidden_layers=2), "llama.cpp", {}, kv_cache="Q8_0")
-    design = run.pick(minimize="size", where="accuracy >= 97")
+    design = run.pick(maximize="accuracy", where=["size <= 0.6MB", "accuracy >= 0"], nominal=True)
     outcome = cli("verify", run.folder, design.name, "--tokens", 256)
     assert (outcome.status, "measured by llama.cpp on 127 tokens of the model's own" in outcome.out) == (
         0,

@@ -36,3 +36,10 @@ def test_our_rounding_has_no_script_and_takes_no_importance_matrix(run, tmp_path
     assert "--build" in " ".join(exported.notes)
     with pytest.raises(ms.InputError, match="learns from text"):
         ms.export(run, design, out=tmp_path, imatrix="imatrix.gguf")
+
+
+def test_under_traffic_too(tmp_path):
+    keys = KEYS | {"batch": 8, "quantizer": "gptq", "traffic": {"requests_per_second": 1}}
+    design = ms.pick(**keys, minimize="size", where="accuracy >= 97", nominal=True, out=tmp_path)
+    assert (design.quantizer, design.plain.quantizer) == ("gptq", "rtn")
+    assert design.size < design.plain.size

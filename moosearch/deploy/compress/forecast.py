@@ -14,13 +14,14 @@ from moosearch.deploy.scratch import RESUMABLE_FOLDER
 from moosearch.deploy.text.samples import Amounts
 from moosearch.errors import StorageError
 from moosearch.inputs.extras import require
+from moosearch.models.readers.checkpoint import has_weights_at_hand
 from moosearch.runs.specification import Specification
 from moosearch.wording.amounts import bytes_text, duration_text
 
 # Each is a step's time over that of one forward pass on its tokens, at the rate of a large product in single
-# precision. They were timed on GPT-2 and SmolLM2 135M, on one core, with conda-forge's llama.cpp.
+# precision. They were timed on GPT-2, on one core, with conda-forge's llama.cpp.
 _WRITING_OVER_FORWARD = 2.0
-_MEASURING_OVER_FORWARD = 4.0
+_MEASURING_OVER_FORWARD = 1.5
 #: The original, the design and the preset are each run on like and on unlike text.
 _MEASURED_PASSES = 6
 #: Converting a checkpoint, or quantising it to a preset, on one core.
@@ -109,7 +110,7 @@ def forecast(spec: Specification, amounts: Amounts, written_tokens: int) -> Fore
     if is_gguf(spec):
         # llama-perplexity keeps two bytes for each word of the vocabulary, on half the tokens of two texts.
         disk_bytes += sixteen_bit_bytes(model) + 2 * model.vocabulary * amounts.like
-    return Forecast(seconds, disk_bytes, 0 if _is_at_hand(model.source) else sixteen_bit_bytes(model))
+    return Forecast(seconds, disk_bytes, 0 if has_weights_at_hand(model.source) else sixteen_bit_bytes(model))
 
 
 class Pace:
@@ -138,13 +139,3 @@ class Pace:
 def _nearest_existing(path: Path) -> Path:
     path = path.absolute()
     return next(place for place in (path, *path.parents) if place.exists())
-
-
-def _is_at_hand(source: str) -> bool:
-    """Whether the weights are in a folder, or at least in part in the Hub's cache."""
-    from huggingface_hub import try_to_load_from_cache
-
-    if Path(source).is_absolute():
-        return True
-    config = try_to_load_from_cache(source, "config.json")
-    return isinstance(config, str) and any(Path(config).parent.glob("*.safetensors"))

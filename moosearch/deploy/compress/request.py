@@ -94,11 +94,14 @@ class Request:
         on_paper = replace(self, goals=self.goals | {"chance": None, "nominal": True})
         try:
             return on_paper.pick(run, spare_bytes)
-        except NoDesignError:
+        except NoDesignError as refusal:
             # The real model may be more accurate than the prior says, but it will be no smaller or faster.
             where = [limit for limit in self.goals["where"] if not _is_on_accuracy(limit)]
             lenient = replace(on_paper, goals=on_paper.goals | {"where": [*where, _ANY_ACCURACY]})
-            return lenient.pick(run, spare_bytes)
+            try:
+                return lenient.pick(run, spare_bytes)
+            except NoDesignError:
+                raise refusal from None
 
 
 def read_request(model: PathLike, size: object, goals: Mapping[str, Any], keys: Mapping[str, Any]) -> Request:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from moosearch.accuracy.profiling.steps import Progress
+from moosearch.accuracy.profiling.steps import STEPS, Progress
 from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING
 from moosearch.deploy.checkpoints import checkpoint_note, is_as_stored, weights_source
 from moosearch.deploy.designs import served_as
@@ -152,7 +152,9 @@ def _build(spec: Specification, materials: Materials, progress: Progress | None,
     with scratch_folder(out) as work:
         builder = GgufBuilder(spec, materials, work, imatrix_tokens(spec.model))
         try:
-            builder.build(spec, progress).replace(out / MODEL_FILE)
+            if uses_imatrix(spec, spec.plan, materials) and not materials.imatrix:
+                builder.calibration_file(_half(progress, 0))
+            builder.build(spec).replace(out / MODEL_FILE)
         finally:
             for name in (CALIBRATION_FILE, IMATRIX_FILE):
                 if (work / name).exists():
@@ -165,8 +167,16 @@ def _build_compensated(
 ) -> Built:
     """This takes long, so its steps are kept in the export's ``folder`` until it is done."""
     with resumable_builder(spec, materials, folder) as builder:
-        builder.build(spec, progress).replace(out / MODEL_FILE)
+        builder.calibration_file(_half(progress, 0))
+        builder.build(spec, _half(progress, 1)).replace(out / MODEL_FILE)
     return _report(spec, out / MODEL_FILE, builder.warnings)
+
+
+def _half(progress: Progress | None, which: int) -> Progress | None:
+    """Reports to the first half of ``progress``, which is the writing of text, or to the second."""
+    if progress is None:
+        return None
+    return lambda done, total: progress(round(STEPS * (which + done / total) / 2), STEPS)
 
 
 def _report(spec: Specification, model_file: Path, warnings: Sequence[str]) -> Built:

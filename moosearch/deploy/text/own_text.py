@@ -32,6 +32,7 @@ def own_text(model: Path, tokens: int, out: Path, progress: Progress | None = No
     """
     if not out.exists():
         if model.is_dir():
+            require("torch", "profile")
             require("transformers", "profile")
         else:
             find_program("llama-quantize")

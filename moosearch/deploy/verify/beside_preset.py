@@ -17,8 +17,9 @@ from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.deploy.designs import specification_of
 from moosearch.deploy.export.builder import CALIBRATION_FILE, Builder
 from moosearch.deploy.export.gguf_builder import GgufBuilder, assumes_imatrix, uses_imatrix
+from moosearch.deploy.export.materials import plan_digest
 from moosearch.deploy.llama_programs import Reading
-from moosearch.deploy.text.samples import UNLIKE_TEXT_NOTE
+from moosearch.deploy.text.samples import OWN_TEXT_NAME, UNLIKE_TEXT_NOTE
 from moosearch.deploy.verify.local_speed import bench_device, predicted_speeds
 from moosearch.deploy.verify.measuring import (
     OUTPUT_TOKENS,
@@ -77,20 +78,29 @@ def measure_beside_preset(
     progress(3, 3)
 
     device = bench_device(meter.gpu) if isinstance(meter, LlamaCppMeter) and trial.speed else None
-    if is_gguf and spec.quantizer != PLAIN_ROUNDING:
-        preset_predictions = _plain_predictions(run, preset_spec, theirs, device)
-    else:
+    is_rounded_alike = not is_gguf or spec.quantizer == PLAIN_ROUNDING
+    if is_rounded_alike:
         preset_predictions = _predictions(preset_spec, theirs, device)
+    else:
+        preset_predictions = _plain_predictions(run, preset_spec, theirs, device)
     rows = [
         *_rows("design", ours, _predictions(spec, ours, device)),
         *_rows(preset, theirs, preset_predictions),
     ]
-    notes = [_verdict(ours, theirs, preset)]
+    if is_rounded_alike and plan_digest(spec) == plan_digest(preset_spec):
+        notes = [f"The design is {preset} itself."]
+    else:
+        notes = [_verdict(ours, theirs, preset)]
     if is_gguf and uses_imatrix(spec, preset_spec.plan, materials):
         origin = (
             "the one that you gave" if materials.imatrix else "from the text that the design learned from"
         )
         notes.append(f"{preset} was made with an importance matrix, {origin}.")
+    if spec.quantizer != PLAIN_ROUNDING and not materials.text and trial.text_name != OWN_TEXT_NAME:
+        notes.append(
+            "The design was calibrated on the model's own text alone. If you build it with text of yours, "
+            "give that here as --calibration-text."
+        )
     notes += [UNLIKE_TEXT_NOTE, f"The original's perplexity is {ours['original_perplexity'].value:.4g}."]
     notes += meter.notes
     if device:
@@ -199,6 +209,6 @@ def _rows(subject: str, readings: dict[str, Reading], predicted: dict[str, float
 def _verdict(ours: dict[str, Reading], theirs: dict[str, Reading], preset: str) -> str:
     size = f"{ours['size'].value / theirs['size'].value:.1%} of the size of {preset}"
     if min(theirs["kl"].value, theirs[UNLIKE_KL].value) < NO_LOSS:
-        return f"The design has {size}, which loses nothing."
+        return f"The design has {size}, which loses next to nothing."
     like, unlike = (change_text(ours[name].value, theirs[name].value) for name in ("kl", UNLIKE_KL))
     return f"At {size}, the design's KL is {like} on like text and {unlike} on unlike text."

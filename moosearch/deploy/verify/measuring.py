@@ -1,5 +1,8 @@
 """Measuring a built design against its original: llama.cpp for its own files, and PyTorch for the rest."""
 
+import contextlib
+import inspect
+import io
 import time
 import warnings
 from dataclasses import asdict, dataclass, replace
@@ -155,9 +158,12 @@ class PyTorchMeter:
     def _from_llm_compressor(self, spec: Specification) -> tuple[Any, dict[str, Reading]]:
         """The module of the built checkpoint, and its size."""
         folder = self._builder.build(spec)
-        unpacked = require("transformers", "profile").CompressedTensorsConfig(run_compressed=False)
-        # transformers warns that the checkpoint has a config of its own, which it rightly keeps.
-        with warnings.catch_warnings(action="ignore"):
+        config_type = require("transformers", "profile").CompressedTensorsConfig
+        # transformers is renaming this argument.
+        has_new_name = "dequantize" in inspect.signature(config_type).parameters
+        unpacked = config_type(dequantize=True) if has_new_name else config_type(run_compressed=False)
+        # Unpacking draws several bars, and warns that the checkpoint has a config of its own.
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
             module = load_pretrained(
                 folder, "AutoModelForCausalLM", dtype="auto", quantization_config=unpacked
             )

@@ -40,6 +40,16 @@ def checkpoint_folder(source: str) -> Path:
     return folder
 
 
+def has_weights_at_hand(source: str) -> bool:
+    """Whether the weights are in a folder, or at least in part in the Hub's cache."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if Path(source).is_absolute():
+        return True
+    config = try_to_load_from_cache(source, "config.json")
+    return isinstance(config, str) and any(Path(config).parent.glob("*.safetensors"))
+
+
 def weights_checksum(folder: Path) -> int:
     """What tells two checkpoints of the same shapes apart. It reads only the start of each tensor."""
     checksum = 0
@@ -51,10 +61,14 @@ def weights_checksum(folder: Path) -> int:
 
 
 def _download(hub_id: str) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, utils
 
     # The config comes first, for its messages about gated and unknown models.
     fetch_config(hub_id)
+    # One command may ask for the folder several times, and each would draw a bar for nothing.
+    hides_bars = has_weights_at_hand(hub_id) and not utils.are_progress_bars_disabled()
+    if hides_bars:
+        utils.disable_progress_bars()
     try:
         return Path(snapshot_download(hub_id, allow_patterns=_FILES))
     except Exception as error:
@@ -63,3 +77,6 @@ def _download(hub_id: str) -> Path:
             f"the weights of {quoted(hub_id)} could not be downloaded: {quoted(error)}. "
             "Check the network and the free disk space; a second try goes on from here."
         ) from None
+    finally:
+        if hides_bars:
+            utils.enable_progress_bars()
