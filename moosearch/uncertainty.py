@@ -113,6 +113,9 @@ class Uncertainty:
         best, worst = (self.least, self.most) if self.acts == "times" else (self.most, self.least)
         sign = 1 if self.acts == "times" else -1
         is_past_worst = sign * value >= np.maximum(sign * worst, sign * predicted)
+        if self.acts == "kept":
+            # Where nothing is lost, no ratio loses anything.
+            is_past_worst |= (predicted >= self.most) & (value <= predicted)
         is_past_best = sign * value < np.minimum(sign * best, sign * predicted)
         return np.where(is_past_worst, np.inf, np.where(is_past_best, -np.inf, deviations))
 

@@ -140,9 +140,9 @@ class WithFunctions(Problem):
     def notes(self) -> list[str]:
         names = [function.name for function in self._functions]
         if self._simulator is not None:
-            names.append("some numbers")
+            names.append("whatever your simulator returns")
         return [
-            f"Your own code gives {', '.join(names)}; the other numbers do not follow it.",
+            f"Your own code gives {' and '.join(names)}. The other numbers do not follow it.",
             *self.base.notes(),
         ]
 

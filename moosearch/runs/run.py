@@ -39,6 +39,7 @@ from moosearch.search.judge import Known, estimate_of, values_of
 from moosearch.search.metrics import Metric
 from moosearch.search.need import parse_limit
 from moosearch.search.problem import Problem
+from moosearch.wording.answers import measured_sentences
 
 #: The keys whose values may be Python objects.
 CODE_KEYS = ("problem", "objectives", "simulator", "algorithm")
@@ -281,7 +282,7 @@ class Run(Shown):
             recommendation=answer,
             baseline=saved.baseline,
             refinement=saved.refinement,
-            cautions=saved.cautions,
+            cautions=[*saved.cautions, *measured_sentences(self.attachments("verifications").get(name))],
         )
         return self._with_advice(design)
 

@@ -31,6 +31,9 @@ class Proposer:
     Where the metrics are sums over layers, a subclass calls the methods of `moosearch.search.exact`.
     """
 
+    #: Whether `bound` looks for designs with a need's chance. If not, it is also asked with tighter limits.
+    knows_chances = False
+
     def __init__(self, space: SearchSpace) -> None:
         self.space = space
 

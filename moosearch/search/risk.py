@@ -16,13 +16,15 @@ a box is first cut into *parts* of the space, in each of which they are alike.
 
 import heapq
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
 from moosearch.arrays import Floats, Genes
+from moosearch.search.estimate import Estimate, is_at_risk
+from moosearch.search.need import Need
 
 #: Each cut costs up to three solves, so this limits the wait. What it leaves shows in the stated gap.
 _MOST_CUTS = 12
@@ -76,6 +78,27 @@ def deviations_for(chance: float, shares: Floats) -> list[float]:
     [1.28, 1.28]
     """
     return [NormalDist().inv_cdf(min(chance**share, 1 - 1e-15)) for share in shares.tolist()]
+
+
+def with_margins(need: Need, like: Estimate) -> Need:
+    """A need on paper whose designs have the chance of ``need``, if they err ``like`` one design.
+
+    Each source of error that bears on a limit gets an equal share of the risk.
+    """
+    assert need.chance is not None
+    errors = {limit: like.uncertainties.get(limit.metric.name) for limit in need.limits}
+    at_risk = {limit: error for limit, error in errors.items() if error and is_at_risk(limit, error)}
+    source_count = max(len({error.source for error in at_risk.values()}), 1)
+    (deviations,) = deviations_for(need.chance, np.array([1 / source_count]))
+    limits = []
+    for limit in need.limits:
+        if limit in at_risk:
+            error = at_risk[limit]
+            predicted = error.real(np.array([limit.value]), 1 / np.maximum(error.ratio_at(deviations), 1.0))
+            limits.append(replace(limit, value=float(predicted[0])))
+        else:
+            limits.append(limit)
+    return replace(need, limits=tuple(limits), chance=None)
 
 
 def share_risk(solver: PlainSolver[Part], whole: Part, sources: int) -> float:

@@ -18,6 +18,7 @@ from moosearch.search.need import Need
 from moosearch.search.problem import Problem
 from moosearch.search.proposer import Bound
 from moosearch.search.recommendation import Proof, Recommendation
+from moosearch.search.risk import with_margins
 
 #: What evolution gets unless it is given a budget. A count, unlike a time, gives the same answer every time.
 _DEFAULT_BUDGET = Budget(evaluations=24_000)
@@ -53,6 +54,8 @@ def solve(
         unproven = problem.formulation.proposer.good_designs(judge.need) if roughly else None
         bound = problem.formulation.proposer.bound(judge.need) if unproven is None else None
         pool = _pool(judge, bound.candidates if bound else unproven)
+        if bound is not None and not problem.formulation.proposer.knows_chances:
+            pool = _with_designs_that_leave_a_margin(judge, pool)
         is_impossible = bound is not None and bound.impossible and not (pool.violation <= 0).any()
         is_settled = is_impossible or unproven is not None
         if not is_settled and _is_worth_evolving(judge, _gap(judge, pool.best(), bound), roughly):
@@ -79,6 +82,17 @@ def _pool(judge: Judge, proposed: Genes | None) -> Batch:
     if not len(pool):
         pool = judge.measure(np.zeros((1, problem.n_var), dtype=int))
     return pool
+
+
+def _with_designs_that_leave_a_margin(judge: Judge, pool: Batch) -> Batch:
+    """The pool, and what a proposer of plain limits finds with the margins that the best on paper needs."""
+    problem, need = judge.problem, judge.need
+    if need.chance is None or problem.expensive:
+        return pool
+    on_paper = Judge(problem, need.on_paper).measured_before(pool.genes, pool.values).best()
+    tighter = with_margins(need, estimate_of(problem, on_paper))
+    bound = problem.formulation.proposer.bound(tighter) if tighter.limits != need.limits else None
+    return pool if bound is None else Batch.concatenate([pool, judge.measure(bound.candidates)])
 
 
 def _gap(judge: Judge, design: Batch, bound: Bound | None) -> float | None:

@@ -46,6 +46,10 @@ class SearchSpace:
         """What one would choose without a search, such as a preset: each one's name, and its designs."""
         return ()
 
+    def baseline_name(self, genes: Genes) -> str | None:
+        """The name of the baseline whose plan one design has, wherever it runs. None if that is not known."""
+        return None
+
     def examples(self) -> Genes:
         """A design of each model, engine and hardware, whether or not it can run. There may be none."""
         return np.zeros((0, len(self.options)), dtype=np.int16)

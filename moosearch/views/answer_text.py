@@ -3,6 +3,7 @@
 A *plain* format is a uniform format or a preset, which needs no mix to be built.
 """
 
+from moosearch.design.pruning import DROP, NONE
 from moosearch.design.published import PUBLISHED
 from moosearch.runs.design import Design
 from moosearch.runs.picking.advice import Advice
@@ -42,7 +43,19 @@ def _what_to_deploy(design: Design) -> str:
         formats = f", as a mix of {design.labels['mix']}"
     elif design.labels.get("mix"):
         formats = f", as {design.labels['mix']}"
-    return f"Deploy {setup_text(design)}{formats}."
+    return f"Deploy {setup_text(design)}{formats}{_pruning_text(design)}."
+
+
+def _pruning_text(design: Design) -> str:
+    """What is dropped or pruned, to follow the formats in a sentence. It is empty if nothing is."""
+    if isinstance(design.specification, Specification):
+        levels, noun = design.specification.plan.levels, "blocks"
+    else:
+        levels, noun = tuple(row.get("pruning", NONE) for row in design.plan), "layers"
+    dropped = levels.count(DROP)
+    counts = {"dropped": dropped, "pruned": len(levels) - levels.count(NONE) - dropped}
+    parts = [f"{count} of {len(levels)} {noun} {verb}" for verb, count in counts.items() if count]
+    return f", with {' and '.join(parts)}" if parts else ""
 
 
 def _what_it_costs(design: Design) -> str:
@@ -100,7 +113,9 @@ def advice_sentences(design: Design, advice: Advice) -> list[str]:
 def _mix_or_plain(design: Design, advice: Advice) -> str:
     plain, why_plain = advice.plain, advice.why_plain
     if plain is None:
-        return "No plain format meets this need: only a mix does."
+        if advice.need.chance is None:
+            return "No plain format meets this need: only a mix does."
+        return "No plain format was found that has as good a chance of meeting this need."
     gains_nothing = plain.name == design.name and (advice.saving or 0.0) < LEAST_CHANGE_SHOWN
     if why_plain is WhyPlain.IS_THE_PICK or gains_nothing:
         return " ".join(["No mix does better, so there is none to build.", *_profile_offer(advice)])
@@ -115,8 +130,14 @@ def _mix_or_plain(design: Design, advice: Advice) -> str:
         text = f"The best mix, {advice.best_mix.name}, {_gain_text(advice)}{verdict}."
     else:
         metric = advice.need.metric
+        # The baselines of a placement are strategies, and one of them is called "latency".
+        name = (
+            f'design is the baseline "{plain.baseline}"'
+            if "placed" in plain.labels
+            else f"format is {plain.baseline}"
+        )
         text = (
-            f"The best plain format is {plain.baseline}{_plain_setup(plain, design)}: "
+            f"The best plain {name}{_plain_setup(plain, design)}: "
             f"{metric.name} {metric.format(plain[metric.name])}. The mix {_gain_text(advice)}{verdict}."
         )
     return " ".join([text, *_profile_offer(advice)]) if why_plain else text
@@ -153,7 +174,9 @@ def _gain_text(advice: Advice) -> str:
         loss = "KL" if need.metric.loss == "kl" else need.metric.loss
         return f"is expected to have {saving:.0%} {'less' if need.maximize else 'more'} {loss}"
     on_paper = " on paper" if need.chance is None else ""
-    return f"{'adds' if need.maximize else 'saves'} {saving:.1%}{on_paper}"
+    if need.maximize:
+        return f"adds {saving:.1%} to {need.metric.name}{on_paper}"
+    return f"saves {saving:.1%}{on_paper}"
 
 
 def name_and_mix(design: Design) -> str:

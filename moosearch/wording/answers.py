@@ -1,7 +1,7 @@
 """What is said of a design that meets a need: its proof, its chance, and what to beware of."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from moosearch.search.alternatives import Measurement, Relaxation
@@ -165,7 +165,7 @@ def relaxation_sentence(relaxation: Relaxation, metric: Metric) -> str:
 
 
 def _would_be(metric: Metric, value: float) -> str:
-    return f"{_SUBJECTS.get(metric.name, metric.name)} would be {metric.format(value)}"
+    return f"{_SUBJECTS.get(metric.name, metric.name)} would be about {metric.format(value, 3)}"
 
 
 def measurement_sentence(measurement: Measurement, metric: Metric) -> str:
@@ -175,10 +175,23 @@ def measurement_sentence(measurement: Measurement, metric: Metric) -> str:
         for name, (before, after) in measurement.changes.items()
         if name != metric.name
     ]
-    outcome = ", and ".join([*changes, _would_be(metric, measurement.value)])
+    if measurement.gain != 0:
+        changes.append(_would_be(metric, measurement.value))
+    outcome = ", and ".join(changes)
     if measurement.chance is not None:
-        return f"{action} could bring a chance of {chance_text(measurement.chance)}: {outcome}."
+        raised = f"{action} could raise the chance to {chance_text(measurement.chance)}"
+        return f"{raised}: {outcome}." if outcome else f"{raised}."
     return f"{action} would save the most. If it turns out as predicted, {outcome}."
+
+
+def measured_sentences(verification: Mapping[str, Any] | None) -> list[str]:
+    """The KL that `verify` or `compress` has measured of a design, from its stored record, if it has one."""
+    rows = verification["rows"] if verification else []
+    return [
+        f"The built file has a measured KL of {row['measured']:.3g}, against {row['predicted']:.3g} predicted."
+        for row in rows
+        if (row["subject"], row["quantity"]) == ("design", "kl") and row["predicted"] is not None
+    ]
 
 
 def thin_margin_warning(limit: Limit, value: float, typical_error: float) -> str:

@@ -103,7 +103,8 @@ def headroom_sentences(most_per_s: float, share: float, missed: Limit | None) ->
     failure = "falls behind" if missed is None else f"misses {missed}"
     if most_per_s:
         difference = f"{abs(share):.0%} {'more' if share >= 0 else 'less'} than the demand"
-        text = f"It can take {most_per_s:.3g} requests a second, {difference}, before it {failure}."
+        rate = f"{most_per_s:,.0f}" if most_per_s >= 100 else f"{most_per_s:.3g}"
+        text = f"It can take {rate} requests a second, {difference}, before it {failure}."
     else:
         text = f"It {failure} at any rate."
     return text

@@ -22,6 +22,8 @@ from .settings import ServingSettings
 from .space import ServingSpace
 from .stored import ServingInputs, owned_copies
 
+_LEAST_GB_NAMED = 0.01
+
 
 class ServingCostModel(DemandCostModel):
     space: ServingSpace
@@ -67,6 +69,10 @@ class ServingCostModel(DemandCostModel):
         }
         if candidate.offloads:
             details["host_memory_gb"] = float(totals["host_bytes"][0]) / 1e9
+        on_host = totals["host_bytes"][0] if candidate.offloads else 0.0
+        looked_up_gb = float(totals["memory"][0] - totals["resident"][0] - on_host) / 1e9
+        if looked_up_gb >= _LEAST_GB_NAMED:
+            details["looked_up_on_host_gb"] = looked_up_gb
         return Description(
             layers=layer_rows(candidate, design),
             details=details,

@@ -30,6 +30,8 @@ from .metrics import FITS, MEMORY_SHARE
 from .tables import MS_PER_REQUEST
 
 _OF_ACCURACY = ("kl", "accuracy", "score")
+#: The multiples of its batch at which a design is tried if no smaller batch is found to have the chance.
+_OTHER_BATCHES = (1.03, 0.95, 1.1, 0.85, 1.25, 1.5, 2.0, 4.0)
 #: The copies that a demand takes at the real speed, as a share of those that are owned.
 _WITHIN_THE_INVENTORY = Limit(Metric("share of the inventory"), "<=", 1.0)
 
@@ -127,24 +129,41 @@ class Margins:
         return np.where(is_met, self.need.rank(values[self.need.metric.name]), np.inf)
 
     def at_safe_loads(self, genes: Genes, within: Within) -> Genes:
-        """The designs, of which each that lacks the chance has the largest smaller batch that has it.
+        """The designs, of which each that lacks the chance is moved to the nearest batch that has it.
 
-        A smaller batch is quicker and takes less memory, so that batch is bisected. Where none will do, as
-        under a limit on the throughput, the design stays as it is.
+        A smaller batch is quicker and takes less memory, so that is sought first. A limit on the throughput
+        or the cost may take a larger one. Where neither will do, the design stays as it is.
         """
-        rows = np.flatnonzero(self.ranks(genes) == np.inf)
-        too_large = self._additive.points(genes[rows]).load
-        safe = np.full(len(rows), within.loads[0] - 1)
         moved = genes.copy()
-        while (too_large - safe > 1).any():
-            is_open = too_large - safe > 1
-            rows, safe, too_large = rows[is_open], safe[is_open], too_large[is_open]
-            middle = (safe + too_large) // 2
+        first, last = within.loads
+        rows = np.flatnonzero(self.ranks(genes) == np.inf)
+        loads = self._additive.points(genes).load
+        self._bisect_loads(moved, rows, failing=loads[rows], safe=np.full(len(rows), first - 1))
+
+        rows = rows[self._additive.points(moved[rows]).load == loads[rows]]
+        if first == last or not len(rows):
+            return moved
+        # The batches that have the chance may be a narrow range, so some are tried, the nearest first.
+        batches = self._additive.loads
+        tried = np.searchsorted(batches, np.outer(batches[loads[rows]], _OTHER_BATCHES)).clip(first, last)
+        designs = self._additive.at_loads(np.repeat(genes[rows], tried.shape[1], axis=0), tried.ravel())
+        is_met = (self.ranks(designs) < np.inf).reshape(tried.shape)
+        has_one = is_met.any(axis=1)
+        rows, safe = rows[has_one], tried[has_one, is_met[has_one].argmax(axis=1)]
+        moved[rows] = self._additive.at_loads(genes[rows], safe)
+        self._bisect_loads(moved, rows, failing=loads[rows], safe=safe)
+        return moved
+
+    def _bisect_loads(self, genes: Genes, rows: Indices, *, failing: Indices, safe: Indices) -> None:
+        """Move some ``rows`` of ``genes`` to the safe load that is nearest to the failing one, if any is."""
+        while (np.abs(failing - safe) > 1).any():
+            is_open = np.abs(failing - safe) > 1
+            rows, safe, failing = rows[is_open], safe[is_open], failing[is_open]
+            middle = (safe + failing) // 2
             tried = self._additive.at_loads(genes[rows], middle)
             is_met = self.ranks(tried) < np.inf
-            moved[rows[is_met]] = tried[is_met]
-            safe, too_large = np.where(is_met, middle, safe), np.where(is_met, too_large, middle)
-        return moved
+            genes[rows[is_met]] = tried[is_met]
+            safe, failing = np.where(is_met, middle, safe), np.where(is_met, failing, middle)
 
     def _deviations(self, shares: Floats) -> dict[str, float]:
         """For each metric that matters, by how many standard deviations it may turn out worse."""

@@ -26,6 +26,7 @@ from .space import ServingSpace
 
 class ServingProposer(Proposer):
     space: ServingSpace
+    knows_chances = True
 
     def __init__(self, model: ServingCostModel) -> None:
         super().__init__(model.space)

@@ -185,6 +185,15 @@ class ServingSpace(SearchSpace):
                 batches[name].append(place(number, options, candidate.unpruned))
         return ((name, np.vstack(rows)) for name, rows in batches.items())
 
+    def baseline_name(self, genes: Genes) -> str | None:
+        candidate, design = self.choices_of(genes)
+        if design.levels.any():
+            return None
+        alike = (
+            name for name, options in self.plain_options(candidate) if (options == design.options[0]).all()
+        )
+        return next(alike, None)
+
     def plain_options(self, candidate: Candidate) -> list[tuple[str, Genes]]:
         return candidate.plain_options(self._settings.imatrix)
 

@@ -35,6 +35,7 @@ def test_the_default_is_a_chance_of_four_in_five_and_nominal_has_none(run):
     [
         {"minimize": "cost", "where": WHERE},
         {"maximize": "throughput", "where": ["accuracy >= 98"]},
+        {"minimize": "latency", "where": ["accuracy >= 98", "throughput >= 3"]},
         {"minimize": "energy", "where": ["accuracy >= 96", "tokens_per_second >= 60", "memory <= 9"]},
     ],
 )
@@ -46,6 +47,26 @@ def test_no_plain_format_at_any_batch_has_the_chance_and_does_better(run, goal):
     judged = Judge(problem, need).measure(np.vstack(everything))
     best_plain = judged.scores[judged.violation <= 0].min()
     assert need.rank(np.array(design[need.metric.name])) <= best_plain + 1e-9 * abs(best_plain)
+    assert need.rank(np.array(design.plain[need.metric.name])) == pytest.approx(best_plain, rel=0.01)
+
+
+def test_a_lossless_design_surely_keeps_all_of_its_accuracy(run):
+    design = run.pick(minimize="latency", where="accuracy >= 100")
+    assert design.accuracy == 100
+    assert design.chance > 0.99
+
+
+def test_the_answer_says_what_is_dropped(run, cli):
+    flags = ["--minimize", "size", "--where", "accuracy >= 0", "--nominal"]
+    assert "with 8 of 32 blocks dropped." in cli("pick", run.folder, *flags).out.splitlines()[0]
+
+
+def test_a_placement_with_a_chance_is_found_under_a_limit_that_its_answer_meets(root, tmp_path):
+    config = root / "experiments/llama-3.1-70b-offload.yaml"
+    first = ms.pick(config, minimize="latency", where="accuracy >= 95", out=tmp_path / "run")
+    where = ["accuracy >= 95", f"latency <= {1.01 * first.latency}"]
+    cheapest = ms.load(tmp_path / "run").pick(minimize="cost", where=where, chance=0.8)
+    assert cheapest.latency > 0.99 * first.latency
 
 
 def test_a_card_that_is_filled_to_the_brim_may_not_hold_the_design(run):

@@ -100,7 +100,7 @@ def test_a_pick_on_its_limit_is_a_toss_up_and_safety_has_a_price(run, safe):
 def test_a_stored_pick_keeps_its_chance(run, safe):
     stored = ms.load(run.folder).design(safe.name)
     assert (stored.chance, stored.plain.name) == (safe.chance, safe.plain.name)
-    assert "With no margin for error (--nominal), the size would be" in stored.chance_note
+    assert "With no margin for error (--nominal), the size would be about" in stored.chance_note
 
 
 def test_every_number_has_an_interval_within_its_possible_range(safe):

@@ -40,6 +40,9 @@ class MixOrPlain:
 
     @cached_property
     def plain(self) -> BestBaseline | None:
+        name = self._problem.formulation.space.baseline_name(self.optimum.design.genes[0])
+        if name is not None:
+            return BestBaseline(name, self.optimum)
         return alternatives.best_baseline(self._problem, self.optimum.need)
 
     @property

@@ -35,6 +35,7 @@ _HEADLINE = (
 #: What the rows of some metrics are called in place of their names.
 _WORDS = {"tokens_per_second": "speed for each user", "usd_per_million_tokens": "price of output"}
 _WORDS_WITH_COPIES = {"throughput": "throughput of each copy", "memory": "memory of each copy"}
+_PARTS_ON_THE_HOST = {"host_memory_gb": "offloaded", "looked_up_on_host_gb": "on the host"}
 #: The columns that may say where another design runs.
 _SETUP = ("model", "engine", "hardware", "devices", "replicas", "batch")
 #: The numbers that another design shows, beside the one that was asked for.
@@ -67,7 +68,7 @@ def print_answer(design: Design, folder: Path, *, verbose: bool) -> None:
     binding = [relaxation_sentence(relaxation, advice.need.metric) for relaxation in advice.relaxations]
     print_lines(["", *binding])
     if verbose:
-        print_design(design)
+        print_design(design, already_said=risk_sentences(design))
     else:
         *others, last = caveats(design) or [""]
         print_lines([*others, f"{last} --verbose has the rest.".strip()])
@@ -82,13 +83,13 @@ def _number_rows(design: Design, advice: Advice) -> Iterator[list[str]]:
         # With one copy it would repeat the throughput. If the need names it too, one mention stays.
         names.remove("total_throughput")
     words = _WORDS | _WORDS_WITH_COPIES if has_copies else _WORDS
-    offloaded_gb = design.details.get("host_memory_gb")
     for name in dict.fromkeys(names):
         if name not in design.values:
             continue
         yield [f"  {words.get(name, name)}", _number_text(design, name)]
-        if name == "memory" and offloaded_gb:
-            yield ["  of which offloaded", design.metrics[name].format(offloaded_gb)]
+        for key, words_for_it in _PARTS_ON_THE_HOST.items():
+            if name == "memory" and design.details.get(key):
+                yield [f"  of which {words_for_it}", design.metrics[name].format(design.details[key])]
 
 
 def _number_text(design: Design, name: str) -> str:

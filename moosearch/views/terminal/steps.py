@@ -1,5 +1,6 @@
 """The progress of a long job with a known number of steps, on standard error."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,18 +15,30 @@ _LOG_LINES = 10
 _SHORTEST_SILENCE_S, _LONGEST_SILENCE_S = 3.0, 120.0
 
 
+#: Steps that make up this share of a job and take no time were done before an interruption.
+_SKIPPED_SHARE, _NO_TIME_S = 0.02, 0.5
+#: The time that is left is not told from less of the job than this.
+_LEAST_SHARE_TIMED = 0.05
+#: With this many steps, a step means nothing to the user, and a percentage is shown.
+_MANY_STEPS = 1000
+
+
 @dataclass
 class _Pace:
-    """Counted from the first step that ends, since what comes before it is loading."""
+    """Counted from the first step that ends, since what comes before it is loading, or from the last skip."""
 
     first: tuple[int, float] | None = None
+    latest: tuple[int, float] = (0, -math.inf)
 
     def time_left(self, done: int, total: int) -> str:
-        if done and self.first is None:
-            self.first = done, time.monotonic()
-        if self.first is None or not self.first[0] < done < total:
+        now = time.monotonic()
+        is_skip = done - self.latest[0] > max(_SKIPPED_SHARE * total, 1) and now - self.latest[1] < _NO_TIME_S
+        self.latest = done, now
+        if done and (self.first is None or is_skip):
+            self.first = done, now
+        if self.first is None or done >= total or done - self.first[0] < max(_LEAST_SHARE_TIMED * total, 1):
             return ""
-        seconds = (time.monotonic() - self.first[1]) * (total - done) / (done - self.first[0])
+        seconds = (now - self.first[1]) * (total - done) / (done - self.first[0])
         return f"about {seconds:.0f} s left" if seconds < 90 else f"about {seconds / 60:.0f} min left"
 
 
@@ -52,6 +65,7 @@ def step_progress(title: str) -> Iterator[Callable[[int, int], None]]:
         if part > logged_part or (left and now >= due):
             logged_part = part
             due = now + min(max(now - started, _SHORTEST_SILENCE_S), _LONGEST_SILENCE_S)
-            print_lines([f"{title}: step {done} of {total}{left and ', '}{left}"], stderr=True)
+            reached = f"{100 * done // total} %" if total >= _MANY_STEPS else f"step {done} of {total}"
+            print_lines([", ".join(filter(None, [f"{title}: {reached}", left]))], stderr=True)
 
     yield log

@@ -52,7 +52,7 @@ def _print_numbers(discovered: pd.DataFrame, metrics: Sequence[Metric]) -> None:
     print_table(["#", *header], ([number, *row] for number, row in enumerate(rows, start=1)))
 
 
-def print_design(design: Design) -> None:
+def print_design(design: Design, already_said: Sequence[str] = ()) -> None:
     """Any reason why it cannot run, then its labels, its numbers, its details, and what to beware of."""
     remarks, refusal_count = design.remarks(), len(design.reasons)
     if refusals := remarks[:refusal_count]:
@@ -61,7 +61,8 @@ def print_design(design: Design) -> None:
     for section in detail_sections(design.details):
         print_lines([""])
         print_table(section.header, section.rows, title=section.title)
-    if cautions := remarks[refusal_count:]:
+    cautions = [remark for remark in remarks[refusal_count:] if remark not in already_said]
+    if cautions:
         print_lines(["", *cautions])
 
 

@@ -25,6 +25,7 @@ _SEEDS_WANTED, _LEAST_SEEDS_FOR_A_DEPLOYMENT = 3000, 24
 
 class TrafficProposer(Proposer):
     space: TrafficSpace
+    knows_chances = True
 
     def __init__(self, model: TrafficCostModel, verifier: SchedulerVerifier) -> None:
         super().__init__(model.space)
@@ -56,9 +57,7 @@ class TrafficProposer(Proposer):
         if best is None:
             return []
         genes = self.answers.genes([best])
-        candidate, design = self.space.choices_of(genes)
-        plain = self.space.plain_options(candidate)
-        return [(next(name for name, options in plain if (options == design.options[0]).all()), genes)]
+        return [(str(self.space.baseline_name(genes[0])), genes)]
 
     def bound(self, need: Need) -> Bound:
         """Only the bill has a bound, from the capacity that any plan can have."""
