@@ -188,7 +188,7 @@ def measured_sentences(verification: Mapping[str, Any] | None) -> list[str]:
     """The KL that `verify` or `compress` has measured of a design, from its stored record, if it has one."""
     rows = verification["rows"] if verification else []
     return [
-        f"The built file has a measured KL of {row['measured']:.3g}, against {row['predicted']:.3g} predicted."
+        f"The built file's measured KL is {row['measured']:.3g}, against {row['predicted']:.3g} predicted."
         for row in rows
         if (row["subject"], row["quantity"]) == ("design", "kl") and row["predicted"] is not None
     ]

@@ -120,7 +120,7 @@ def test_an_engine_limits_the_formats_and_activations_cost_extra(cli, small, tex
     kl = {row["format"]: row["kl"] for row in outcome.json["formats"]}
     assert sorted(kl, key=kl.get) == ["qnn/W8A16", "qnn/W8A8", "qnn/W4A16"]
     assert list(outcome.json["blocks"][0]) == ["block", "drop"]
-    assert "s left" in outcome.err
+    assert ": 100 %" in outcome.err
 
 
 @pytest.mark.real
