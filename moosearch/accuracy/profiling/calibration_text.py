@@ -4,6 +4,7 @@ import contextlib
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from moosearch.accuracy.compensation.statistics import calibration_tokens
@@ -36,6 +37,7 @@ class CalibrationText:
         Compensation does better on the tokens that it has seen, so those must not price it.
         """
         tokenizer = load_pretrained(checkpoint, "AutoTokenizer")
+        decode = partial(tokenizer.decode, clean_up_tokenization_spaces=False)
         if self.files:
             texts = {str(path): read_text(path, MAX_TEXT_BYTES) for path in self.files}
         else:
@@ -46,7 +48,7 @@ class CalibrationText:
                 tokens = tokenizer(opening(content, used), add_special_tokens=False, verbose=False)[
                     "input_ids"
                 ]
-                texts[place] = content[len(tokenizer.decode(tokens[:used])) :]
+                texts[place] = content[len(decode(tokens[:used])) :]
                 if len(texts[place]) < _SHORTEST_REST:
                     raise InputError(
                         f"{place}: too little of it is left after the profile's {used:,} tokens, and gptq is "
@@ -54,7 +56,7 @@ class CalibrationText:
                         "--calibration-text."
                     )
         drawn = calibration_sample(model, checkpoint, texts, self.tokens)
-        seen = " ".join(tokenizer.decode(window) for window in drawn.windows)
+        seen = " ".join(map(decode, drawn.windows))
         if share_seen(sample.fingerprint, seen) > _MOST_SHARE_SEEN:
             raise InputError(
                 "The calibration text repeats the profile's text, which would flatter gptq. Give other text "

@@ -5,13 +5,14 @@ sample of rows is really rounded, and each row's error e meets the profile's own
 has not seen. A token with input x, and gradient g in that row's output, adds g (x · e) to the change in its
 window's log likelihood. The KL is half the mean square of that change.
 
-Squaring each window's sum is right, but noisy. Squaring each token's term alone is steady, but misses how the
-terms reinforce each other. So the formats are compared by the second, and all share one factor from the
-first.
+That figure is right on average, but a few rows and tokens can make up most of it, and a search would seize on
+each format that was lucky with them. So the formats are compared by a steady measure, in which all the
+sampled rows and all the tokens count alike. One factor, which is the mean over the formats, turns that into
+KL.
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,18 +44,12 @@ def compensated_costs(
     of_experts = curvature.stakes.sum(1)
     is_reached = np.isin(np.arange(len(of_experts)), [visit.expert for visit in curvature.visits])
     experts, factors = sample_rows(of_experts * is_reached, rng, EXPERTS_SAMPLED)
-    costs = np.zeros((2, len(formats)))
+    costs = np.zeros(len(formats))
     for expert, factor in zip(experts.tolist(), factors, strict=True):
         visits = [visit for visit in curvature.visits if visit.expert == expert]
         costs += factor * _expert_costs(weight, visits, curvature.stakes[expert], formats, rounder, rng)
-    by_token, by_window = costs
-    if not by_token.all():
-        return np.asarray(by_token)
-    # The head's tokens are independent of each other.
-    reinforcement = 1.0 if weight.tensor.block is None else np.mean(by_window / by_token)
     # The experts that were left out, reached or not, cost as much for their stakes as the others.
-    left_out = of_experts.sum() / (factors @ of_experts[experts])
-    return np.asarray(by_token * reinforcement * left_out)
+    return np.asarray(costs * of_experts.sum() / (factors @ of_experts[experts] or 1.0))
 
 
 def _expert_costs(
@@ -65,47 +60,65 @@ def _expert_costs(
     rounder: Rounder,
     rng: np.random.Generator,
 ) -> Floats:
-    """[by token or by window, format], for all the rows of one expert."""
+    """[format], for all the rows of one expert."""
     torch = require("torch", "profile")
-    expert = visits[0].expert
-    rows, factors = sample_rows(
-        stakes, rng, _END_ROWS_SAMPLED if weight.tensor.block is None else _ROWS_SAMPLED
-    )
-    precision = product_precision(weight.matrices.device.type)
-    inputs = torch.cat([visit.inputs.to(precision) for visit in visits])
+    expert, is_head = visits[0].expert, weight.tensor.block is None
+    rows, factors = sample_rows(stakes, rng, _END_ROWS_SAMPLED if is_head else _ROWS_SAMPLED)
+    values = weight.matrices[expert, rows]
+    inputs = torch.cat([visit.inputs for visit in visits])
+    token_shares = inputs.square().sum(1).reciprocal().nan_to_num(posinf=0.0)
+    inputs = inputs.to(product_precision(inputs.device.type))
     gradients = torch.cat([visit.output_gradient[:, rows] for visit in visits])
     lengths = [len(visit.inputs) for visit in visits]
-    costs = np.zeros((2, len(formats)))
-    for place, fmt in enumerate(formats):
-        taken = _taken_rows(fmt)
-        errors = _errors(weight, expert, weight.matrices[expert, rows[taken]], fmt, rounder)
-        terms = gradients[:, taken] * (inputs @ errors.T.to(precision))
-        by_window = torch.stack([of_window.sum(0) for of_window in terms.split(lengths)])
-        # The sample's own stakes say what share of the whole it is.
-        shares = factors[taken] * stakes.sum() / (factors[taken] @ stakes[rows[taken]])
-        for kind, changes in enumerate((terms, by_window)):
-            costs[kind, place] = changes.square().sum(0).cpu().numpy() @ shares / 2
-    return costs
+
+    def measure(errors: Any) -> tuple[Any, float | None]:
+        changes = (inputs @ errors.T.to(inputs.dtype)).float()
+        losses = token_shares @ changes.square()
+        if len(errors) < len(values):
+            return losses, None
+        terms = gradients * changes
+        # The head's tokens are independent, so squaring each alone gives the same mean with less noise.
+        if not is_head:
+            terms = torch.stack([of_window.sum(0) for of_window in terms.split(lengths)])
+        return losses, float(terms.square().sum(0).cpu().numpy() @ factors) / 2
+
+    return _steady_costs(weight, expert, values, formats, rounder, measure)
 
 
 def _lookup_costs(
     weight: Weight, curvature: Curvature, formats: Sequence[Format], rounder: Rounder
 ) -> Floats:
     """A tied embedding's rows are rounded for the head's inputs, and looking them up cancels nothing."""
-    fisher = curvature.fisher.sum(0, dtype=float)
-    stakes = fisher.sum(1) * np.square(curvature.values).sum(1)
-    costs = []
+    values = weight.matrices.new_tensor(curvature.values)
+    fisher = values.new_tensor(curvature.fisher.sum(0))
+
+    def measure(errors: Any) -> tuple[Any, float | None]:
+        squares = errors.square()
+        return squares.sum(1), float((fisher * squares).sum()) / 2 if len(errors) == len(values) else None
+
+    return _steady_costs(weight, 0, values, formats, rounder, measure)
+
+
+def _steady_costs(
+    weight: Weight,
+    expert: int,
+    values: Any,
+    formats: Sequence[Format],
+    rounder: Rounder,
+    measure: Callable[[Any], tuple[Any, float | None]],
+) -> Floats:
+    """[format]: the KL of the tensor whose sampled rows are ``values``.
+
+    ``measure`` takes the errors of some of those rows. It gives each row's loss with all tokens counting
+    alike, and the KL if it was given all the rows.
+    """
+    sizes = values.square().sum(1)
+    has_quick_format = not all(fmt.needs_imatrix for fmt in formats)
+    steady, kl_factors = [], []
     for fmt in formats:
-        taken = _taken_rows(fmt)
-        errors = _errors(weight, 0, weight.matrices.new_tensor(curvature.values[taken]), fmt, rounder)
-        left_out = stakes.sum() / (stakes[taken].sum() or 1.0)
-        costs.append((fisher[taken] * errors.square().cpu().numpy()).sum() * left_out / 2)
-    return np.array(costs)
-
-
-def _taken_rows(fmt: Format) -> slice:
-    return slice(None, None, _CODEBOOK_STRIDE if fmt.needs_imatrix else 1)
-
-
-def _errors(weight: Weight, expert: int, rows: Any, fmt: Format, rounder: Rounder) -> Any:
-    return rounder.round(weight.tensor, expert, rows, fmt) - rows
+        taken = slice(None, None, _CODEBOOK_STRIDE if fmt.needs_imatrix and has_quick_format else 1)
+        losses, kl = measure(rounder.round(weight.tensor, expert, values[taken], fmt) - values[taken])
+        steady.append(float((losses / sizes[taken]).mean()))
+        if kl is not None and steady[-1] > 0:
+            kl_factors.append(kl / steady[-1])
+    return np.array(steady) * (np.mean(kl_factors) if kl_factors else 0.0)

@@ -1,5 +1,6 @@
 """The measurements that make up a profile: what rounding each tensor and pruning each block costs."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -9,10 +10,11 @@ from numpy.typing import NDArray
 
 from moosearch.accuracy.profiling.channels import channel_tiers, encode_tiers, remove_channels
 from moosearch.accuracy.profiling.curvature import Curvature
+from moosearch.accuracy.profiling.row_sample import sample_rows
 from moosearch.accuracy.profiling.torch_model import TorchModel, in_pieces
 from moosearch.accuracy.profiling.weights import Weight, weights_of
 from moosearch.accuracy.quantisers.rounding import round_weights
-from moosearch.arrays import Floats
+from moosearch.arrays import Floats, Indices
 from moosearch.design.formats import Format
 from moosearch.design.pruning import DROP
 from moosearch.inputs.extras import require
@@ -30,18 +32,31 @@ def rounding_costs(
     stakes = fisher.sum((0, 2), dtype=float) * np.square(values).sum(1)
 
     def cost(fmt: Format) -> Floats:
-        rows = np.arange(0, len(values), _CODEBOOK_STRIDE if _searches_codebook(fmt) else 1)
+        rows, counts = np.arange(len(values)), np.ones(len(values), np.float32)
+        if _searches_codebook(fmt):
+            rows, counts = _thinned(stakes)
         errors = np.zeros_like(values)
         experts = curvature.experts[rows] * (importance is not None)
         for expert in np.unique(experts).tolist():
             own = rows[experts == expert]
             columns = None if importance is None else importance[expert]
             errors[own] = round_weights(values[own], fmt, columns) - values[own]
-        left_out = stakes.sum() / (stakes[rows].sum() or 1.0)
-        return np.asarray(fisher.reshape(len(fisher), -1) @ np.square(errors).ravel() * left_out / 2, float)
+        squares = np.square(errors) * counts[:, None]
+        return np.asarray(fisher.reshape(len(fisher), -1) @ squares.ravel() / 2, float)
 
     with ThreadPoolExecutor(require("torch", "profile").get_num_threads()) as threads:
         return np.reshape(list(threads.map(cost, formats)), (len(formats), len(fisher)))
+
+
+def _thinned(stakes: Floats) -> tuple[Indices, NDArray[np.float32]]:
+    """Some of the rows, and for each of all the rows how many times it counts.
+
+    A row that matters far more than the rest counts only for itself, since its luck says nothing of theirs.
+    """
+    rows, factors = sample_rows(stakes, np.random.default_rng(0), math.ceil(len(stakes) / _CODEBOOK_STRIDE))
+    counts = np.zeros(len(stakes), np.float32)
+    counts[rows] = factors
+    return rows, counts
 
 
 def _searches_codebook(fmt: Format) -> bool:
