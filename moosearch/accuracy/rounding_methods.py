@@ -20,8 +20,9 @@ Quantizer = Literal["rtn", "gptq", "awq"]
 PLAIN_ROUNDING: Quantizer = "rtn"
 
 #: What our compensated rounding leaves of the KL of ``llama-quantize`` with an importance matrix, in a block
-#: and in the head. They are the medians over the models of ``benchmarks/compensation_gain.py``, on like text.
-GGUF_BLOCK_FACTOR, GGUF_HEAD_FACTOR = 0.7, 0.2
+#: and in the head, on like text. By ``benchmarks/compensation_gain.py``, these are about the highest on four
+#: models. Small models gain most, so the highest are the best guess for large ones.
+GGUF_BLOCK_FACTOR, GGUF_HEAD_FACTOR = 0.7, 0.25
 #: The standard deviation of the logarithm of the whole model's factor, over models and kinds of text.
 _GGUF_FACTOR_SPREAD = 0.25
 
@@ -35,6 +36,12 @@ def takes_quantizer(fmt: Format, quantizer: str) -> bool:
         return quantizer == "gptq"
     is_narrow_integer = fmt.scheme == "compressed-tensors" and fmt.number != "float" and fmt.bits < 8
     return is_narrow_integer and quantizer in ("gptq", "awq")
+
+
+def is_rounded_by_gptq(fmt: Format) -> bool:
+    """Whether a profile can price GPTQ for it. A recipe applies GPTQ to its 8-bit integers as well."""
+    is_integer = fmt.scheme == "compressed-tensors" and fmt.number != "float"
+    return fmt.quantiser == "ggml" or is_integer
 
 
 def require_quantizer(quantizer: str | None, engines: Sequence[Engine]) -> None:
@@ -98,9 +105,9 @@ def with_quantizer(
     tensors = {}
     for tensor in model.tensors:
         plain = sensitivity.tensors[tensor.name]
-        known = {key: kl for key, kl in measured.get(tensor.name, {}).items() if key in keys}
+        known = measured.get(tensor.name, {})
         # A format that the profile lacks gains as much as the tensor's others do.
-        gains = [kl / plain[key] for key, kl in known.items() if plain.get(key)]
+        gains = [kl / plain[key] for key, kl in known.items() if key in keys and plain.get(key)]
         factor = median(gains) if gains else _typical_factor(tensor, engine, quantizer)
         tensors[tensor.name] = {key: kl * factor if key in keys else kl for key, kl in plain.items()} | known
     sensitivity = replace(sensitivity, tensors=tensors)

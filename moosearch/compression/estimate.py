@@ -13,18 +13,20 @@ from moosearch.inputs.extras import require
 from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import TensorShape
 
-# These three are from SmolLM2 1.7B on one core of an AMD EPYC.
+# The next four are fitted to the builds of ``benchmarks/compensation_gain.py``, on one core of an AMD EPYC.
 #: The whole sweep takes this many times as long as its large products.
 _SWEEP_OVER_PRODUCTS = 1.5
 #: Choosing the scales and the codes, packing and writing, on one thread.
-_SECONDS_A_WEIGHT = 55e-9
+_SECONDS_A_WEIGHT = 30e-9
 #: Python, PyTorch and numba themselves.
-_PROGRAM_BYTES = 700_000_000
+_PROGRAM_BYTES = 600_000_000
+#: The allocator holds on to as much again as is in use, up to about this.
+_MOST_UNRETURNED_BYTES = 1_100_000_000
 #: The rounded tensors are kept beside the statistics. Few plans need more than Q6_K's bytes.
 _ROUNDED_BYTES_A_WEIGHT = 0.82
 #: A profile rounds a sample of each tensor to every format, in both ways. ggml's part of that varies with its
 #: build.
-_PROFILE_SECONDS_A_TENSOR = 1.2
+_PROFILE_SECONDS_A_TENSOR = 0.6
 _PROFILE_TOKENS = 2048
 _TIMED_WIDTH = 1024
 
@@ -62,6 +64,7 @@ def estimate_build(model: LanguageModel, tokens: int | None = None) -> BuildEsti
 
     states_bytes = 4 * tokens * model.hidden_size
     moments_bytes = sum(2 * shape.experts * _kept_moments(shape) for _, shape in inputs)
+    peak_bytes = _peak_bytes(model, inputs, states_bytes)
     return BuildEstimate(
         statistics_seconds=_SWEEP_OVER_PRODUCTS * tokens * (forward + moments) / fast_rate,
         rounding_seconds=2 * factorising / single_rate + passing_on / fast_rate + choosing_seconds,
@@ -69,7 +72,7 @@ def estimate_build(model: LanguageModel, tokens: int | None = None) -> BuildEsti
         + 2 * sampled_factorising / single_rate
         + len(shapes) * _PROFILE_SECONDS_A_TENSOR / torch.get_num_threads(),
         disk_bytes=int(moments_bytes + 2 * states_bytes + _ROUNDED_BYTES_A_WEIGHT * weights),
-        memory_bytes=_PROGRAM_BYTES + _peak_bytes(model, inputs, states_bytes),
+        memory_bytes=_PROGRAM_BYTES + peak_bytes + min(peak_bytes, _MOST_UNRETURNED_BYTES),
     )
 
 

@@ -25,11 +25,13 @@ _RUNS = (CHUNK_COLUMNS, 32, 16)
 
 # H is measured on a sample of one kind of text, and rounding that trusts it fully fits that sample's
 # accidents.
+# The next figures were chosen on other text than the benchmarks', and the optimum is flat around them.
 #: Its diagonal is raised by this share of itself, and by this much more for each column per token.
 DAMPING, DAMPING_FOR_FEW_TOKENS = 0.2, 0.2
 #: It is also raised by this share of its median, since other text uses inputs that the sample left idle.
 FLOOR = 0.3
-#: Experts that read the same hidden state borrow the mean H of all, as if from this many tokens per column.
+#: Assumed: experts that read the same hidden state borrow the mean H of all, as if from this many tokens per
+#: column.
 BORROWED_TOKENS = 0.5
 _FACTORISATION_TRIES = 8
 

@@ -30,7 +30,7 @@ from moosearch.accuracy.profiling.torch_model import device_memory_explained, op
 from moosearch.accuracy.quantisers import ggml
 from moosearch.accuracy.quantisers.imatrix import Importance, read_imatrix
 from moosearch.accuracy.quantisers.rounding import activation_rounding
-from moosearch.accuracy.rounding_methods import takes_quantizer
+from moosearch.accuracy.rounding_methods import is_rounded_by_gptq
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import Floats
 from moosearch.design.engines import Engine
@@ -228,7 +228,7 @@ def _costs(job: _Job, findings: Findings, rounder: Rounder | None, *, ranks_chan
             of_inputs = findings.activation_kl[name]
             tensors[name] = _format_costs(formats, costs.sum(1), of_inputs, tokens)
             windows[name] = costs.sum(0).tolist()
-            gaining = [fmt for fmt in formats if takes_quantizer(fmt, "gptq")]
+            gaining = [fmt for fmt in formats if is_rounded_by_gptq(fmt)]
             if rounder and gaining:
                 of_weights = compensated_costs(weight, curvature, gaining, rounder)
                 compensated[name] = _format_costs(gaining, of_weights, of_inputs, tokens)

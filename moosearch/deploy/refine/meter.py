@@ -22,7 +22,7 @@ from moosearch.accuracy.profiling.sample_text import Sample
 from moosearch.accuracy.profiling.torch_model import TorchModel, device_memory_explained, load_module
 from moosearch.accuracy.profiling.weights import Weight, weights_of
 from moosearch.accuracy.quantisers.imatrix import read_imatrix
-from moosearch.accuracy.rounding_methods import takes_quantizer
+from moosearch.accuracy.rounding_methods import is_rounded_by_gptq
 from moosearch.deploy.export.pytorch_build import round_inputs, round_tensor
 from moosearch.design.formats import Format
 from moosearch.design.plan import Plan
@@ -179,7 +179,7 @@ class Meter:
         """Round one weight in place, which has been pruned to ``level``."""
         key = (weight.tensor.name, fmt.key, level)
         if key not in self._cache:
-            if self._rounder and takes_quantizer(fmt, "gptq"):
+            if self._rounder and is_rounded_by_gptq(fmt):
                 for expert, matrix in enumerate(weight.matrices):
                     matrix.copy_(self._rounder.round(weight.tensor, expert, matrix, fmt))
             else:

@@ -129,6 +129,14 @@ def test_an_expert_with_few_tokens_borrows_from_the_others_and_one_with_none_sti
     assert max(loss(1, False), loss(2, False)) < 1.05 * plain
 
 
+def test_eight_bit_integers_gain_too(moments):
+    rows, feedback = weights(16), integer_feedback(moments, 0, "cpu", share_inputs=False)
+    for name in ("W8A16", "W8A8"):
+        fmt = family_formats("compressed-tensors")[name]
+        ours = round_integers(tensor(rows), fmt, feedback)
+        assert held_out_loss(ours, rows) < 0.6 * held_out_loss(round_weights(rows, fmt), rows)
+
+
 @pytest.mark.parametrize("name", ["W4A16", "W4A16_ASYM"])
 def test_integers_round_as_in_the_gptq_paper(name, moments):
     """Algorithm 1 of Frantar et al., with the inverse of H, static groups and falling diagonal."""
