@@ -98,7 +98,7 @@ def main() -> None:
         ("auto-round", theirs, rival_seconds),
         ("ours", case.measured(out), our_seconds),
     ):
-        readings = ["{:.4f} ± {:.4f}".format(*file[kind]) for kind in KINDS]
+        readings = ["{:#.3g} ± {:.4f}".format(*file[kind]) for kind in KINDS]
         rows.append([label, f"{file['bytes']:,}", *readings, f"{seconds:.0f}"])
     print_table(["file", "bytes", *(f"KL, {kind}" for kind in KINDS), "processor seconds"], rows)
 

@@ -199,13 +199,13 @@ def compare(case: Case) -> None:
     for label, file in ours.items():
         row = [label, f"{theirs[label]['bytes']:,}" if label in theirs else "", f"{file['bytes']:,}"]
         for kind in KINDS:
-            cell = "{:.4f} ± {:.4f}".format(*file[kind])
+            cell = "{:#.3g} ± {:.4f}".format(*file[kind])
             if label in theirs:
                 preset_kl = theirs[label][kind][0]
-                row += [f"{preset_kl:.4f}", f"{cell} ({file[kind][0] / preset_kl - 1:+.0%})"]
+                row += [f"{preset_kl:#.3g}", f"{cell} ({file[kind][0] / preset_kl - 1:+.0%})"]
             else:
                 row += ["", cell]
-        rows.append([*row, f"{file['predicted']:.4f}"])
+        rows.append([*row, f"{file['predicted']:#.3g}"])
     columns = [f"{side}, {kind}" for kind in KINDS for side in ("preset's KL", "our KL")]
     print_table(["preset", "preset's bytes", "our bytes", *columns, "predicted"], rows)
 

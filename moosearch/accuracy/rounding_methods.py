@@ -20,7 +20,7 @@ Quantizer = Literal["rtn", "gptq", "awq"]
 PLAIN_ROUNDING: Quantizer = "rtn"
 
 #: What our compensated rounding leaves of the KL of ``llama-quantize`` with an importance matrix, in a block
-#: and in the head, on like text. By ``benchmarks/compensation_gain.py``, these are about the highest on four
+#: and in the head, on like text. By ``benchmarks/compensation_gain.py``, these are near the highest on four
 #: models. Small models gain most, so the highest are the best guess for large ones.
 GGUF_BLOCK_FACTOR, GGUF_HEAD_FACTOR = 0.7, 0.25
 #: The standard deviation of the logarithm of the whole model's factor, over models and kinds of text.

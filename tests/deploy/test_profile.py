@@ -23,7 +23,7 @@ def figures(path):
     return document["tensors"], document["blocks"], document["details"]["channels"]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_profile_opens_and_is_refused_for_another_model(root, version):
     path = root / "tests" / "fixtures" / f"profile-gpt2-v{version}.json"
     tensors = json.loads(path.read_text())["tensors"]

@@ -121,4 +121,5 @@ def _steady_costs(
         steady.append(float((losses / sizes[taken]).mean()))
         if kl is not None and steady[-1] > 0:
             kl_factors.append(kl / steady[-1])
-    return np.array(steady) * (np.mean(kl_factors) if kl_factors else 0.0)
+    kl_factor = float(np.mean(kl_factors)) if kl_factors else 0.0
+    return kl_factor * np.array(steady)
