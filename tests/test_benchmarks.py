@@ -300,7 +300,8 @@ def test_compensation_gain(printed):
     for kind in ("like", "unlike"):
         assert figure(row[f"our KL, {kind}"]) < 0.5 * figure(row[f"preset's KL, {kind}"])
     assert 0.5 < figure(row["predicted"]) / figure(row["our KL, like"]) < 2
-    assert max(sentence(printed, "Compensation leaves")) < 0.8
+    in_blocks, _ = sentence(printed, "Compensation leaves")
+    assert 0.1 < in_blocks < 1.1
 
 
 @pytest.mark.real

@@ -122,4 +122,4 @@ def _steady_costs(
         if kl is not None and steady[-1] > 0:
             kl_factors.append(kl / steady[-1])
     kl_factor = float(np.mean(kl_factors)) if kl_factors else 0.0
-    return kl_factor * np.array(steady)
+    return np.array([kl_factor * loss for loss in steady])
