@@ -89,6 +89,7 @@ class Bench:
             devices=1,
             batch=1,
             objectives=["accuracy", "size"],
+            constraints="accuracy >= 0",
             budget="2000evals",
             jobs=1,
             out=self.path(f"{basis}.run"),
