@@ -15,6 +15,9 @@ import numpy as np
 
 from moosearch.models.load import load_language_model
 
+COMPUTE_BUFFER = r"CPU compute buffer size = +([\d.]+) MiB"
+DRY_RUN_TRIES = 100
+
 Q4_0, F32 = gguf.GGMLQuantizationType.Q4_0, gguf.GGMLQuantizationType.F32
 
 
@@ -213,13 +216,25 @@ FULL_SIZE = {
 }
 
 
+def dry_run(path, flags):
+    """What ``llama-fit-params`` prints, with a log that reaches the compute buffer, which follows the caches.
+
+    On a busy machine it often exits before its logging thread has written that far, so it is run again.
+    """
+    command = ["llama-fit-params", "--model", path, "--fit-print", "on", "--verbose", *map(str, flags)]
+    for _ in range(DRY_RUN_TRIES):
+        printed = subprocess.run(command, capture_output=True, text=True, check=True)
+        if re.search(COMPUTE_BUFFER, printed.stderr):
+            return printed
+    raise AssertionError(f"llama-fit-params never logged its compute buffer:\n{printed.stderr[-2000:]}")
+
+
 def allocated_mib(path, flags):
     """The weights, the cache and the compute buffer that ``llama-fit-params`` finds for the CPU.
 
     The compute buffer is taken from its log. The summary counts it twice, as BLAS and the CPU share it.
     """
-    command = ["llama-fit-params", "--model", path, "--fit-print", "on", "--verbose", *map(str, flags)]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True)
+    printed = dry_run(path, flags)
     weights, cache = re.search(r"^Host +(\d+) +(\d+)", printed.stdout, re.MULTILINE).groups()
-    compute = re.search(r"CPU compute buffer size = +([\d.]+) MiB", printed.stderr)[1]
+    compute = re.search(COMPUTE_BUFFER, printed.stderr)[1]
     return float(weights), float(cache), float(compute)

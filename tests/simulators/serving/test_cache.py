@@ -1,6 +1,5 @@
 import re
 import shutil
-import subprocess
 
 import pytest
 
@@ -10,6 +9,7 @@ from moosearch.design.engines import load_engine
 from moosearch.hardware.catalogue import resolve_device
 from moosearch.models.load import load_language_model
 from moosearch.simulators.serving.cache import RequestCache
+from tests.hollow_catalogue import dry_run
 from tests.hollow_gguf import MODELS
 
 MIB, GIB = 2**20, 2**30
@@ -34,9 +34,7 @@ def test_the_cache_is_what_llama_cpp_allocates(tmp_path, name):
     ]:
         flags = {"-c": context * batch, "-np": batch, "-ub": pass_tokens, "-ctk": kv_cache, "-ctv": kv_cache}
         words = [str(word).lower() for pair in flags.items() for word in pair]
-        log = subprocess.run(
-            ["llama-fit-params", "-m", path, "-v", *words], capture_output=True, text=True, check=True
-        ).stderr
+        log = dry_run(path, words).stderr
         # It builds the context more than once, and says the same each time.
         lines = set(re.findall(r"llama_(?:kv_cache|memory_recurrent): size = +([\d.]+) MiB(.*)", log))
         deployment = Deployment(resolve_device("rtx-3090"), 1, batch, kv_cache, pass_tokens=pass_tokens)
