@@ -300,8 +300,13 @@ def transformers_writer(source: str, tokens: int) -> Writer:
 
         rows = [tokenizer(opening)["input_ids"] for opening in openings]
         width = max(map(len, rows))
-        padded = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=model.device)
-        mask = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=model.device)
+        # The padding goes on the left, so that every opening ends where the writing starts.
+        padded = torch.zeros((len(rows), width), dtype=torch.long, device=model.device)
+        mask = torch.zeros_like(padded)
+        for index, row in enumerate(rows):
+            padding = width - len(row)
+            padded[index, padding:] = torch.tensor(row)
+            mask[index, padding:] = 1
         context = getattr(model.config.get_text_config(), "max_position_embeddings", width + length)
         output = model.generate(
             padded, attention_mask=mask, max_new_tokens=min(length, context - width), logits_processor=[draw]
