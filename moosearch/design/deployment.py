@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from moosearch.arrays import Floats
+from moosearch.design.speculation import Speculation
 from moosearch.hardware.cluster.cluster import DEVICES_PER_SERVER, MAX_CLUSTER_DEVICES, Cluster
 from moosearch.hardware.cluster.collectives import allreduce_curve
 from moosearch.hardware.cluster.links import Link
@@ -69,6 +70,13 @@ class Deployment:
     #: Whether the slots of the requests are cells of one cache, rather than a cache each. Any of them can
     #: then share a pass, but the attention mask spans them all.
     unified_cache: bool = False
+    #: None for plain decoding, one token a step.
+    speculation: Speculation | None = None
+    #: A separate pool that computes the prompts, with its own hardware, split and replicas. With one, the
+    #: other fields describe the pool that decodes.
+    prefill: "Deployment | None" = None
+    #: The host's memory behind each replica's prefix cache.
+    kv_offload_gib: float = 0.0
 
     @property
     def ranks(self) -> int:

@@ -7,6 +7,7 @@ and of the arrays are part of the format of a run.
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import NamedArrays
 from moosearch.design.choices import LayerChoices
 from moosearch.design.deployment import Deployment, Offload
+from moosearch.design.speculation import Speculation
 from moosearch.hardware.cluster.cluster import Cluster
 from moosearch.hardware.device import Device
 from moosearch.hardware.pricing import Pricing
@@ -29,33 +31,49 @@ from .tables import MS_PER_REQUEST, Draft
 DEPLOYMENT_GENES = ("model", "engine", "hardware", "devices", "kv_cache", "split")
 
 
+class DeploymentRow(NamedTuple):
+    """A deployment as a short row, since a run may store thousands. Earlier runs end a row sooner."""
+
+    device_id: str
+    devices: int
+    batch: int
+    kv_cache: str
+    split: str
+    #: A place in `StoredCandidate.speculations`, or None for plain decoding.
+    speculation: int | None = None
+
+
 @dataclass(frozen=True)
 class StoredCandidate:
-    """A candidate without its tables. Deployments are stored as short rows, since there may be thousands."""
+    """A candidate without its tables."""
 
     choices: LayerChoices
     sensitivity: Sensitivity
-    #: A row has the device's id, the count of devices, the batch, the KV format and the split.
-    deployments: list[tuple[str, int, int, str, str]]
+    deployments: list[DeploymentRow]
     #: A row has the `Offload.cpu_blocks` and the `Offload.cpu_expert_blocks`.
     offloads: list[tuple[int, int]] = field(default_factory=list)
     #: None in a run that was stored without it, where it follows from the config.
     quantizer: Quantizer | None = None
+    speculations: list[Speculation] = field(default_factory=list)
 
     @classmethod
     def of(cls, draft: Draft, sensitivity: Sensitivity, quantizer: Quantizer) -> "StoredCandidate":
-        deployments = [
-            (
+        speculations = list(
+            dict.fromkeys(entry.speculation for entry in draft.deployments if entry.speculation)
+        )
+        rows = [
+            DeploymentRow(
                 deployment.device.id,
                 deployment.devices,
                 deployment.batch,
                 deployment.kv_cache,
                 deployment.split,
+                speculations.index(deployment.speculation) if deployment.speculation else None,
             )
             for deployment in draft.deployments
         ]
         offloads = [(offload.cpu_blocks, offload.cpu_expert_blocks) for offload in draft.offloads]
-        return cls(draft.choices, sensitivity, deployments, offloads, quantizer)
+        return cls(draft.choices, sensitivity, rows, offloads, quantizer, speculations)
 
     def rounded_by(self, settings: ServingSettings) -> Quantizer:
         if self.quantizer is not None:
@@ -112,9 +130,16 @@ def restore_candidates(
     for number, entry in enumerate(stored.candidates):
         deployments = [
             Deployment(
-                device_of_id[device_id], count, batch, kv_cache, split, stored.cluster, settings.pass_tokens
+                device=device_of_id[row.device_id],
+                devices=row.devices,
+                batch=row.batch,
+                kv_cache=row.kv_cache,
+                split=row.split,
+                cluster=stored.cluster,
+                pass_tokens=settings.pass_tokens,
+                speculation=None if row.speculation is None else entry.speculations[row.speculation],
             )
-            for device_id, count, batch, kv_cache, split in entry.deployments
+            for row in entry.deployments
         ]
         offloads = []
         if stored.host:
