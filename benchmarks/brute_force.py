@@ -194,15 +194,16 @@ class BruteForce:
             [MOST_REPLICAS, *(limit.value for limit in self.need.limits if limit.metric.name == "replicas")]
         )
         counts, name = np.full(len(plans), float(math.floor(most))), self.need.metric.name
-        if name in ("usd_per_month", "replicas"):
-            of_one = self.space.fleet.bill(self.space.deployment_numbers(plans), np.ones(len(plans)))[name]
-            return np.minimum(counts, np.floor(self.to_beat / of_one))
-        if name != "energy":
+        if name not in ("usd_per_month", "replicas", "energy"):
             return counts
         enough, too_many = np.zeros(len(plans)), counts + 1
         while (too_many - enough > 1).any():
             middle = (enough + too_many) // 2
-            wins = self.space.closed_form_values(self._genes(plans, caps, middle))[name] <= self.to_beat
+            if name == "energy":
+                values = self.space.closed_form_values(self._genes(plans, caps, middle))
+            else:
+                values = self.space.fleet.bill(self.space.deployment_numbers(plans), middle)
+            wins = values[name] <= self.to_beat
             enough, too_many = np.where(wins, middle, enough), np.where(wins, too_many, middle)
         return enough
 

@@ -19,6 +19,7 @@ MOST_P99_OVER_MEAN = math.exp(_P99_SCORE**2 / 2)
 _LAST_SCORE = NormalDist().inv_cdf(0.999)
 #: So many requests stand for a described traffic. 160 of them lie beyond a 99th percentile.
 SAMPLED_REQUESTS = 16_000
+SECONDS_PER_HOUR = 3600
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,7 @@ class Trace:
 class Traffic:
     """What arrives at all the replicas of a service together."""
 
+    #: With an `hourly` profile, the rate in the busiest hour. All else then describes that hour too.
     requests_per_second: float
     prompt_tokens: Lengths
     output_tokens: Lengths
@@ -137,6 +139,8 @@ class Traffic:
     lost_prefix_tokens: int = 0
     #: How a trace's load swings: see `arrivals.ArrivalPattern`.
     relative_loads: tuple[float, ...] = STEADY
+    #: Each hour's rate from midnight, as a share of the busiest hour's. It is empty if all hours are alike.
+    hourly: tuple[float, ...] = ()
 
     @classmethod
     def replaying(cls, trace: Trace) -> "Traffic":
@@ -161,6 +165,16 @@ class Traffic:
     def peak_load(self) -> float:
         """The load of the busiest stretch, over the mean."""
         return max(self.relative_loads)
+
+    @property
+    def mean_hourly_share(self) -> float:
+        """The mean rate of the day, over `requests_per_second`."""
+        return sum(self.hourly) / len(self.hourly) if self.hourly else 1.0
+
+    @property
+    def span_s(self) -> float:
+        """How long its `requests` take to arrive at its own rate."""
+        return float(np.ptp(self.requests.arrival_s)) / self.requests_per_second
 
     @cached_property
     def requests(self) -> Requests:
@@ -220,11 +234,15 @@ class Traffic:
             named = {0.0: "evenly spaced", 1.0: "Poisson"}
             pattern = ", " + named.get(self.burstiness, f"with a burstiness of {self.burstiness:g}")
         shared = f" ({self.shared_prefix_tokens:,} shared)" if self.shared_prefix_tokens else ""
-        return (
+        text = (
             f"{self.requests_per_second:.4g} requests a second{pattern}, of "
             f"{self.prompt_tokens.describe()} prompt tokens{shared} and {self.output_tokens.describe()} "
             "output tokens"
         )
+        if self.hourly:
+            mean_per_s = self.requests_per_second * self.mean_hourly_share
+            text += f". That is its busiest hour, and the day's mean is {mean_per_s:.4g} a second"
+        return text
 
     def _describe_trace(self, trace: Trace) -> str:
         """Its peak rate, its span and its rows, so that a misread time shows."""

@@ -4,16 +4,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from moosearch.design.trace_file import DateOrder, StrayTimes, TimeUnit, TraceColumns, read_trace
-from moosearch.design.traffic import MOST_P99_OVER_MEAN, Lengths, Traffic
+from moosearch.design.traffic import MOST_P99_OVER_MEAN, SECONDS_PER_HOUR, Lengths, Traffic, duration_text
 from moosearch.errors import InputError
 from moosearch.inputs.names import lookup
 from moosearch.inputs.schema import Count, NonNegative, Positive, Schema, Text
 
 _PATTERNS = {"poisson": 1.0, "even": 0.0}
 _TRACE_KEYS = ("rate_scale", "columns", "time_unit", "date_order", "stray_times", "hash_block_tokens")
+_HOURS_IN_A_DAY = 24
+#: With ``hourly`` a trace stands for one hour. One that is much longer has a profile of its own.
+_LONGEST_TRACE_OF_AN_HOUR_S = 2 * SECONDS_PER_HOUR
 _Tokens = Annotated[Count, Field(le=10**8)]
 
 
@@ -79,6 +82,7 @@ class TrafficKeys(Schema):
     prompt_tokens: LengthKeys | None = None
     output_tokens: LengthKeys | None = None
     shared_prefix_tokens: Annotated[int, Field(ge=0, le=10**8)] | None = None
+    hourly: list[Annotated[NonNegative, Field(le=1e6)]] | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     trace: Text | None = None
     rate_scale: Annotated[Positive, Field(ge=1e-6, le=1e6)] | None = None
@@ -94,6 +98,17 @@ class TrafficKeys(Schema):
         if isinstance(data, int | float | list):
             raise InputError("must be a trace file, or keys such as {requests_per_second: 20}.")
         return data if isinstance(data, Mapping | TrafficKeys) else {"trace": data}
+
+    @field_validator("hourly")
+    @classmethod
+    def _is_a_day(cls, factors: list[float] | None) -> list[float] | None:
+        if factors is not None and len(factors) != _HOURS_IN_A_DAY:
+            raise InputError(
+                f"must have a factor for each of 24 hours from midnight, and has {len(factors)}."
+            )
+        if factors is not None and max(factors) < 1e-6:
+            raise InputError("no hour has any requests. At least one factor must be above 0.")
+        return factors
 
     @model_validator(mode="after")
     def _has_one_source(self) -> "TrafficKeys":
@@ -135,4 +150,18 @@ class TrafficKeys(Schema):
                 "traffic",
             )
         rate = self.requests_per_second or found.requests_per_second * (self.rate_scale or 1.0)
-        return replace(found, requests_per_second=rate, shared_prefix_tokens=shared, seed=self.seed)
+        found = replace(found, requests_per_second=rate, shared_prefix_tokens=shared, seed=self.seed)
+        return _in_its_busiest_hour(found, self.hourly) if self.hourly else found
+
+
+def _in_its_busiest_hour(traffic: Traffic, factors: list[float]) -> Traffic:
+    """``traffic`` at the largest of the hourly ``factors``, which is what a fleet must be sized for."""
+    if traffic.trace and traffic.trace.span_s > _LONGEST_TRACE_OF_AN_HOUR_S:
+        raise InputError(
+            f"traffic.hourly: {traffic.trace.name} lasts {duration_text(traffic.trace.span_s)}, so it has "
+            "hours of its own. Remove hourly, or give a trace of at most two hours.",
+            "traffic",
+        )
+    busiest = max(factors)
+    shares = tuple(factor / busiest for factor in factors)
+    return replace(traffic, requests_per_second=traffic.requests_per_second * busiest, hourly=shares)

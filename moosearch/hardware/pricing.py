@@ -43,6 +43,20 @@ class PricingKeys(Schema):
         return match(str(value), ("own", "rent"), "basis")
 
 
+class ApiPrice(Schema):
+    """The ``api_price`` key of a config: what a hosted API charges, in USD for a million tokens."""
+
+    input: NonNegative
+    output: Positive
+
+    def usd_per_request(self, prompt_tokens: float, output_tokens: float) -> float:
+        """
+        >>> ApiPrice(input=0.5, output=2).usd_per_request(2000, 500)
+        0.002
+        """
+        return (self.input * prompt_tokens + self.output * output_tokens) / 1e6
+
+
 @dataclass(frozen=True)
 class Pricing:
     """The prices of one run."""

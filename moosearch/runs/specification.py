@@ -5,6 +5,7 @@ from typing import Any
 
 from moosearch.accuracy.rounding_methods import Quantizer
 from moosearch.accuracy.sensitivity import Sensitivity
+from moosearch.design.autoscaling import Autoscaling
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine
 from moosearch.design.formats import Format
@@ -44,6 +45,8 @@ class Specification:
     service: Service | None = None
     #: How the codes are chosen: ``rtn`` rounds plainly; the others need text.
     quantizer: Quantizer = "rtn"
+    #: Set if the replicas follow the hour. The deployment's are then those of the busiest one.
+    autoscaling: Autoscaling | None = None
 
     @property
     def model(self) -> LanguageModel:

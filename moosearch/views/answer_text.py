@@ -3,12 +3,15 @@
 A *plain* format is a uniform format or a preset, which needs no mix to be built.
 """
 
+import math
+
 from moosearch.design.pruning import DROP, NONE
 from moosearch.design.published import PUBLISHED
 from moosearch.runs.design import Design
 from moosearch.runs.picking.advice import Advice
 from moosearch.runs.picking.mix_or_plain import WhyPlain
 from moosearch.runs.specification import Specification
+from moosearch.wording import bills
 from moosearch.wording.answers import likeliest_sentence, measurement_sentence
 from moosearch.wording.serving import request_sentence, traffic_sentences
 
@@ -30,7 +33,8 @@ _PRICE_BASES = {"own": "prices are for owning", "rent": "prices are for renting"
 def opening_sentences(design: Design) -> list[str]:
     """What to deploy and what it costs, after the warning that nothing is likely enough, if that is so."""
     warning = likeliest_sentence(design.recommendation) if design.recommendation else ""
-    return [text for text in (warning, f"{_what_to_deploy(design)} {_what_it_costs(design)}".strip()) if text]
+    answer = f"{_what_to_deploy(design)} {_what_it_costs(design)}".strip()
+    return [text for text in (warning, answer, " ".join(bill_sentences(design))) if text]
 
 
 def _what_to_deploy(design: Design) -> str:
@@ -63,6 +67,27 @@ def _what_it_costs(design: Design) -> str:
         if design.values.get(name, 0.0) > 0:
             return f"It costs {design.metrics[name].format(design.values[name])}."
     return ""
+
+
+def bill_sentences(design: Design) -> list[str]:
+    """Under traffic or beside an API: the prices of a design's tokens, its hours, and the API's bill."""
+    values, details, spec = design.values, design.details, design.specification
+    if not isinstance(spec, Specification):
+        return []
+    sentences = []
+    input_usd = details.get("usd_per_million_input_tokens", math.nan)
+    break_even_per_s = values.get("break_even_requests_per_second", math.nan)
+    if not math.isnan(input_usd) and (spec.service is not None or not math.isnan(break_even_per_s)):
+        sentences.append(bills.token_prices_sentence(input_usd, details["usd_per_million_output_tokens"]))
+    if len(set(details.get("replicas_by_hour", ()))) > 1:
+        sentences.append(bills.scaling_sentence(details["replicas_by_hour"]))
+    if not math.isnan(break_even_per_s):
+        mean_share = spec.service.traffic.mean_hourly_share if spec.service else 1.0
+        capacity_per_s = values["total_throughput"] * mean_share
+        sentences.append(
+            bills.api_sentence(values.get("api_usd_per_month"), break_even_per_s, capacity_per_s)
+        )
+    return sentences
 
 
 def setup_text(design: Design) -> str:

@@ -9,14 +9,16 @@ from moosearch.arrays import Floats, Genes, Values
 from moosearch.search.cost_model import Description
 from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.search.metrics import Metric
+from moosearch.search.need import Need
 from moosearch.uncertainty import Uncertainty
 from moosearch.wording.serving import request_sentence
 
 from ..demand import DemandCostModel
 from ..describing import table_rows
+from .billing import API_BILL, BREAK_EVEN
 from .errors import ServingErrors
 from .explaining import layer_rows, reasons_against
-from .metrics import FITS, MEMORY_SHARE, and_derived
+from .metrics import FITS, MEMORY_SHARE, MetricFormulas, and_derived
 from .notes import serving_notes
 from .settings import ServingSettings
 from .space import ServingSpace
@@ -27,13 +29,17 @@ _LEAST_GB_NAMED = 0.01
 
 class ServingCostModel(DemandCostModel):
     space: ServingSpace
-    exact_metrics: Sequence[str] = and_derived(["size", "usd_per_hour", "usd_per_month", "replicas"])
+    exact_metrics: Sequence[str] = and_derived(
+        ["size", "usd_per_hour", "usd_per_month", "replicas", API_BILL.name, BREAK_EVEN.name]
+    )
 
     def __init__(
         self, space: ServingSpace, metrics: Iterable[Metric], stored: ServingInputs, settings: ServingSettings
     ) -> None:
         super().__init__(space, metrics, settings.requests_per_second)
         self._stored, self._settings = stored, settings
+        assert isinstance(space.additive.finish, MetricFormulas)
+        self.billing = space.additive.finish.billing
         uncertain = [name for name in self.metrics if name not in self.exact_metrics]
         self.errors = ServingErrors(space, [*uncertain, MEMORY_SHARE], stored.recovery)
         #: [deployment]: the most copies that there can be.
@@ -51,6 +57,12 @@ class ServingCostModel(DemandCostModel):
         measured = estimate.values if MEMORY_SHARE in estimate.values else self.measure(genes)
         return estimate.requiring(FITS, measured[MEMORY_SHARE], estimate.uncertainties[MEMORY_SHARE])
 
+    def with_spare_copies(self, genes: Genes, values: Values, need: Need) -> Values:
+        if self.requests_per_second is None:
+            return values
+        values = super().with_spare_copies(genes, values, need)
+        return values | self.billing.beside_the_api(values["replicas"] * values["usd_per_hour"])
+
     def most_copies(self, genes: Genes) -> Floats:
         return np.asarray(self.most_copies_by_deployment[self.space.deployment_numbers(genes)], dtype=float)
 
@@ -67,6 +79,7 @@ class ServingCostModel(DemandCostModel):
             "confidence_parts": dict(confidence.parts),
             "confidence_note": confidence.describe(),
         }
+        details |= self.token_prices(genes)
         if candidate.offloads:
             details["host_memory_gb"] = float(totals["host_bytes"][0]) / 1e9
         on_host = totals["host_bytes"][0] if candidate.offloads else 0.0
@@ -78,6 +91,12 @@ class ServingCostModel(DemandCostModel):
             details=details,
             reasons=[*self._stored.refusals, *reasons_against(candidate, design)],
         )
+
+    def token_prices(self, genes: Genes) -> dict[str, float]:
+        """One design's cost for input and for output tokens. A prompt takes as long as it does alone."""
+        values = {name: float(column[0]) for name, column in self.measure(genes[None]).items()}
+        prompt_share = min(values["throughput"] * values["ttft_ms"] / 1e3, 1.0)
+        return self.billing.token_prices(values["cost"], prompt_share)
 
     def outlines(self, genes: Genes) -> Iterator[Description]:
         choices_by_row = {}

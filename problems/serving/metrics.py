@@ -25,6 +25,7 @@ from moosearch.search.need import Limit
 from moosearch.simulators.metrics import accuracy_from_kl, objectives
 
 from ..demand import demand_metrics, with_demand
+from .billing import API_BILL, BREAK_EVEN, Billing
 from .candidate import Candidate
 from .settings import ServingSettings
 from .stored import ServingInputs, owned_copies
@@ -64,9 +65,11 @@ _DRIVERS = {
     "replicas": MS_PER_REQUEST,
     "cost": MS_PER_REQUEST,
     "usd_per_month": MS_PER_REQUEST,
+    BREAK_EVEN.name: MS_PER_REQUEST,
     "size": "size",
-    # The hourly price is the same for all plans on a deployment, so any total would serve.
+    # These prices are the same for all plans on a deployment, so any total would serve.
     "usd_per_hour": "size",
+    API_BILL.name: "size",
     "tpot_ms": "tpot_ms",
     "latency": "latency",
     "memory": "memory",
@@ -74,7 +77,7 @@ _DRIVERS = {
     "ttft_ms": "ttft_ms",
 }
 #: Under traffic only these metrics are still sums over layers, since a plan decides them whatever the load.
-OF_THE_PLAN = ("accuracy", "kl", "score", "size", "usd_per_hour")
+OF_THE_PLAN = ("accuracy", "kl", "score", "size", "usd_per_hour", API_BILL.name)
 
 
 def serving_metrics(settings: ServingSettings, scores: Floats) -> list[Metric]:
@@ -152,10 +155,15 @@ class MetricFormulas:
     output_tokens: int
     requests_per_second: float | None
     recovery: RecoveryCurve
+    billing: Billing
 
     @classmethod
     def of(
-        cls, candidates: Sequence[Candidate], stored: ServingInputs, settings: ServingSettings
+        cls,
+        candidates: Sequence[Candidate],
+        stored: ServingInputs,
+        settings: ServingSettings,
+        billing: Billing,
     ) -> "MetricFormulas":
         batches, prices, scores, replicas = [], [], [], []
         for candidate in candidates:
@@ -173,6 +181,7 @@ class MetricFormulas:
             output_tokens=settings.output_tokens,
             requests_per_second=settings.requests_per_second,
             recovery=stored.recovery,
+            billing=billing,
         )
 
     def __call__(self, deployment: Indices, totals: Values) -> Values:
@@ -192,6 +201,7 @@ class MetricFormulas:
         values["replicas"] = self.replicas[deployment]
         values = with_demand(values, self.requests_per_second)
         values["total_throughput"] = values["replicas"] * values["throughput"]
+        values |= self.billing.beside_the_api(values["replicas"] * values["usd_per_hour"])
         return with_derived(values, self.output_tokens)
 
 

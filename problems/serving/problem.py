@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from moosearch.arrays import Genes
+from moosearch.design.traffic import Traffic
 from moosearch.errors import InputError, MoosearchError
 from moosearch.inputs.documents import parse_yaml
 from moosearch.inputs.schema import validate
@@ -23,6 +24,7 @@ from moosearch.search.proposer import Proposer
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
 
 from ..demand import WITHOUT_DEMAND
+from .billing import API_BILL, BREAK_EVEN, Billing
 from .cost_model import ServingCostModel
 from .estimate import gather_estimate
 from .hints import left_out_and_repriced, serving_hints
@@ -44,6 +46,16 @@ _WIDEST = {"devices": AUTO, "kv_cache": AUTO, "split": AUTO, "engine": AUTO, "ha
 #: A fleet that keeps up on average can still queue for hours at a peak. Proxies commonly give up after a
 #: minute, so that is the limit on a trace whose rate swings, unless its user sets another.
 _FLOOR_FOR_PEAKS = "ttft_p99_ms <= 60s"
+#: Why a run may lack each of these metrics.
+_ABSENT = {
+    **WITHOUT_DEMAND,
+    **dict.fromkeys(
+        (*TIMES[len(MEANS) :], "utilization"),
+        'needs the key traffic, as in --set "traffic={requests_per_second: 20}".',
+    ),
+    API_BILL.name: "needs the key api_price, and traffic or requests_per_second.",
+    BREAK_EVEN.name: 'needs the key api_price, as in --set "api_price={input: 0.28, output: 0.42}".',
+}
 
 
 class ServingProblem(FormulatedProblem[ServingSettings]):
@@ -54,10 +66,7 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
     """
 
     settings_type = ServingSettings
-    absent = WITHOUT_DEMAND | dict.fromkeys(
-        (*TIMES[len(MEANS) :], "utilization"),
-        'needs the key traffic, as in --set "traffic={requests_per_second: 20}".',
-    )
+    absent = _ABSENT
 
     def gather(self) -> Inputs:
         if self.settings.traffic is None:
@@ -71,11 +80,13 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         self.settings = self.settings.with_basis(self.stored.pricing.basis)
         self.candidates = restore_candidates(self.stored, self.settings, self.inputs.arrays)
         self.deployments = [entry for candidate in self.candidates for entry in candidate.deployments]
-        formulas = MetricFormulas.of(self.candidates, self.stored, self.settings)
-        metrics = serving_metrics(self.settings, formulas.score)
-        if self.settings.traffic is None:
+        traffic = None if self.settings.traffic is None else stored_traffic(self.inputs)
+        billing = Billing.of(self.settings, traffic)
+        formulas = MetricFormulas.of(self.candidates, self.stored, self.settings, billing)
+        metrics = serving_metrics(self.settings, formulas.score) + billing.metrics
+        if traffic is None:
             return self._for_fixed_batches(formulas, self._reported(metrics))
-        return self._for_traffic(formulas, self._reported(traffic_metrics(metrics)))
+        return self._for_traffic(formulas, self._reported(traffic_metrics(metrics)), traffic)
 
     def assemble(self) -> Space:
         space, search_space = super().assemble(), self.formulation.space
@@ -96,13 +107,12 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         model = ServingCostModel(space, metrics, self.stored, self.settings)
         return Formulation(space, model, ServingProposer(model))
 
-    def _for_traffic(self, formulas: MetricFormulas, metrics: list[Metric]) -> Formulation:
+    def _for_traffic(self, formulas: MetricFormulas, metrics: list[Metric], traffic: Traffic) -> Formulation:
         drivers = drivers_of(
             [metric for metric in metrics if metric.name in and_derived(OF_THE_PLAN)], self.settings
         )
         caps = allowed_caps(self.settings, [candidate.engine for candidate in self.candidates])
         self.additive = self._sums(formulas, drivers, caps)
-        traffic = stored_traffic(self.inputs)
         fleet = Fleet(self.candidates, self.additive, traffic, self.stored.inventory, self.settings.replicas)
         space = TrafficSpace(self.candidates, fleet, self.stored, self.settings)
         model = TrafficCostModel(space, metrics, self.stored, self.settings)

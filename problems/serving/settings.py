@@ -16,7 +16,7 @@ from moosearch.errors import InputError
 from moosearch.hardware.cluster.cluster import MAX_CLUSTER_DEVICES
 from moosearch.hardware.cluster.cluster_file import ClusterKeys
 from moosearch.hardware.device_file import DeviceKeys
-from moosearch.hardware.pricing import PricingKeys
+from moosearch.hardware.pricing import ApiPrice, PricingKeys
 from moosearch.inputs.names import fold
 from moosearch.inputs.schema import Count, Many, NonNegative, Schema, Text, as_list
 from moosearch.models.language import MAX_BLOCKS
@@ -164,6 +164,12 @@ class ServingSettings(Schema):
         None, description="Arrivals and lengths, or a trace file. It adds percentiles, and makes batch a cap."
     )
     replicas: Count | None = Field(None, description="Copies of the model. Default: what is needed or owned.")
+    autoscale: bool = Field(
+        False, description="With traffic: whether the replicas follow the hour, and the bill with them."
+    )
+    api_price: ApiPrice | None = Field(
+        None, description="An API's USD for a million tokens, {input: 0.28, output: 0.42}, to compare with."
+    )
     host: Host | None = Field(
         None,
         description="The CPU and its memory, as in a hardware file. It lets llama.cpp keep blocks there.",
@@ -191,6 +197,8 @@ class ServingSettings(Schema):
             self.refuse_changed(["requests_per_second"], "belongs under traffic, where there is that key.")
             if not is_auto(self.cpu_blocks) and any(self.cpu_blocks or ()):
                 raise InputError("cpu_blocks: under traffic only experts can stay on the host.", "cpu_blocks")
+        else:
+            self.refuse_changed(["autoscale"], 'needs "traffic", with hourly factors or a trace to follow.')
         if self.requests_per_second:
             self.refuse_changed(["replicas"], "follows from requests_per_second. Give one of the two.")
         return self

@@ -26,6 +26,8 @@ _MEANINGS = {
     "energy": "What the devices spend on one request.",
     "batch": "The requests that are served together.",
     "replicas": "The whole copies of the design that meet the demand.",
+    "api_usd_per_month": "What the API would charge for the same requests.",
+    "break_even_requests_per_second": "The mean rate at which the API's bill equals the design's.",
     "front": "The designs that no other beats in every objective at once.",
     "knee": "The design on the front that balances the objectives best.",
     "baseline": "What one would choose without a search, such as one format for every layer.",

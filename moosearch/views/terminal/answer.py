@@ -13,7 +13,13 @@ import pandas as pd
 
 from moosearch.runs.design import Design
 from moosearch.runs.picking.advice import Advice
-from moosearch.views.answer_text import advice_sentences, caveats, opening_sentences, risk_sentences
+from moosearch.views.answer_text import (
+    advice_sentences,
+    bill_sentences,
+    caveats,
+    opening_sentences,
+    risk_sentences,
+)
 from moosearch.views.terminal.console import print_frame, print_lines, print_table
 from moosearch.views.terminal.tables import print_design
 from moosearch.wording.answers import EACH_MODEL_HAS_ITS_OWN_ACCURACY, relaxation_sentence
@@ -78,10 +84,14 @@ def _number_rows(design: Design, advice: Advice) -> Iterator[list[str]]:
     """A row for the need's objective, for each of its limits, and for each headline number."""
     limited = [limit.metric.name for limit in advice.need.limits]
     has_copies = design.values.get("replicas", 1) > 1
-    names = [advice.need.metric.name, *limited, *_HEADLINE]
+    headline = list(_HEADLINE)
     if not has_copies:
-        # With one copy it would repeat the throughput. If the need names it too, one mention stays.
-        names.remove("total_throughput")
+        # With one copy it would repeat the throughput.
+        headline.remove("total_throughput")
+    if bill_sentences(design):
+        # Those price input and output apart, and this charges the whole bill to the output.
+        headline.remove("usd_per_million_tokens")
+    names = [advice.need.metric.name, *limited, *headline]
     words = _WORDS | _WORDS_WITH_COPIES if has_copies else _WORDS
     for name in dict.fromkeys(names):
         if name not in design.values:

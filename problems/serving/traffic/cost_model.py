@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from moosearch.simulators.queueing.errors import SPEED_COUNT, time_uncertainties
 from moosearch.simulators.queueing.load import Service, is_long_trace
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
 from moosearch.uncertainty import Uncertainty
+from moosearch.wording import bills
 from moosearch.wording import serving as wording
 
 from ...demand import KEEPS_UP
@@ -102,7 +104,10 @@ class TrafficCostModel(ServingCostModel):
         memory_parts = dict(at_one_request.details["memory_parts"])
         memory_parts["kv_cache"] += server.added_cache_bytes(traffic).item() / 1e9
         memory_parts["activations"] += server.working_bytes.item() / 1e9
-        details = {"memory_parts": memory_parts, "cached_prefix_tokens": traffic.cached_prefix_tokens}
+        details: dict[str, Any] = {
+            "memory_parts": memory_parts,
+            "cached_prefix_tokens": traffic.cached_prefix_tokens,
+        }
 
         reasons = list(at_one_request.reasons)
         if server.missing_bytes.item() <= 0:
@@ -114,8 +119,21 @@ class TrafficCostModel(ServingCostModel):
         warnings = list(at_one_request.warnings)
         if traffic.lost_prefix_tokens > traffic.cached_prefix_tokens:
             warnings.append(wording.lost_prefix_warning(traffic))
+        autoscaling = self.billing.autoscaling
+        if autoscaling is not None:
+            by_hour = autoscaling.replicas_by_hour(server.replicas.item())
+            details["replicas_by_hour"] = by_hour.astype(int).tolist()
+            if min(autoscaling.shares) == 1:
+                warnings.append(bills.NOTHING_TO_FOLLOW)
+            elif self._stored.pricing.basis == "own":
+                warnings.append(bills.OWNED_WHILE_IDLE)
         details = at_one_request.details | details
         return replace(at_one_request, details=details, reasons=reasons, warnings=warnings)
+
+    def token_prices(self, genes: Genes) -> dict[str, float]:
+        queue = self.space.fleet.queue(self.space.sized(genes[None]))
+        cost = float(self.closed_form_values(genes[None])["cost"][0])
+        return self.billing.token_prices(cost, queue.closed_loop.prompt_share.item())
 
     def notes(self) -> list[str]:
         traffic = self.space.fleet.traffic

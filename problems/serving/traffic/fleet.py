@@ -1,5 +1,7 @@
 """Fleets of replicas under traffic: how many keep up, what they cost, and their times by the closed form."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,21 +10,23 @@ import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices, Values
 from moosearch.design.scheduling import Scheduler
-from moosearch.design.traffic import Traffic
+from moosearch.design.traffic import SECONDS_PER_HOUR, Traffic
 from moosearch.hardware.pricing import HOURS_PER_MONTH
 from moosearch.search.estimate import VIOLATION
 from moosearch.search.exact.additive import Additive
+from moosearch.search.need import Limit
 from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
 from moosearch.simulators.queueing.prefix import with_cached_prefix
 from moosearch.simulators.queueing.servers import Servers, idle_watts, step_tokens
 from moosearch.simulators.queueing.simulation import TIMES
 from moosearch.simulators.queueing.steps import StepCosts, micro_batches_of
 
+from ..billing import BREAK_EVEN
 from ..candidate import Candidate
 from ..metrics import MetricFormulas, and_derived, with_derived
 
 #: The metrics that follow from the count of replicas alone.
-BILLED = and_derived(["cost", "usd_per_month", "replicas"])
+BILLED = and_derived(["cost", "usd_per_month", "replicas", BREAK_EVEN.name])
 #: The metrics that a simulation gives otherwise than the closed form does.
 SIMULATED = and_derived(TIMES)
 #: Besides the bill, these rise with the count of replicas, and these fall. It changes no other metric.
@@ -35,6 +39,7 @@ SPARE_OPTIONS = 4096
 _SPARE_FACTOR, _SPARE_COUNT = 4, 7
 #: A pick may need a larger fleet. Its gene is then `SPARE_OPTIONS` plus the count, in a 16-bit integer.
 MOST_SPARE = np.iinfo(np.int16).max - SPARE_OPTIONS
+_MORE_THAN_ANY_FLEET = 1e12
 
 
 class Sized(NamedTuple):
@@ -82,7 +87,8 @@ class Fleet:
         self.additive, self.traffic = additive, traffic
         assert isinstance(additive.finish, MetricFormulas)
         self._usd_per_hour = additive.finish.usd_per_hour
-        self.output_tokens = float(traffic.requests.output_tokens.mean())
+        self.billing = additive.finish.billing
+        self.output_tokens = self.billing.output_tokens
         pairs = [(candidate, entry) for candidate in candidates for entry in candidate.deployments]
         count = len(pairs)
 
@@ -182,16 +188,41 @@ class Fleet:
         return genes
 
     def bill(self, deployment: Indices, replicas: Floats, served_per_s: Floats | None = None) -> Values:
-        """The `BILLED` metrics: what whole replicas cost, idle time and all."""
-        usd_per_hour = replicas * self._usd_per_hour[deployment]
-        requests_per_s = self.traffic.requests_per_second if served_per_s is None else served_per_s
-        usd_per_million_requests = 1e6 * usd_per_hour / 3600 / requests_per_s
+        """The `BILLED` metrics: what whole replicas cost, idle time and all.
+
+        ``replicas`` and ``served_per_s`` are those of the busiest hour. By default it serves them all.
+        """
+        usd_per_hour = self.billing.paid_replicas(replicas) * self._usd_per_hour[deployment]
+        busiest_per_s = self.traffic.requests_per_second if served_per_s is None else served_per_s
+        requests_per_hour = busiest_per_s * self.traffic.mean_hourly_share * SECONDS_PER_HOUR
+        usd_per_million_requests = 1e6 * usd_per_hour / requests_per_hour
         bill = {
             "replicas": replicas,
             "cost": usd_per_million_requests,
             "usd_per_month": usd_per_hour * HOURS_PER_MONTH,
         }
-        return with_derived(bill, self.output_tokens)
+        return with_derived(bill | self.billing.beside_the_api(usd_per_hour), self.output_tokens)
+
+    def most_replicas_within(self, deployment: int, limit: Limit) -> float:
+        """The largest count that meets an upper ``limit`` on a `BILLED` metric. It may be 0 or infinite."""
+
+        def billed(replicas: int) -> Floats:
+            return self.bill(np.array([deployment]), np.array([float(replicas)]))[limit.metric.name]
+
+        of_one = float(billed(1)[0])
+        if np.isnan(of_one):
+            return 0.0
+        if of_one == 0 or limit.value / of_one > _MORE_THAN_ANY_FLEET:
+            return np.inf
+        # A replica adds at most the bill of one, and at least that for the share of the day in which it runs.
+        if_always_running = max(limit.value / of_one, 0.0)
+        autoscaling = self.billing.autoscaling
+        running_share = np.mean(autoscaling.shares) if autoscaling else 1.0
+        counts = range(
+            max(math.floor(if_always_running), 1), math.ceil(if_always_running / running_share) + 2
+        )
+        first_too_dear = bisect_left(counts, True, key=lambda count: limit.excess(billed(count))[0] > 0)
+        return float(counts.start + first_too_dear - 1)
 
     def kinds_of(self, designs: Sized) -> Indices:
         """A number for each design. One `queue` can measure all that have the same."""

@@ -59,15 +59,9 @@ class Goal:
     def most_replicas(self, fleet: Fleet, deployment: int) -> float:
         """The most that a deployment can have and the bill allows, which may be infinite."""
         most = fleet.replica_range[1, deployment]
-        bill_of_one = fleet.bill(np.array([deployment]), np.ones(1))
         for limit in self.limits:
-            if limit.is_upper and limit.metric.name in bill_of_one:
-                of_one = bill_of_one[limit.metric.name]
-                if np.isnan(of_one[0]):
-                    return 0.0
-                if of_one[0] > 0:
-                    nearest = np.round(limit.value / of_one)
-                    most = min(most, nearest[0] - 1 if limit.excess(nearest * of_one)[0] > 0 else nearest[0])
+            if limit.is_upper and limit.metric.name in BILLED:
+                most = min(most, fleet.most_replicas_within(deployment, limit))
         return float(most)
 
 

@@ -67,7 +67,12 @@ class TrafficSpace(ServingSpace):
         return np.hstack([self.additive.canonical(genes[:, :-1]), genes[:, -1:]])
 
     def decode(self, genes: Genes) -> Specification:
-        return replace(super().decode(genes), workload=self.workload, service=self.service(genes))
+        return replace(
+            super().decode(genes),
+            workload=self.workload,
+            service=self.service(genes),
+            autoscaling=self.fleet.billing.autoscaling,
+        )
 
     def replicas(self, genes: Genes) -> int:
         return int(self.service(genes).server.replicas.item())
