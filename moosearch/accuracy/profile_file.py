@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from moosearch.accuracy.sensitivity import Sensitivity
+from moosearch.accuracy.sensitivity import MeasuredNarrowing, Sensitivity
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.inputs.ownership import OutputFile
@@ -37,11 +37,13 @@ class _ProfileFile(Schema):
     ratio: Ratio | None = None
     #: Since version 3.
     compensated: dict[str, dict[str, NonNegative]] = Field(default_factory=dict)
+    narrowings: list[MeasuredNarrowing] = Field(default_factory=list)
 
 
 def shape_fingerprint(model: LanguageModel) -> str:
     """What a model's config, its checkpoint and its GGUF file have in common, and another size does not."""
-    shapes = sorted((t.name, t.shape.experts, t.shape.rows, t.shape.columns) for t in model.tensors)
+    tensors = model.unpruned.tensors
+    shapes = sorted((t.name, t.shape.experts, t.shape.rows, t.shape.columns) for t in tensors)
     return hashlib.sha256(repr(shapes).encode()).hexdigest()[:16]
 
 
@@ -75,7 +77,15 @@ def read_profile(path: PathLike, model: LanguageModel) -> Sensitivity:
     if file.model != model.name:
         notes = [*notes, f"The profile was measured on {file.model}, whose shapes are those of {model.name}."]
     figures = (file.tensors, file.blocks, file.kv_cache, file.error)
-    return Sensitivity("profile", *figures, notes, file.details, file.ratio, compensated=file.compensated)
+    return Sensitivity(
+        "profile",
+        *figures,
+        notes,
+        file.details,
+        file.ratio,
+        compensated=file.compensated,
+        narrowings=file.narrowings,
+    )
 
 
 def profiles_by_model(paths: Iterable[str], models: Sequence[LanguageModel]) -> dict[str, str]:

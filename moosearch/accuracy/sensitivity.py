@@ -13,8 +13,20 @@ from moosearch.design.choices import LayerChoices
 from moosearch.design.formats import Format
 from moosearch.design.plan import Plan
 from moosearch.design.pruning import NONE, pruned_shape
+from moosearch.models.language import Narrowing
 from moosearch.models.tensors import Tensor
 from moosearch.uncertainty import Ratio
+
+
+@dataclass(frozen=True)
+class MeasuredNarrowing:
+    """The KL of a model that was narrowed and repaired, and not rounded, on text held out from the repair."""
+
+    #: As the narrowed model states it, so with the shares that were really kept.
+    narrowing: Narrowing
+    kl: float
+    #: The same on text unlike the profile's, if that was measured.
+    unlike_kl: float | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,8 @@ class Sensitivity:
     errors: KlErrors = field(default_factory=KlErrors)
     #: Like `tensors`, for compensated rounding, where a profile has measured that.
     compensated: dict[str, dict[str, float]] = field(default_factory=dict)
+    #: What a profile has measured of narrower MLPs and fewer experts.
+    narrowings: list[MeasuredNarrowing] = field(default_factory=list)
 
     @property
     def kl_ratio(self) -> Ratio:

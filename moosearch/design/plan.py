@@ -35,7 +35,7 @@ class Plan:
     def is_published(self) -> bool:
         """Whether it is the model's quantised checkpoint as it is stored, so that nothing need be built."""
         published = self.model.published
-        if published is None or set(self.levels) != {NONE}:
+        if published is None or self.model.is_narrowed or set(self.levels) != {NONE}:
             return False
         scheme = "gguf" if published.container == "gguf" else "compressed-tensors"
         return all(

@@ -1,10 +1,11 @@
 """A decoder-only language model, as the shapes that decide its size, its speed and its KV cache."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from moosearch.models.blocks import Attention, Block
 from moosearch.models.published import Published
+from moosearch.models.routing import Routing
 from moosearch.models.tensors import Tensor, TensorShape
 
 #: The most blocks that a model may have. The largest published ones have about 130.
@@ -20,6 +21,18 @@ class Score:
     value: float
     variant: str
     source: str
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """The shares that stay of each MLP's channels and of each block's routed experts. See `narrowing`."""
+
+    mlp_kept: float = 1.0
+    experts_kept: float = 1.0
+
+
+#: The narrowing that removes nothing.
+WHOLE = Narrowing()
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +64,19 @@ class LanguageModel:
     is_stretched: bool = False
     #: For a `source` such as ``owner/repository:Q4_K_M``, the file in that repository which was read.
     hub_file: str | None = None
+    routing: Routing = field(default_factory=Routing)
+    #: What is left of the `original`, if this model is a narrowed copy. `source` is the original's.
+    narrowing: Narrowing = WHOLE
+    original: "LanguageModel | None" = None
+
+    @property
+    def is_narrowed(self) -> bool:
+        return self.original is not None
+
+    @property
+    def unpruned(self) -> "LanguageModel":
+        """The model as its maker released it, against which accuracy and shares of size are counted."""
+        return self.original or self
 
     @cached_property
     def tied(self) -> bool:

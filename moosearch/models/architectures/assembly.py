@@ -12,6 +12,7 @@ from moosearch.models.architectures.mixers import UnknownMixerError, mixer_of
 from moosearch.models.architectures.stored import Stored
 from moosearch.models.blocks import Block, FeedForward, by_part
 from moosearch.models.language import MAX_PARAMETERS, LanguageModel
+from moosearch.models.routing import Routing
 from moosearch.models.tensors import Tensor, TensorShape, running_place
 
 _CHANNEL_BIAS = re.compile(r"ffn_(gate|up|gate_up)(_exps|_shexp)?\.bias")
@@ -26,10 +27,10 @@ def assemble_model(
         return InputError(f"{place}: {quoted(layout.architecture)} is not modelled: {cause}.")
 
     by_block: dict[int | None, list[Stored]] = defaultdict(list)
-    buffer_values = 0
+    buffers: list[Stored] = []
     for entry in stored:
         if entry.is_buffer:
-            buffer_values += entry.values
+            buffers.append(entry)
         else:
             by_block[entry.block].append(entry)
     outer = by_block.pop(None, [])
@@ -88,12 +89,33 @@ def assemble_model(
         tensors=tuple(tensors),
         blocks=tuple(blocks),
         unquantized_parameters=sum(entry.values for entry in outer if not entry.is_quantisable),
-        buffer_values=buffer_values,
+        buffer_values=sum(entry.values for entry in buffers),
         has_towers=layout.has_towers,
+        routing=_routing(tensors, by_block, buffers, layout),
     )
     if model.parameters > MAX_PARAMETERS:
         raise InputError(f"{place}: its shapes make more than the limit of {MAX_PARAMETERS:,} parameters.")
     return model
+
+
+def _routing(
+    tensors: list[Tensor], by_block: dict[int | None, list[Stored]], buffers: list[Stored], layout: Layout
+) -> Routing:
+    """Read from the last block that has routed experts."""
+    routed = [tensor for tensor in tensors if tensor.shape.is_mlp and tensor.shape.experts > 1]
+    if not routed:
+        return Routing()
+    block, experts = routed[-1].block, routed[-1].shape.experts
+    router = [entry for entry in by_block[block] if entry.role in ("ffn_gate_inp", "ffn_gate_inp.bias")]
+    corrections = [
+        entry for entry in buffers if entry.block == block and entry.role.startswith("exp_probs_b")
+    ]
+    return Routing(
+        groups=layout.routing_groups,
+        active_groups=layout.active_routing_groups,
+        parameters_per_expert=sum(entry.values for entry in router) // experts,
+        buffer_values_per_expert=sum(entry.values for entry in corrections) // experts,
+    )
 
 
 def _feed_forward(stored: list[Stored], matrices: tuple[TensorShape, ...]) -> FeedForward:

@@ -60,6 +60,9 @@ class Layout:
     max_context: int
     blocks: Sequence[BlockLayout]
     active_experts: int = 0
+    #: The groups in which the router's experts lie, and how many of them a token picks.
+    routing_groups: int = 1
+    active_routing_groups: int = 1
     has_experts: bool = False
     has_towers: bool = False
     is_stretched: bool = False
@@ -129,6 +132,8 @@ def read_layout(keys: Keys, *, has_towers: bool, blocks: int | None = None) -> L
         is_stretched=context > stated,
         blocks=[block(index, kind) for index, kind in enumerate(kinds)],
         active_experts=experts.count("num_experts_per_tok", 0, least=0),
+        routing_groups=experts.count("n_group", 1, least=0) or 1,
+        active_routing_groups=experts.count("topk_group", 1, least=0) or 1,
         has_experts=count > 1 and routes,
         has_towers=has_towers,
     )

@@ -236,7 +236,7 @@ deepseek-v3:
   config: {model_type: deepseek_v3, num_hidden_layers: 61, hidden_size: 7168, num_attention_heads: 128,
     intermediate_size: 18432, vocab_size: 129280, max_position_embeddings: 163840, kv_lora_rank: 512,
     moe_intermediate_size: 2048, n_routed_experts: 256, num_experts_per_tok: 8, qk_nope_head_dim: 128,
-    qk_rope_head_dim: 64, v_head_dim: 128}
+    qk_rope_head_dim: 64, v_head_dim: 128, n_group: 8, topk_group: 4}
   mmlu: [87.1, "base", "github:deepseek-ai/DeepSeek-V3 README.md"]
   source: "github:ai-dynamo/aiconfigurator aic-core/src/aiconfigurator_core/model_configs/deepseek-ai--DeepSeek-V3_config.json"
 olmo-2-7b:
@@ -420,7 +420,7 @@ deepseek-v3.2:
   config: {model_type: deepseek_v32, num_hidden_layers: 61, hidden_size: 7168, num_attention_heads: 128,
     intermediate_size: 18432, vocab_size: 129280, max_position_embeddings: 163840, index_head_dim: 128, index_n_heads: 64,
     index_topk: 2048, kv_lora_rank: 512, moe_intermediate_size: 2048, n_routed_experts: 256, num_experts_per_tok: 8,
-    qk_nope_head_dim: 128, qk_rope_head_dim: 64, v_head_dim: 128}
+    qk_nope_head_dim: 128, qk_rope_head_dim: 64, v_head_dim: 128, n_group: 8, topk_group: 4}
   quantization_config: {quant_method: fp8, weight_block_size: [128, 128]}
   source: "github:ai-dynamo/aiconfigurator@095f58a5:aic-core/src/aiconfigurator_core/model_configs/deepseek-ai--DeepSeek-V3.2_config.json"
 nemotron-3-nano-30b-a3b:

@@ -69,6 +69,8 @@ def language_model_from_gguf(path: Path, header: GgufHeader | None = None) -> La
         is_stretched=context > keys.count("context_length"),
         blocks=[_gguf_block(keys, index, blocks, context) for index in range(blocks)],
         active_experts=keys.of_block(blocks - 1, "expert_used_count").count("expert_used_count", 0, least=0),
+        routing_groups=keys.count("expert_group_count", 1, least=0) or 1,
+        active_routing_groups=keys.count("expert_group_used_count", 1, least=0) or 1,
     )
     loaded = (entry for entry in stored if (entry.block or 0) < blocks)
     model = assemble_model(loaded, layout, name=path.stem, source=str(path.absolute()), place=place)
