@@ -12,6 +12,7 @@ from safetensors import safe_open
 
 from moosearch.accuracy.loading import load_sensitivity
 from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
+from moosearch.deploy.launch.scripts import launch
 from moosearch.design.deployment import Deployment
 from moosearch.design.engines import load_engine
 from moosearch.design.plan import Plan
@@ -87,7 +88,8 @@ def test_vllm_finds_each_layer_in_its_format(
     spec = mixed(checkpoint(kind), names, dropped, quantizer)
     bundle = llm_compressor_bundle(spec, None, topics["execmodel"][:120])
     OutputFolder(tmp_path, "export").write(bundle.texts)
-    compress, serve = bundle.commands
+    (compress,) = bundle.commands
+    (serve,) = launch(spec, spec.deployment, bundle.served.path).commands
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", shlex.split(compress)[1:])
     runpy.run_path(str(tmp_path / "compress.py"), run_name="__main__")

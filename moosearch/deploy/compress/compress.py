@@ -279,7 +279,7 @@ class _Job:
     def _bundle(self, design: Design, calibration: str) -> Bundle:
         bundle = self._target.bundle(specification_of(design), self._folder, self._materials, calibration)
         bundle = replace(bundle, model_files=(*bundle.model_files, CARD_FILE))
-        return with_common_files(bundle, design, self._target.name)
+        return with_common_files(bundle, design)
 
     def _install(self, result: Compressed, built: Path, builder: Builder) -> Compressed:
         """Write the export, with the model that is already built. The card goes wherever the model goes."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from moosearch.deploy.export.exported import Exported
+from moosearch.deploy.launch.weights import Weights
 from moosearch.deploy.scratch import remove_abandoned_scratch, scratch_folder
 from moosearch.inputs.ownership import OutputFolder
 
@@ -41,6 +42,8 @@ class Bundle:
     build: Callable[[Path], Built] | None = None
     #: Files of the build that take long to make, and so are kept even if a later step fails.
     kept_on_failure: tuple[str, ...] = ()
+    #: What a server is to load, if the target is for one. The export adds what starts it.
+    served: Weights | None = None
 
 
 def model_group(target: str) -> str:

@@ -15,7 +15,7 @@ from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
 from moosearch.deploy.export.load_test import load_test_files
 from moosearch.deploy.export.materials import Materials
 from moosearch.deploy.export.pytorch_build import PRETRAINED_FILES, transformers_bundle
-from moosearch.deploy.launch.scripts import SERVERS
+from moosearch.deploy.launch.scripts import SERVERS, launch
 from moosearch.design.engines import Engine, engines
 from moosearch.errors import InputError
 from moosearch.inputs.names import match
@@ -100,6 +100,7 @@ def export(
             raise InputError(f"--{option} does not apply to {target}. It is for {takers}.")
     folder = OutputFolder(out, "export", _input_files(run, design, [gguf, weights, imatrix, text]))
     materials = Materials.read(gguf, weights, imatrix, text)
+    engine = servers.get(named)
     if target == "plan":
         if not design.plan:
             raise InputError("This run's problem describes no layers, so its designs have no plan.")
@@ -111,17 +112,34 @@ def export(
             specification_of(design), folder.path, materials, build=build, progress=progress
         )
     elif target == "llm-compressor":
-        bundle = _checkpoint_bundle(specification_of(design), servers.get(named), weights, materials.text)
+        bundle = llm_compressor_bundle(_served_by(specification_of(design), engine), weights, materials.text)
     else:
         bundle = transformers_bundle(specification_of(design), weights, materials.imatrix)
-    return write_bundle(with_common_files(bundle, design, target), target, folder)
+    return write_bundle(with_common_files(bundle, design, engine), target, folder)
 
 
-def with_common_files(bundle: Bundle, design: Design, target: str) -> Bundle:
-    """``bundle`` with the design's plan and, for a server under traffic, its load test."""
-    if target in _TARGET_OF_SCHEME.values():
-        texts, notes = load_test_files(specification_of(design))
-        bundle = replace(bundle, texts=bundle.texts | texts, notes=[*bundle.notes, *notes])
+def with_common_files(bundle: Bundle, design: Design, engine: Engine | None = None) -> Bundle:
+    """``bundle`` with the design's plan and, for a server, what starts it and its load test.
+
+    ``engine`` is the server that the user asked for, if any.
+    """
+    if bundle.served is not None:
+        designed = specification_of(design)
+        spec = _served_by(designed, engine)
+        assert spec.deployment is not None
+        started = launch(spec, spec.deployment, bundle.served.path, checkpoint=bundle.served.checkpoint)
+        test_texts, test_notes = load_test_files(spec)
+        notes = [*bundle.notes, *started.notes]
+        if spec is not designed:
+            notes.append(
+                f"The design's numbers are those of {designed.engine.name}, not of {spec.engine.name}."
+            )
+        bundle = replace(
+            bundle,
+            texts=bundle.texts | started.files | test_texts,
+            commands=[*bundle.commands, *started.commands],
+            notes=[*notes, *test_notes],
+        )
     return replace(bundle, texts=bundle.texts | {PLAN_FILE: to_csv(design.layers)})
 
 
@@ -129,15 +147,11 @@ def _target_for(engine: Engine) -> str:
     return _TARGET_OF_SCHEME.get(engine.formats[engine.uncompressed].scheme or "", "transformers")
 
 
-def _checkpoint_bundle(
-    spec: Specification, engine: Engine | None, weights: PathLike | None, text: str
-) -> Bundle:
+def _served_by(spec: Specification, engine: Engine | None) -> Specification:
     """Engines of one family load the same checkpoint, so a design may be tried on another of them."""
     if engine is None or engine.name == spec.engine.name or engine.family != spec.engine.family:
-        return llm_compressor_bundle(spec, weights, text)
-    bundle = llm_compressor_bundle(replace(spec, engine=engine), weights, text)
-    caveat = f"The design's numbers are those of {spec.engine.name}, not of {engine.name}."
-    return replace(bundle, notes=[*bundle.notes, caveat])
+        return spec
+    return replace(spec, engine=engine)
 
 
 def _input_files(run: Run, design: Design, given: list[PathLike | None]) -> list[Path]:

@@ -2,12 +2,9 @@
 
 from moosearch.deploy.checkpoints import checkpoint_note
 from moosearch.deploy.export.bundle import Bundle
-from moosearch.deploy.launch.scripts import launch
-from moosearch.design.deployment import Deployment
-from moosearch.runs.specification import Specification
+from moosearch.deploy.launch.weights import Weights
 
 
-def launch_only(spec: Specification, deployment: Deployment, source: str) -> Bundle:
-    started = launch(spec, deployment, source)
+def launch_only(source: str) -> Bundle:
     notes = [checkpoint_note(source), "The design is that checkpoint as it is, so there is nothing to build."]
-    return Bundle(started.files, started.commands, [*notes, *started.notes])
+    return Bundle({}, notes=notes, served=Weights(source, checkpoint=source))

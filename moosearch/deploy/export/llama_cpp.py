@@ -1,4 +1,4 @@
-"""A design for llama.cpp: the scripts that build and serve its GGUF file, and that file itself."""
+"""A design for llama.cpp: the script that builds its GGUF file, and that file itself."""
 
 import inspect
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ from moosearch.deploy.export.llama_converter import conversion_steps
 from moosearch.deploy.export.materials import Materials, plan_digest
 from moosearch.deploy.export.quantize_arguments import BASE, quantize_flags
 from moosearch.deploy.export.quantize_script import Steps, quantize_script, unfinished
-from moosearch.deploy.launch.scripts import launch
+from moosearch.deploy.launch.weights import Weights
 from moosearch.deploy.llama_programs import imatrix_arguments
 from moosearch.deploy.scratch import scratch_folder
 from moosearch.deploy.text import standalone_writer
@@ -52,13 +52,13 @@ def llama_cpp_bundle(
     spec: Specification, out: Path, materials: Materials, *, build: bool, progress: Progress | None = None
 ) -> Bundle:
     """``out`` is the folder where it will be written."""
-    deployment = served_as(spec, "gguf", "llama.cpp", "llama.cpp")
+    served_as(spec, "gguf", "llama.cpp", "llama.cpp")
     weights = weights_source(spec, materials.weights)
     if materials.gguf is None and is_as_stored(spec, materials.weights):
-        return launch_only(spec, deployment, weights)
+        return launch_only(weights)
     if refusals := plan_refusals(spec.plan, spec.engine):
         raise InputError(refusals[0])
-    started = launch(spec, deployment, MODEL_FILE)
+    served = Weights(MODEL_FILE, checkpoint=weights)
     source = str(materials.gguf) if materials.gguf else own_gguf(spec, materials.weights)
     notes = [] if source else [checkpoint_note(weights)]
     notes += imatrix_notes(spec, materials)
@@ -66,11 +66,11 @@ def llama_cpp_bundle(
         notes.append(_calibration_note(materials) if build else _NOT_BY_HAND)
         recipe = {"weights": source or weights, "quantizer": spec.quantizer, "plan": plan_digest(spec)}
         return Bundle(
-            {_RECIPE_FILE: json_file(recipe)} | started.files,
-            commands=started.commands,
-            notes=[*notes, *started.notes],
+            {_RECIPE_FILE: json_file(recipe)},
+            notes=notes,
             model_files=(MODEL_FILE,),
             recipe_files=(_RECIPE_FILE,),
+            served=served,
             build=partial(_build_compensated, spec, materials, out, progress) if build else None,
         )
     if not build:
@@ -87,14 +87,15 @@ def llama_cpp_bundle(
         texts[_REORDERER_FILE] = inspect.getsource(standalone_reorderer)
     texts[_SCRIPT_FILE] = quantize_script(steps, source or weights)
     return Bundle(
-        texts | started.files,
-        commands=started.commands if build else [f"sh {_SCRIPT_FILE}", *started.commands],
-        notes=[*notes, *started.notes],
+        texts,
+        commands=[] if build else [f"sh {_SCRIPT_FILE}"],
+        notes=notes,
         details={"arguments": flags, "base": BASE},
         model_files=tuple(steps),
         recipe_files=tuple(texts),
         build=partial(_build, spec, materials, progress) if build else None,
         kept_on_failure=(IMATRIX_FILE,),
+        served=served,
     )
 
 

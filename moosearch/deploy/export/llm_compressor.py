@@ -1,4 +1,4 @@
-"""A design as a script that compresses it with llm-compressor, and the command that serves the result."""
+"""A design as a script that compresses it with llm-compressor."""
 
 import inspect
 import json
@@ -13,7 +13,7 @@ from moosearch.deploy.export import standalone_compressor
 from moosearch.deploy.export.bundle import Bundle
 from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.recipe import needs_text, recipe
-from moosearch.deploy.launch.scripts import launch
+from moosearch.deploy.launch.weights import Weights
 from moosearch.deploy.text import standalone_writer
 from moosearch.deploy.text.own_text import USERS_TEXT_FILE, WRITER_FILE
 from moosearch.design.choices import plan_refusals
@@ -27,20 +27,20 @@ _OWN_TEXT_TOKENS = 32_768
 
 def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: str) -> Bundle:
     """``text`` is what a recipe that needs data learns from."""
-    deployment = served_as(spec, "compressed-tensors", "llm-compressor", "vllm")
+    served_as(spec, "compressed-tensors", "llm-compressor", "vllm")
     source = weights_source(spec, weights)
     source = str(Path(source).parent) if Path(source).is_file() else source
     if is_as_stored(spec, weights):
-        return launch_only(spec, deployment, source)
+        return launch_only(source)
     _refuse_what_cannot_load(spec)
     require_sixteen_bits(spec, weights)
     stages = recipe(spec)
     if not stages and spec.plan.dropped:
         raise InputError("This design drops blocks and quantises nothing. Export it to transformers instead.")
     if not stages:
-        return launch_only(spec, deployment, source)
+        return launch_only(source)
 
-    started, notes = launch(spec, deployment, "./model"), [checkpoint_note(source)]
+    notes = [checkpoint_note(source)]
     compress = ["python", "compress.py", source, *map(str, spec.plan.dropped)]
     # With this line, two recipes that are the same also give the same model.
     heading = f"# For the checkpoint {json.dumps(source)}, less the blocks {list(spec.plan.dropped)}.\n"
@@ -69,11 +69,12 @@ def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: s
     if not spec.profile and any(fmt.activations == "int8" for _, fmt in spec.plan.stored()):
         notes.append("The prior assumes SmoothQuant for W8A8: add a SmoothQuantModifier, and give --text.")
     return Bundle(
-        files | started.files,
-        commands=[*commands, shlex.join(compress), *started.commands],
-        notes=[*notes, *started.notes],
+        files,
+        commands=[*commands, shlex.join(compress)],
+        notes=notes,
         model_files=tuple(f"model/{pattern}" for pattern in standalone_compressor.CHECKPOINT_FILES),
         recipe_files=tuple(files),
+        served=Weights("./model", checkpoint=source),
     )
 
 

@@ -43,7 +43,7 @@ def _script(lines: list[str]) -> str:
     return "\n".join(["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', *lines, ""])
 
 
-def launch(spec: Specification, deployment: Deployment, source: str) -> Launch:
+def launch(spec: Specification, deployment: Deployment, source: str, checkpoint: str | None = None) -> Launch:
     """How to serve the weights at ``source`` as they were priced.
 
     Raises:
