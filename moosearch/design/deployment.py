@@ -8,7 +8,7 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.design.speculation import Speculation
-from moosearch.hardware.cluster.cluster import DEVICES_PER_SERVER, MAX_CLUSTER_DEVICES, Cluster
+from moosearch.hardware.cluster.cluster import MAX_CLUSTER_DEVICES, Cluster
 from moosearch.hardware.cluster.collectives import allreduce_curve
 from moosearch.hardware.cluster.links import Link
 from moosearch.hardware.device import Device
@@ -86,7 +86,7 @@ class Deployment:
     @cached_property
     def fabric(self) -> Cluster:
         """The links between the ranks."""
-        cluster = self.cluster or Cluster(nodes=math.ceil(self.devices / DEVICES_PER_SERVER))
+        cluster = self.cluster or Cluster.usual(self.device, self.devices)
         # Without the device's own figures, all that are linked alike share their collectives' schedules.
         return replace(cluster.built_of(self.device, self.devices), device=None)
 
@@ -139,7 +139,8 @@ class Deployment:
             seconds += allreduce_curve(self.fabric, width)(sent_bytes * visited(self.ranks))
         if nodes > 1:
             link = self.fabric.link_between(0, self.ranks - 1)
-            leaving_bytes = sent_bytes * (width * visited(nodes) * (1 - 1 / nodes))
+            senders = self.fabric.network.senders_per_port(width)
+            leaving_bytes = sent_bytes * (senders * visited(nodes) * (1 - 1 / nodes))
             seconds += 2 * (link.latency_s + leaving_bytes / link.bytes_per_s)
         return seconds
 

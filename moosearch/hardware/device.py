@@ -14,6 +14,8 @@ VISIBLE_SHARE = 0.98
 SHARED_VISIBLE_SHARE = 0.75
 #: What the driver and its context hold on each GPU before any engine allocates.
 DRIVER_BYTES = 0.4 * GIB
+#: Devices stand in servers of this many, unless they or a cluster say otherwise.
+DEVICES_PER_SERVER = 8
 
 _HBM_ARCHITECTURES = (
     "sm60",
@@ -67,6 +69,12 @@ class Device:
     link_gb_s: float = 32.0
     #: The rate between just two of them, where that differs: in a mesh, or between the dies of one card.
     pair_gb_s: float | None = None
+    #: How many stand in one server.
+    server_devices: int = DEVICES_PER_SERVER
+    #: How many its link joins where it spans the servers of a rack, as in an NVL72.
+    rack_devices: int | None = None
+    #: The rate of its own network port in one direction, where servers have a port for each device.
+    network_gbit_s: float | None = None
     #: The rate to the host, in one direction.
     pcie_gb_s: float = 32.0
     usd_per_hour: float | None = None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_args
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from moosearch.errors import InputError
-from moosearch.hardware.device import Device, DeviceLink, Vendor
+from moosearch.hardware.device import DEVICES_PER_SERVER, Device, DeviceLink, Vendor
 from moosearch.hardware.plausible import check_architecture, check_figures
 from moosearch.inputs.documents import read_document, read_package_data
 from moosearch.inputs.names import match, quoted, slug
@@ -15,6 +15,7 @@ from moosearch.inputs.text import PathLike
 
 MAX_DEVICES_IN_FILE = 1000
 
+_MOST_LINKED_DEVICES = 1024
 _WITHOUT_INT8_UNITS = ("sm60", "sm61", "sm70")
 
 #: Wide enough for any figure of a device or a link. `check_figures` knows what each is likely to be.
@@ -47,6 +48,9 @@ class DeviceKeys(Schema):
     link: DeviceLink | None = None
     link_gb_s: Figure | None = None
     pair_gb_s: Figure | None = None
+    server_devices: Annotated[Count, Field(le=_MOST_LINKED_DEVICES)] = DEVICES_PER_SERVER
+    rack_devices: Annotated[Count, Field(le=_MOST_LINKED_DEVICES)] | None = None
+    network_gbit_s: Figure | None = None
     pcie_gb_s: Figure = 32.0
     source: Text | None = None
     notes: Text | None = None
@@ -73,6 +77,8 @@ class DeviceKeys(Schema):
             raise InputError("idle_w cannot be more than tdp_w.", "idle_w")
         if self.link in ("nvlink", "infinity-fabric") and self.link_gb_s is None:
             raise InputError(f"link: {self.link} needs link_gb_s, its GB/s in one direction.", "link")
+        if self.rack_devices and self.rack_devices % self.server_devices:
+            raise InputError(f"rack_devices must be whole servers of {self.server_devices}.", "rack_devices")
         return self
 
     def device(self) -> Device:

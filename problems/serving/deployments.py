@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import Engine
 from moosearch.errors import InputError
-from moosearch.hardware.cluster.cluster import DEVICES_PER_SERVER
-from moosearch.hardware.device import Device
+from moosearch.hardware.device import DEVICES_PER_SERVER, Device
 from moosearch.models.language import LanguageModel
 from moosearch.wording import reasons as reason_texts
 

@@ -72,7 +72,7 @@ def flags(options: dict[str, object]) -> list[str]:
 
 def node_count(deployment: Deployment) -> int:
     """The machines that one copy spans."""
-    return math.ceil(deployment.ranks / deployment.fabric.devices_per_node)
+    return math.ceil(deployment.ranks / deployment.fabric.machine_size)
 
 
 def memory_share(spec: Specification, deployment: Deployment) -> float:

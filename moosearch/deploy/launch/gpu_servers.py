@@ -185,7 +185,8 @@ def _stretched_context(spec: Specification) -> str | None:
 
 def _even_node_count(deployment: Deployment) -> int:
     """These engines put as many ranks on one machine as on another."""
-    counts = range(node_count(deployment), deployment.fabric.nodes + 1)
+    machines = deployment.fabric.size // deployment.fabric.machine_size
+    counts = range(node_count(deployment), machines + 1)
     if nodes := next((count for count in counts if deployment.ranks % count == 0), None):
         return nodes
     raise InputError(

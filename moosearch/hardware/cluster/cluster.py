@@ -8,23 +8,21 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.hardware.cluster.links import NO_LINK, Link, LinkBehaviour, fitted_behaviours
-from moosearch.hardware.device import NVLINK_GB_S, Device, DeviceLink
+from moosearch.hardware.device import DEVICES_PER_SERVER, NVLINK_GB_S, Device, DeviceLink
 
 NetworkKind = Literal["fully-connected", "fat-tree", "torus", "none"]
 #: The kind of link between two devices of a node, and its GB/s in one direction.
 PairLink = tuple[str, float]
 
 MAX_CLUSTER_DEVICES = 1024
-#: Without a cluster, devices are taken to stand in servers of this many.
-DEVICES_PER_SERVER = 8
 
 
 @dataclass(frozen=True)
 class Network:
-    """What joins the nodes. Each node has one port, which its devices share."""
+    """What joins the nodes. The devices of a node share its ports."""
 
     kind: NetworkKind = "fully-connected"
-    #: Gigabits, as networks are sold, in one direction.
+    #: Of one port: gigabits, as networks are sold, in one direction.
     gbit_s: float = 200.0
     #: Between the nearest two nodes. Further ones wait longer, in proportion to their hops.
     latency_us: float = 25.0
@@ -32,6 +30,12 @@ class Network:
     nodes_per_switch: int = 16
     #: In a torus, the length of each side. Empty means as square as the nodes allow.
     shape: tuple[int, ...] = ()
+    #: Of each node. A device sends through one of them.
+    ports: int = 1
+
+    def senders_per_port(self, senders: int) -> float:
+        """How many of a node's ``senders`` share each port."""
+        return max(senders / self.ports, 1.0)
 
     def hops(self, first: int, second: int, nodes: int) -> int:
         """The cables on the way between two of ``nodes`` nodes.
@@ -77,6 +81,27 @@ class Cluster:
     behaviours: tuple[LinkBehaviour, ...] = field(default_factory=fitted_behaviours)
     #: The rate at which `pairs` counts one NVLink.
     nvlink_gb_s: float = NVLINK_GB_S
+    #: Where a node is a rack whose link spans several machines, the devices of one machine.
+    devices_per_machine: int | None = None
+
+    @classmethod
+    def usual(cls, device: Device, devices: int) -> "Cluster":
+        """The servers or racks in which ``devices`` of ``device`` stand if no cluster is given."""
+        per_node = device.rack_devices or device.server_devices
+        network = Network()
+        if device.network_gbit_s:
+            network = Network(gbit_s=device.network_gbit_s, ports=per_node)
+        return cls(
+            nodes=math.ceil(devices / per_node),
+            devices_per_node=per_node,
+            network=network,
+            devices_per_machine=device.server_devices if device.rack_devices else None,
+        )
+
+    @property
+    def machine_size(self) -> int:
+        """The devices under one operating system."""
+        return self.devices_per_machine or self.devices_per_node
 
     @property
     def size(self) -> int:
@@ -105,6 +130,7 @@ class Cluster:
         return replace(
             self,
             devices_per_node=self.devices_per_node * device.dies,
+            devices_per_machine=self.devices_per_machine and self.devices_per_machine * device.dies,
             link=link,
             link_gb_s=self.link_gb_s or link_gb_s,
             pcie_gb_s=pcie_gb_s,
@@ -180,4 +206,6 @@ class Cluster:
                 f"; between nodes a {self.network.kind} network of {self.network.gbit_s:g} Gb/s "
                 f"({self.network.gbit_s / 8:g} GB/s) and {self.network.latency_us:g} microseconds"
             )
+            if self.network.ports > 1:
+                text += f", on each of a node's {self.network.ports} ports"
         return text + "."

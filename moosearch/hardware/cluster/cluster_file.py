@@ -37,6 +37,7 @@ class ClusterKeys(Schema):
     nvidia_smi: Annotated[str, Field(min_length=1, max_length=MAX_YAML_BYTES)] | None = None
     network: NetworkKind = Network.kind
     network_gbit_s: Figure = Network.gbit_s
+    network_ports: Count = Network.ports
     network_latency_us: Figure = Network.latency_us
     nodes_per_switch: Annotated[Count, Field(ge=2)] = Network.nodes_per_switch
     torus_shape: Many[Count] | None = None
@@ -81,9 +82,13 @@ class ClusterKeys(Schema):
             )
         if self.nodes * per_node > MAX_CLUSTER_DEVICES:
             raise InputError(f"more than the limit of {MAX_CLUSTER_DEVICES:,} devices in a cluster.", "nodes")
-        shape = tuple(self.torus_shape or ())
         network = Network(
-            self.network, self.network_gbit_s, self.network_latency_us, self.nodes_per_switch, shape
+            kind=self.network,
+            gbit_s=self.network_gbit_s,
+            latency_us=self.network_latency_us,
+            nodes_per_switch=self.nodes_per_switch,
+            shape=tuple(self.torus_shape or ()),
+            ports=self.network_ports,
         )
         both = self.link_gb_s_both_directions
         link_gb_s = both / 2 if both else self.link_gb_s

@@ -142,7 +142,10 @@ def _schedule(cluster: Cluster, algorithm: str, steps: Sequence[Step]) -> _Sched
         distinct = set()
         for node, link in set(sent):
             behaviour, count = cluster.behaviour(link.kind), senders[node, link.kind]
-            crowding = count if link.kind == "network" else max(count / 2, 1) ** behaviour.contention
+            if link.kind == "network":
+                crowding = cluster.network.senders_per_port(count)
+            else:
+                crowding = max(count / 2, 1) ** behaviour.contention
             distinct.add(
                 (link.latency_s, step.share * crowding / link.bytes_per_s if link.bytes_per_s else 0.0)
             )

@@ -1,5 +1,7 @@
 # The keys are the fields of Device. Peaks are dense, and links are in GB/s in one direction.
 # Every figure is second-hand: no data sheet was read directly. What follows "unverified" has no source.
+# network_gbit_s and rack_devices are from SemiAnalysisAI/InferenceX-app@39a99115 gpu-specs.ts. The servers and the network
+# of an NVL72 are from ai-dynamo/aiconfigurator@e2cd9f34 systems/gb200.yaml, and are assumed to hold for the GB300.
 groups:
   NVIDIA Datacenter: [h100-sxm, a100-80-sxm, a100-40, l40s, a10]
   NVIDIA Workstation/Consumer: [rtx-4090, rtx-4080, rtx-3090, rtx-3080-ti]
@@ -24,6 +26,7 @@ devices:
     idle_w: 71.8
     link: nvlink
     link_gb_s: 450
+    network_gbit_s: 400
     pcie_gb_s: 64
     usd_per_hour: 2.69
     purchase_usd: 27000
@@ -66,6 +69,7 @@ devices:
     tdp_w: 700
     link: nvlink
     link_gb_s: 450
+    network_gbit_s: 400
     pcie_gb_s: 64
     usd_per_hour: 3.59
     purchase_usd: 31000
@@ -389,6 +393,7 @@ devices:
     link: infinity-fabric
     link_gb_s: 448
     pair_gb_s: 64
+    network_gbit_s: 400
     pcie_gb_s: 64
     usd_per_hour: 2.39
     purchase_usd: 15000
@@ -883,6 +888,7 @@ devices:
     tdp_w: 1000
     link: nvlink
     link_gb_s: 900
+    network_gbit_s: 400
     pcie_gb_s: 64
     usd_per_hour: 5.98
     purchase_usd: 40000
@@ -905,6 +911,7 @@ devices:
     tdp_w: 1100
     link: nvlink
     link_gb_s: 900
+    network_gbit_s: 800
     pcie_gb_s: 64
     visible_gib: 268.55
     usd_per_hour: 6.94
@@ -1234,6 +1241,9 @@ unlisted:
     tdp_w: 1200
     link: nvlink
     link_gb_s: 900
+    server_devices: 4
+    rack_devices: 72
+    network_gbit_s: 800
     pcie_gb_s: 64
     visible_gib: 184.95
     usd_per_hour: 10.5
@@ -1256,6 +1266,9 @@ unlisted:
     tdp_w: 1400
     link: nvlink
     link_gb_s: 900
+    server_devices: 4
+    rack_devices: 72
+    network_gbit_s: 800
     pcie_gb_s: 64
     visible_gib: 277.45
     usd_per_hour: 18
@@ -1338,6 +1351,7 @@ unlisted:
     link: infinity-fabric
     link_gb_s: 448
     pair_gb_s: 64
+    network_gbit_s: 400
     pcie_gb_s: 64
     usd_per_hour: 4.62
     price_source: "hourly: on demand, second-hand in a survey of 2026-09-19"
@@ -1380,6 +1394,7 @@ unlisted:
     link: infinity-fabric
     link_gb_s: 535.5
     pair_gb_s: 76.5
+    network_gbit_s: 400
     pcie_gb_s: 64
     usd_per_hour: 8.6
     price_source: "hourly: Oracle list price, 2026-09-19"

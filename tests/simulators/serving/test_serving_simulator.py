@@ -10,6 +10,7 @@ from moosearch.design.deployment import SPLITS, Deployment, Offload, Workload
 from moosearch.design.engines import engines, load_engine
 from moosearch.design.presets import precision_formats
 from moosearch.hardware.catalogue import groups, resolve_device
+from moosearch.hardware.cluster.cluster import Cluster
 from moosearch.hardware.cluster.cluster_file import resolve_cluster
 from moosearch.hardware.device import Device
 from moosearch.models.load import load_language_model
@@ -339,7 +340,7 @@ def test_uneven_routing_against_drawn_popularity():
 
 
 def test_an_all_to_all_across_nodes_is_bound_by_the_network():
-    deployment = Deployment(resolve_device("h200"), 16, split="expert")
+    deployment = Deployment(resolve_device("h200"), 16, split="expert", cluster=Cluster(nodes=2))
     # Nearly every token visits the other node, so a node's port carries 8 ranks' bytes out, and back again.
     port_s = 2 * 8 * 1e9 / deployment.fabric.link_between(0, 15).bytes_per_s
     assert port_s < deployment.all_to_all_seconds(np.array([1e9]), 8)[0] < 1.1 * port_s
