@@ -40,11 +40,25 @@ class Speculation:
     draft_format: str | None = None
     #: The 10th and the 90th percentile of published accepted lengths. None if the user gave the length.
     accepted_range: tuple[float, float] | None = None
+    #: The share of the steps that have a draft to check. N-grams have one only where they find a match.
+    drafting_share: float = 1.0
+    #: The share of the steps that are run twice, since a recurrent state had to be restored after them.
+    replayed_share: float = 0.0
 
     @property
     def verified_tokens(self) -> int:
         """The tokens that a request puts into each step: its last one, and the draft."""
         return self.draft_tokens + 1
+
+    @property
+    def mean_verified_tokens(self) -> float:
+        """The same on average, where some steps have no draft."""
+        return 1 + self.drafting_share * self.draft_tokens
+
+    @property
+    def spare_states(self) -> int:
+        """The recurrent states that a request holds beside its own, to go back to after a rejection."""
+        return 0 if self.replayed_share else self.draft_tokens
 
     @property
     def label(self) -> str:

@@ -64,6 +64,8 @@ class LanguageModel:
     is_stretched: bool = False
     #: For a `source` such as ``owner/repository:Q4_K_M``, the file in that repository which was read.
     hub_file: str | None = None
+    #: Whether its checkpoint also has a head for multi-token prediction, with which an engine can draft.
+    has_mtp_head: bool = False
     routing: Routing = field(default_factory=Routing)
     #: What is left of the `original`, if this model is a narrowed copy. `source` is the original's.
     narrowing: Narrowing = WHOLE

@@ -10,6 +10,9 @@ Where the user has measured the device, a second error is worked out in the same
 calibration left on the user's rows and from the design's distance to those. Each such distance brings back a
 share of the first error. The narrower of the two errors holds.
 
+Speculation adds two errors to decoding, which no calibration removes: that of its speed-up at a known
+accepted length, and that of the length itself where it comes from published runs.
+
 ``benchmarks/error_model.py`` fits the sizes to predictions of rows that the fit of the speeds had not seen.
 """
 
@@ -24,6 +27,7 @@ import numpy as np
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import load_engine
+from moosearch.design.speculation import Speculation
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.distances import GRADES, Distances, FormatStanding, Situation, format_standing
 from moosearch.simulators.serving.fitted import Calibration, ErrorKey, Grade, Misses, Quantity, Widening
@@ -41,6 +45,9 @@ _PROMPT_TOKENS_PER_RIDGE_POINT = 0.3
 #: Between the errors of a prompt and of decoding. On llama.cpp's sweeps that were left out of the fit it is
 #: 0.5 on GPUs, and 0.7 with CPUs among them.
 _PHASE_CORRELATION = 0.6
+#: From the median to the 90th percentile of the logarithm of a speculative speed-up over its prediction, on
+#: models that were left out of the fit. ``benchmarks/speculation.py`` measures it.
+SPEED_UP_ERROR = 0.2
 
 
 @dataclass(frozen=True)
@@ -142,6 +149,8 @@ class ErrorsByBatch:
         self._amounts = self._distances.amounts(self._batches)
         decode, prefill = self._error("decode"), self._error("prefill")
         tpot, latency = (decode.mixed(prefill, share) for share in self._prompt_shares())
+        if situation.deployment.speculation:
+            tpot, latency = self._with_speculation(situation.deployment.speculation, tpot, latency)
         self._errors = dict(zip(ERRING, (tpot, prefill, latency, self._error("power")), strict=True))
         #: [batch, metric, percentile], as `Confidence.ratios`.
         self.ratios = np.stack([error.ratios for error in self._errors.values()], axis=1)
@@ -184,8 +193,28 @@ class ErrorsByBatch:
         median, widths = np.zeros(len(self._batches)), np.full(len(self._batches), width)
         return LogError(median, widths, widths, typical_size(median, widths, widths))
 
-    def _prompt_shares(self) -> tuple[Floats, Floats]:
+    def _with_speculation(
+        self, speculation: Speculation, tpot: LogError, latency: LogError
+    ) -> tuple[LogError, LogError]:
+        """The errors of the time per token and of the latency, where tokens are drafted."""
+        length = speculation.accepted_length
+        shortest, longest = speculation.accepted_range or (length, length)
+        decode_shares = [1 - share for share in self._prompt_shares(with_others_prompts=True)]
+        widened = []
+        for error, share in zip((tpot, latency), decode_shares, strict=True):
+            # A shorter accepted length stretches only the time that goes to decoding.
+            below = np.hypot(-np.log1p(share * (length / longest - 1)), share * SPEED_UP_ERROR)
+            above = np.hypot(np.log1p(share * (length / shortest - 1)), share * SPEED_UP_ERROR)
+            typical = np.hypot(error.typical, typical_size(np.zeros_like(share), below, above))
+            widened.append(
+                LogError(error.median, np.hypot(error.below, below), np.hypot(error.above, above), typical)
+            )
+        return widened[0], widened[1]
+
+    def _prompt_shares(self, *, with_others_prompts: bool = False) -> tuple[Floats, Floats]:
         """[batch]: about how much of the time per token, and of the latency, errs as a prompt does.
+
+        ``with_others_prompts`` counts the other requests' prompts on every engine.
 
         The shares come from the device's peaks and not from the plan, so that all plans have the same error.
         """
@@ -198,7 +227,7 @@ class ErrorsByBatch:
         decoding = (workload.output_tokens - 1) * _PROMPT_TOKENS_PER_RIDGE_POINT * operations_per_byte
         other_prompts = (batches - 1) * workload.prompt_tokens
         reply = decoding + other_prompts
-        if load_engine(situation.engine).scheduler.paged_cache:
+        if load_engine(situation.engine).scheduler.paged_cache and not with_others_prompts:
             # A server's time per token was measured with the other requests' prompts in it.
             other_prompts = np.zeros(len(batches))
         prompts = workload.prompt_tokens + other_prompts

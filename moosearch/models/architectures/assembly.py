@@ -91,6 +91,7 @@ def assemble_model(
         unquantized_parameters=sum(entry.values for entry in outer if not entry.is_quantisable),
         buffer_values=sum(entry.values for entry in buffers),
         has_towers=layout.has_towers,
+        has_mtp_head=layout.has_mtp_head,
         routing=_routing(tensors, by_block, buffers, layout),
     )
     if model.parameters > MAX_PARAMETERS:

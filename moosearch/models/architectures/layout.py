@@ -65,6 +65,7 @@ class Layout:
     active_routing_groups: int = 1
     has_experts: bool = False
     has_towers: bool = False
+    has_mtp_head: bool = False
     is_stretched: bool = False
 
 
@@ -136,6 +137,7 @@ def read_layout(keys: Keys, *, has_towers: bool, blocks: int | None = None) -> L
         active_routing_groups=experts.count("topk_group", 1, least=0) or 1,
         has_experts=count > 1 and routes,
         has_towers=has_towers,
+        has_mtp_head=bool(keys.get("num_nextn_predict_layers") or keys.get("mtp_num_hidden_layers")),
     )
 
 

@@ -236,7 +236,7 @@ deepseek-v3:
   config: {model_type: deepseek_v3, num_hidden_layers: 61, hidden_size: 7168, num_attention_heads: 128,
     intermediate_size: 18432, vocab_size: 129280, max_position_embeddings: 163840, kv_lora_rank: 512,
     moe_intermediate_size: 2048, n_routed_experts: 256, num_experts_per_tok: 8, qk_nope_head_dim: 128,
-    qk_rope_head_dim: 64, v_head_dim: 128, n_group: 8, topk_group: 4}
+    qk_rope_head_dim: 64, v_head_dim: 128, n_group: 8, topk_group: 4, num_nextn_predict_layers: 1}
   mmlu: [87.1, "base", "github:deepseek-ai/DeepSeek-V3 README.md"]
   source: "github:ai-dynamo/aiconfigurator aic-core/src/aiconfigurator_core/model_configs/deepseek-ai--DeepSeek-V3_config.json"
 olmo-2-7b:
@@ -306,7 +306,7 @@ qwen3-next-80b-a3b:
   hub: [Qwen/Qwen3-Next-80B-A3B-Instruct]
   config: {model_type: qwen3_next, num_hidden_layers: 48, hidden_size: 2048, num_attention_heads: 16,
     num_key_value_heads: 2, vocab_size: 151936, max_position_embeddings: 262144, moe_intermediate_size: 512,
-    num_experts: 512, num_experts_per_tok: 10, shared_expert_intermediate_size: 512}
+    num_experts: 512, num_experts_per_tok: 10, shared_expert_intermediate_size: 512, mtp_num_hidden_layers: 1}
   source: "github:alibaba/InferSim@f2293dab:hf_configs/qwen3-next-80B-A3B_config.json"
 qwen3-vl-4b:
   display: Qwen3-VL 4B Instruct
@@ -327,7 +327,7 @@ qwen3.5-27b:
   hub: [Qwen/Qwen3.5-27B]
   config: {model_type: qwen3_5_text, num_hidden_layers: 64, hidden_size: 5120, num_attention_heads: 24,
     num_key_value_heads: 4, intermediate_size: 17408, vocab_size: 248320, max_position_embeddings: 262144,
-    linear_num_value_heads: 48, mamba_ssm_dtype: float32, vision_config: {}}
+    linear_num_value_heads: 48, mamba_ssm_dtype: float32, vision_config: {}, mtp_num_hidden_layers: 1}
   source: "github:ai-dynamo/aiconfigurator@095f58a5:aic-core/src/aiconfigurator_core/model_configs/Qwen--Qwen3.5-27B_config.json"
 qwen3.5-35b-a3b:
   display: Qwen3.5 35B-A3B
@@ -335,7 +335,7 @@ qwen3.5-35b-a3b:
   config: {model_type: qwen3_5_moe_text, num_hidden_layers: 40, hidden_size: 2048, num_attention_heads: 16,
     num_key_value_heads: 2, vocab_size: 248320, max_position_embeddings: 262144, moe_intermediate_size: 512,
     num_experts: 256, num_experts_per_tok: 8, shared_expert_intermediate_size: 512, mamba_ssm_dtype: float32,
-    vision_config: {}}
+    vision_config: {}, mtp_num_hidden_layers: 1}
   source: "github:ai-dynamo/aiconfigurator@095f58a5:aic-core/src/aiconfigurator_core/model_configs/Qwen--Qwen3.5-35B-A3B_config.json"
 qwen3.6-35b-a3b:
   display: Qwen3.6 35B-A3B
@@ -343,7 +343,7 @@ qwen3.6-35b-a3b:
   config: {model_type: qwen3_5_moe_text, num_hidden_layers: 40, hidden_size: 2048, num_attention_heads: 16,
     num_key_value_heads: 2, vocab_size: 248320, max_position_embeddings: 262144, mamba_ssm_dtype: float32,
     moe_intermediate_size: 512, num_experts: 256, num_experts_per_tok: 8, shared_expert_intermediate_size: 512,
-    vision_config: {}}
+    vision_config: {}, mtp_num_hidden_layers: 1}
   source: "github:ai-dynamo/aiconfigurator@095f58a5:aic-core/src/aiconfigurator_core/model_configs/nvidia--Qwen3.6-35B-A3B-NVFP4_config.json"
 qwen3.5-122b-a10b:
   display: Qwen3.5 122B-A10B
@@ -351,7 +351,7 @@ qwen3.5-122b-a10b:
   config: {model_type: qwen3_5_moe_text, num_hidden_layers: 48, hidden_size: 3072, num_attention_heads: 32,
     num_key_value_heads: 2, vocab_size: 248320, max_position_embeddings: 262144, linear_num_value_heads: 64,
     moe_intermediate_size: 1024, num_experts: 256, num_experts_per_tok: 8, shared_expert_intermediate_size: 1024,
-    mamba_ssm_dtype: float32, vision_config: {}}
+    mamba_ssm_dtype: float32, vision_config: {}, mtp_num_hidden_layers: 1}
   source: "github:ai-dynamo/aiconfigurator@095f58a5:aic-core/src/aiconfigurator_core/model_configs/Qwen--Qwen3.5-122B-A10B_config.json"
 qwen3.5-397b-a17b:
   display: Qwen3.5 397B-A17B
@@ -359,7 +359,7 @@ qwen3.5-397b-a17b:
   config: {model_type: qwen3_5_moe_text, num_hidden_layers: 60, hidden_size: 4096, num_attention_heads: 32,
     num_key_value_heads: 2, vocab_size: 248320, max_position_embeddings: 262144, linear_num_value_heads: 64,
     moe_intermediate_size: 1024, num_experts: 512, num_experts_per_tok: 10, shared_expert_intermediate_size: 1024,
-    mamba_ssm_dtype: float32, vision_config: {}}
+    mamba_ssm_dtype: float32, vision_config: {}, mtp_num_hidden_layers: 1}
   source: "github:ai-dynamo/aiconfigurator@095f58a5:aic-core/src/aiconfigurator_core/model_configs/Qwen--Qwen3.5-397B-A17B_config.json"
 gemma-4-e2b:
   display: Gemma 4 E2B
@@ -404,7 +404,7 @@ glm-4.5-air:
   hub: [zai-org/GLM-4.5-Air]
   config: {model_type: glm4_moe, num_hidden_layers: 46, hidden_size: 4096, num_attention_heads: 96, head_dim: 128,
     intermediate_size: 10944, vocab_size: 151552, max_position_embeddings: 131072, attention_bias: true,
-    moe_intermediate_size: 1408, n_routed_experts: 128, num_experts_per_tok: 8}
+    moe_intermediate_size: 1408, n_routed_experts: 128, num_experts_per_tok: 8, num_nextn_predict_layers: 1}
   source: "github:BrendanJamesLynskey/llm-architectures-explained@203a8742:data/hf/zai-org__GLM-4.5-Air.json key config"
 glm-4.7-flash:
   display: GLM-4.7-Flash
@@ -412,7 +412,7 @@ glm-4.7-flash:
   config: {model_type: glm4_moe_lite, num_hidden_layers: 47, hidden_size: 2048, num_attention_heads: 20,
     intermediate_size: 10240, vocab_size: 154880, max_position_embeddings: 202752, moe_intermediate_size: 1536,
     n_routed_experts: 64, num_experts_per_tok: 4, kv_lora_rank: 512, qk_nope_head_dim: 192, qk_rope_head_dim: 64,
-    v_head_dim: 256}
+    v_head_dim: 256, num_nextn_predict_layers: 1}
   source: "a third-party file that quotes the whole config.json; its repository is not known"
 deepseek-v3.2:
   display: DeepSeek-V3.2
@@ -420,7 +420,8 @@ deepseek-v3.2:
   config: {model_type: deepseek_v32, num_hidden_layers: 61, hidden_size: 7168, num_attention_heads: 128,
     intermediate_size: 18432, vocab_size: 129280, max_position_embeddings: 163840, index_head_dim: 128, index_n_heads: 64,
     index_topk: 2048, kv_lora_rank: 512, moe_intermediate_size: 2048, n_routed_experts: 256, num_experts_per_tok: 8,
-    qk_nope_head_dim: 128, qk_rope_head_dim: 64, v_head_dim: 128, n_group: 8, topk_group: 4}
+    qk_nope_head_dim: 128, qk_rope_head_dim: 64, v_head_dim: 128, n_group: 8, topk_group: 4,
+    num_nextn_predict_layers: 1}
   quantization_config: {quant_method: fp8, weight_block_size: [128, 128]}
   source: "github:ai-dynamo/aiconfigurator@095f58a5:aic-core/src/aiconfigurator_core/model_configs/deepseek-ai--DeepSeek-V3.2_config.json"
 nemotron-3-nano-30b-a3b:
@@ -466,7 +467,7 @@ deepseek-v4-flash:
     vocab_size: 129280, max_position_embeddings: 1048576, index_head_dim: 128, index_n_heads: 64, index_topk: 512,
     moe_intermediate_size: 2048, n_routed_experts: 256, num_experts_per_tok: 6, o_groups: 8, o_lora_rank: 1024,
     compress_ratios: [0, 0, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4,
-    128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 0]}
+    128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 0], num_nextn_predict_layers: 1}
   quantization_config: {quant_method: fp8, weight_block_size: [128, 128]}
   expert_dtype: fp4
   source: "github:ai-dynamo/aiconfigurator@095f58a5:aic-core/src/aiconfigurator_core/model_configs/deepseek-ai--DeepSeek-V4-Flash_config.json"
@@ -477,7 +478,7 @@ glm-5.3:
     intermediate_size: 12288, vocab_size: 154880, max_position_embeddings: 1048576, q_lora_rank: 2048,
     index_head_dim: 128, index_n_heads: 32, index_skip_topk_offset: 3, index_topk: 2048, index_topk_freq: 4,
     kv_lora_rank: 512, moe_intermediate_size: 2048, n_routed_experts: 256, num_experts_per_tok: 8, qk_nope_head_dim: 192,
-    qk_rope_head_dim: 64, v_head_dim: 256}
+    qk_rope_head_dim: 64, v_head_dim: 256, num_nextn_predict_layers: 1}
   source: "PyPI aisimulate 0.13.0.dev202610270000000085:aisimulate_core/model_configs/zai-org--GLM-5.3_config.json"
 glm-5.3-flash:
   display: GLM-5.3-Flash
@@ -487,7 +488,8 @@ glm-5.3-flash:
     index_kpool: 4, index_n_heads: 32, index_topk: 2048, kv_lora_rank: 512, linear_attn_config: {num_heads: 64,
     head_dim: 128, short_conv_kernel_size: 4, kda_layers: [0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 16, 17, 18, 20, 21, 22,
     24, 25, 26, 28, 29, 30, 32, 33, 34, 36, 37, 38, 40, 41, 42, 44]}, moe_intermediate_size: 2048, n_routed_experts: 288,
-    num_experts_per_tok: 8, qk_nope_head_dim: 256, qk_rope_head_dim: 0, v_head_dim: 256, vision_config: {}}
+    num_experts_per_tok: 8, qk_nope_head_dim: 256, qk_rope_head_dim: 0, v_head_dim: 256, vision_config: {},
+    num_nextn_predict_layers: 1}
   quantization_config: {quant_method: fp8, weight_block_size: [128, 128], modules_to_not_convert: ['re:.*self_attn.([qkvb]_proj|[fg]_[ab]_proj|kv_b_proj|indexer.*)',
     're:.*layers.(?!(3|7|11|15|19|23|27|31|35|39|43)[.])[0-9]+.self_attn.o_proj']}
   source: "PyPI aisimulate 0.13.0.dev202610270000000085:aisimulate_core/model_configs/zai-org--GLM-5.3-Flash_config.json"

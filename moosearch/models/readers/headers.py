@@ -67,6 +67,7 @@ def language_model_from_gguf(path: Path, header: GgufHeader | None = None) -> La
         architecture=known.get("model_type", architecture),
         max_context=context,
         is_stretched=context > keys.count("context_length"),
+        has_mtp_head=blocks in numbers,
         blocks=[_gguf_block(keys, index, blocks, context) for index in range(blocks)],
         active_experts=keys.of_block(blocks - 1, "expert_used_count").count("expert_used_count", 0, least=0),
         routing_groups=keys.count("expert_group_count", 1, least=0) or 1,

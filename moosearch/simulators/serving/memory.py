@@ -7,11 +7,14 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
-from moosearch.design.pruning import kept_small_parameters
+from moosearch.design.pruning import NONE, kept_small_parameters
+from moosearch.design.speculation import Speculation
+from moosearch.design.speculation_rules import has_separate_buffers
 from moosearch.hardware.device import GIB
 from moosearch.simulators.serving.activations import Activations
 from moosearch.simulators.serving.cache import RequestCache
 from moosearch.simulators.serving.cells import Cells, Parts, stage_evenness
+from moosearch.simulators.serving.drafters import Drafters, DraftKind, without_draft
 
 MEMORY_PARTS = ("weights", "kv_cache", "activations", "runtime")
 
@@ -28,6 +31,8 @@ class ServingMemory:
         shapes = work.model.tensor_shapes
         self._is_tied = work.by_shape([shape.looked_up and shape.multiplied for shape in shapes])
         self._is_only_looked_up = work.by_shape([not shape.multiplied for shape in shapes])
+        self.drafters = Drafters(work)
+        self._draft_memories: dict[DraftKind, ServingMemory] = {}
 
     def cap_bytes(self, deployment: Deployment, workload: Workload) -> float:
         """What the total ``resident`` may reach. With several stages, the fullest one sets it."""
@@ -45,7 +50,8 @@ class ServingMemory:
         # The first stage looks a tied embedding up and the last one multiplies by it, so both hold it.
         held_twice = deployment.stages > 1 and not self._traits.embedding_on_host
         weights = work.loaded_bytes(parts) * work.copies(parts, peers) * (1 + self._is_tied * held_twice)
-        small, fixed = self._small_bytes * parts * peers, work.engine.fixed_bytes(self._model) * parts * peers
+        small = self._small_bytes * parts * peers
+        fixed = np.full(len(batches), float(work.engine.fixed_bytes(self._model) * parts * peers))
         # Where each device serves its own requests, each needs the room of the busiest.
         own_batches = np.ceil(batches / peers)
         kv_cache = (own_batches * peers)[:, None, None] * (
@@ -54,19 +60,24 @@ class ServingMemory:
         tokens = self._pass_tokens(deployment, own_batches, workload)
         cache = self._cache(deployment, workload)
         activations = self._activations.peak(cache, tokens, own_batches).on_all_devices(deployment)
+        draft_cache: Floats | float = 0.0
+        if deployment.speculation:
+            draft = self._draft_bytes(deployment, deployment.speculation, batches, workload)
+            fixed, draft_cache = fixed + draft["weights"], draft["kv_cache"]
+            activations += draft["activations"]
         runtime = self._runtime_bytes(deployment, workload, own_batches, activations)
         activations += peers * cache.lent_bytes(tokens, own_batches)
         count = len(batches)
         return {
             "weights": work.filled(count, weights, small, fixed),
-            "kv_cache": work.filled(count, blocks=kv_cache),
+            "kv_cache": work.filled(count, blocks=kv_cache, fixed=draft_cache),
             "activations": work.filled(count, fixed=activations),
             "runtime": work.filled(count, fixed=runtime),
             "resident": work.filled(
                 count,
                 weights - self._left_on_host(deployment),
                 small + kv_cache,
-                fixed + activations + runtime,
+                fixed + draft_cache + activations + runtime,
             ),
         }
 
@@ -93,6 +104,28 @@ class ServingMemory:
         tokens = self._pass_tokens(deployment, batches, workload)
         peak = self._activations.peak(self._cache(deployment, workload), tokens, batches)
         return float(peak.in_one_stage[0]) - self._activations.streamed_bytes(deployment)
+
+    def _draft_bytes(
+        self, deployment: Deployment, speculation: Speculation, batches: Floats, workload: Workload
+    ) -> dict[str, Floats]:
+        """[batch]: the draft's ``weights``, ``kv_cache`` and ``activations``, with its tokens' logits."""
+        checked_tokens = np.ceil(batches / deployment.data_parallel) * speculation.draft_tokens
+        logits = checked_tokens * self._model.vocabulary * self._traits.logit_bytes
+        added = dict.fromkeys(("weights", "kv_cache", "activations"), np.zeros(len(batches)))
+        kind = DraftKind.of(speculation)
+        drafter = self.drafters.of(kind)
+        if drafter is not None:
+            if kind not in self._draft_memories:
+                self._draft_memories[kind] = ServingMemory(drafter.work, [NONE])
+            parts = self._draft_memories[kind].parts_by_batch(without_draft(deployment), batches, workload)
+            added["weights"], added["kv_cache"] = (
+                drafter.total(parts["weights"]),
+                drafter.total(parts["kv_cache"]),
+            )
+            if has_separate_buffers(self._work.engine):
+                added["activations"] = drafter.total(parts["activations"])
+        added["activations"] = added["activations"] + logits * deployment.ranks / deployment.stages
+        return added
 
     def _pass_tokens(self, deployment: Deployment, batches: Floats, workload: Workload) -> Floats:
         most = self._work.engine.pass_tokens(deployment)
@@ -123,7 +156,13 @@ class ServingMemory:
     def _kv_bytes(self, deployment: Deployment, workload: Workload) -> Floats:
         """The cache and the state of one request, in each distinct block."""
         cache = self._cache(deployment, workload)
-        return np.array([cache.block_bytes(block.mixer) for block in self._model.distinct_blocks])
+        mixers = [block.mixer for block in self._model.distinct_blocks]
+        held_bytes = np.array([cache.block_bytes(mixer) for mixer in mixers])
+        if deployment.speculation:
+            held_bytes += deployment.speculation.spare_states * np.array(
+                [cache.state_bytes(m) for m in mixers]
+            )
+        return held_bytes
 
     def _left_on_host(self, deployment: Deployment) -> Floats:
         """The tables that are only looked up, where the engine keeps those out of a card's memory."""

@@ -8,6 +8,7 @@ import numpy as np
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine
+from moosearch.design.speculation import Speculation, decoding_steps
 
 
 def by_pass(prefill: Floats | float, decode: Floats | float, mixed: Floats | float, like: Floats) -> Floats:
@@ -27,6 +28,9 @@ class Passes:
 
     They are a request's own prefill, a step that only decodes, and a step that also carries part of the
     other requests' prompts. The last is how their prefill is charged to the time per token.
+
+    With speculation a step holds several tokens of each request, all of which go through the output head, and
+    a reply takes fewer steps than it has tokens.
     """
 
     tokens: Floats
@@ -51,6 +55,18 @@ class Passes:
     groups: Floats
     overlap: Floats
     prompt_passes: int
+    #: The tokens that a request puts into a step, and the steps for each later token of its reply.
+    verified_tokens: float = 1.0
+    steps_per_token: float = 1.0
+
+
+def steps_per_token(speculation: Speculation | None, output_tokens: int) -> float:
+    """How many passes through the model each token of a reply takes, after the first."""
+    if speculation is None:
+        return 1.0
+    tokens = max(output_tokens - 1, 1)
+    steps = float(decoding_steps(tokens, speculation.accepted_length))
+    return steps * (1 + speculation.replayed_share) / tokens
 
 
 def plan_passes(deployment: Deployment, batches: Floats, workload: Workload, engine: Engine) -> Passes:
@@ -61,8 +77,12 @@ def plan_passes(deployment: Deployment, batches: Floats, workload: Workload, eng
         deployment.data_parallel,
     )
     groups = np.minimum(requests, 1 if deployment.split == "layer" else deployment.stages)
-    batch, steps = requests / groups, workload.output_tokens - 1
+    batch = requests / groups
     own_batch = batch if peers == 1 else np.ceil(batch / peers)
+    verified = deployment.speculation.mean_verified_tokens if deployment.speculation else 1.0
+    decoded, own_decoded = batch * verified, own_batch * verified
+    per_token = steps_per_token(deployment.speculation, workload.output_tokens)
+    steps = (workload.output_tokens - 1) * per_token
     prompt_passes = max(math.ceil(workload.prompt_tokens / most), 1)
     pass_tokens = most if engine.traits.fixed_shapes else workload.prompt_tokens / prompt_passes
     waiting_passes = (batch - 1) * (prompt_passes if workload.prompt_tokens else 0)
@@ -77,19 +97,23 @@ def plan_passes(deployment: Deployment, batches: Floats, workload: Workload, eng
     joined_passes = np.maximum(np.ceil(own_batch * workload.prompt_tokens / most), 1.0)
     joined = 1.0 if steps else own_batch * prompt_passes / joined_passes
     return Passes(
-        tokens=by_pass(pass_tokens, batch, (batch + carried_tokens) / passes_per_step, batch),
-        sampled_tokens=by_pass(1 / prompt_passes, batch, batch / passes_per_step, batch),
-        own_tokens=by_pass(pass_tokens, own_batch, (own_batch + own_carried_tokens) / passes_per_step, batch),
-        own_sampled_tokens=by_pass(1 / prompt_passes, own_batch, own_batch / passes_per_step, batch),
+        tokens=by_pass(pass_tokens, decoded, (decoded + carried_tokens) / passes_per_step, batch),
+        sampled_tokens=by_pass(1 / prompt_passes, decoded, decoded / passes_per_step, batch),
+        own_tokens=by_pass(
+            pass_tokens, own_decoded, (own_decoded + own_carried_tokens) / passes_per_step, batch
+        ),
+        own_sampled_tokens=by_pass(1 / prompt_passes, own_decoded, own_decoded / passes_per_step, batch),
         # A request of one token has no later token to charge the wait to.
         in_ttft=by_pass(prompt_passes * (1.0 if steps else own_batch), 0.0, 0.0, batch),
-        in_tpot=by_pass(0.0, 1 - mixed_share, mixed_share * passes_per_step, batch),
+        in_tpot=per_token * by_pass(0.0, 1 - mixed_share, mixed_share * passes_per_step, batch),
         joined=by_pass(joined, 1.0, 1.0, batch),
         requests=requests,
         batch=batch,
         own_batch=own_batch,
-        waiting_prompts=mixed_share * own_carried_tokens / max(pass_tokens * prompt_passes, 1),
+        waiting_prompts=per_token * mixed_share * own_carried_tokens / max(pass_tokens * prompt_passes, 1),
         groups=groups,
         overlap=(prompt_passes + stages - 1) / (prompt_passes * stages),
         prompt_passes=prompt_passes,
+        verified_tokens=verified,
+        steps_per_token=per_token,
     )

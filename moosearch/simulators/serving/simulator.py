@@ -10,20 +10,18 @@ from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import Engine
 from moosearch.hardware.device import Device
 from moosearch.models.language import LanguageModel
-from moosearch.simulators.serving import roofline
 from moosearch.simulators.serving.cells import Parts
+from moosearch.simulators.serving.drafting import Drafting, Overheads
 from moosearch.simulators.serving.fitted import Calibration
 from moosearch.simulators.serving.memory import MEMORY_PARTS, ServingMemory
 from moosearch.simulators.serving.offload import host_operations
-from moosearch.simulators.serving.parameters import Scope, scope_of
-from moosearch.simulators.serving.roofline import Operations
+from moosearch.simulators.serving.timing import TIMED, Timer
 from moosearch.simulators.serving.work import ServingWork
 
-_TIMED = ("ttft_ms", "tpot_ms", "joules")
 #: Joules are for one request. Memory is in bytes, summed over devices; ``resident`` is what must fit.
-TOTALS = (*_TIMED, *MEMORY_PARTS, "resident")
+TOTALS = (*TIMED, *MEMORY_PARTS, "resident")
 #: The same for what lives in the host's memory, where ``host_bytes`` is what must fit.
-HOST_TOTALS = (*_TIMED, *MEMORY_PARTS, "host_bytes")
+HOST_TOTALS = (*TIMED, *MEMORY_PARTS, "host_bytes")
 
 
 @dataclass(frozen=True)
@@ -55,11 +53,14 @@ class ServingSimulator:
         formats: Sequence[str],
         levels: Sequence[str],
         calibration: Calibration,
+        *,
+        overheads: Overheads | None = None,
     ) -> None:
+        """``overheads`` replace the engine's fitted costs of speculation."""
         self.work = ServingWork(model, engine, [engine.format(name) for name in formats], levels)
         self.memory = ServingMemory(self.work, levels)
-        self._calibration = calibration
-        self._values: dict[Scope, roofline.Values] = {}
+        self._timer = Timer(self.work, calibration)
+        self._drafting = Drafting(self.work, self.memory.drafters, calibration, overheads)
 
     def costs(self, deployment: Deployment, workload: Workload) -> ServingCosts:
         return self.costs_by_batch(deployment, [deployment.batch], workload).at(0)
@@ -69,7 +70,9 @@ class ServingSimulator:
     ) -> ServingCosts:
         """The costs with each of ``batches`` in place of the deployment's own, along a first axis."""
         sizes, device, offload = np.asarray(batches, dtype=float), deployment.device, deployment.offload
-        timed = self._timed(self.work.operations(deployment, sizes, workload), device, len(sizes))
+        timed = self._timer.timed(self.work.operations(deployment, sizes, workload), device, len(sizes))
+        if deployment.speculation:
+            timed += self._drafting.added(deployment, deployment.speculation, sizes, workload)
         parts = self._tables(timed) | self.memory.parts_by_batch(deployment, sizes, workload)
         cap_bytes = self.memory.cap_bytes(deployment, workload)
         if not offload:
@@ -95,28 +98,9 @@ class ServingSimulator:
         computed, streamed = host_operations(
             self.work, deployment, offload, sizes, workload, with_handovers=with_handovers
         )
-        by_cpu = self._timed(computed, offload.host, len(sizes))
-        by_gpu = self._timed(streamed, deployment.device, len(sizes))
+        by_cpu = self._timer.timed(computed, offload.host, len(sizes))
+        by_gpu = self._timer.timed(streamed, deployment.device, len(sizes))
         return self._tables(by_cpu + by_gpu) | self.memory.host_parts_by_batch(deployment, sizes, workload)
 
-    def _timed(self, groups: Sequence[Operations], device: Device, batches: int) -> Floats:
-        """[total, batch, cell]."""
-        scope = scope_of(self.work.engine.name, device, self.work.model)
-        if scope not in self._values:
-            self._values[scope] = roofline.Values(self._calibration.values(scope)[None])
-        values, table = self._values[scope], np.zeros((batches, len(_TIMED), self.work.fixed + 1))
-        for group in groups:
-            seconds, working_s = roofline.run(group, values)
-            factors = (
-                1e3 * group.runs_in_ttft,
-                1e3 * group.runs_in_tpot,
-                values["idle_power"] * group.waiting_w,
-            )
-            # Each product sums over the kinds of pass.
-            figures = np.concatenate(factors, axis=2).swapaxes(1, 2) @ seconds
-            figures[:, 2:] += group.working_w.swapaxes(1, 2) @ working_s
-            table[:, :, group.cell] += figures
-        return table.swapaxes(0, 1)
-
     def _tables(self, timed: Floats) -> dict[str, Parts]:
-        return dict(zip(_TIMED, map(self.work.split, timed), strict=True))
+        return dict(zip(TIMED, map(self.work.split, timed), strict=True))

@@ -111,6 +111,11 @@ class ServingWork(Cells):
             scanned = np.array([(start + end) / 2, end + (steps + 1) / 2])
             flops[:2, at] += scanned * [prompt_tokens, 1] * mixer.index.flops_per_pair
             values_read[:2, at] += scanned * [passes.prompt_passes, 1] * mixer.index.scanned_values_per_token
+            # A draft's tokens share one reading of the cache, unless each picks tokens of its own from it.
+            flops[1, at] *= passes.verified_tokens
+            if mixer.index.picked_tokens:
+                picked_values = decode_context * mixer.read_values_per_device(parts)
+                values_read[1, at] += (passes.verified_tokens - 1) * picked_values
             decoding = (
                 Kernel.LATENT_ATTENTION if isinstance(mixer, LatentAttention) else Kernel.DECODE_ATTENTION
             )
@@ -126,7 +131,7 @@ class ServingWork(Cells):
         return Operations(
             cell=self._block_cell,
             runs_in_ttft=passes.in_ttft / passes.prompt_passes,
-            runs_in_tpot=by_pass(passes.waiting_prompts, 1.0, 0.0, passes.batch),
+            runs_in_tpot=by_pass(passes.waiting_prompts, passes.steps_per_token, 0.0, passes.batch),
             kv_s=values_read * (kv_bits / 8 / (device.bandwidth_gb_s * 1e9)),
             kv_unpack_s=values_read * (unpack_bytes[:, self._block] / (device.bandwidth_gb_s * 1e9)),
             arithmetic_s=requests * (flops[:, self._block] / peak),
@@ -144,7 +149,7 @@ class ServingWork(Cells):
             return 0.0, 0.0
         head_bytes = dict(back_end.head_unpack_bytes).get(deployment.kv_cache)
         is_wide = isinstance(mixer, LatentAttention) or mixer.key_dim > back_end.widest_unpacked_head
-        if head_bytes is None or is_wide or deployment.unified_cache:
+        if head_bytes is None or is_wide or deployment.unified_cache or deployment.speculation:
             return _WIDENING_BYTES, _WIDENING_BYTES
         sharing_heads = mixer.heads / max(mixer.kv_heads, deployment.tensor_parallel)
         # The unpacking goes on while the value is read.
@@ -180,7 +185,7 @@ class ServingWork(Cells):
 
     def _whole_passes(self, deployment: Deployment, passes: Passes) -> Operations:
         """Scheduling and sampling, the handover between stages, and gathering the logits."""
-        width = self.traits.activation_bytes
+        width, verified = self.traits.activation_bytes, passes.verified_tokens
         handover_s = deployment.handover_seconds(passes.tokens * (self.model.hidden_size * width))
         # An all-gather is the second half of an all-reduce.
         gather_s = deployment.allreduce_seconds(passes.sampled_tokens * (self.model.vocabulary * width)) / 2
@@ -189,6 +194,7 @@ class ServingWork(Cells):
             runs_in_ttft=passes.in_ttft,
             runs_in_tpot=passes.in_tpot,
             passes=1.0,
-            sampled_tokens=passes.own_sampled_tokens,
+            # The engine's work on a request is the same however many of its tokens a step checks.
+            sampled_tokens=passes.own_sampled_tokens / by_pass(1.0, verified, verified, passes.batch),
             transfer_s=handover_s + gather_s,
         )

@@ -1,0 +1,63 @@
+"""What is said of speculative decoding."""
+
+from collections.abc import Sequence
+
+from moosearch.design.speculation import Method, Speculation
+from moosearch.wording.numbers import some_names
+
+_DRAFTERS: dict[Method, str] = {
+    "mtp": "The model's MTP head",
+    "eagle3": "An EAGLE-3 head",
+    "draft": "A draft model",
+    "ngram": "A look-up of n-grams",
+}
+
+
+def draft_words(method: str, draft_tokens: int) -> str:
+    """For the line that says where a design runs."""
+    return f"{method} drafts of {_tokens(draft_tokens)}"
+
+
+def draft_sentences(speculation: Speculation) -> str:
+    """What drafts, and what a design's numbers take a step to yield."""
+    drafter = _DRAFTERS[speculation.method]
+    if speculation.draft_model:
+        drafter = speculation.draft_model.name
+    elif speculation.draft_source:
+        drafter = f"The head {speculation.draft_source}"
+    text = (
+        f"{drafter} drafts {_tokens(speculation.draft_tokens)} a step, and a step is taken to yield "
+        f"{speculation.accepted_length:.2g}"
+    )
+    if speculation.accepted_range:
+        low, high = speculation.accepted_range
+        text += f" (published: {low:.2g} to {high:.2g}; set accepted_length to your own)"
+    text += "."
+    if speculation.method == "eagle3" and speculation.draft_source is None:
+        text += " No head is listed for this model and engine, so to export it, name one as draft."
+    return text
+
+
+def published_acceptance(method: Method) -> str:
+    return (
+        f"Acceptance by the method {method} is the median of published runs, and their range enters the "
+        "chance. It depends on your text: give accepted_length from your server's log."
+    )
+
+
+def acceptance_carried(accepted_length: float, draft_tokens: int) -> str:
+    return (
+        f"The accepted length of {accepted_length:g} is taken to hold for drafts of {_tokens(draft_tokens)}. "
+        "Other drafts keep each token as often."
+    )
+
+
+def nothing_to_draft_with(models_on_engines: Sequence[str]) -> str:
+    return (
+        f"Decoding is plain for {some_names(models_on_engines)}, since no MTP or listed EAGLE-3 head runs "
+        "there. Name a method and a draft under speculative to try one."
+    )
+
+
+def _tokens(count: int) -> str:
+    return "1 token" if count == 1 else f"{count} tokens"
