@@ -1,8 +1,8 @@
 """How the error of a predicted KL differs from design to design.
 
-A design's KL has three parts: the rounding of its weights, its quantised cache, and its pruning. Each part
-has a ratio of real to predicted KL, and the design's ratio is the mean of the three, weighted by their KL. So
-an assumed figure widens a design's interval in proportion to its share.
+A design's KL has four parts: the rounding of its weights, its quantised cache, the pruning of single blocks,
+and the narrowing of the whole model. Each part has a ratio of real to predicted KL, and the design's ratio is
+their mean, weighted by their KL. So an assumed figure widens a design's interval in proportion to its share.
 
 A *spread* is the standard deviation of the logarithm of such a ratio. Independent causes of error add their
 spreads in squares. The error of a searched mix is added in full instead: a mix must meet a limit even where
@@ -32,6 +32,11 @@ class KlParts(NamedTuple):
     rounding: Floats
     cache: Floats
     pruning: Floats
+    narrowing: Floats | float = 0.0
+
+    @property
+    def total(self) -> Floats:
+        return self.rounding + self.cache + self.pruning + self.narrowing
 
 
 @dataclass(frozen=True)
@@ -44,9 +49,10 @@ class KlErrors:
     four_bit_kl: float = 1.0
     #: The spread that is added for each factor of e by which a plan's KL lies above or below that.
     bits_spread: float = 0.0
-    #: The ratio of a quantised cache's KL, and of pruning's. None stands for that of the plain formats.
+    #: The ratios of the other parts of the KL. None stands for that of the plain formats.
     cache: Ratio | None = None
     pruning: Ratio | None = None
+    narrowing: Ratio | None = None
 
     @classmethod
     def of_profile(cls, ratio: Ratio) -> "KlErrors":
@@ -57,9 +63,12 @@ class KlErrors:
         """These errors for a model whose plain 4-bit formats have the ratio ``plain``."""
         # Pruning is never surer than rounding. A search could otherwise prune to narrow a design's interval.
         widest = widened(plain, self.bits_spread * _FURTHEST_FROM_FOUR_BITS)
-        of_mix, stated = math.exp(Z_90 * self.mix_spread), self.pruning or plain
-        pruning = Ratio(min(stated.low, widest.low / of_mix), max(stated.high, widest.high * of_mix))
-        ends = [[[ratio.low], [ratio.high]] for ratio in (plain, self.cache or plain, pruning)]
+        of_mix = math.exp(Z_90 * self.mix_spread)
+        pruning, narrowing = (
+            Ratio(min(stated.low, widest.low / of_mix), max(stated.high, widest.high * of_mix))
+            for stated in (self.pruning or plain, self.narrowing or plain)
+        )
+        ends = [[[ratio.low], [ratio.high]] for ratio in (plain, self.cache or plain, pruning, narrowing)]
         numbers = [[self.mix_spread], [self.four_bit_kl], [self.bits_spread]]
         return ErrorTerms(*np.array(ends), *np.array(numbers))
 
@@ -67,12 +76,13 @@ class KlErrors:
         """The 90th percentile of a mix's real KL over its prediction, if the plain formats' comes true.
 
         An error in the model's scale or in its cache befalls a mix and a plain format alike. What is left
-        is the error in how the tensors differ, and that of any pruning.
+        is the error in how the tensors differ, and that of any pruned blocks.
         """
         of_pruning = self.pruning.high if self.pruning else 1.0
         real = parts.rounding * np.exp(Z_90 * self.mix_spread) + parts.cache + parts.pruning * of_pruning
-        predicted = parts.rounding + parts.cache + parts.pruning
-        return np.asarray(np.divide(real, predicted, out=np.ones_like(real), where=predicted > 0))
+        # A narrowed design has already been set beside the best whole one, with its error counted.
+        real = real + parts.narrowing
+        return np.asarray(np.divide(real, parts.total, out=np.ones_like(real), where=parts.total > 0))
 
 
 class ErrorTerms(NamedTuple):
@@ -82,6 +92,7 @@ class ErrorTerms(NamedTuple):
     plain: Floats
     cache: Floats
     pruning: Floats
+    narrowing: Floats
     #: [design]
     mix_spread: Floats
     four_bit_kl: Floats
@@ -105,7 +116,8 @@ class ErrorTerms(NamedTuple):
         of_rounding = np.stack([low / of_mix, high * of_mix])
 
         real = of_rounding * parts.rounding + self.cache * parts.cache + self.pruning * parts.pruning
-        predicted = parts.rounding + parts.cache + parts.pruning
+        real = real + self.narrowing * parts.narrowing
+        predicted = parts.total
         # A lossless design has no KL to be wrong about, so any ratio will do for it.
         return np.asarray(np.divide(real, predicted, out=of_rounding, where=predicted > 0))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from moosearch.accuracy.narrowing_cost import with_narrowing
 from moosearch.accuracy.originals import counted_from_release
 from moosearch.accuracy.prior import prior_sensitivity
 from moosearch.accuracy.profile_file import read_profile
@@ -26,10 +27,12 @@ def load_sensitivity(
 ) -> Sensitivity:
     """A figure for all that ``engine`` can do to ``model``: from ``profile``, or else the prior.
 
-    ``formats`` narrows that to the ones in use.
+    ``formats`` narrows that to the ones in use. A narrowed model has its original's figures, and the cost of
+    its narrowing on top.
     """
     if profile is None:
-        return prior_sensitivity(model, engine, imatrix=imatrix, formats=formats)
+        prior = prior_sensitivity(model.unpruned, engine, imatrix=imatrix, formats=formats)
+        return with_narrowing(prior, model.narrowing)
     measured = read_profile(profile, model)
     if not any(key.startswith(f"{engine.family}/") for row in measured.tensors.values() for key in row):
         raise InputError(
@@ -41,7 +44,8 @@ def load_sensitivity(
         for shape in model.tensor_shapes
     }
     needed = {t.name: [fmt.key for fmt in stored[t.shape] if not fmt.is_lossless] for t in model.tensors}
-    return measured.completed(prior_sensitivity(model, engine, imatrix=imatrix), needed)
+    completed = measured.completed(prior_sensitivity(model.unpruned, engine, imatrix=imatrix), needed)
+    return with_narrowing(completed, model.narrowing)
 
 
 def choices_sensitivity(

@@ -55,7 +55,7 @@ def _is_of(model: LanguageModel, name: str, shapes: object) -> bool:
 
 
 def write_profile(path: PathLike, model: LanguageModel, sensitivity: Sensitivity) -> None:
-    figures = {key: value for key, value in asdict(sensitivity).items() if key not in ("basis", "errors")}
+    figures = {key: value for key, value in asdict(sensitivity).items() if key in _ProfileFile.model_fields}
     identity = {"model": model.name, "shapes": shape_fingerprint(model)}
     OutputFile(path, "profile").write(json_file(stamp("profile", PROFILE_VERSION) | identity | figures))
 

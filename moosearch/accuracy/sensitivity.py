@@ -1,5 +1,6 @@
 """What each choice costs in accuracy, as KL divergence per token."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import median
@@ -28,10 +29,24 @@ class MeasuredNarrowing:
     #: The same on text unlike the profile's, if that was measured.
     unlike_kl: float | None = None
 
+    def __post_init__(self) -> None:
+        if not (0 <= self.kl < math.inf and 0 <= (self.unlike_kl or 0.0) < math.inf):
+            raise ValueError("a KL must be finite and not negative")
+
+
+@dataclass(frozen=True)
+class NarrowingCost:
+    """The KL that a model's narrowing adds, on text like that which it is fitted to and on unlike text."""
+
+    kl: float
+    unlike_kl: float
+    #: Whether that is from a profile, and not from other models.
+    is_measured: bool
+
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """A design's KL is the sum of these over its tensors, its blocks and its KV cache."""
+    """A design's KL is the sum of these over its tensors, its blocks, its KV cache and its narrowing."""
 
     #: ``prior``, ``profile``, or ``published`` for the figures that others have measured on this model.
     basis: str
@@ -55,6 +70,12 @@ class Sensitivity:
     compensated: dict[str, dict[str, float]] = field(default_factory=dict)
     #: What a profile has measured of narrower MLPs and fewer experts.
     narrowings: list[MeasuredNarrowing] = field(default_factory=list)
+    #: Set where the figures are for a narrowed model.
+    narrowing: NarrowingCost | None = None
+
+    @property
+    def narrowing_kl(self) -> float:
+        return self.narrowing.kl if self.narrowing else 0.0
 
     @property
     def kl_ratio(self) -> Ratio:
@@ -74,12 +95,12 @@ class Sensitivity:
         return 0.0 if kv_format == "F16" else self.kv_cache[kv_format]
 
     def plan_kl(self, plan: Plan) -> float:
-        return self._rounding_kl(plan) + self._pruning_kl(plan)
+        return self._rounding_kl(plan) + self._pruning_kl(plan) + self.narrowing_kl
 
     def mix_factor(self, plan: Plan, kv_format: str) -> float:
         """`KlErrors.mix_factor` of one design."""
-        parts = np.array([self._rounding_kl(plan), self.kv_kl(kv_format), self._pruning_kl(plan)])
-        return float(self.errors.mix_factor(KlParts(*parts[:, None]))[0])
+        parts = [self._rounding_kl(plan), self.kv_kl(kv_format), self._pruning_kl(plan), self.narrowing_kl]
+        return float(self.errors.mix_factor(KlParts(*np.array(parts)[:, None]))[0])
 
     def _rounding_kl(self, plan: Plan) -> float:
         return sum(self.tensor_kl(tensor, fmt, plan.level(tensor)) for tensor, fmt in plan.stored())

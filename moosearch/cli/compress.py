@@ -15,7 +15,9 @@ from moosearch.cli.options import (
     Batches,
     ContextTokens,
     Devices,
+    ExpertsKept,
     Hardware,
+    MlpKept,
     OutputTokens,
     PromptTokens,
     config_keys,
@@ -50,6 +52,8 @@ def command(
     prompt_tokens: PromptTokens = None,
     output_tokens: OutputTokens = None,
     context_tokens: ContextTokens = None,
+    mlp_kept: MlpKept = None,
+    experts_kept: ExpertsKept = None,
     assignments: Assignments = None,
     tokens: Annotated[
         int | None, typer.Option(help="How many tokens to calibrate on. Fewer are quicker, and gain less.")
@@ -71,6 +75,8 @@ def command(
         prompt_tokens=prompt_tokens,
         output_tokens=output_tokens,
         context_tokens=context_tokens,
+        mlp_kept=mlp_kept,
+        experts_kept=experts_kept,
     )
     for key in keys.keys() & inspect.signature(compress).parameters.keys():
         raise InputError(f"--set {key}: this is an argument of compress, and not a config key.")

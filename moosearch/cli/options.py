@@ -28,6 +28,8 @@ Batches = Annotated[list[str] | None, typer.Option(help="Concurrent requests: 1 
 PromptTokens = Annotated[int | None, typer.Option(help="Tokens in each prompt.")]
 OutputTokens = Annotated[int | None, typer.Option(help="Tokens in each reply.")]
 ContextTokens = Annotated[int | None, typer.Option(help="KV cache to set aside for each request.")]
+MlpKept = Annotated[list[str] | None, typer.Option(help="The share of MLP channels that stays, or auto.")]
+ExpertsKept = Annotated[list[str] | None, typer.Option(help="The share of experts that stays, or auto.")]
 Seed = Annotated[int | None, typer.Option(help="The seed of the random numbers.")]
 RunOut = Annotated[Path | None, typer.Option(help="The run folder. Default: a new one under runs/.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run that is in --out.")]

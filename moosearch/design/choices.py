@@ -1,6 +1,6 @@
 """The formats and pruning levels that are open to one model on one engine, whatever it runs on."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from moosearch.design.engines import Engine
 from moosearch.design.formats import Format, StoredFormats
 from moosearch.design.mix import largest_shares
 from moosearch.design.plan import Plan
-from moosearch.design.plan_file import layer_spellings, read_plan
+from moosearch.design.plan_file import PlanFile, layer_spellings, read_plan
 from moosearch.design.presets import buildable, precision_formats, preset_names, uniform_name
 from moosearch.design.pruning import DROP, LEVELS, NONE, kept_small_parameters, pruned_shape
 from moosearch.design.published import (
@@ -28,7 +28,8 @@ from moosearch.design.published import (
 from moosearch.errors import InputError, blame
 from moosearch.inputs.names import fold, lookup, match
 from moosearch.models.blocks import Block
-from moosearch.models.language import LanguageModel
+from moosearch.models.language import LanguageModel, Narrowing
+from moosearch.models.narrowing import narrowed
 from moosearch.models.tensors import TensorShape
 
 
@@ -258,21 +259,45 @@ def single_choice(
     plan_text: str | None = None,
     pruning: str | None = None,
     imatrix: bool = False,
+    shares: Mapping[str, float] | None = None,
 ) -> Plan:
-    """The plan that a precision or a plan file stands for, with each format as it is stored."""
+    """The plan that a precision or a plan file stands for, with each format as it is stored.
+
+    ``shares`` has the keys ``mlp_kept`` and ``experts_kept``, as far as they are given. It is None for a
+    problem that cannot narrow a model. The plan's model is narrowed as they or the plan file say.
+    """
+    rows = None
+    if plan is not None or plan_text is not None:
+        rows = read_plan(layer_spellings(model), path=plan, text=plan_text)
+    model = _narrowed_as_asked(model, rows, shares)
     formats = (
         precision_formats(model, engine, precision, imatrix=imatrix)
         if precision
         else default_formats(model, engine)
     )
     levels = [match(pruning or NONE, LEVELS, "pruning level")] * len(model.blocks)
-    if plan is not None or plan_text is not None:
-        rows = read_plan(layer_spellings(model), path=plan, text=plan_text)
+    if rows is not None:
         for index, fmt in rows.choices("precision", engine.format_spellings, f"{engine.name} format").items():
             formats[index] = fmt.stored_as(model.tensors[index].shape)
         for block, level in rows.block_levels([tensor.block for tensor in model.tensors]).items():
             levels[block] = level
     return Plan(model, tuple(formats), tuple(levels))
+
+
+def _narrowed_as_asked(
+    model: LanguageModel, rows: PlanFile | None, shares: Mapping[str, float] | None
+) -> LanguageModel:
+    planned = rows.kept_shares() if rows else {}
+    by_plan = narrowed(model, Narrowing(**{**(shares or {}), **planned}))
+    if shares is None:
+        if by_plan.is_narrowed:
+            raise InputError("The plan narrows the model, which only the problem serving can do.")
+        return model
+    by_keys = narrowed(model, Narrowing(**{**planned, **shares}))
+    for key, share in planned.items():
+        if getattr(by_keys.narrowing, key) != getattr(by_plan.narrowing, key):
+            raise InputError(f"{key}: it is {shares[key]:g} here, but {share:g} in the plan.", key)
+    return by_plan
 
 
 def plan_refusals(plan: Plan, engine: Engine) -> list[str]:

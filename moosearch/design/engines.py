@@ -34,6 +34,7 @@ from moosearch.inputs.documents import read_package_data
 from moosearch.inputs.names import lookup
 from moosearch.inputs.schema import from_plain
 from moosearch.models.language import LanguageModel
+from moosearch.models.narrowing import main_width, routed_experts
 from moosearch.models.tensors import Tensor, TensorShape
 
 
@@ -92,6 +93,8 @@ class Engine:
     drop_renumbers_blocks: bool = False
     #: The counts of blocks by which it tells a variant of an architecture, which a dropped block would hide.
     variant_block_counts: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    #: The same for counts of routed experts, which removing some would hide.
+    variant_expert_counts: Mapping[str, Sequence[int]] = field(default_factory=dict)
     kv_group: int = 1
     refused_architectures: Sequence[str] = ()
     least_compute_capability: float = 0.0
@@ -253,6 +256,13 @@ class Engine:
     def model_refusal(self, model: LanguageModel) -> str | None:
         if model.architecture in self.refused_architectures:
             return f"{self.name} cannot load the {model.architecture} architecture."
+        counts = {routed_experts(model), routed_experts(model.unpruned)}
+        for count in self.variant_expert_counts.get(model.architecture, ()):
+            if len(counts) > 1 and count in counts:
+                return (
+                    f"{self.name} recognises a variant of {model.architecture} by its {count} experts, so "
+                    "with experts removed it would compute wrongly."
+                )
         return None
 
     def device_refusal(self, device: Device) -> str | None:
@@ -310,7 +320,9 @@ class Engine:
             return f"{len(model.blocks)} blocks cannot be spread over {ranks} devices." if too_few else None
         if model.architecture in self.traits.unsplit_architectures:
             return f"{self.name} has no tensor split for the {model.architecture} architecture."
-        causes = filter(None, (block.mixer.undivided_by(ranks) for block in model.distinct_blocks))
+        causes = [cause for block in model.distinct_blocks if (cause := block.mixer.undivided_by(ranks))]
+        if self.whole_groups and main_width(model) % ranks:
+            causes.append(f"the {main_width(model):,} channels of an MLP")
         return next(
             (f"A tensor split over {ranks} devices does not divide {cause}." for cause in causes), None
         )

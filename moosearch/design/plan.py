@@ -56,9 +56,11 @@ class Plan:
         ]
 
     def columns(self) -> dict[str, list[str]]:
-        """The columns of its plan file."""
+        """The columns of its plan file. A narrowed model has one more for each share below 1."""
+        rows = len(self.formats)
         return {
             "layer": [tensor.name for tensor in self.model.tensors],
             "precision": [fmt.name for fmt in self.formats],
             "pruning": list(map(self.level, self.model.tensors)),
+            **{key: [f"{share:g}"] * rows for key, share in self.model.narrowing.cuts.items()},
         }

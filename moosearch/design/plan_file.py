@@ -1,5 +1,6 @@
 """Plans: tables that give each layer's precision and pruning."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -16,7 +17,8 @@ T = TypeVar("T")
 
 _REQUIRED = ("layer", "precision")
 # Any other column is ignored, so a slip in one of these would pass unseen.
-_OPTIONAL = ("pruning", "device")
+_SHARES = ("mlp_kept", "experts_kept")
+_OPTIONAL = ("pruning", "device", *_SHARES)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,31 @@ class PlanFile:
                     f"and line {self.table.lines[earlier[1]]} says {earlier[0]}."
                 )
         return {block: level for block, (level, _) in first.items()}
+
+    def kept_shares(self) -> dict[str, float]:
+        """What the columns ``mlp_kept`` and ``experts_kept`` say, if anything. Their rows must agree."""
+        shares: dict[str, float] = {}
+        for column in _SHARES:
+            for row, cell in enumerate(self.table.texts(column, optional=True)):
+                if not cell:
+                    continue
+                share, place = _share(cell), self.table.place(row, column)
+                if not 0 < share <= 1:
+                    raise InputError(f"{place}: must be a share above 0 and at most 1, not {quoted(cell)}.")
+                if shares.setdefault(column, share) != share:
+                    raise InputError(
+                        f"{place}: engines take one share for the whole model, but this says {share:g} and "
+                        f"an earlier line says {shares[column]:g}."
+                    )
+        return shares
+
+
+def _share(cell: str) -> float:
+    """NaN for text that is no number. A spreadsheet may have written a decimal comma."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan
 
 
 def read_plan(

@@ -30,6 +30,15 @@ class Narrowing:
     mlp_kept: float = 1.0
     experts_kept: float = 1.0
 
+    def __post_init__(self) -> None:
+        if not (0 < self.mlp_kept <= 1 and 0 < self.experts_kept <= 1):
+            raise ValueError("a share must be above 0 and at most 1")
+
+    @property
+    def cuts(self) -> dict[str, float]:
+        """The shares below 1, by their config keys."""
+        return {key: share for key, share in vars(self).items() if share < 1}
+
 
 #: The narrowing that removes nothing.
 WHOLE = Narrowing()

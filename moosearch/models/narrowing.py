@@ -130,7 +130,9 @@ def mlp_refusal(model: LanguageModel) -> str | None:
         return f"{model.name} has no MLP to narrow."
     if model.architecture in _FIXED_WIDTH_ARCHITECTURES:
         return f"stock loaders fix the MLP width of the {model.architecture} architecture."
-    return None
+    if model.published and model.published.is_original:
+        return f"{model.name} was released quantised, and narrower MLPs would have to be rounded anew."
+    return _rounded_copy_refusal(model)
 
 
 def experts_refusal(model: LanguageModel) -> str | None:
@@ -142,6 +144,12 @@ def experts_refusal(model: LanguageModel) -> str | None:
         return f"the blocks of {model.name} differ in their counts of experts."
     if model.architecture in _TABLE_ROUTED_ARCHITECTURES:
         return f"the first blocks of {model.name} route by a fixed table, which needs every expert."
+    return _rounded_copy_refusal(model)
+
+
+def _rounded_copy_refusal(model: LanguageModel) -> str | None:
+    if model.published and not model.published.is_original:
+        return f"{model.name} is already quantised. Name its 16-bit original, from which pruning starts."
     return None
 
 

@@ -1,5 +1,6 @@
 """Limits such as ``latency <= 3s``, and the needs that are made of them."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, replace
@@ -22,6 +23,7 @@ _SPELLINGS = {"\u2264": "<=", "\u2265": ">=", "=<": "<=", "=>": ">="}
 _ALIASES = dict.fromkeys(("tokens/s", "tok/s", "t/s", "tps"), "tokens_per_second") | {"$/h": "usd_per_hour"}
 # Sums taken in another order differ in their last bits, which must not decide whether a limit is met.
 _RELATIVE_TOLERANCE = 1e-12
+_HALF_A_PERCENT = 0.00501
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,26 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class Shares:
+    """The values of a label that is a share of 1."""
+
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Condition:
     """What one of a design's labels must be, such as ``hardware == l40s`` or ``batch <= 8``."""
 
     label: str
     operator: str
-    value: str | int
+    value: str | float
 
     def holds(self, cells: Any) -> Mask:
         return np.asarray(_COMPARISONS[self.operator](np.asarray(cells), self.value), dtype=bool)
 
     def __str__(self) -> str:
-        return f"{self.label} {self.operator} {self.value}"
+        value = f"{self.value:g}" if isinstance(self.value, float) else self.value
+        return f"{self.label} {self.operator} {value}"
 
 
 @dataclass(frozen=True)
@@ -156,10 +166,10 @@ def _refuse_unlikely_value(text: str, metric: Metric, value: float) -> None:
         raise InputError(f"limit {quoted(text)}: {metric.name} cannot be negative.")
 
 
-def parse_condition(text: str, choices: Mapping[str, Mapping[str, str] | None]) -> Condition | None:
+def parse_condition(text: str, choices: Mapping[str, Mapping[str, str] | Shares | None]) -> Condition | None:
     """The condition that ``text`` states, or None if it is about none of the labels in ``choices``.
 
-    ``choices`` gives the spellings of each label's values, or None for a label that is a whole number.
+    ``choices`` gives the spellings of each label's values, or its `Shares`, or None for a whole number.
 
     >>> print(parse_condition("Hardware = L40S", {"hardware": {"l40s": "l40s"}}))
     hardware == l40s
@@ -174,6 +184,8 @@ def parse_condition(text: str, choices: Mapping[str, Mapping[str, str] | None]) 
     operator = "==" if found[2] == "=" else found[2]
     value = found[3].strip().strip("'\"")
     spellings = choices[label]
+    if isinstance(spellings, Shares):
+        return Condition(label, operator, _meant_share(text, label, operator, value, spellings))
     if spellings is None:
         if not re.fullmatch(r"[0-9]{1,9}", value) or operator == "!=":
             raise InputError(f'{quoted(text)}: compare {label} with a whole number, like "{label} <= 8".')
@@ -184,6 +196,21 @@ def parse_condition(text: str, choices: Mapping[str, Mapping[str, str] | None]) 
         return Condition(label, operator, lookup(value, spellings, label))
     except InputError as error:
         raise InputError(f"{quoted(text)} names nothing in this run: {error}") from None
+
+
+def _meant_share(text: str, label: str, operator: str, typed: str, shares: Shares) -> float:
+    """``typed``, such as 0.75 or 75 %, or the run's own share if that is the same to a whole percentage."""
+    found = re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+) *(%?)", typed)
+    share = float(found[1]) / (100 if found[2] else 1) if found else math.inf
+    if share > 1:
+        raise InputError(f'{quoted(text)}: compare {label} with a share of 1, like "{label} >= 0.75".')
+    nearest = min(shares.values, key=lambda value: abs(value - share))
+    if abs(nearest - share) <= _HALF_A_PERCENT:
+        return nearest
+    if operator == "==":
+        listed = ", ".join(f"{value:g}" for value in sorted(shares.values, reverse=True))
+        raise InputError(f"{quoted(text)} names nothing in this run, whose {label} is one of: {listed}.")
+    return share
 
 
 def overridden(defaults: Iterable[Limit], limits: Iterable[Limit]) -> tuple[Limit, ...]:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from moosearch.arrays import Genes, Indices, Mask
-from moosearch.search.need import Condition
+from moosearch.search.need import Condition, Shares
 
-#: For each label that a need may fix: the ways to spell each of its values, or None for a whole number.
-FixableLabels = Mapping[str, Mapping[str, str] | None]
+#: For each label that a need may fix: the spellings of its values, its shares, or None for a whole number.
+FixableLabels = Mapping[str, Mapping[str, str] | Shares | None]
 #: The values of each label that a search covers. An empty list stands for every value.
 Scope = Mapping[str, Sequence[str] | Sequence[int]]
 #: Designs that agree in these labels compete for one place among a pick's runners-up.

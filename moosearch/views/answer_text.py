@@ -13,6 +13,7 @@ from moosearch.runs.picking.mix_or_plain import WhyPlain
 from moosearch.runs.specification import Specification
 from moosearch.wording import bills
 from moosearch.wording.answers import likeliest_sentence, measurement_sentence
+from moosearch.wording.narrowing import kept_phrases
 from moosearch.wording.serving import request_sentence, traffic_sentences
 
 #: A smaller change would be printed as 0.0%.
@@ -52,13 +53,15 @@ def _what_to_deploy(design: Design) -> str:
 
 def _pruning_text(design: Design) -> str:
     """What is dropped or pruned, to follow the formats in a sentence. It is empty if nothing is."""
+    kept = []
     if isinstance(design.specification, Specification):
         levels, noun = design.specification.plan.levels, "blocks"
+        kept = [f"{phrase} kept" for phrase in kept_phrases(design.specification.model)]
     else:
         levels, noun = tuple(row.get("pruning", NONE) for row in design.plan), "layers"
     dropped = levels.count(DROP)
     counts = {"dropped": dropped, "pruned": len(levels) - levels.count(NONE) - dropped}
-    parts = [f"{count} of {len(levels)} {noun} {verb}" for verb, count in counts.items() if count]
+    parts = kept + [f"{count} of {len(levels)} {noun} {verb}" for verb, count in counts.items() if count]
     return f", with {' and '.join(parts)}" if parts else ""
 
 
@@ -129,10 +132,40 @@ def risk_sentences(design: Design) -> list[str]:
 
 def advice_sentences(design: Design, advice: Advice) -> list[str]:
     """Whether a mix is worth building, and which measurement would save the most."""
-    sentences = [_mix_or_plain(design, advice)]
+    if _is_narrowed(design):
+        sentences = [_beside_the_whole_model(design, advice)]
+    else:
+        sentences = [" ".join([_mix_or_plain(design, advice), *_pruning_passed_over(advice)])]
     if advice.measurement is not None:
         sentences.append(measurement_sentence(advice.measurement, advice.need.metric))
     return sentences
+
+
+def _is_narrowed(design: Design) -> bool:
+    return isinstance(design.specification, Specification) and design.specification.model.is_narrowed
+
+
+def _beside_the_whole_model(design: Design, advice: Advice) -> str:
+    """What the narrowed ``design`` gains, which is what its user pays for by building it."""
+    if not advice.could_stay_whole:
+        return "A pruned model must be built: none is ready to download."
+    whole, metric = advice.best_whole, advice.need.metric
+    if whole is None:
+        return "No design with all its channels and experts meets this need, so the model must be built."
+    return (
+        f"With all its channels and experts, the best design{_plain_setup(whole, design)} has "
+        f"{metric.name} {metric.format(whole[metric.name])}, against {metric.format(design[metric.name])}."
+    )
+
+
+def _pruning_passed_over(advice: Advice) -> list[str]:
+    narrowed, metric = advice.best_narrowed, advice.need.metric
+    if narrowed is None:
+        return []
+    return [
+        f"The pruned {narrowed.name} has {metric.name} {metric.format(narrowed[metric.name])} on paper, "
+        "which is not worth what it loses on unlike text."
+    ]
 
 
 def _mix_or_plain(design: Design, advice: Advice) -> str:

@@ -41,6 +41,8 @@ _SCOPE_NAMES = {
     "hardware": ("kinds of hardware", ""),
     "split": ("splits", " split"),
     "kv_cache": ("kinds of", " KV cache"),
+    "mlp_kept": ("shares", " of the MLP channels"),
+    "experts_kept": ("shares", " of the experts"),
 }
 _UNLIMITED = {"plan": "every plan", "offload": "offload", "replicas": "any replicas"}
 

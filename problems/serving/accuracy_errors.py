@@ -6,13 +6,14 @@ The three share one source of error, since the accuracy and the score follow fro
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from moosearch.accuracy.kl_errors import ErrorTerms, KlErrors, KlParts
+from moosearch.accuracy.narrowing_cost import ratio_once_profiled
 from moosearch.accuracy.recovery import RecoveryCurve
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import Floats, Genes, Indices, Mask
@@ -30,7 +31,8 @@ class _ByDeployment(NamedTuple):
 
     terms: ErrorTerms
     cache_kl: Floats
-    #: The least KL that any pruning costs. It is infinite where there is none to choose.
+    narrowing_kl: Floats
+    #: The least KL that pruning a block costs. It is infinite where there is none to choose.
     least_pruning_kl: Floats
     #: The uncompressed model's score.
     full_score: Floats
@@ -53,7 +55,8 @@ class AccuracyErrors:
             if self._errors_of(candidate.sensitivity)[1].mix_spread:
                 is_mix[rows] = _is_mix(designs, space.plain_options(candidate))
         deployment = space.deployment_numbers(genes)
-        parts = KlParts(rounding, self._by_deployment.cache_kl[deployment], pruning)
+        known = self._by_deployment
+        parts = KlParts(rounding, known.cache_kl[deployment], pruning, known.narrowing_kl[deployment])
         return self._from_kl(deployment, self._terms(deployment).ratios(parts, is_mix))
 
     def possible_at(self, deployment: Indices, kl: Floats, *, is_mix: bool = True) -> dict[str, Uncertainty]:
@@ -64,18 +67,18 @@ class AccuracyErrors:
 
         Args:
             deployment: The number of each design's deployment.
-            kl: The predicted KL of each design, with that of its cache.
+            kl: The predicted KL of each design, with that of its cache and its narrowing.
             is_mix: Whether the designs are searched mixes, or else presets and uniform formats.
         """
         deployment, kl = np.broadcast_arrays(deployment, kl)
         known, terms = self._by_deployment, self._terms(deployment)
-        cache = known.cache_kl[deployment]
-        of_plan = np.maximum(kl - cache, 0.0)
-        unpruned = terms.ratios(KlParts(of_plan, cache, np.zeros_like(of_plan)), is_mix)
+        cache, narrowing = known.cache_kl[deployment], known.narrowing_kl[deployment]
+        of_plan = np.maximum(kl - cache - narrowing, 0.0)
+        unpruned = terms.ratios(KlParts(of_plan, cache, np.zeros_like(of_plan), narrowing), is_mix)
         may_prune = is_mix & (of_plan >= known.least_pruning_kl[deployment])
         if not may_prune.any():
             return self._from_kl(deployment, unpruned[:, None])
-        all_pruned = terms.ratios(KlParts(np.zeros_like(of_plan), cache, of_plan), is_mix)
+        all_pruned = terms.ratios(KlParts(np.zeros_like(of_plan), cache, of_plan, narrowing), is_mix)
         return self._from_kl(deployment, np.stack([unpruned, np.where(may_prune, all_pruned, unpruned)], 1))
 
     @cached_property
@@ -89,12 +92,14 @@ class AccuracyErrors:
         lossless_mix = terms.ratios(KlParts(nothing, nothing, nothing), is_mix=True)
         of_cache = np.where(known.cache_kl > 0, terms.cache, terms.plain)
         of_pruning = np.where(np.isfinite(known.least_pruning_kl), terms.pruning, terms.plain)
-        cases = np.stack([terms.plain, lossless_mix, of_cache, of_pruning], axis=1)
+        of_narrowing = np.where(known.narrowing_kl > 0, terms.narrowing, terms.plain)
+        cases = np.stack([terms.plain, lossless_mix, of_cache, of_pruning, of_narrowing], axis=1)
         return self._from_kl(np.arange(len(nothing)), cases)
 
     def _errors_of(self, sensitivity: Sensitivity) -> tuple[Ratio, KlErrors]:
         if self.is_measured and sensitivity.basis != "profile":
-            return _USUAL_PROFILE, KlErrors.of_profile(_USUAL_PROFILE)
+            of_narrowing = ratio_once_profiled(sensitivity.narrowing) if sensitivity.narrowing else None
+            return _USUAL_PROFILE, replace(KlErrors.of_profile(_USUAL_PROFILE), narrowing=of_narrowing)
         return sensitivity.kl_ratio, sensitivity.errors
 
     @cached_property
@@ -107,12 +112,14 @@ class AccuracyErrors:
             cache_kl += [sensitivity.kv_kl(deployment.kv_cache) for deployment in candidate.deployments]
             of_blocks = _pruning_table(candidate)
             least_pruning_kl.append(of_blocks[:, 1:].min(initial=math.inf))
+        narrowing_kl = [candidate.sensitivity.narrowing_kl for candidate in self.candidates]
         counts = [len(candidate.deployments) for candidate in self.candidates]
         candidate_number = np.repeat(np.arange(len(counts)), counts)
         by_term = [np.concatenate(of_candidates, axis=-1) for of_candidates in zip(*terms, strict=True)]
         return _ByDeployment(
             terms=ErrorTerms(*(term[..., candidate_number] for term in by_term)),
             cache_kl=np.array(cache_kl),
+            narrowing_kl=np.array(narrowing_kl)[candidate_number],
             least_pruning_kl=np.array(least_pruning_kl)[candidate_number],
             full_score=np.array([candidate.score for candidate in self.candidates])[candidate_number],
         )

@@ -1,6 +1,7 @@
 """A candidate is one model on one engine, with all the deployments on which it may run.
 
-A search may have several candidates. Each has its own layers and formats, and so its own tables of costs.
+A search may have several candidates, and a narrowed copy of a model is one more.
+Each has its own layers and formats, and so its own tables of costs.
 The modules `labels`, `grading` and `explaining` name its designs, grade them and explain them.
 """
 
@@ -89,7 +90,7 @@ class Candidate:
 
     def plain_options(self, imatrix: bool) -> list[tuple[str, Genes]]:
         """The name and the options of each uniform format and preset, with an importance matrix or not."""
-        if self.has_plain_twin:
+        if self.has_plain_twin or self.model.is_narrowed:
             return []
         if imatrix not in self._plain_by_imatrix:
             self._plain_by_imatrix[imatrix] = list(self.choices.baselines(imatrix=imatrix))

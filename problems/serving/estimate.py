@@ -26,6 +26,7 @@ from moosearch.wording import reasons as reason_texts
 
 from .deployments import deployment_refusals, deployments_by_engine, inventory_refusals, offloads
 from .inputs import gather, load_models_and_engines
+from .narrowings import single_shares
 from .settings import ServingSettings, is_auto
 from .site import Site, resolve_site
 from .tables import Draft
@@ -46,7 +47,9 @@ def gather_estimate(settings: ServingSettings, choice: Choice) -> tuple[Inputs, 
 
     model, engine, batch = models[0], engines[0], settings.batch[0]
     deployment = deployments_by_engine(with_devices, engines, site, model)[engine.name][0]
-    plan = single_choice(model, engine, **choice.selection, imatrix=settings.imatrix)
+    shares = single_shares(settings, has_plan=choice.plan is not None or choice.plan_text is not None)
+    plan = single_choice(model, engine, **choice.selection, imatrix=settings.imatrix, shares=shares)
+    model = plan.model
     choices = _choices_of(plan, model, engine)
     refusals = [
         *deployment_refusals(model, engine, replace(deployment, batch=batch), settings.workload),

@@ -39,7 +39,8 @@ def layer_rows(candidate: Candidate, design: Designs) -> list[dict[str, Any]]:
 def _kl_by_tensor(candidate: Candidate, plan: Plan, kept_parameters: Floats) -> Floats:
     """The KL of each tensor's format, plus a share of the KL of pruning its block.
 
-    A block's tensors share that in proportion to the parameters that each loses.
+    A block's tensors share that in proportion to the parameters that each loses, and so do all the tensors
+    the KL of narrowing the model.
     """
     tensors, sensitivity = candidate.model.tensors, candidate.sensitivity
     with_formats = zip(tensors, plan.formats, strict=True)
@@ -49,6 +50,10 @@ def _kl_by_tensor(candidate: Candidate, plan: Plan, kept_parameters: Floats) -> 
     for block in np.unique(block_of_tensor[removed > 0]).tolist():
         removed_in_block = np.where(block_of_tensor == block, removed, 0)
         kl += sensitivity.block_kl(block, plan.levels[block]) * removed_in_block / removed_in_block.sum()
+    if candidate.model.is_narrowed:
+        pairs = zip(candidate.model.unpruned.tensors, tensors, strict=True)
+        lost = np.array([whole.shape.parameters - left.shape.parameters for whole, left in pairs])
+        kl += sensitivity.narrowing_kl * lost / lost.sum()
     return kl
 
 

@@ -36,6 +36,7 @@ from ..dropping import dropping_notes, most_dropped
 from .candidate import needs_plain_twin
 from .deployments import check_count, deployment_refusals, deployments_by_engine, inventory_refusals, offloads
 from .engines import as_spellings, load_engines, names_by_engine
+from .narrowings import NARROWING_KEYS, searched_models
 from .settings import ServingSettings, is_auto
 from .site import Site, resolve_site
 from .stored import DEPLOYMENT_GENES, ServingInputs, StoredCandidate, memory_prefix, search_prefix
@@ -62,7 +63,8 @@ def gather_search(settings: ServingSettings) -> Inputs:
     """The inputs of a search over every deployment that can run at all."""
     models, engines = load_models_and_engines(settings)
     site = resolve_site(settings, engines)
-    drafts, refusals = _draft_candidates(settings, site, models, engines)
+    searched, narrowing_notes = searched_models(settings, models)
+    drafts, refusals = _draft_candidates(settings, site, searched, engines)
     if not drafts:
         raise NoDesignError(reason_texts.nothing_can_run(_commonest_first(refusals)[:_REASONS_SHOWN]))
     drafts = _with_room(drafts)
@@ -71,7 +73,7 @@ def gather_search(settings: ServingSettings) -> Inputs:
             "deployments x batches x kinds of layer x precisions x pruning levels pass the limit of "
             f"{MAX_TABLE_ENTRIES:,}. Shorten one of the config's lists."
         )
-    notes = _search_notes(settings, site, drafts, refusals)
+    notes = [*narrowing_notes, *_search_notes(settings, site, drafts, refusals)]
     return gather(settings, site, models, drafts, notes=notes, with_plain_twins=True)
 
 
@@ -199,10 +201,10 @@ def gather(
     with blame("scores"):
         scores = _scores(settings.scores, models)
     rounded = [(draft, quantizer_of(draft.choices, settings.quantizer)) for draft in drafts]
-    deployment_genes: tuple[str, ...] = DEPLOYMENT_GENES
+    deployment_genes: tuple[str, ...] = (*DEPLOYMENT_GENES, *NARROWING_KEYS)
     twins = [draft for draft, quantizer in rounded if needs_plain_twin(draft.choices.engine, quantizer)]
     if with_plain_twins and twins:
-        rounded += [(draft, PLAIN_ROUNDING) for draft in twins]
+        rounded += [(draft, PLAIN_ROUNDING) for draft in twins if not draft.choices.model.is_narrowed]
         deployment_genes += ("quantizer",)
     with blame("sensitivity"):
         sensitivities = _sensitivities(settings, models, rounded)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from moosearch.design.deployment import Deployment
+from moosearch.wording.narrowing import name_words
 
 from ..describing import design_names
 from .candidate import Candidate, Designs
@@ -34,9 +35,10 @@ def design_labels(
     distinct = {number: candidate.deployments[number] for number in set(numbers)}
     hardware = {number: _hardware_word(deployment) for number, deployment in distinct.items()}
     settings = {number: _setting_words(deployment) for number, deployment in distinct.items()}
+    of_narrowing = name_words(candidate.model)
     places = []
     for row, number in enumerate(numbers):
-        words = [hardware[number], f"b{batches[row]}"]
+        words = [*of_narrowing, hardware[number], f"b{batches[row]}"]
         if cpu_blocks[row]:
             words.append(f"cpu{cpu_blocks[row]}")
         if cpu_expert_blocks[row]:

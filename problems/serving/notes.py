@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from moosearch.hardware.device import Device
 from moosearch.wording import notes as note_texts
+from moosearch.wording.narrowing import PRIOR_NOTE
 
 from ..describing import unpriced_notes
 from .candidate import Candidate
@@ -16,6 +17,9 @@ def serving_notes(
 ) -> list[str]:
     """The notes on accuracy, then ``about_the_load``, those on speed and prices, and the stored ones."""
     notes = [note for candidate in candidates for note in candidate.sensitivity.notes]
+    narrowings = [candidate.sensitivity.narrowing for candidate in candidates]
+    if any(cost and not cost.is_measured for cost in narrowings):
+        notes.append(PRIOR_NOTE)
     notes += [*about_the_load, stored.calibration.describe(), stored.pricing.describe()]
     if any(candidate.model.has_towers for candidate in candidates):
         notes.append(note_texts.TEXT_ONLY)

@@ -30,6 +30,7 @@ from .estimate import gather_estimate
 from .hints import left_out_and_repriced, serving_hints
 from .inputs import gather_search, load_models_and_engines
 from .metrics import OF_THE_PLAN, MetricFormulas, and_derived, drivers_of, serving_metrics
+from .narrowings import forbids_pruning
 from .notes import score_notes
 from .proposer import ServingProposer
 from .settings import AUTO, DESKTOP_HOST, ServingSettings, is_auto
@@ -217,9 +218,14 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
                 yield f"{key}: {widest}", type(self)(**keys | {key: parse_yaml(widest, key).data})
 
     def _wider_settings(self) -> list[tuple[str, str]]:
-        """In the order in which to suggest them. Experts run well from the host, so try that first."""
-        if not any(candidate.engine.places_layers for candidate in self.candidates):
-            return list(_WIDEST.items())
-        host = ("host", DESKTOP_HOST)
+        """In the order in which to suggest them. Experts run well from the host, so try that first.
+
+        Removing some of them comes last, since it alone changes what the model knows.
+        """
+        wider = list(_WIDEST.items())
         has_experts = any(candidate.model.has_experts for candidate in self.candidates)
-        return [host, *_WIDEST.items()] if has_experts else [*_WIDEST.items(), host]
+        if any(candidate.engine.places_layers for candidate in self.candidates):
+            wider.insert(0 if has_experts else len(wider), ("host", DESKTOP_HOST))
+        if has_experts and not forbids_pruning(self.settings):
+            wider.append(("experts_kept", AUTO))
+        return wider

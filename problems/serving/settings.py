@@ -7,7 +7,7 @@ the keys are checked here. Names are looked up later, when the inputs are gather
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, ClassVar, Final, TypeVar
 
-from pydantic import BeforeValidator, Field, PlainSerializer, WrapValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WrapValidator, model_validator
 
 from moosearch.accuracy.rounding_methods import Quantizer
 from moosearch.design.deployment import Workload
@@ -18,7 +18,7 @@ from moosearch.hardware.cluster.cluster_file import ClusterKeys
 from moosearch.hardware.device_file import DeviceKeys
 from moosearch.hardware.pricing import ApiPrice, PricingKeys
 from moosearch.inputs.names import fold
-from moosearch.inputs.schema import Count, Many, NonNegative, Schema, Text, as_list
+from moosearch.inputs.schema import Count, Many, NonNegative, Positive, Schema, Text, as_list
 from moosearch.models.language import MAX_BLOCKS
 
 from ..demand import Demand
@@ -40,11 +40,18 @@ def _auto_or(value: Any, validate_values: Callable[[Any], Any]) -> Any:
     return [AUTO]
 
 
+def _at_most_all(share: float) -> float:
+    if share > 1:
+        raise InputError(f"is the share that stays, such as 0.75, so it cannot be {share:g}.")
+    return share
+
+
 #: One value, a list of them, or ``auto``, which is held as a list of just that word.
 ManyOrAuto = Annotated[
     Many[T], WrapValidator(_auto_or), PlainSerializer(lambda values: AUTO if is_auto(values) else values)
 ]
 BlockCount = Annotated[int, Field(ge=0, le=MAX_BLOCKS)]
+KeptShare = Annotated[Positive, AfterValidator(_at_most_all)]
 
 
 def is_auto(values: Sequence[object] | None) -> bool:
@@ -140,6 +147,12 @@ class ServingSettings(Schema):
         None, description="The formats to choose from. Default: the engine's."
     )
     pruning: Many[Text] | None = Field(None, description="The levels to choose from. Default: the engine's.")
+    mlp_kept: ManyOrAuto[KeptShare] | None = Field(
+        None, description="The share of each MLP's channels that stays. Default: 1, or auto with a profile."
+    )
+    experts_kept: ManyOrAuto[KeptShare] | None = Field(
+        None, description="The share of the routed experts that stays. Default: 1, or auto with a profile."
+    )
     max_dropped_share: DroppedShare = DEFAULT_DROPPED_SHARE
     imatrix: bool = Field(
         True, description="Whether llama.cpp quantises with an importance matrix, as for most downloads."

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,12 +11,13 @@ import numpy as np
 from moosearch.arrays import Genes, Indices, Mask
 from moosearch.runs.specification import Specification
 from moosearch.search.exact.additive import Additive, Within
-from moosearch.search.need import Condition
+from moosearch.search.need import Condition, Shares
 from moosearch.search.space import RIVAL_LABELS, FixableLabels, Scope, SearchSpace
 
 from .candidate import Candidate, Designs
 from .grading import Grader
 from .labels import design_labels
+from .narrowings import NARROWING_KEYS
 from .settings import ServingSettings, is_auto
 from .stored import ServingInputs
 
@@ -40,6 +41,7 @@ def deployment_labels(candidates: Sequence[Candidate]) -> dict[str, Any]:
             "kv_cache": deployment.kv_cache,
             "split": deployment.split,
             "quantizer": candidate.quantizer,
+            **vars(candidate.model.narrowing),
         }
         for candidate in candidates
         for deployment in candidate.deployments
@@ -134,6 +136,10 @@ class ServingSpace(SearchSpace):
             )
             if "quantizer" in self._labels:
                 labels["quantizer"] = [candidate.quantizer] * len(rows)
+            for key, share in asdict(candidate.model.narrowing).items():
+                # A stored run keeps the columns that it was started with.
+                if key in self._stored.deployment_genes:
+                    labels[key] = [float(share)] * len(rows)
             for name, cells in labels.items():
                 columns[name][rows] = cells
         return {name: cells.tolist() for name, cells in columns.items()}
@@ -210,7 +216,8 @@ class ServingSpace(SearchSpace):
             spellings["engine"] |= dict.fromkeys(engine.other_names, engine.name)
         for device in self._stored.devices:
             spellings["hardware"] |= dict.fromkeys((device.name, device.id), device.id)
-        return {**spellings, "devices": None, "batch": None}
+        shares = {key: Shares(tuple(spellings[key])) for key in NARROWING_KEYS}
+        return {**spellings, **shares, "devices": None, "batch": None}
 
     def within(self, conditions: Sequence[Condition]) -> Within:
         """The deployments and the range of loads that the conditions leave."""
@@ -251,6 +258,9 @@ class ServingSpace(SearchSpace):
         if max(values["devices"], default=1) > 1:
             scope["split"] = values["split"]
         scope["kv_cache"] = values["kv_cache"]
+        for key in NARROWING_KEYS:
+            if min(values[key], default=1) < 1:
+                scope[key] = [f"{share:.0%}" for share in values[key]]
         if any(candidate.offloads for candidate in self.candidates):
             scope["offload"] = []
         return scope

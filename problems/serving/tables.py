@@ -110,7 +110,7 @@ def build_tables(
     by_kind["size"] = in_every_row_and_place(choices.stored_bytes)
     fixed["size"] = np.full(row_count, float(choices.engine.fixed_bytes(choices.model)))
     cache_kl = [sensitivity.kv_kl(deployment.kv_cache) for deployment in deployments]
-    fixed["kl"] = np.repeat(cache_kl, knot_count)
+    fixed["kl"] = np.repeat(cache_kl, knot_count) + sensitivity.narrowing_kl
     if DROP in choices.levels:
         by_kind["dropped"] = in_every_row_and_place(choices.dropped_blocks)
         caps["dropped"] = np.full(len(deployments), float(draft.most_dropped))

@@ -16,6 +16,8 @@ llama.cpp:
   # DeepSeek's "lite" and GLM's gating, Gemma 27B's attention scale, EXAONE 32B's window.
   variant_block_counts: {deepseek_v2: [26, 27], deepseek_v3: [26, 27, 48], glm4_moe_lite: [47, 48], gemma2: [46],
                          gemma3_text: [62], exaone4: [64]}
+  # Llama 4 Maverick has no norm on its queries and keys.
+  variant_expert_counts: {llama4_text: [128]}
   # A cached row is one head wide, and its blocks hold 32 values.
   kv_bits: {F16: 16, Q8_0: 8.5, Q4_0: 4.5}
   kv_group: 32
@@ -65,6 +67,7 @@ llama.cpp:
     pruning: src/llama-quant.cpp
     drop_renumbers_blocks: src/llama-quant.cpp
     variant_block_counts: src/models/deepseek2.cpp, src/models/gemma2.cpp, src/models/gemma3.cpp, src/models/exaone4.cpp
+    variant_expert_counts: src/models/llama4.cpp
     kv_bits: common/arg.cpp, ggml/src/ggml-common.h
     kv_group: src/llama-context.cpp
     splits: common/arg.cpp, docs/multi-gpu.md

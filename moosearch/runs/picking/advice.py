@@ -91,6 +91,24 @@ class Advice:
         is_the_objective = "kl" in (self.need.metric.name, self.need.metric.loss)
         return profile_gain() if is_the_objective or uncertainties["kl"].source in sources else None
 
+    # The narrowed model and the whole one
+
+    @property
+    def could_stay_whole(self) -> bool:
+        """Whether the best design on paper is narrowed, in a search that also has the whole model."""
+        return self._choice.pruning.has_a_choice
+
+    @cached_property
+    def best_whole(self) -> Design | None:
+        """In that case, the best design that keeps every channel and expert, if one meets the need."""
+        whole = self._choice.pruning.whole
+        return self._kept(whole.design) if whole else None
+
+    @cached_property
+    def best_narrowed(self) -> Design | None:
+        """In that case, the narrowed design."""
+        return self._kept(self._choice.pruning.optimum.design) if self.could_stay_whole else None
+
     # Other designs
 
     @cached_property
@@ -134,7 +152,9 @@ class Advice:
             for relaxation in self.relaxations
         ]
         plain, mix = self.plain, self.best_mix
+        compared = {"best_narrowed": self.best_narrowed, "best_whole": self.best_whole}
         return {
+            **{key: design.labels | design.values for key, design in compared.items() if design},
             "plain": plain.labels | plain.values | {"baseline": plain.baseline} if plain else None,
             "best_mix": mix.labels | mix.values if mix else None,
             "saving": self.saving,

@@ -4,6 +4,7 @@ Accuracy is a share of each model's own, so a limit on it lets the smallest mode
 models apart, and so the answer sets them side by side with theirs.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +27,8 @@ def best_of_each_model(problem: Problem, answer: Recommendation, known: Known, s
     It is empty where there is one model, or the need is about the score or names the model.
     """
     need, space = answer.need, problem.formulation.space
-    models = list(dict.fromkeys((space.fixable_labels().get("model") or {}).values()))
+    spellings = space.fixable_labels().get("model")
+    models = list(dict.fromkeys(spellings.values())) if isinstance(spellings, Mapping) else []
     is_about_score = "score" in [need.metric.name, *(limit.metric.name for limit in need.limits)]
     names_the_model = any(term.label == "model" and term.operator == "==" for term in need.conditions)
     if len(models) < 2 or "score" not in problem.metrics or is_about_score or names_the_model:

@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from moosearch.runs.picking.pruned_or_whole import PrunedOrWhole
 from moosearch.runs.specification import Specification
 from moosearch.search import alternatives
 from moosearch.search.alternatives import BestBaseline
@@ -36,7 +37,8 @@ class MixOrPlain:
     """Sets ``optimum``, the best design for a need, beside the best plain one."""
 
     def __init__(self, problem: Problem, optimum: Recommendation) -> None:
-        self._problem, self.optimum = problem, optimum
+        self.pruning = PrunedOrWhole(problem, optimum)
+        self._problem, self.optimum = problem, self.pruning.lead
 
     @cached_property
     def plain(self) -> BestBaseline | None:
