@@ -193,7 +193,7 @@ def test_a_stored_design_gives_the_same_numbers_as_its_plan(run, tmp_path):
     again = ms.estimate(config, plan=tmp_path / "plan.csv", batch=int(row.batch), experts_kept="auto")
     names = ["experts_kept", "kl", *SPEED_AND_SIZE]
     assert [again[name] for name in names] == pytest.approx(row[names].tolist())
-    with pytest.raises(ms.InputError, match="experts_kept: it is 1 here, but 0.* in the plan"):
+    with pytest.raises(ms.InputError, match=r"experts_kept: it is 1 here, but 0.* in the plan"):
         ms.estimate(config, plan=tmp_path / "plan.csv", batch=1, experts_kept=1)
 
 

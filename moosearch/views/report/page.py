@@ -87,7 +87,7 @@ def _page(run: Run) -> str:
         load_picture=load_picture,
         verifications=verifications,
         search_sentence=search_sentence,
-        glossary=glossary(front.columns),
+        glossary=glossary(front),
         assumptions=run.notes,
         config=yaml.safe_dump(run.config, sort_keys=False, default_flow_style=None, allow_unicode=True),
         versions=run.info["versions"],

@@ -1,9 +1,10 @@
 """How the report names a run's numbers, its demand and its commands."""
 
 import shlex
-from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
+
+import pandas as pd
 
 from moosearch.runs.run import Run
 from moosearch.search.metrics import Metric
@@ -25,6 +26,8 @@ _MEANINGS = {
     "tokens_per_second": "The speed at which one user sees the reply.",
     "energy": "What the devices spend on one request.",
     "batch": "The requests that are served together.",
+    "mlp_kept": "The share of each MLP's channels that stays. Below 1, unlike text suffers most.",
+    "experts_kept": "The share of the routed experts that stays. Below 1, unlike text suffers most.",
     "replicas": "The whole copies of the design that meet the demand.",
     "api_usd_per_month": "What the API would charge for the same requests.",
     "break_even_requests_per_second": "The mean rate at which the API's bill equals the design's.",
@@ -102,8 +105,10 @@ def leading_names(run: Run) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def glossary(columns: Container[str]) -> dict[str, str]:
-    """The meaning of each word that the page uses, given the names of the front's columns."""
+def glossary(front: pd.DataFrame) -> dict[str, str]:
+    """The meaning of each word that the page uses."""
+    unused = [name for name in ("mlp_kept", "experts_kept") if name in front and (front[name] == 1).all()]
+    columns = front.columns.drop(unused)
     return {
         word: meaning for word, meaning in _MEANINGS.items() if word in columns or word in _ALWAYS_EXPLAINED
     }
