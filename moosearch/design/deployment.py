@@ -75,8 +75,9 @@ class Deployment:
     #: A separate pool that computes the prompts, with its own hardware, split and replicas. With one, the
     #: other fields describe the pool that decodes.
     prefill: "Deployment | None" = None
-    #: The host's memory behind each replica's prefix cache.
-    kv_offload_gib: float = 0.0
+    #: The host's memory behind each replica's prefix cache. None is the engine's usual: see
+    #: `queueing.prefix.host_memory`.
+    kv_offload_gib: float | None = None
 
     @property
     def ranks(self) -> int:

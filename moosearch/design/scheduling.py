@@ -29,6 +29,17 @@ class Scheduler:
     state_chunk_tokens: int = 1
     #: Whether a sliding window's cache is a ring, in which later tokens overwrite those of a prefix.
     windows_are_rings: bool = False
+    #: The checkpoints of a slot's states and windows that it keeps in the host's memory, if they are on.
+    checkpoints: int = 0
+    #: It makes one this many tokens before a prompt's end, and another a pass before that.
+    checkpoint_tokens_from_end: int = 0
+    #: Whether a prefix cache in the host's memory holds copies of all that the devices cache, or only what
+    #: they evict.
+    host_cache: Literal["none", "copies", "evicted"] = "none"
+    #: The size of that cache unless it is told otherwise.
+    usual_host_cache_gib: float = 0.0
+    #: How fast it saves to the host, if the steps wait for that. None if it saves in the background.
+    host_save_gb_s: float | None = None
 
     def admission_ms(self, prompt_tokens: Floats) -> Floats:
         return self.request_ms + 1e-3 * self.prompt_token_us * prompt_tokens

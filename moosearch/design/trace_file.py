@@ -63,20 +63,23 @@ def read_trace(
     arrival_s = arrival_seconds(times.take(is_usable), dates, rules)
 
     recorded = Requests(arrival_s, prompts[is_usable], np.maximum(outputs[is_usable], 1))
-    recorded = recorded.take(~np.isnan(arrival_s))
-    _refuse_too_few(len(recorded), path)
-    requests = recorded.take(np.argsort(recorded.arrival_s, kind="stable"))
+    timed = np.flatnonzero(~np.isnan(arrival_s))
+    _refuse_too_few(len(timed), path)
+    by_arrival = timed[np.argsort(arrival_s[timed], kind="stable")]
+    requests = recorded.take(by_arrival)
     if not requests.arrival_s[-1]:
         raise times.refusal(
             is_usable.argmax(),
             f"stands for all {len(requests):,} requests. With the same time they have no rate.",
         )
     shared_tokens = cells.hashes.shared_tokens(rows.source, hash_block_tokens)
+    places = np.flatnonzero(is_usable)[by_arrival]
     return Trace(
         Path(path).name,
         requests,
         skipped_rows=len(times) + cells.cut_rows - len(requests),
         shared_prefix_tokens=min(shared_tokens, int(requests.prompt_tokens.max())),
+        repeats=cells.hashes.repeats(places, requests.prompt_tokens, rows.source, hash_block_tokens),
     )
 
 

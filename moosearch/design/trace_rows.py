@@ -175,9 +175,9 @@ class _Table(TraceRows):
         }
         hashes = BlockHashes()
         for name in hash_names:
-            for prompt, listed in zip(columns[prompt_name].cells, columns[name].cells, strict=True):
+            for row, listed in enumerate(columns[name].cells):
                 if isinstance(listed, str):
-                    hashes.add(prompt, re.findall(r"[\w-]+", listed))
+                    hashes.add(row, columns[prompt_name].cells[row], re.findall(r"[\w-]+", listed))
         return Cells(columns, hashes)
 
     def _is_request(self, frame: Any, prompt_label: str, prompt_name: str) -> NDArray[np.bool_]:
@@ -257,7 +257,7 @@ class _JsonLines(TraceRows):
             lines.append(line)
             values.extend(map(record.get, names))
             if HASHES in record and isinstance(record[HASHES], list):
-                hashes.add(record.get(prompt_name), record[HASHES])
+                hashes.add(len(lines) - 1, record.get(prompt_name), record[HASHES])
         cells = np.fromiter(values, dtype=object, count=len(values)).reshape(len(lines), len(names))
         rows, columns = np.arange(len(lines)), {}
         for name, column in zip(names, cells.T, strict=True):

@@ -1,16 +1,19 @@
 """The requests that a service receives: when they arrive, and how long they are."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import InstanceOf
 
 from moosearch.arrays import Floats
 from moosearch.design.arrivals import STEADY, arrival_pattern, gap_quantiles
+from moosearch.design.prefix_cache import PrefixCache
+from moosearch.design.repeats import Repeats, described_repeats
 
 _P99_SCORE = NormalDist().inv_cdf(0.99)
 #: No log-normal distribution has a 99th percentile further above its mean.
@@ -72,6 +75,11 @@ def _log_spread(mean: float, p99: float) -> float:
     return _P99_SCORE - math.sqrt(max(_P99_SCORE**2 - 2 * math.log(p99 / mean), 0.0))
 
 
+class MeanLengths(NamedTuple):
+    prompt_tokens: float
+    output_tokens: float
+
+
 @dataclass(frozen=True, eq=False)
 class Requests:
     """Requests in order of arrival, with an entry in each array."""
@@ -79,15 +87,35 @@ class Requests:
     arrival_s: Floats
     prompt_tokens: Floats
     output_tokens: Floats
+    #: The first tokens of each prompt that are not computed, and those of them that come from the host's
+    #: memory. Both are None where prompts repeat nothing but a prefix that they all share.
+    cached_tokens: Floats | None = None
+    loaded_tokens: Floats | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Requests"]) -> "Requests":
+        """The requests of all ``parts``, one part after another."""
+        names = parts[0]._arrays
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
     def __len__(self) -> int:
         return len(self.arrival_s)
 
     def take(self, index: Any) -> "Requests":
-        return Requests(self.arrival_s[index], self.prompt_tokens[index], self.output_tokens[index])
+        return Requests(**{name: array[index] for name, array in self._arrays.items()})
 
     def slowed(self, factor: float) -> "Requests":
         return replace(self, arrival_s=self.arrival_s * factor)
+
+    def cached_with(self, prefix_tokens: int) -> Floats:
+        """`cached_tokens`, or else a shared prefix of that length, short of a prompt's last token."""
+        if self.cached_tokens is None:
+            return np.minimum(prefix_tokens, self.prompt_tokens - 1)
+        return self.cached_tokens
+
+    @property
+    def _arrays(self) -> dict[str, Floats]:
+        return {name: array for name, array in vars(self).items() if array is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +129,15 @@ class Trace:
     skipped_rows: int = 0
     #: The tokens with which all prompts start, where the file has hashes that tell.
     shared_prefix_tokens: int = 0
+    #: All that the hashes say of what each prompt has in common with earlier ones, if that is anything.
+    repeats: Repeats | None = None
+
+    @cached_property
+    def longest_repeat_tokens(self) -> float:
+        """The most that any prompt has in common with an earlier one."""
+        if self.repeats is None:
+            return 0.0
+        return float(self.repeats.found_tokens(math.inf, len(self.requests)).max())
 
     @property
     def span_s(self) -> float:
@@ -141,6 +178,13 @@ class Traffic:
     relative_loads: tuple[float, ...] = STEADY
     #: Each hour's rate from midnight, as a share of the busiest hour's. It is empty if all hours are alike.
     hourly: tuple[float, ...] = ()
+    #: The share of the prompts' tokens that earlier requests sent, with the shared prefix. If it is set, it
+    #: takes the place of a trace's hashes.
+    cached_share: float | None = None
+    #: The mean time after which those tokens are sent again. With None, any cache is taken to hold them.
+    reuse_after_s: float | None = None
+    #: For one design, its caches. None stands for an unlimited one that reuses every token.
+    cache: PrefixCache | None = None
 
     @classmethod
     def replaying(cls, trace: Trace) -> "Traffic":
@@ -188,6 +232,11 @@ class Traffic:
         return self.prompt_tokens.most + self.output_tokens.most
 
     @cached_property
+    def mean_lengths(self) -> MeanLengths:
+        requests = self.requests
+        return MeanLengths(float(requests.prompt_tokens.mean()), float(requests.output_tokens.mean()))
+
+    @cached_property
     def running_context_tokens(self) -> float:
         """The mean context of a running request. Long replies run for longer, and so count for more."""
         prompts, outputs = self.requests.prompt_tokens, self.requests.output_tokens
@@ -199,7 +248,35 @@ class Traffic:
 
     @cached_property
     def mean_cached_tokens(self) -> float:
-        return float(self.cached_tokens(self.requests.prompt_tokens).mean())
+        """The tokens of a prompt that are not computed. Unless `cache` has a size, it is unlimited."""
+        return float(self.cached_tokens(self.requests).mean())
+
+    @cached_property
+    def mean_shared_tokens(self) -> float:
+        """The part of those which all running requests share, and which a paged cache holds only once."""
+        return float(np.minimum(self.cached_prefix_tokens, self.requests.prompt_tokens - 1).mean())
+
+    @cached_property
+    def hit_rate(self) -> float:
+        """The share of prompt tokens that are not computed. Unless `cache` has a size, it is unlimited."""
+        return self.mean_cached_tokens / self.mean_lengths.prompt_tokens
+
+    @cached_property
+    def repeats_history(self) -> bool:
+        """Whether prompts repeat more than the shared prefix, as the turns of a conversation do."""
+        if self.cached_share is not None:
+            return self._history_share > 0
+        return self.trace is not None and self.trace.longest_repeat_tokens > self.shared_prefix_tokens
+
+    @property
+    def reuses_prompts(self) -> bool:
+        """Whether a prefix cache is of any use."""
+        return self.shared_prefix_tokens > 0 or self.repeats_history
+
+    @property
+    def needs_cache_room(self) -> bool:
+        """Whether a larger cache may find more of its prompts."""
+        return self.repeats_history and (self.cached_share is None or self.reuse_after_s is not None)
 
     def sample(self, count: int) -> Requests:
         """``count`` requests at one a second on average, or all of a trace's.
@@ -208,12 +285,12 @@ class Traffic:
         """
         if self.trace:
             recorded = self.trace.requests.slowed(self.trace.requests_per_second)
-            return self._cut(recorded.arrival_s, recorded.prompt_tokens, recorded.output_tokens)
+            return self._with_hits(self._cut(recorded))
         random, shares = np.random.default_rng(self.seed), (np.arange(count) + 0.5) / count
         gaps = random.permutation(gap_quantiles(shares, self.burstiness))
         prompts = random.permutation(self.prompt_tokens.at(shares))
         outputs = random.permutation(self.output_tokens.at(shares))
-        return self._cut(np.cumsum(gaps / gaps.mean()), prompts, outputs)
+        return self._with_hits(self._cut(Requests(np.cumsum(gaps / gaps.mean()), prompts, outputs)))
 
     def first(self, count: int) -> Requests:
         """At most ``count`` requests at the traffic's own rate, from time 0: a short run of it."""
@@ -222,9 +299,27 @@ class Traffic:
             requests, arrival_s=(requests.arrival_s - requests.arrival_s[0]) / self.requests_per_second
         )
 
-    def cached_tokens(self, prompt_tokens: Floats) -> Floats:
-        """The part of each prompt that the prefix cache holds. Its last token is always computed."""
-        return np.minimum(self.cached_prefix_tokens, prompt_tokens - 1)
+    def cached_tokens(self, requests: Requests) -> Floats:
+        """The part of each prompt that is not computed, for some of its own requests."""
+        return requests.cached_with(self.cached_prefix_tokens)
+
+    def repeats_in(self, requests: Requests) -> Repeats | None:
+        """What the prompts of a whole `sample` repeat. With `cached_share`, past the shared prefix."""
+        if self.cached_share is None:
+            return self.trace.repeats if self.trace else None
+        if not self.repeats_history:
+            return None
+        return described_repeats(
+            requests.prompt_tokens,
+            shared_tokens=self.shared_prefix_tokens,
+            history_share=self._history_share,
+            requests_between=self.requests_per_second * (self.reuse_after_s or 0.0),
+        )
+
+    def in_caches_of(self, device_tokens: float, total_tokens: float) -> "Traffic":
+        """The same traffic, where the caches of all replicas hold so many tokens of prompts."""
+        cache = replace(self.cache or PrefixCache(), device_tokens=device_tokens, total_tokens=total_tokens)
+        return replace(self, cache=cache)
 
     def describe(self) -> str:
         """Words that follow "The traffic is"."""
@@ -265,11 +360,55 @@ class Traffic:
             )
         return f"{text} ({', and '.join(remarks)})" if remarks else text
 
-    def _cut(self, arrival_s: Floats, prompts: Floats, outputs: Floats) -> Requests:
-        if self.context_tokens:
-            outputs = np.minimum(outputs, self.context_tokens - 1)
-            prompts = np.minimum(prompts, self.context_tokens - outputs)
-        return Requests(arrival_s, prompts, outputs)
+    def _cut(self, requests: Requests) -> Requests:
+        if not self.context_tokens:
+            return requests
+        outputs = np.minimum(requests.output_tokens, self.context_tokens - 1)
+        prompts = np.minimum(requests.prompt_tokens, self.context_tokens - outputs)
+        return Requests(requests.arrival_s, prompts, outputs)
+
+    @cached_property
+    def _history_share(self) -> float:
+        """The share of each prompt past the shared prefix that must repeat, to give `cached_share` in all."""
+        if self.trace:
+            prompts = self.trace.requests.prompt_tokens
+        else:
+            prompts = self.prompt_tokens.at((np.arange(SAMPLED_REQUESTS) + 0.5) / SAMPLED_REQUESTS)
+        shared_tokens = np.minimum(prompts, self.shared_prefix_tokens).mean()
+        history_tokens = (self.cached_share or 0.0) * prompts.mean() - shared_tokens
+        return float(history_tokens / (prompts.mean() - shared_tokens)) if history_tokens >= 0.5 else 0.0
+
+    def _with_hits(self, requests: Requests) -> Requests:
+        """A whole sample, with what `cache` holds of each prompt. The last token is always computed."""
+        repeats = self.repeats_in(requests)
+        if repeats is None:
+            return requests
+        cache, shared_tokens = self.cache or PrefixCache(), self.shared_prefix_tokens
+        is_described = self.cached_share is not None
+        if is_described:
+            # Each request is taken to go on from the very end of an earlier one.
+            earlier_prompts = earlier_tokens = shared_tokens + repeats.tokens
+        else:
+            earlier = requests.take(repeats.continued_requests(len(requests)))
+            earlier_prompts = earlier.prompt_tokens
+            earlier_tokens = earlier_prompts + earlier.output_tokens
+
+        def cached_in(cache_tokens: float) -> Floats:
+            common = repeats.found_tokens(cache_tokens, len(requests))
+            if is_described:
+                common += shared_tokens
+            elif self.trace and shared_tokens > self.trace.shared_prefix_tokens:
+                common = np.maximum(common, shared_tokens)
+            history = np.where(common > shared_tokens, common, 0.0)
+            if self.needs_cache_room:
+                history = cache.offered_tokens(history, earlier_tokens, shared_tokens)
+            of_the_prefix = np.minimum(common, self.cached_prefix_tokens)
+            cached = np.maximum(of_the_prefix, cache.reusable_tokens(history, earlier_prompts))
+            return np.minimum(cached, requests.prompt_tokens - 1)
+
+        cached = cached_in(cache.total_tokens)
+        on_device = cached_in(cache.device_tokens) if cache.device_tokens < cache.total_tokens else cached
+        return replace(requests, cached_tokens=cached, loaded_tokens=cached - on_device)
 
 
 def duration_text(seconds: float) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from moosearch.design.trace_file import DateOrder, StrayTimes, TimeUnit, TraceColumns, read_trace
@@ -15,6 +16,8 @@ from moosearch.inputs.schema import Count, NonNegative, Positive, Schema, Text
 _PATTERNS = {"poisson": 1.0, "even": 0.0}
 _TRACE_KEYS = ("rate_scale", "columns", "time_unit", "date_order", "stray_times", "hash_block_tokens")
 _HOURS_IN_A_DAY = 24
+#: A share that is typed with two decimals may be this far from the true one.
+_ROUNDING_OF_A_SHARE = 0.005
 #: With ``hourly`` a trace stands for one hour. One that is much longer has a profile of its own.
 _LONGEST_TRACE_OF_AN_HOUR_S = 2 * SECONDS_PER_HOUR
 _Tokens = Annotated[Count, Field(le=10**8)]
@@ -82,6 +85,8 @@ class TrafficKeys(Schema):
     prompt_tokens: LengthKeys | None = None
     output_tokens: LengthKeys | None = None
     shared_prefix_tokens: Annotated[int, Field(ge=0, le=10**8)] | None = None
+    cached_share: Annotated[NonNegative, Field(le=1)] | None = None
+    reuse_after_s: Annotated[Positive, Field(le=1e7)] | None = None
     hourly: list[Annotated[NonNegative, Field(le=1e6)]] | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     trace: Text | None = None
@@ -112,6 +117,8 @@ class TrafficKeys(Schema):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> "TrafficKeys":
+        if self.cached_share is None:
+            self.refuse_changed(["reuse_after_s"], "needs cached_share, whose tokens it is about.")
         if self.trace is None:
             self.refuse_changed(_TRACE_KEYS, "needs a trace.")
             if self.requests_per_second is None:
@@ -151,7 +158,23 @@ class TrafficKeys(Schema):
             )
         rate = self.requests_per_second or found.requests_per_second * (self.rate_scale or 1.0)
         found = replace(found, requests_per_second=rate, shared_prefix_tokens=shared, seed=self.seed)
+        if self.cached_share is not None:
+            found = self._with_cached_share(found, self.cached_share)
         return _in_its_busiest_hour(found, self.hourly) if self.hourly else found
+
+    def _with_cached_share(self, traffic: Traffic, cached_share: float) -> Traffic:
+        """The share includes the shared prefix. One from a trace's hashes gives way if it is too long."""
+        shared_share = np.minimum(traffic.requests.prompt_tokens, traffic.shared_prefix_tokens).mean()
+        shared_share /= traffic.requests.prompt_tokens.mean()
+        if shared_share > cached_share + _ROUNDING_OF_A_SHARE:
+            if self.shared_prefix_tokens is not None:
+                raise InputError(
+                    f"traffic.cached_share: it includes the shared prefix, which alone is {shared_share:.2f} "
+                    f"of the prompts, so it cannot be {cached_share:g}.",
+                    "traffic",
+                )
+            traffic = replace(traffic, shared_prefix_tokens=0)
+        return replace(traffic, cached_share=cached_share, reuse_after_s=self.reuse_after_s)
 
 
 def _in_its_busiest_hour(traffic: Traffic, factors: list[float]) -> Traffic:

@@ -35,7 +35,8 @@ def opening_sentences(design: Design) -> list[str]:
     """What to deploy and what it costs, after the warning that nothing is likely enough, if that is so."""
     warning = likeliest_sentence(design.recommendation) if design.recommendation else ""
     answer = f"{_what_to_deploy(design)} {_what_it_costs(design)}".strip()
-    return [text for text in (warning, answer, " ".join(bill_sentences(design))) if text]
+    reuse = design.details.get("prefix_cache_note", "")
+    return [text for text in (warning, answer, " ".join(bill_sentences(design)), reuse) if text]
 
 
 def _what_to_deploy(design: Design) -> str:

@@ -8,6 +8,7 @@ from moosearch.search.need import Limit
 from moosearch.simulators.queueing.load import Service
 from moosearch.simulators.queueing.servers import Servers
 from moosearch.wording.numbers import some_names
+from moosearch.wording.prefix_cache import reuse_sentence
 
 FASTEST_SINGLE_COPY = (
     "That is the fastest single copy. For the most from all your cards, maximize total_throughput."
@@ -45,7 +46,8 @@ def request_sentence(workload: Workload) -> str:
 
 def traffic_sentences(traffic: Traffic) -> str:
     sharing = "in turn" if traffic.trace else "evenly, each with the same pattern"
-    return f"The traffic is {traffic.describe()}. Replicas share it {sharing}."
+    text = f"The traffic is {traffic.describe()}. Replicas share it {sharing}."
+    return f"{text} {reuse_sentence(traffic)}" if traffic.repeats_history else text
 
 
 def simulated_or_closed_form(fullest_on_a_front: float) -> str:
@@ -57,8 +59,7 @@ def simulated_or_closed_form(fullest_on_a_front: float) -> str:
 
 
 def falls_behind(service: Service) -> str:
-    rate = service.traffic.requests_per_second
-    enough = int(rate * service.server.replicas.item() / service.capacity_per_s) + 1
+    rate, enough = service.traffic.requests_per_second, service.least_replicas
     return (
         f"It cannot keep up: {rate:.4g} requests arrive a second, and it serves "
         f"{service.capacity_per_s:.4g}, so its queue grows without end. It takes {enough:,} replicas."
@@ -77,6 +78,8 @@ def cap_does_not_start(server: Servers, context_tokens: int) -> str:
         held = "requests, with the recurrent states that are set aside for them,"
     elif server.scheduler.paged_cache:
         held = "requests"
+    elif server.checkpoint_bytes.item() >= server.missing_bytes.item():
+        held = f"slots of {context_tokens:,} tokens, with their checkpoints,"
     else:
         held = f"slots of {context_tokens:,} tokens"
     return (

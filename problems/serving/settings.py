@@ -196,6 +196,9 @@ class ServingSettings(Schema):
     pass_tokens: Count | None = Field(
         None, description="The most tokens in one pass. Default: the engine's on each device."
     )
+    kv_offload_gib: Annotated[NonNegative, Field(le=1e9)] | None = Field(
+        None, description="Host memory behind each replica's prefix cache. Default: 0, or 8 for llama.cpp."
+    )
 
     @model_validator(mode="after")
     def _keys_agree(self) -> "ServingSettings":
@@ -206,6 +209,8 @@ class ServingSettings(Schema):
             )
         elif self.host.vendor != "cpu":
             raise InputError("the host's vendor must be cpu.", "host")
+        elif (self.kv_offload_gib or 0) > self.host.device().memory_gib:
+            raise InputError("kv_offload_gib: that is more than the host's memory_gib.", "kv_offload_gib")
         if self.traffic:
             self.refuse_changed(["requests_per_second"], "belongs under traffic, where there is that key.")
             if not is_auto(self.cpu_blocks) and any(self.cpu_blocks or ()):

@@ -137,6 +137,7 @@ def restore_candidates(
                 split=row.split,
                 cluster=stored.cluster,
                 pass_tokens=settings.pass_tokens,
+                kv_offload_gib=settings.kv_offload_gib,
                 speculation=None if row.speculation is None else entry.speculations[row.speculation],
             )
             for row in entry.deployments

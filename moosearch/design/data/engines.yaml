@@ -27,7 +27,9 @@ llama.cpp:
   other_names: [llamacpp]
   largest_batch: 256
   # llama-server fills a logical batch (-b) with prompts, and cuts it into passes (-ub).
-  scheduler: {least_step_tokens: 2048, request_ms: 2, saves_states: never, windows_are_rings: true}
+  scheduler: {least_step_tokens: 2048, request_ms: 2, saves_states: never, windows_are_rings: true,
+              checkpoints: 4, checkpoint_tokens_from_end: 4, host_cache: evicted, usual_host_cache_gib: 8,
+              host_save_gb_s: 1.3}
   places_layers: true
   traits:
     pass_tokens: 512
@@ -77,7 +79,12 @@ llama.cpp:
     places_layers: common/arg.cpp
     scheduler.least_step_tokens: common/common.h, tools/server/server-context.cpp
     scheduler.request_ms: "assumed: for HTTP and the tokeniser"
-    scheduler.saves_states: tools/server/server-context.cpp, with the --ctx-checkpoints 0 that is exported
+    scheduler.saves_states: tools/server/server-context.cpp, apart from its checkpoints
+    scheduler.checkpoints: "assumed: exported in place of its 32, to hold those of a conversation's last two turns"
+    scheduler.checkpoint_tokens_from_end: tools/server/server-context.cpp
+    scheduler.host_cache: tools/server/server-task.cpp
+    scheduler.usual_host_cache_gib: common/common.h
+    scheduler.host_save_gb_s: "measured: the middle of three users' logs, which show 0.7 to 2.5, such as mostlygeek/llama-swap#560"
     scheduler.windows_are_rings: src/llama-kv-cache-iswa.cpp, src/llama-kv-cache.cpp
     traits.pass_tokens: common/common.h
     traits.activation_bytes: src/llama-graph.cpp
@@ -149,7 +156,7 @@ vllm:
   skips_tower_of: all
   usual_memory_share: 0.92
   scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2,
-              prefix_page_tokens: 64, saves_states: at_pages}
+              prefix_page_tokens: 64, saves_states: at_pages, host_cache: copies}
   pools: {cap_within_blocks: true, page_step_tokens: 64}
   # It keeps the A100 and the GB10 at the smallest pass. The indexer's keys are FP8 with a scale for each 128.
   traits: {pass_tokens: 2048, pass_tokens_from_gib: [[70, 8192], [160, 16384]], small_pass_architectures: [sm80, sm121],
@@ -188,6 +195,7 @@ vllm:
     scheduler.paged_cache: v1/core/block_pool.py
     scheduler.works_ahead: v1/core/sched/async_scheduler.py
     scheduler.prefix_page_tokens: config/cache.py
+    scheduler.host_cache: distributed/kv_transfer/kv_connector/v1/offloading/scheduler.py
     scheduler.saves_states: platforms/interface.py, v1/core/sched/scheduler.py
     scheduler.prompt_token_us: "measured: fitted to published runs by benchmarks/open_loop.py"
     pools.cap_within_blocks: config/compilation.py, v1/core/kv_cache_planning.py
@@ -254,7 +262,7 @@ sglang:
   # Kimi K3 is read as kimi_linear. Gemma 4's unified models are not among them.
   skips_tower_of: [gemma4_text, deepseek_v4, kimi_linear]
   scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2,
-              saves_states: at_chunks, state_chunk_tokens: 64}
+              saves_states: at_chunks, state_chunk_tokens: 64, host_cache: copies}
   # A window is trimmed every 128 tokens, and a page of up to 64 lies at each of its ends.
   pools: {states_per_request: 1, states_with_prefix_cache: 5, float32_states: true, windows_apart: true,
           window_slack_tokens: 256, passes_in_flight: 2}
@@ -317,6 +325,7 @@ sglang:
     scheduler.paged_cache: srt/mem_cache/memory_pool.py
     scheduler.works_ahead: srt/managers/scheduler.py
     scheduler.saves_states: srt/mem_cache/common.py
+    scheduler.host_cache: srt/arg_groups/fields/memory.py; its default policy is write_through
     scheduler.state_chunk_tokens: srt/runtime_context.py; the chunk of most models
     scheduler.prompt_token_us: "assumed: as measured for vLLM, which has the same tokeniser"
     pools.states_per_request: srt/mem_cache/kv_cache_configurator.py
@@ -376,7 +385,7 @@ tensorrt-llm:
   bf16_architectures: [gpt_oss]
   narrow_kv: {least: 8.0, least_for_latent: 8.9, least_for_sinks: 8.9}
   scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2,
-              prefix_page_tokens: 32, saves_states: never}
+              prefix_page_tokens: 32, saves_states: never, host_cache: evicted}
   pools: {states_per_request: 1}
   traits: {pass_tokens: 8192, runtime_mib: 1024, memory_share: 0.95, collective_mib: [[pcie, 256], [other, 1900]]}
   read_from:
@@ -406,6 +415,7 @@ tensorrt-llm:
     scheduler.works_ahead: docs/source/features/overlap-scheduler.md at 081661b
     scheduler.prefix_page_tokens: "assumed: its usual tokens_per_block"
     scheduler.saves_states: docs/source/features/kvcache.md at 0076e93
+    scheduler.host_cache: "assumed: it offloads a block when it evicts it"
     scheduler.prompt_token_us: "assumed: as measured for vLLM, which has the same tokeniser"
     pools.states_per_request: "assumed: each request that may run has a state set aside"
     traits.pass_tokens: "assumed: its usual max_num_tokens"
@@ -441,7 +451,7 @@ generic:
   uncompressed: FP16
   other_spellings: {F16: FP16, BF16: FP16, F32: FP32}
   pruning: [none, low, medium, high, drop]
-  scheduler: {usual_cap: 256, paged_cache: true}
+  scheduler: {usual_cap: 256, paged_cache: true, host_cache: evicted}
   kv_bits: {F16: 16, INT8: 8}
   splits: [tensor, pipeline]
   vendors: [nvidia, amd, intel, apple, qualcomm, cpu]

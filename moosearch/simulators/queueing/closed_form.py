@@ -2,7 +2,8 @@
 
 This is the closed form of what `scheduler` simulates. Its parts, in the order in which to read them, are:
 
-- `traffic_statistics`: the means, percentiles and variabilities of the requests.
+- `traffic_statistics`: the means, percentiles and variabilities of the requests. Those of the prompts depend
+  on what the caches hold, and are in `prompt_statistics`.
 - `closed_loop`: the times at a fixed occupancy, and from them the capacity.
 - `occupancy`: how the occupancy is distributed under arrivals at a steady rate.
 - `open_loop`: the mean and the percentiles of each time at that rate, with the help of `prompt_queue`.
@@ -46,7 +47,11 @@ def statistics_of(traffic: Traffic) -> TrafficStatistics:
 
 
 class ClosedForm:
-    """The designs of ``servers`` under the traffic that ``statistics`` describes."""
+    """The designs of ``servers`` under the traffic that ``statistics`` describes.
+
+    More replicas have more cache between them. Where the traffic gains from that, even one replica's capacity
+    is that in a fleet of ``servers.replicas``.
+    """
 
     def __init__(self, servers: Servers, statistics: TrafficStatistics) -> None:
         self.servers = servers
@@ -59,11 +64,48 @@ class ClosedForm:
         """[design]: the requests that one replica finishes in a second when it is kept full."""
         return np.asarray(1e3 * self.closed_loop.capacity_per_ms * self.servers.micro_batches)[:, 0]
 
+    @property
+    def hit_rate(self) -> Floats:
+        """[design]: the share of the prompts' tokens that are not computed."""
+        cached_tokens = np.broadcast_to(self.closed_loop.prompts.mean_cached_tokens, self.servers.cap.shape)
+        return cached_tokens[:, 0] / self.traffic.mean_lengths.prompt_tokens
+
+    def among(self, replicas: Floats | float) -> "ClosedForm":
+        """The same designs in fleets of so many ``replicas`` [design], if that changes what they reuse."""
+        if not self.traffic.needs_cache_room or (self.servers.replicas[:, 0] == replicas).all():
+            return self
+        return ClosedForm(self.servers.sized(replicas=replicas), self.statistics)
+
+    def least_replicas(self, requests_per_second: float) -> Floats:
+        """[design]: the fewest that keep up with that rate.
+
+        A larger fleet finds more in its caches, and so needs fewer replicas than a smaller one seems to.
+        Each count that is tried thus bounds the answer from both sides, and a bisection soon ends.
+        """
+
+        def needed_by(replicas: Floats | float) -> Floats:
+            return np.floor(requests_per_second / self.among(replicas).capacity_per_s) + 1
+
+        low = needed_by(np.inf)
+        if not self.traffic.needs_cache_room:
+            return low
+        high = np.maximum(needed_by(low), low)
+        while (is_open := low < high).any():
+            middle = (low + high) // 2
+            needed = needed_by(middle)
+            keeps_up = needed <= middle
+            low = np.where(is_open, np.where(keeps_up, np.maximum(low, needed), middle + 1), low)
+            high = np.where(is_open, np.where(keeps_up, middle, np.minimum(high, needed)), high)
+        return high
+
     def values(self, replicas: Floats) -> Values:
         """The `simulation.TIMES` in ms, the ``utilization`` and a request's ``joules``, each as [design].
 
         ``replicas`` [design] is the number of replicas that share the traffic.
         """
+        return self.among(replicas)._values(replicas)
+
+    def _values(self, replicas: Floats) -> Values:
         micro_batches = replicas[:, None] * self.servers.micro_batches
         arrivals_per_ms = self.traffic.requests_per_second / 1e3 / micro_batches
         utilization = arrivals_per_ms / self.closed_loop.capacity_per_ms
@@ -80,7 +122,7 @@ class ClosedForm:
     def least_times(self) -> Values:
         """Each of the `simulation.TIMES` for a request alone on the server. No load makes them shorter."""
         statistics = self.statistics
-        ttft_ms = self.closed_loop.prompt_alone_ms
+        ttft_ms = self.closed_loop.least_prompt_ms
         tpot_ms = np.broadcast_to(self.servers.steps.decode_ms[:, :1], ttft_ms.shape)
         reply_ms = tpot_ms * np.hstack(
             [[[statistics.mean_decode_tokens]], statistics.decode_token_percentiles]

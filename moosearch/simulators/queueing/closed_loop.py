@@ -18,18 +18,22 @@ from functools import cached_property
 import numpy as np
 
 from moosearch.arrays import Floats
+from moosearch.simulators.queueing.prompt_statistics import Prompts, Reuse
 from moosearch.simulators.queueing.servers import Servers
 from moosearch.simulators.queueing.steps import RUNNING_KNOTS, between_knots
 from moosearch.simulators.queueing.summaries import MEAN
-from moosearch.simulators.queueing.traffic_statistics import Prompts, TrafficStatistics
+from moosearch.simulators.queueing.traffic_statistics import TrafficStatistics
 
 
 class ClosedLoop:
     """One micro-batch of each of ``servers``, with requests of the traffic's lengths."""
 
-    def __init__(self, servers: Servers, statistics: TrafficStatistics) -> None:
+    def __init__(self, servers: Servers, statistics: TrafficStatistics, reuse: Reuse | None = None) -> None:
+        """By default the ``reuse`` of prompts is what the caches of each design's replicas allow."""
         self.servers = servers
         self.statistics = statistics
+        self.reuse = reuse or statistics.prompts.reuse_by(servers)
+        self.prompts = self.reuse.prompts
         #: [design, 1]: the highest occupancy. Each running request also takes one token of a step's budget.
         self.max_running = np.minimum(servers.max_running(statistics.traffic), servers.step_tokens)
         self._work_at_knots_ms = self._mean_added_ms(RUNNING_KNOTS[None].astype(float))
@@ -46,8 +50,24 @@ class ClosedLoop:
     @cached_property
     def prompt_alone_ms(self) -> Floats:
         """[design, statistic]: the time that a prompt takes on an idle server."""
-        mean_ms = self._alone_ms(self.statistics.typical_prompts).mean(axis=1, keepdims=True)
-        return np.hstack([mean_ms, self._alone_ms(self.statistics.percentile_prompts)])
+        mean_ms = self._alone_ms(self.prompts.typical).mean(axis=1, keepdims=True)
+        return np.hstack([mean_ms, self._alone_ms(self.prompts.percentiles)]) + self.reuse.copy_ms
+
+    @property
+    def least_prompt_ms(self) -> Floats:
+        """[design, statistic]: a floor under `prompt_alone_ms`, which rests on no interpolation."""
+        if not self.statistics.traffic.repeats_history:
+            return self.prompt_alone_ms - self.reuse.copy_ms
+        prompts = self.statistics.prompts.at_most(self.reuse.held_share)
+        mean_ms = self._alone_ms(prompts.typical).mean(axis=1, keepdims=True)
+        return np.hstack([mean_ms, self._alone_ms(Prompts(prompts.percentile_tokens, prompts.least_pairs))])
+
+    def with_unlimited_cache(self) -> "ClosedLoop":
+        """The same designs if they found all that prompts repeat on their devices."""
+        if (self.reuse.held_share == 1).all() and not self.reuse.copy_ms.any():
+            return self
+        reuse = Reuse(self.statistics.prompts.unlimited, np.ones((1, 1)), np.zeros((1, 1)))
+        return ClosedLoop(self.servers, self.statistics, reuse)
 
     def step_ms(self, running: Floats) -> Floats:
         """The time of a step that only decodes, with each request at the mean context."""
@@ -61,7 +81,7 @@ class ClosedLoop:
 
     def stay_ms(self, running: Floats) -> Floats:
         """The mean time from a request's admission to its last token."""
-        prefill_tokens = self.statistics.mean_prefill_tokens
+        prefill_tokens = self.prompts.mean_tokens
         decode_tokens = self.statistics.mean_decode_tokens
         work_ms = self.prompt_work_ms(running)
         decoding_ms = decode_tokens * self.step_ms(running)
@@ -94,7 +114,8 @@ class ClosedLoop:
         room_tokens = np.maximum(self.servers.step_tokens - others, 1.0)
         chunk_tokens = np.minimum(prompts.tokens * prompts_in_step, room_tokens)
         chunk_ms = np.maximum(steps.mixed_ms(others, chunk_tokens) - steps.decoding_ms(others), 0.0)
-        return np.asarray(chunk_ms * prompts.tokens / chunk_tokens + prompts.pairs * steps.pair_ms)
+        computing_ms = chunk_ms * prompts.tokens / chunk_tokens + prompts.pairs * steps.pair_ms
+        return np.asarray(computing_ms + self.reuse.copy_ms)
 
     def _decoding(self, running: Floats) -> Floats:
         """How many of the ``running`` requests decode in a step.
@@ -103,7 +124,7 @@ class ClosedLoop:
         beyond the replies' share of the budget are still waiting with their prompts, and slow nobody.
         """
         decode_tokens = self.statistics.mean_decode_tokens
-        all_tokens = self.statistics.mean_prefill_tokens + decode_tokens
+        all_tokens = self.prompts.mean_tokens + decode_tokens
         return np.minimum(running, np.maximum(self.servers.step_tokens * decode_tokens / all_tokens, 1.0))
 
     def _mean_added_ms(self, running: Floats) -> Floats:
@@ -118,7 +139,7 @@ class ClosedLoop:
         prompts_in_step = np.maximum(1 + self.statistics.randomness * prompts_per_step / 2, prompts_per_step)
 
         # Each pair of a typical prompt and a place becomes a column, so that one call costs them all.
-        typical = self.statistics.typical_prompts
+        typical = self.prompts.typical
         prompt_count, place_count = typical.tokens.shape[1], running.shape[1]
         prompts = Prompts(
             typical.tokens.repeat(place_count, axis=1), typical.pairs.repeat(place_count, axis=1)

@@ -38,9 +38,34 @@ class Service:
         return float(self._closed_form.capacity_per_s[0] * self.server.replicas.item())
 
     @cached_property
+    def hit_rate(self) -> float:
+        """The share of the prompts' tokens that are not computed, counted over every request."""
+        return self.in_its_caches(self.traffic).hit_rate
+
+    @property
+    def least_replicas(self) -> int:
+        """The fewest that would keep up."""
+        return int(self._closed_form.least_replicas(self.traffic.requests_per_second)[0])
+
+    @property
+    def prompt_share(self) -> float:
+        """The share of a full replica's time that goes to prompts."""
+        return float(self._closed_form.closed_loop.prompt_share.item())
+
+    def in_its_caches(self, traffic: Traffic) -> Traffic:
+        """``traffic``, whose requests then say what this design finds of each prompt.
+
+        The result is not kept, since a search has many designs and a trace may have many requests.
+        """
+        if not traffic.repeats_history:
+            return traffic
+        on_devices, with_hosts = (tokens.item() for tokens in self.server.reach_tokens(traffic))
+        return traffic if on_devices == math.inf else traffic.in_caches_of(on_devices, with_hosts)
+
+    @cached_property
     def times(self) -> dict[str, float]:
         """The `simulation.TIMES` at the traffic's own rate. Every request of a trace is played."""
-        traffic = self.traffic
+        traffic = self.in_its_caches(self.traffic)
         if traffic.trace:
             return played(self.server, whole_trace(traffic, self._micro_batch), traffic.cached_prefix_tokens)
         running = traffic.requests_per_second * self._micro_batch.stay_s / self._micro_batch.count
@@ -84,7 +109,7 @@ class Service:
             count=micro_batch_count(self.server),
             capacity_per_s=self.capacity_per_s / micro_batch_count(self.server),
             max_running=int(closed_form.closed_loop.max_running.item()),
-            prompt_share=float(closed_form.closed_loop.prompt_share.item()),
+            prompt_share=self.prompt_share,
             stay_s=float(np.maximum(times["latency"] - times["ttft_ms"], 0.0)[0]) / 1e3,
         )
 
@@ -103,6 +128,7 @@ class Service:
         return self._times_by_rate[requests_per_second]
 
     def _on_a_sample(self, traffic: Traffic, request_count: int) -> dict[str, float]:
+        traffic = self.in_its_caches(traffic)
         if not traffic.trace:
             return simulate(self.server, traffic, request_count)
         plays = trace_sample(traffic, self._micro_batch, request_count)

@@ -66,6 +66,7 @@ class OpenLoop:
         self._closed = closed
         self._servers = closed.servers
         self._statistics = closed.statistics
+        self._prompts = closed.prompts
         self._max_running = closed.max_running
         self._grid = occupancy_grid(closed.max_running)
         #: [design, state]: the states of each design's chain.
@@ -104,7 +105,12 @@ class OpenLoop:
         # In the time of one stay, as many requests finish as run at once.
         joules_per_stay = between_knots(RUNNING_KNOTS, servers.steps.joules * RUNNING_KNOTS, self._states)
         idle_joules_per_ms = servers.idle_w / servers.micro_batches / 1e3
-        joules_per_ms = occupancy.mean(joules_per_stay / self._closed_stays_ms, idle_joules_per_ms)
+        # That energy is for an unlimited cache. With a smaller one the same power is drawn for longer.
+        unlimited = self._closed.with_unlimited_cache()
+        stays_ms = (
+            self._closed_stays_ms if unlimited is self._closed else OpenLoop(unlimited)._closed_stays_ms
+        )
+        joules_per_ms = occupancy.mean(joules_per_stay / stays_ms, idle_joules_per_ms)
         return joules_per_ms / (load * self._closed.capacity_per_ms)
 
     @cached_property
@@ -127,7 +133,7 @@ class OpenLoop:
         """
         work_ms = self._closed.prompt_work_ms(self._grid)
         prompt_load = self._prompt_load(load, work_ms)
-        variability = self._statistics.gap_variability + self._statistics.prompt_variability
+        variability = self._statistics.gap_variability + self._prompts.variability
         wait_ms = prompt_load / (1 - prompt_load) * work_ms * variability / 2
         return self._closed_stays_ms + wait_ms * (1 - self._states / self._max_running)
 
@@ -136,7 +142,7 @@ class OpenLoop:
         statistics = self._statistics
         prompt_load = self._prompt_load(load, self._closed.prompt_work_ms(self._max_running))
         load_of_others = prompt_load * (1 - 1 / self._max_running)
-        return statistics.peakedness + statistics.prompt_variability * load_of_others * statistics.randomness
+        return statistics.peakedness + self._prompts.variability * load_of_others * statistics.randomness
 
     def _full_probability(self, load: Floats, stays_ms: Floats, peakedness: Floats) -> Floats:
         """[design, 1]: the share of the arrivals that find no room.
@@ -145,7 +151,7 @@ class OpenLoop:
         occupancy that they run in put the tail of the time per token 14 % too high on a front.
         """
         is_cache_bound = self._max_running < self._servers.cap // self._servers.micro_batches
-        cache_swing = np.where(is_cache_bound, _CACHE_SWING_SHARE * self._statistics.prompt_variability, 0.0)
+        cache_swing = np.where(is_cache_bound, _CACHE_SWING_SHARE * self._prompts.variability, 0.0)
         occupancy = steady_occupancy(self._states, stays_ms, load, peakedness + cache_swing)
         return occupancy.mean(self._states == self._max_running, when_idle=0.0)
 
@@ -159,7 +165,7 @@ class OpenLoop:
         so that ``P(wait > t) = P(full) * exp(-t / mean wait if full)``.
         """
         statistics, prompt_share = self._statistics, self._closed.prompt_share
-        from_prompts = prompt_share**2 * statistics.prompt_variability
+        from_prompts = prompt_share**2 * self._prompts.variability
         from_replies = (1 - prompt_share) ** 2 * statistics.reply_variability
         variability = from_prompts + from_replies
 
@@ -188,8 +194,7 @@ class OpenLoop:
         in_engine_ms = alone_ms + _busy_weights(busy) * (busy_ms - alone_ms)
 
         # The tokeniser reads the whole prompt, cached or not.
-        percentile_tokens = self._statistics.percentile_prompts.tokens + traffic.cached_prefix_tokens
-        prompt_tokens = np.hstack([[[traffic.prompt_tokens.mean]], percentile_tokens])
+        prompt_tokens = np.hstack([[[traffic.prompt_tokens.mean]], self._statistics.prompt_token_percentiles])
         return np.asarray(in_engine_ms + self._servers.scheduler.admission_ms(prompt_tokens))
 
     def _busy_ttft_ms(self, load: Floats, running: Floats, micro_batches: Floats) -> Floats:
@@ -209,23 +214,30 @@ class OpenLoop:
         table_keys = np.hstack([servers.step_tokens, dealt_among])
         distinct_keys, table_numbers = np.unique(table_keys, axis=0, return_inverse=True)
 
-        busy_ms = np.empty((len(servers), 1 + len(PROBABILITIES)))
+        # There are tables for all of the history cached and for none, and a design lies between the two.
+        held_share = np.broadcast_to(closed.reuse.held_share, work_ms.shape)
+        ends = [(statistics.traffic, held_share)]
+        if (held_share < 1).any():
+            ends.append((statistics.prompts.without_history, 1 - held_share))
+
+        busy_ms = np.zeros((len(servers), 1 + len(PROBABILITIES)))
         for number, (step_tokens, count) in enumerate(distinct_keys.astype(int).tolist()):
             rows = table_numbers.ravel() == number
-            busy_ms[rows] = first_token_ms(
-                statistics.traffic,
-                step_tokens=step_tokens,
-                works_ahead=servers.scheduler.works_ahead,
-                micro_batches=count,
-                prompt_load=load_of_others[rows],
-                step_ms=step_ms[rows],
-                work_ms=work_ms[rows],
-            )
+            for traffic, weight in ends:
+                busy_ms[rows] += weight[rows] * first_token_ms(
+                    traffic,
+                    step_tokens=step_tokens,
+                    works_ahead=servers.scheduler.works_ahead,
+                    micro_batches=count,
+                    prompt_load=load_of_others[rows],
+                    step_ms=step_ms[rows],
+                    work_ms=work_ms[rows],
+                )
 
         # The table takes a prompt's work to follow its tokens, but attention makes a long prompt dearer than
         # that.
-        prompts = statistics.percentile_prompts
-        linear_ms = work_ms * prompts.tokens / statistics.mean_prefill_tokens
+        prompts = self._prompts.percentiles
+        linear_ms = work_ms * prompts.tokens / self._prompts.mean_tokens
         busy_ms[:, P50:] += closed.added_ms(others, prompts) - linear_ms
         return busy_ms
 
@@ -246,9 +258,7 @@ class OpenLoop:
         # Their variances add, and short replies even them out less.
         work_per_token_ms = closed.prompt_work_ms(mean_running) / max(statistics.mean_decode_tokens, 1.0)
         squared_work = (mean_running - 1) * work_per_token_ms**2
-        interruption_variance = (
-            squared_work * statistics.prompt_variability * (1 + statistics.reply_variability)
-        )
+        interruption_variance = squared_work * self._prompts.variability * (1 + statistics.reply_variability)
 
         # No token is quicker than a step alone. What the others add to that is taken to be gamma distributed.
         least_ms = closed.step_ms(_ALONE)

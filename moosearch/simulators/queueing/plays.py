@@ -7,7 +7,7 @@ a long trace, `trace_sample` keeps stretches of it, with the busiest ones over-r
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -61,13 +61,8 @@ class Play(NamedTuple):
 
     @classmethod
     def joined(cls, plays: Sequence["Play"]) -> "Play":
-        requests = Requests(
-            np.concatenate([play.requests.arrival_s for play in plays]),
-            np.concatenate([play.requests.prompt_tokens for play in plays]),
-            np.concatenate([play.requests.output_tokens for play in plays]),
-        )
         return cls(
-            requests,
+            Requests.joined([play.requests for play in plays]),
             weights=np.concatenate([play.weights for play in plays]),
             share_sizes=np.concatenate([play.share_sizes for play in plays]),
             waited_s=np.concatenate([play.waited_s for play in plays]),
@@ -150,7 +145,7 @@ def _looped(requests: Requests, lap_s: float, before: int, after: int) -> tuple[
     laps, index = np.divmod(np.arange(-before, len(requests) + after), len(requests))
     looped = requests.take(index)
     arrival_s = looped.arrival_s + lap_s * (laps - laps[0]) - looped.arrival_s[0]
-    return Requests(arrival_s, looped.prompt_tokens, looped.output_tokens), (laps == 0).astype(float)
+    return replace(looped, arrival_s=arrival_s), (laps == 0).astype(float)
 
 
 def _stretches(
@@ -162,7 +157,7 @@ def _stretches(
     of each ever larger group, so that the sample is densest where the tail of the times comes from. A stretch
     is played with so many real ``neighbours`` on each side, and behind the backlog that it would have found.
     """
-    prompts, outputs = requests.prompt_tokens, requests.output_tokens
+    prompts, outputs = requests.prompt_tokens - requests.cached_with(0), requests.output_tokens
     prompt_share = micro_batch.prompt_share
     sizes = prompt_share * prompts / prompts.mean() + (1 - prompt_share) * outputs / outputs.mean()
     work_s = sizes / micro_batch.capacity_per_s
@@ -183,7 +178,7 @@ def _stretches(
         stood_for = (ends[group] - starts[group]).sum()
         weights[starts[chosen] - first : ends[chosen] - first] = stood_for / (ends[chosen] - starts[chosen])
         ready_s = np.maximum(played.arrival_s, played.arrival_s[0] + queued_s[first])
-        late = Requests(ready_s, played.prompt_tokens, played.output_tokens)
+        late = replace(played, arrival_s=ready_s)
         yield Play.of_one_share(late, weights)._replace(waited_s=ready_s - played.arrival_s)
 
 

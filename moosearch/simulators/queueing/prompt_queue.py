@@ -10,6 +10,7 @@ once, to a grid of those two numbers, and every design is interpolated in the re
 wait would not give the percentiles, which depend on the whole distribution of the lengths.
 """
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -83,7 +84,7 @@ def _table(traffic: Traffic, step_tokens: int, works_ahead: bool, micro_batches:
     In that form the entries vary slowly over the grid, so they interpolate well.
     """
     requests = _requests_of_one_micro_batch(traffic, micro_batches)
-    tokens = requests.prompt_tokens - traffic.cached_tokens(requests.prompt_tokens)
+    tokens = requests.prompt_tokens - traffic.cached_tokens(requests)
     work = tokens / tokens.mean()
     budget = step_tokens / tokens.mean()
 
@@ -117,7 +118,7 @@ def _requests_of_one_micro_batch(traffic: Traffic, micro_batches: int) -> Reques
     probabilities = (np.arange(len(chosen)) + 0.5) / len(chosen)
     sorted_gaps = gap_quantiles(probabilities, traffic.burstiness / micro_batches**0.5)
     gaps = np.random.default_rng(0).permutation(sorted_gaps)
-    return Requests(np.cumsum(gaps), chosen.prompt_tokens, chosen.output_tokens)
+    return replace(chosen, arrival_s=np.cumsum(gaps))
 
 
 class _LastSteps(NamedTuple):

@@ -15,7 +15,7 @@ import numpy as np
 
 from moosearch.arrays import Floats, Indices
 from moosearch.design.traffic import Requests
-from moosearch.simulators.queueing.servers import Servers
+from moosearch.simulators.queueing.servers import Servers, displaced_tokens
 from moosearch.simulators.queueing.step_loop import Ledger, Machine, as_column, play
 from moosearch.simulators.queueing.steps import TOKEN_KNOTS, between_knots
 
@@ -52,8 +52,8 @@ def serve(
 
     Args:
         server: One design.
-        requests: What this micro-batch receives.
-        cached_prefix_tokens: How many of each prompt's first tokens the cache already holds.
+        requests: What this micro-batch receives, with what the caches hold of each prompt.
+        cached_prefix_tokens: The tokens with which all prompts start, as far as the cache holds them.
         share_sizes: If it is given, ``requests`` holds shares of these sizes one after another, and each is
             played to a micro-batch that starts empty.
     """
@@ -61,7 +61,10 @@ def serve(
     arrival_ms = 1e3 * requests.arrival_s
     tokenised_ms = arrival_ms + server.scheduler.admission_ms(requests.prompt_tokens)
     prompts, outputs = requests.prompt_tokens.astype(int), requests.output_tokens.astype(int)
-    cached = np.minimum(cached_prefix_tokens, prompts - 1)
+    cached = requests.cached_with(cached_prefix_tokens).astype(int)
+    shared = np.minimum(cached, cached_prefix_tokens)
+    loaded = np.zeros(len(requests)) if requests.loaded_tokens is None else requests.loaded_tokens
+    copy_ms = server.copy_ms(loaded[None], displaced_tokens(requests, cached - loaded)[None])[0]
 
     admitted_ms, first_token_ms, last_token_ms = np.empty((3, len(requests)))
     running_ms, preemptions, start = 0.0, 0, 0
@@ -69,7 +72,7 @@ def serve(
         share = slice(start, start + size)
         # Prompts are tokenised one after another, so none overtakes.
         ready_ms = np.append(np.maximum.accumulate(tokenised_ms[share]), np.inf)
-        given = [ready_ms, prompts[share], outputs[share], cached[share]]
+        given = [ready_ms, prompts[share], outputs[share], cached[share], shared[share], copy_ms[share]]
         ledger = Ledger(*map(as_column, [*given, *np.full((3, size), np.inf)]))
         share_running_ms, share_preemptions = play(machine, ledger)
         admitted_ms[share] = ledger.admitted_ms

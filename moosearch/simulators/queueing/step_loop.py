@@ -45,8 +45,12 @@ class Ledger(NamedTuple):
     ready_ms: _Column
     prompt_tokens: _Column
     output_tokens: _Column
-    #: The first tokens of its prompt that the cache already holds.
+    #: The first tokens of its prompt that the cache already holds, and those of them that all requests
+    #: share, for which it needs no pages.
     cached_tokens: _Column
+    shared_tokens: _Column
+    #: How long the step that admits it waits for copies to and from the host's memory.
+    copy_ms: _Column
     admitted_ms: _Column
     first_token_ms: _Column
     last_token_ms: _Column
@@ -64,7 +68,8 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
     """
     cap, token_budget, steps_ahead, decode_ms, prompt_ms = machine[:5]
     context_ms, pair_ms, sample_ms, pool_tokens, state_tokens = machine[5:]
-    ready_ms, prompts, outputs, cached, admitted_ms, first_token_ms, last_token_ms = ledger
+    ready_ms, prompts, outputs, cached, shared, copy_ms = ledger[:6]
+    admitted_ms, first_token_ms, last_token_ms = ledger[6:]
     count = len(prompts)
 
     # The step in which each decoding request ends, and a heap of those steps with their requests. Its first
@@ -92,13 +97,13 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
 
         # Fill what the decoding requests leave of the budget with chunks of prompts.
         step_tokens, attention_pairs, is_blocked = decoding, 0.0, decoding == token_budget
-        prompted = 0
+        prompted, copying_ms = 0, 0.0
         while step_tokens < token_budget:
             if prefilling == _NONE:
                 head = preempted[-1][0] if preempted else next_request
                 if ready_ms[head] > planned_ms:
                     break
-                needed_tokens = prompts[head] - cached[head] + 1 + state_tokens
+                needed_tokens = prompts[head] - shared[head] + 1 + state_tokens
                 running = decoding + prompted
                 if running >= cap or (running and held_tokens + needed_tokens + decoding > pool_tokens):
                     is_blocked = True
@@ -107,9 +112,10 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
                 held_tokens += needed_tokens
                 if preempted:
                     overwritten_tokens = generated_tokens - preempted.pop()[1]
-                    prefilled = max(prefilled, prompts[head] - 1 - overwritten_tokens)
+                    prefilled = max(shared[head], prompts[head] - 1 - overwritten_tokens)
                 else:
                     admitted_ms[head] = now_ms
+                    copying_ms += copy_ms[head]
                     next_request += 1
                     unfinished += 1
             chunk = prompts[prefilling] - prefilled
@@ -129,7 +135,7 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
             mixed_ms = prompt_ms[step_tokens] + decoding * sample_ms
             if mixed_ms > step_ms:
                 step_ms = mixed_ms
-            step_ms = step_ms + attention_pairs * pair_ms + context_tokens * context_ms
+            step_ms = step_ms + attention_pairs * pair_ms + context_tokens * context_ms + copying_ms
             stride, elapsed_ms = 1, step_ms
             running_ms += elapsed_ms * (decoding + prompted + (prefilling != _NONE))
         else:
@@ -177,7 +183,7 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
                 unfinished -= 1
                 all_tokens = prompts[request] + outputs[request]
                 context_tokens -= all_tokens
-                held_tokens -= all_tokens - cached[request] + state_tokens
+                held_tokens -= all_tokens - shared[request] + state_tokens
 
         while held_tokens + decoding > pool_tokens and decoding > 1:
             request = by_age.pop()
@@ -190,7 +196,7 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
             prompts[request] += outputs[request] - tokens_left
             outputs[request] = tokens_left
             context_tokens -= prompts[request]
-            held_tokens -= prompts[request] - cached[request] + state_tokens
+            held_tokens -= prompts[request] - shared[request] + state_tokens
             preempted.append((request, generated_tokens))
             preemptions += 1
 

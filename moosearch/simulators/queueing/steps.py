@@ -271,7 +271,7 @@ def _memory(
         return _by_cell(cells.filled(1, blocks=cells.kept * by_block[:, None]))
 
     one_state_bytes = in_kept_blocks(cache.state_bytes)
-    reserved_states = pools.reserved_states(shares_prefix=traffic.shared_prefix_tokens > 0)
+    reserved_states = pools.reserved_states(shares_prefix=traffic.reuses_prompts)
 
     def request_bytes(tokens: int) -> Floats:
         """[1, cell]: the cache of one request of that length, less any state that has a pool of its own."""

@@ -1,4 +1,4 @@
-"""The statistics of a traffic that the closed form needs. They are the same for every design.
+"""The statistics of a traffic that the closed form needs.
 
 A *variability* is a squared coefficient of variation: the variance over the square of the mean. It is 0 for a
 constant, and 1 for an exponential distribution such as that of the gaps between Poisson arrivals.
@@ -6,33 +6,21 @@ constant, and 1 for an exponential distribution such as that of the gaps between
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.design.traffic import Traffic
 from moosearch.simulators.queueing.backlog import backlog_s
+from moosearch.simulators.queueing.prompt_statistics import PromptsByCache
 from moosearch.simulators.queueing.simulation import PERCENTILES
 from moosearch.simulators.queueing.summaries import summary_of
 
-#: A prompt's cost is not linear in its length, so means are taken over this many typical prompts. The count
-#: is a choice: more would follow the lengths more closely, and each is costed for every design.
-_TYPICAL_PROMPTS = 8
 #: Even arrivals of equal requests have a peakedness of 0, and the formulas divide by it. The floor is a
 #: choice.
 _LEAST_PEAKEDNESS = 0.02
 #: The backlog is tabulated at this many utilisations, and interpolated between them.
 _BACKLOG_KNOTS = 200
-
-
-class Prompts(NamedTuple):
-    """The work in some prompts, less that of any cached prefix. Both arrays have the same shape."""
-
-    #: The tokens that pass through the matrices.
-    tokens: Floats
-    #: The pairs of a token and an earlier one that attention computes.
-    pairs: Floats
 
 
 @dataclass(frozen=True)
@@ -42,9 +30,9 @@ class TrafficStatistics:
     traffic: Traffic
 
     @cached_property
-    def mean_prefill_tokens(self) -> float:
-        """The tokens of a prompt that are computed, and not found in the cache."""
-        return float(self._prompts.tokens.mean())
+    def prompts(self) -> PromptsByCache:
+        """The statistics of the prompts' work, which alone depend on the design."""
+        return PromptsByCache(self.traffic)
 
     @cached_property
     def mean_decode_tokens(self) -> float:
@@ -57,14 +45,9 @@ class TrafficStatistics:
         return _percentiles(self.traffic.requests.output_tokens - 1)
 
     @cached_property
-    def percentile_prompts(self) -> Prompts:
-        """[1, percentile]: the prompt at each of the `PERCENTILES` of length."""
-        return Prompts(_percentiles(self._prompts.tokens), _percentiles(self._prompts.pairs))
-
-    @cached_property
-    def typical_prompts(self) -> Prompts:
-        """[1, prompt]: a few prompts, from short to long, each of which stands for an equal share of all."""
-        return Prompts(_group_means(self._prompts.tokens), _group_means(self._prompts.pairs))
+    def prompt_token_percentiles(self) -> Floats:
+        """[1, percentile]: the tokens of a whole prompt, cached or not."""
+        return _percentiles(self.traffic.requests.prompt_tokens)
 
     @property
     def gap_variability(self) -> float:
@@ -75,10 +58,6 @@ class TrafficStatistics:
     def randomness(self) -> float:
         """The weight of an effect of Poisson arrivals: 0 for even gaps, and 1 for Poisson or burstier."""
         return min(self.gap_variability, 1.0)
-
-    @cached_property
-    def prompt_variability(self) -> float:
-        return _variability(self._prompts.tokens)
 
     @cached_property
     def reply_variability(self) -> float:
@@ -119,13 +98,6 @@ class TrafficStatistics:
         at_ends_ms = 1e3 * backlog_s(edges_s, work_s)[:, 1:]
         return utilizations, summary_of(at_ends_ms, axis=1)
 
-    @cached_property
-    def _prompts(self) -> Prompts:
-        """[request]"""
-        lengths = self.traffic.requests.prompt_tokens
-        cached = self.traffic.cached_tokens(lengths)
-        return Prompts(tokens=lengths - cached, pairs=(lengths**2 - cached**2) / 2)
-
 
 def _variability(samples: Floats) -> float:
     return float(samples.var() / samples.mean() ** 2)
@@ -133,9 +105,3 @@ def _variability(samples: Floats) -> float:
 
 def _percentiles(samples: Floats) -> Floats:
     return np.asarray(np.percentile(samples, PERCENTILES)[None])
-
-
-def _group_means(samples: Floats) -> Floats:
-    """[1, group]: the means of the sorted ``samples``, cut into groups of equal size."""
-    groups = np.array_split(np.sort(samples), min(_TYPICAL_PROMPTS, len(samples)))
-    return np.array([[group.mean() for group in groups]])

@@ -16,14 +16,14 @@ from moosearch.simulators.queueing.errors import SPEED_COUNT, time_uncertainties
 from moosearch.simulators.queueing.load import Service, is_long_trace
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
 from moosearch.uncertainty import Uncertainty
-from moosearch.wording import bills
+from moosearch.wording import bills, prefix_cache
 from moosearch.wording import serving as wording
 
 from ...demand import KEEPS_UP
 from ..cost_model import ServingCostModel
 from ..metrics import FITS, MEMORY_SHARE, with_derived
 from ..notes import serving_notes
-from .fleet import BILLED
+from .fleet import BILLED, HIT_RATE
 from .space import FULLEST_ON_A_FRONT, TrafficSpace
 
 #: A sample that missed a whole overload is off a hundredfold, which says nothing of a fleet that keeps up.
@@ -38,6 +38,7 @@ def traffic_metrics(of_a_fixed_batch: Sequence[Metric]) -> list[Metric]:
     """Those metrics, and the ones that traffic adds."""
     added = [Metric("replicas"), Metric("usd_per_month", "USD/month"), Metric("utilization", is_share=True)]
     added += [Metric(name, "ms") for name in _PERCENTILE_TIMES]
+    added.append(Metric(HIT_RATE, maximize=True, is_share=True))
     return [*of_a_fixed_batch, *(metric for metric in added if metric not in of_a_fixed_batch)]
 
 
@@ -48,12 +49,27 @@ def _in_small_groups(kinds: Indices) -> Iterator[Indices]:
         yield from np.array_split(rows, math.ceil(len(rows) / _DESIGNS_AT_ONCE))
 
 
+def _cache_details(service: Service) -> dict[str, Any]:
+    """What a design keeps for later prompts: tokens over all replicas, and the host's memory of one."""
+    server = service.server
+    on_devices, with_hosts = server.cache_tokens(service.traffic)
+    details: dict[str, Any] = {
+        "prefix_cache_tokens": int(with_hosts.item()),
+        "prefix_cache_tokens_on_devices": int(on_devices.item()),
+    }
+    if host_bytes := (server.host_cache_bytes + server.checkpoint_bytes).item():
+        details["host_cache_gb"] = host_bytes / 1e9
+    if service.traffic.repeats_history:
+        details["prefix_cache_note"] = prefix_cache.cache_sentences(service)
+    return details
+
+
 class TrafficCostModel(ServingCostModel):
     """The closed form of the queue, on the same tables as a fixed batch."""
 
     space: TrafficSpace
-    # The bill is for whole replicas, whatever their speed.
-    exact_metrics = (*ServingCostModel.exact_metrics, *BILLED)
+    # The bill is for whole replicas, whatever their speed, and the hit rate is a count.
+    exact_metrics = (*ServingCostModel.exact_metrics, *BILLED, HIT_RATE)
 
     def measure(self, genes: Genes) -> Values:
         """A design that is too full for the closed form counts as unable to run, if it could have grown."""
@@ -82,7 +98,7 @@ class TrafficCostModel(ServingCostModel):
         by_speed = {name: np.empty((SPEED_COUNT, len(genes))) for name in TIMES}
         kinds = fleet.kinds_of(designs)
         for rows in _in_small_groups(kinds):
-            queue = fleet.queue(designs.take(rows))
+            queue = fleet.queue(designs.take(rows), values["replicas"][rows])
             missing_bytes[rows] = queue.servers.missing_bytes[:, 0]
             speed, prefill = (found[name].for_designs(rows) for name in ("utilization", "ttft_ms"))
             slowed = times_by_speed(queue, values["replicas"][rows], speed, prefill)
@@ -108,6 +124,7 @@ class TrafficCostModel(ServingCostModel):
             "memory_parts": memory_parts,
             "cached_prefix_tokens": traffic.cached_prefix_tokens,
         }
+        details |= _cache_details(service)
 
         reasons = list(at_one_request.reasons)
         if server.missing_bytes.item() <= 0:
@@ -119,6 +136,7 @@ class TrafficCostModel(ServingCostModel):
         warnings = list(at_one_request.warnings)
         if traffic.lost_prefix_tokens > traffic.cached_prefix_tokens:
             warnings.append(wording.lost_prefix_warning(traffic))
+        warnings += prefix_cache.warnings(service)
         autoscaling = self.billing.autoscaling
         if autoscaling is not None:
             by_hour = autoscaling.replicas_by_hour(server.replicas.item())
@@ -131,9 +149,8 @@ class TrafficCostModel(ServingCostModel):
         return replace(at_one_request, details=details, reasons=reasons, warnings=warnings)
 
     def token_prices(self, genes: Genes) -> dict[str, float]:
-        queue = self.space.fleet.queue(self.space.sized(genes[None]))
         cost = float(self.closed_form_values(genes[None])["cost"][0])
-        return self.billing.token_prices(cost, queue.closed_loop.prompt_share.item())
+        return self.billing.token_prices(cost, self.space.service(genes).prompt_share)
 
     def notes(self) -> list[str]:
         traffic = self.space.fleet.traffic
@@ -164,6 +181,8 @@ class SchedulerVerifier(Verifier):
         values = self._model.closed_form_values(genes)
         times = [self._times(row) for row in genes]
         values |= {name: np.array([of_design[name] for of_design in times]) for name in TIMES}
+        if self._space.fleet.traffic.needs_cache_room:
+            values[HIT_RATE] = np.array([self._space.service(row).hit_rate for row in genes])
         return with_derived(values, self._space.fleet.output_tokens)
 
     def measure_in_full(self, genes: Genes) -> bool:

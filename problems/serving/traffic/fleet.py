@@ -16,7 +16,7 @@ from moosearch.search.estimate import VIOLATION
 from moosearch.search.exact.additive import Additive
 from moosearch.search.need import Limit
 from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
-from moosearch.simulators.queueing.prefix import with_cached_prefix
+from moosearch.simulators.queueing.prefix import HostMemory, host_memory, with_cached_prefix
 from moosearch.simulators.queueing.servers import Servers, idle_watts, step_tokens
 from moosearch.simulators.queueing.simulation import TIMES
 from moosearch.simulators.queueing.steps import StepCosts, micro_batches_of
@@ -25,12 +25,14 @@ from ..billing import BREAK_EVEN
 from ..candidate import Candidate
 from ..metrics import MetricFormulas, and_derived, with_derived
 
+#: The share of the prompts' tokens that are not computed.
+HIT_RATE = "prefix_hit_rate"
 #: The metrics that follow from the count of replicas alone.
 BILLED = and_derived(["cost", "usd_per_month", "replicas", BREAK_EVEN.name])
 #: The metrics that a simulation gives otherwise than the closed form does.
 SIMULATED = and_derived(TIMES)
 #: Besides the bill, these rise with the count of replicas, and these fall. It changes no other metric.
-RISING_WITH_REPLICAS = ("energy", "total_throughput", "tokens_per_second")
+RISING_WITH_REPLICAS = ("energy", "total_throughput", "tokens_per_second", "throughput", HIT_RATE)
 FALLING_WITH_REPLICAS = (*TIMES, "utilization", "power")
 #: A design has *spare* replicas beyond those that just keep up on average, and its last gene counts them.
 #: Evolution draws that gene from this many options. It wraps around at five times the replicas that keep up
@@ -61,7 +63,7 @@ class _Kind(NamedTuple):
     """What designs must share for one closed form to measure them all."""
 
     scheduler: Scheduler
-    #: With the part of its shared prefix that they have cached.
+    #: With their rules for reusing prompts.
     traffic: Traffic
 
 
@@ -95,6 +97,8 @@ class Fleet:
         #: [least or most, deployment]
         self.replica_range = np.empty((2, count))
         self._step_tokens, self._stages, self._idle_w = np.empty((3, count))
+        #: [field of `HostMemory`, deployment]
+        self._host_memory = np.empty((len(HostMemory._fields), count))
         kinds: dict[_Kind, int] = {}
         #: [deployment, whether the cap is above 1]: the place in `_kinds`.
         self._kind_numbers = np.empty((count, 2), dtype=np.intp)
@@ -105,6 +109,8 @@ class Fleet:
             self._step_tokens[number] = step_tokens(engine, deployment)
             self._stages[number] = micro_batches_of(deployment)
             self._idle_w[number] = idle_watts(engine, deployment, candidate.calibration)
+            hosted = replace(deployment, offload=candidate.offloads[0]) if candidate.offloads else deployment
+            self._host_memory[:, number] = host_memory(candidate.model, engine, hosted, traffic)
             for cap in (1, 2):
                 met = with_cached_prefix(traffic, candidate.model, engine, replace(deployment, batch=cap))
                 kind = _Kind(engine.scheduler, met)
@@ -115,6 +121,9 @@ class Fleet:
         """One replica of each of ``designs``, which have the same scheduler."""
         deployment = designs.deployment
         spare_bytes = self.additive.caps["resident"][deployment] - designs.totals["resident"]
+        host = dict(zip(HostMemory._fields, self._host_memory[:, deployment, None], strict=True))
+        if "host_bytes" in designs.totals:
+            host["host_room_bytes"] = host["host_room_bytes"] - designs.totals["host_bytes"][:, None]
         return Servers(
             scheduler=self._kinds[self._kind_numbers[deployment[0], 0]].scheduler,
             steps=StepCosts.from_totals(designs.totals),
@@ -124,19 +133,26 @@ class Fleet:
             stages_in_flight=self._stages[deployment, None],
             spare_bytes=spare_bytes[:, None],
             idle_w=self._idle_w[deployment, None],
+            **host,
         )
 
     def traffic_of(self, designs: Sized) -> Traffic:
         """The traffic as the first of ``designs`` meets it."""
         return self._kinds[int(self.kinds_of(designs)[0])].traffic
 
-    def queue(self, designs: Sized) -> ClosedForm:
-        """For designs on one deployment, with the prefix cached that the first of them has."""
-        return ClosedForm(self.servers(designs), statistics_of(self.traffic_of(designs)))
+    def queue(self, designs: Sized, replicas: Floats | float = np.inf) -> ClosedForm:
+        """For designs on one deployment, with the rules for reuse that the first of them has.
 
-    def least_replicas(self, queue: ClosedForm, relative_load: float = 1.0) -> Floats:
-        """The fewest that keep up with so many times the mean rate."""
-        return np.floor(relative_load * self.traffic.requests_per_second / queue.capacity_per_s) + 1
+        The count of ``replicas`` matters only for what their caches hold together, by default everything.
+        """
+        servers = self.servers(designs)
+        if self.traffic.needs_cache_room:
+            servers = servers.sized(replicas=replicas)
+        return ClosedForm(servers, statistics_of(self.traffic_of(designs)))
+
+    def least_replicas(self, queue: ClosedForm) -> Floats:
+        """The fewest that keep up with the mean rate."""
+        return queue.least_replicas(self.traffic.requests_per_second)
 
     def largest_useful_caps(self, designs: Sized, caps: Indices) -> Indices:
         """For each design, the largest of ``caps`` with which it starts and that its cache can fill.
@@ -162,7 +178,7 @@ class Fleet:
         for rows, alike in self.by_kind(designs):
             queue = self.queue(alike)
             replicas = self._replicas(alike, queue, spare[rows])
-            for name, column in self._values(alike, queue, replicas).items():
+            for name, column in self._values(alike, queue.among(replicas), replicas).items():
                 values.setdefault(name, np.empty(len(spare)))[rows] = column
         return values
 
@@ -182,9 +198,11 @@ class Fleet:
         for rows, alike in self.by_kind(designs):
             queue = self.queue(alike)
             fewest, most = self.replica_range[:, alike.deployment]
-            spare = np.clip(np.minimum(replicas[rows], most) - self.least_replicas(queue), 0, MOST_SPARE)
+            least = self.least_replicas(queue)
+            spare = np.clip(np.minimum(replicas[rows], most) - least, 0, MOST_SPARE)
             spare = np.where(fewest < most, spare, 0)
-            genes[rows] = np.where(spare < self._usual_spare_options(queue), spare, SPARE_OPTIONS + spare)
+            is_usual = spare < self._usual_spare_options(queue, least)
+            genes[rows] = np.where(is_usual, spare, SPARE_OPTIONS + spare)
         return genes
 
     def bill(self, deployment: Indices, replicas: Floats, served_per_s: Floats | None = None) -> Values:
@@ -235,18 +253,19 @@ class Fleet:
             rows = np.flatnonzero(kinds == kind)
             yield rows, designs.take(rows)
 
-    def _usual_spare_options(self, queue: ClosedForm) -> Floats:
-        """The count at which each design's last gene wraps around."""
-        least, at_peak = self.least_replicas(queue), self.least_replicas(queue, self.traffic.peak_load)
-        return np.minimum(at_peak - least + _SPARE_FACTOR * at_peak + _SPARE_COUNT + 1, SPARE_OPTIONS)
+    def _usual_spare_options(self, queue: ClosedForm, least: Floats) -> Floats:
+        """The count at which each design's last gene wraps around, if ``least`` replicas keep up."""
+        peak_per_s = self.traffic.peak_load * self.traffic.requests_per_second
+        at_peak = np.floor(peak_per_s / queue.among(least).capacity_per_s) + 1
+        options = at_peak - least + _SPARE_FACTOR * at_peak + _SPARE_COUNT + 1
+        return np.clip(options, _SPARE_COUNT + 1, SPARE_OPTIONS)
 
     def _replicas(self, designs: Sized, queue: ClosedForm, spare: Genes) -> Floats:
+        least = self.least_replicas(queue)
         added = np.where(
-            spare < SPARE_OPTIONS, spare % self._usual_spare_options(queue), spare - SPARE_OPTIONS
+            spare < SPARE_OPTIONS, spare % self._usual_spare_options(queue, least), spare - SPARE_OPTIONS
         )
-        return np.asarray(
-            np.clip(self.least_replicas(queue) + added, *self.replica_range[:, designs.deployment])
-        )
+        return np.asarray(np.clip(least + added, *self.replica_range[:, designs.deployment]))
 
     def _values(self, designs: Sized, queue: ClosedForm, replicas: Floats) -> Values:
         servers, deployment = queue.servers, designs.deployment
@@ -266,6 +285,7 @@ class Fleet:
         values |= {name: queued[name] for name in TIMES}
         values |= {
             "utilization": utilization,
+            HIT_RATE: queue.hit_rate,
             "peak_utilization": utilization * self.traffic.peak_load,
             "throughput": queue.capacity_per_s,
             "total_throughput": capacity_per_s,

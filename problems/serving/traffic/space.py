@@ -117,12 +117,12 @@ class TrafficSpace(ServingSpace):
         largest_caps = fleet.largest_useful_caps(designs, caps)
         capped = self.with_caps(plans, largest_caps)
 
-        capacity_per_s = fleet.queue(designs._replace(cap=largest_caps.astype(float))).capacity_per_s
-        busy_replicas = fleet.traffic.requests_per_second / capacity_per_s
+        queue = fleet.queue(designs._replace(cap=largest_caps.astype(float)))
+        least = fleet.least_replicas(queue)
+        peak_per_s = fleet.traffic.requests_per_second * fleet.traffic.peak_load
         fleets = []
         for utilization in _USUAL_UTILIZATIONS:
-            replicas = np.ceil(busy_replicas * fleet.traffic.peak_load / utilization)
-            spare = replicas - (np.floor(busy_replicas) + 1)
+            spare = queue.least_replicas(peak_per_s / utilization) - least
             fleets.append(with_spare(capped, np.clip(spare, 0, self.options[-1] - 1)))
         return np.unique(np.vstack(fleets), axis=0)
 

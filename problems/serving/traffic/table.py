@@ -118,7 +118,7 @@ class DesignTable:
         """
         traits = {"kind": self._fleet.kinds_of(designs).astype(float)}
         for rows, alike in self._fleet.by_kind(designs):
-            queue = self._fleet.queue(alike)
+            queue = self._fleet.queue(alike, values["replicas"][rows])
             micro_batches = values["replicas"][rows] * queue.servers.micro_batches[:, 0]
             rate = self._fleet.traffic.requests_per_second / micro_batches
             running = rate * (values["latency"] - values["ttft_ms"])[rows] / 1e3

@@ -28,13 +28,15 @@ def design(model, engine, shared, prompt, **keys):
         # vLLM's pages hold 64 tokens, and TensorRT-LLM's 32.
         ("llama-3.2-1b", "vllm", 1210, 2000, 4, 1152),
         ("llama-3.2-1b", "tensorrt-llm", 1210, 2000, 4, 1184),
-        ("qwen3.5-27b", "llama.cpp", 1990, 2000, 1, 0),
+        # llama-server makes checkpoints 4 and 516 tokens before the end of a prompt.
+        ("qwen3.5-27b", "llama.cpp", 1990, 2000, 1, 1484),
+        ("qwen3.5-27b", "llama.cpp", 1400, 2000, 1, 0),
         ("qwen3.5-27b", "vllm", 369, 371, 4, 0),
         ("qwen3.5-27b", "sglang", 369, 371, 4, 320),
         # Its window is 1,024 tokens, and a pass adds 512 to the ring.
         ("gemma-3-4b", "llama.cpp", 1200, 2000, 1, 0),
         ("gemma-3-4b", "llama.cpp", 1600, 2000, 1, 1600),
-        ("gemma-3-4b", "llama.cpp", 1600, 2000, 4, 0),
+        ("gemma-3-4b", "llama.cpp", 1600, 2000, 4, 1484),
         ("gemma-3-4b", "vllm", 1200, 2000, 4, 1152),
     ],
 )
