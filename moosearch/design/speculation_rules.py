@@ -46,6 +46,11 @@ def _engine_rules() -> dict[str, EngineDrafting]:
     return {name: from_plain(EngineDrafting, entry) for name, entry in entries.items()}
 
 
+def has_head(deployment: Deployment) -> bool:
+    """Whether it drafts with a head. That was trained on all the model's blocks, so none may be dropped."""
+    return deployment.speculation is not None and deployment.speculation.method in HEAD_METHODS
+
+
 def has_separate_buffers(engine: Engine) -> bool:
     """Whether a draft's working memory comes on top of the model's."""
     rules = _engine_rules().get(engine.name)
@@ -135,7 +140,7 @@ def method_refusal(model: LanguageModel, engine: Engine, method: Method) -> str 
         return f"{engine.name} has no speculative decoding; these do: {', '.join(_engine_rules())}."
     if method == "mtp" and not model.has_mtp_head:
         return f"{model.name} has no MTP head. It can draft by the methods eagle3, draft and ngram."
-    if method in HEAD_METHODS and model.original is not None:
+    if method in HEAD_METHODS and model.is_narrowed:
         return f"A head was trained on the whole of {model.name}, and cannot draft for a narrowed copy."
     architectures = {"mtp": rules.mtp, "eagle3": rules.eagle3}.get(method)
     if architectures is not None and model.architecture not in architectures:

@@ -258,9 +258,9 @@ def _resolved(value: Any, folder: Path) -> Any:
     if isinstance(value, list | tuple):
         return [_resolved(item, folder) for item in value]
     if isinstance(value, Mapping):
-        # Of all nested keys, only the ``trace`` of ``traffic`` is a path.
-        trace_keys = [key for key in value if fold(str(key)) == "trace"]
-        return _with_absolute_paths(value, trace_keys, folder)
+        # The only nested paths are the ``trace`` of ``traffic`` and the ``draft`` of ``speculative``.
+        nested_keys = [key for key in value if fold(str(key)) in ("trace", "draft")]
+        return _with_absolute_paths(value, nested_keys, folder)
     if isinstance(value, str | os.PathLike):
         return _absolute_path(os.fspath(value).strip(), folder) or value
     return value

@@ -218,8 +218,8 @@ class Design:
         return number_text(self.metrics[key], self.values[key], self.intervals.get(key))
 
     def verdicts(self) -> list[str]:
-        """The sentences on its headroom, its proof and its chance, as far as it has them."""
-        keys = ("headroom_note", "gap_note", "chance_note")
+        """The sentences on its draft, its headroom, its proof and its chance, as far as it has them."""
+        keys = ("speculation_note", "headroom_note", "gap_note", "chance_note")
         return [self.details[key] for key in keys if self.details.get(key)]
 
     def remarks(self) -> list[str]:

@@ -15,6 +15,7 @@ from moosearch.wording import bills
 from moosearch.wording.answers import likeliest_sentence, measurement_sentence
 from moosearch.wording.narrowing import kept_phrases
 from moosearch.wording.serving import request_sentence, traffic_sentences
+from moosearch.wording.speculation import draft_words
 
 #: A smaller change would be printed as 0.0%.
 LEAST_CHANGE_SHOWN = 0.0005
@@ -112,13 +113,15 @@ def setup_text(design: Design) -> str:
 
 
 def _settings_words(design: Design) -> list[str]:
-    """A design's split, KV cache and offload, where they are not the usual ones."""
+    """A design's split, KV cache, draft and offload, where they are not the usual ones."""
     labels = design.labels
     parts = []
     if "split" in labels and labels["devices"] > 1:
         parts.append(f"{labels['split']} split")
     if labels.get("kv_cache", "F16") != "F16":
         parts.append(f"{labels['kv_cache']} KV cache")
+    if labels.get("draft_tokens"):
+        parts.append(draft_words(labels["speculative"], labels["draft_tokens"]))
     if labels.get("cpu_expert_blocks"):
         parts.append(f"the experts of {labels['cpu_expert_blocks']} blocks on the host")
     if labels.get("cpu_blocks"):
@@ -127,8 +130,9 @@ def _settings_words(design: Design) -> list[str]:
 
 
 def risk_sentences(design: Design) -> list[str]:
-    """How likely the design is to hold, and how much more traffic it can take."""
-    return [design.details[key] for key in ("chance_note", "headroom_note") if design.details.get(key)]
+    """What a draft yields, how likely the design is to hold, and how much more traffic it can take."""
+    keys = ("speculation_note", "chance_note", "headroom_note")
+    return [design.details[key] for key in keys if design.details.get(key)]
 
 
 def advice_sentences(design: Design, advice: Advice) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from moosearch.design.speculation import Method, Speculation
 from moosearch.wording.numbers import some_names
 
+HEAD_NEEDS_EVERY_BLOCK = "A head that drafts was trained on the whole model, so no block may be dropped."
 _DRAFTERS: dict[Method, str] = {
     "mtp": "The model's MTP head",
     "eagle3": "An EAGLE-3 head",
@@ -27,11 +28,11 @@ def draft_sentences(speculation: Speculation) -> str:
         drafter = f"The head {speculation.draft_source}"
     text = (
         f"{drafter} drafts {_tokens(speculation.draft_tokens)} a step, and a step is taken to yield "
-        f"{speculation.accepted_length:.2g}"
+        f"{speculation.accepted_length:.3g}"
     )
     if speculation.accepted_range:
         low, high = speculation.accepted_range
-        text += f" (published: {low:.2g} to {high:.2g}; set accepted_length to your own)"
+        text += f" (published: {low:.1f} to {high:.1f}; set accepted_length to your own)"
     text += "."
     if speculation.method == "eagle3" and speculation.draft_source is None:
         text += " No head is listed for this model and engine, so to export it, name one as draft."

@@ -13,6 +13,7 @@ from moosearch.search.need import Need
 from moosearch.uncertainty import Uncertainty
 from moosearch.wording.narrowing import unlike_text_warning
 from moosearch.wording.serving import request_sentence
+from moosearch.wording.speculation import draft_sentences
 
 from ..demand import DemandCostModel
 from ..describing import table_rows
@@ -81,6 +82,10 @@ class ServingCostModel(DemandCostModel):
             "confidence_note": confidence.describe(),
         }
         details |= self.token_prices(genes)
+        speculation = candidate.deployments[design.deployment[0]].speculation
+        if speculation:
+            details["accepted_length"] = speculation.accepted_length
+            details["speculation_note"] = draft_sentences(speculation)
         if candidate.offloads:
             details["host_memory_gb"] = float(totals["host_bytes"][0]) / 1e9
         on_host = totals["host_bytes"][0] if candidate.offloads else 0.0

@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import Engine
+from moosearch.design.speculation_rules import speculation_refusal
 from moosearch.errors import InputError
 from moosearch.hardware.device import DEVICES_PER_SERVER, Device
 from moosearch.models.language import LanguageModel
@@ -13,6 +15,7 @@ from moosearch.wording import reasons as reason_texts
 from .engines import as_spellings, names_by_engine
 from .settings import ServingSettings, is_auto
 from .site import Site
+from .speculations import asked_speculations
 
 #: The most combinations of model, engine, hardware, devices, KV format and split in one search.
 MAX_DEPLOYMENTS = 20_000
@@ -36,6 +39,7 @@ def deployments_by_engine(
     known_splits = {engine.name: as_spellings(_all_splits(engine)) for engine in engines}
     kv_formats = names_by_engine(settings.kv_cache, known_kv_formats, "kv_cache")
     named_splits = names_by_engine(settings.split, known_splits, "split")
+    speculations = asked_speculations(settings.speculative, model, engines)
 
     # Each inner dict serves as a set that keeps its order.
     distinct: dict[str, dict[Deployment, None]] = {engine.name: {} for engine in engines}
@@ -50,7 +54,8 @@ def deployments_by_engine(
             splits = asked_splits if count * device.dies > 1 else default_splits[:1]
             for kv_cache, split in itertools.product(kv_formats[engine.name] or (), splits):
                 deployment = Deployment(device, count, 1, kv_cache, split, site.cluster, settings.pass_tokens)
-                distinct[engine.name][deployment.simplified()] = None
+                for speculation in speculations[engine.name]:
+                    distinct[engine.name][replace(deployment.simplified(), speculation=speculation)] = None
             check_count(sum(len(deployments) for deployments in distinct.values()))
     return {name: list(deployments) for name, deployments in distinct.items()}
 
@@ -59,7 +64,7 @@ def check_count(deployments: int) -> None:
     """Refuse a search with more than `MAX_DEPLOYMENTS`."""
     if deployments > MAX_DEPLOYMENTS:
         raise InputError(
-            "model, engine, hardware, devices, kv_cache and split make more than the limit of "
+            "model, engine, hardware, devices, kv_cache, split and speculative make more than the limit of "
             f"{MAX_DEPLOYMENTS:,} deployments. Shorten one of those lists."
         )
 
@@ -169,8 +174,14 @@ def deployment_refusals(
 ) -> list[str]:
     """Why no plan at all could run on ``deployment``."""
     reasons = engine.deployment_refusals(model, deployment)
+    refusal = speculation_refusal(model, engine, deployment)
+    if refusal:
+        reasons.append(refusal)
     if workload.reserved_tokens > model.max_context:
         reasons.append(reason_texts.context_too_long(model, workload.reserved_tokens))
+    draft = deployment.speculation.draft_model if deployment.speculation else None
+    if draft and workload.reserved_tokens > draft.max_context:
+        reasons.append(reason_texts.context_too_long(draft, workload.reserved_tokens))
     return reasons
 
 

@@ -29,6 +29,7 @@ from .inputs import gather, load_models_and_engines
 from .narrowings import single_shares
 from .settings import ServingSettings, is_auto
 from .site import Site, resolve_site
+from .speculations import for_one_design
 from .tables import Draft
 
 
@@ -42,7 +43,9 @@ def gather_estimate(settings: ServingSettings, choice: Choice) -> tuple[Inputs, 
     site = resolve_site(settings, engines)
     # With a cluster and no count of devices, the design spans the whole cluster.
     devices = settings.devices or [site.cluster.size if site.cluster else 1]
-    with_devices = settings.model_copy(update={"devices": devices})
+    with_devices = settings.model_copy(
+        update={"devices": devices, "speculative": for_one_design(settings.speculative)}
+    )
     _require_one_design(with_devices, site, models, engines)
 
     model, engine, batch = models[0], engines[0], settings.batch[0]

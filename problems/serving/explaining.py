@@ -10,7 +10,9 @@ import numpy as np
 from moosearch.arrays import Floats
 from moosearch.design.plan import Plan
 from moosearch.design.pruning import pruned_shape
+from moosearch.design.speculation_rules import has_head
 from moosearch.wording import reasons as reason_texts
+from moosearch.wording.speculation import HEAD_NEEDS_EVERY_BLOCK
 
 from ..describing import plan_rows
 from ..dropping import dropped_reasons
@@ -92,7 +94,9 @@ def reasons_against(candidate: Candidate, design: Designs) -> list[str]:
     if MS_PER_REQUEST in exceeded:
         share_met = caps[MS_PER_REQUEST] / totals[MS_PER_REQUEST]
         reasons.append(reason_texts.demand_unmet(deployment.device, share_met))
-    if "dropped" in exceeded:
+    if "dropped" in exceeded and has_head(deployment):
+        reasons.append(HEAD_NEEDS_EVERY_BLOCK)
+    elif "dropped" in exceeded:
         reasons += dropped_reasons(int(totals["dropped"]), int(caps["dropped"]), len(model.blocks))
 
     plan = candidate.choices.plan(design.options[0], design.levels[0])

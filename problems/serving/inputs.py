@@ -39,6 +39,7 @@ from .engines import as_spellings, load_engines, names_by_engine
 from .narrowings import NARROWING_KEYS, searched_models
 from .settings import ServingSettings, is_auto
 from .site import Site, resolve_site
+from .speculations import require_named_method, speculation_notes
 from .stored import DEPLOYMENT_GENES, ServingInputs, StoredCandidate, memory_prefix, search_prefix
 from .tables import Draft, batch_knots, build_tables
 
@@ -67,6 +68,7 @@ def gather_search(settings: ServingSettings) -> Inputs:
     drafts, refusals = _draft_candidates(settings, site, searched, engines)
     if not drafts:
         raise NoDesignError(reason_texts.nothing_can_run(_commonest_first(refusals)[:_REASONS_SHOWN]))
+    require_named_method(settings.speculative, drafts, _commonest_first(refusals))
     drafts = _with_room(drafts)
     if sum(draft.table_entries for draft in drafts) > MAX_TABLE_ENTRIES:
         raise InputError(
@@ -133,6 +135,7 @@ def _search_notes(
     notes = dropping_notes(settings.max_dropped_share, levels)
     if refusals:
         notes.append(note_texts.deployments_left_out(refusals.total(), _commonest_first(refusals)))
+    notes += speculation_notes(settings.speculative, drafts)
     if site.host and not any(draft.offloads for draft in drafts):
         notes.append(note_texts.HOST_UNUSED)
     if site.cluster:
@@ -202,6 +205,8 @@ def gather(
         scores = _scores(settings.scores, models)
     rounded = [(draft, quantizer_of(draft.choices, settings.quantizer)) for draft in drafts]
     deployment_genes: tuple[str, ...] = (*DEPLOYMENT_GENES, *NARROWING_KEYS)
+    if any(deployment.speculation for draft in drafts for deployment in draft.deployments):
+        deployment_genes += ("draft_tokens",)
     twins = [draft for draft, quantizer in rounded if needs_plain_twin(draft.choices.engine, quantizer)]
     if with_plain_twins and twins:
         rounded += [(draft, PLAIN_ROUNDING) for draft in twins if not draft.choices.model.is_narrowed]

@@ -72,6 +72,14 @@ def design_labels(
     return labels
 
 
+def speculation_labels(deployment: Deployment) -> dict[str, Any]:
+    """The method by which a deployment drafts, and how many tokens."""
+    speculation = deployment.speculation
+    if speculation is None:
+        return {"speculative": "none", "draft_tokens": 0}
+    return {"speculative": speculation.method, "draft_tokens": speculation.draft_tokens}
+
+
 def _offloaded_blocks(candidate: Candidate, designs: Designs) -> tuple[list[int], list[int]]:
     """For each design, how many blocks are on the host whole, and how many have their experts there."""
     by_layout = [(offload.cpu_blocks, offload.cpu_expert_blocks) for offload in candidate.offloads]
@@ -85,7 +93,7 @@ def _hardware_word(deployment: Deployment) -> str:
 
 
 def _setting_words(deployment: Deployment) -> list[str]:
-    """The KV format unless it is F16, and the split if it is by pipeline stages or by experts."""
+    """The KV format unless it is F16, the split if it is by pipeline stages or by experts, and any draft."""
     words = []
     if deployment.kv_cache != "F16":
         words.append(f"kv{deployment.kv_cache}")
@@ -93,4 +101,6 @@ def _setting_words(deployment: Deployment) -> list[str]:
         words.append(f"pp{deployment.stages}")
     if deployment.ranks > 1 and deployment.split == "expert":
         words.append("ep")
+    if deployment.speculation:
+        words.append(deployment.speculation.label)
     return words

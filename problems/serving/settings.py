@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Wr
 
 from moosearch.accuracy.rounding_methods import Quantizer
 from moosearch.design.deployment import Workload
+from moosearch.design.speculation_keys import SpeculativeKeys
 from moosearch.design.traffic_keys import TrafficKeys
 from moosearch.errors import InputError
 from moosearch.hardware.cluster.cluster import MAX_CLUSTER_DEVICES
@@ -103,6 +104,7 @@ class ServingSettings(Schema):
         "sensitivity",
         "calibration",
         "traffic",
+        "speculative",
     )
 
     model: Many[Text] = Field(
@@ -195,6 +197,10 @@ class ServingSettings(Schema):
     )
     pass_tokens: Count | None = Field(
         None, description="The most tokens in one pass. Default: the engine's on each device."
+    )
+    speculative: SpeculativeKeys | None = Field(
+        None,
+        description="none, auto, or {method: mtp, draft_tokens: 3, accepted_length: 2.4}. Default: none.",
     )
     kv_offload_gib: Annotated[NonNegative, Field(le=1e9)] | None = Field(
         None, description="Host memory behind each replica's prefix cache. Default: 0, or 8 for llama.cpp."

@@ -16,7 +16,7 @@ from moosearch.search.space import RIVAL_LABELS, FixableLabels, Scope, SearchSpa
 
 from .candidate import Candidate, Designs
 from .grading import Grader
-from .labels import design_labels
+from .labels import design_labels, speculation_labels
 from .narrowings import NARROWING_KEYS
 from .settings import ServingSettings, is_auto
 from .stored import ServingInputs
@@ -41,6 +41,7 @@ def deployment_labels(candidates: Sequence[Candidate]) -> dict[str, Any]:
             "kv_cache": deployment.kv_cache,
             "split": deployment.split,
             "quantizer": candidate.quantizer,
+            **speculation_labels(deployment),
             **vars(candidate.model.narrowing),
         }
         for candidate in candidates
@@ -70,6 +71,8 @@ class ServingSpace(SearchSpace):
         self._stored, self._settings = stored, settings
         self.workload = settings.workload
         self._labels = deployment_labels(candidates)
+        if settings.speculative is None:
+            del self._labels["speculative"], self._labels["draft_tokens"]
         self._hardware_numbers = np.unique(self._labels["hardware"], return_inverse=True)[1]
 
     @cached_property
@@ -140,6 +143,11 @@ class ServingSpace(SearchSpace):
                 # A stored run keeps the columns that it was started with.
                 if key in self._stored.deployment_genes:
                     labels[key] = [float(share)] * len(rows)
+            if "speculative" in self._labels:
+                numbers = self.deployment_numbers(genes[rows])
+                labels |= {
+                    name: self._labels[name][numbers].tolist() for name in ("speculative", "draft_tokens")
+                }
             for name, cells in labels.items():
                 columns[name][rows] = cells
         return {name: cells.tolist() for name, cells in columns.items()}
@@ -217,7 +225,10 @@ class ServingSpace(SearchSpace):
         for device in self._stored.devices:
             spellings["hardware"] |= dict.fromkeys((device.name, device.id), device.id)
         shares = {key: Shares(tuple(spellings[key])) for key in NARROWING_KEYS}
-        return {**spellings, **shares, "devices": None, "batch": None}
+        counts = dict.fromkeys(["devices", "batch"], None)
+        if "draft_tokens" in spellings:
+            counts["draft_tokens"] = None
+        return {**spellings, **shares, **counts}
 
     def within(self, conditions: Sequence[Condition]) -> Within:
         """The deployments and the range of loads that the conditions leave."""
@@ -258,6 +269,8 @@ class ServingSpace(SearchSpace):
         if max(values["devices"], default=1) > 1:
             scope["split"] = values["split"]
         scope["kv_cache"] = values["kv_cache"]
+        if any(values.get("draft_tokens", ())):
+            scope["draft_tokens"] = values["draft_tokens"]
         for key in NARROWING_KEYS:
             if min(values[key], default=1) < 1:
                 scope[key] = [f"{share:.0%}" for share in values[key]]

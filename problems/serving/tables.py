@@ -25,6 +25,7 @@ from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import Engine
 from moosearch.design.kernels import origin_of
 from moosearch.design.pruning import DROP
+from moosearch.design.speculation_rules import has_head
 from moosearch.hardware.device import Device
 from moosearch.search.exact.tables import Tables, knot_and_share
 from moosearch.simulators.serving.cells import Parts
@@ -113,7 +114,9 @@ def build_tables(
     fixed["kl"] = np.repeat(cache_kl, knot_count) + sensitivity.narrowing_kl
     if DROP in choices.levels:
         by_kind["dropped"] = in_every_row_and_place(choices.dropped_blocks)
-        caps["dropped"] = np.full(len(deployments), float(draft.most_dropped))
+        caps["dropped"] = np.array(
+            [0.0 if has_head(entry) else draft.most_dropped for entry in deployments], dtype=float
+        )
     unloadable = _unloadable(choices, deployments)
     if unloadable.any():
         by_row = np.repeat(unloadable, knot_count, axis=0)

@@ -16,7 +16,7 @@ from moosearch.views.terminal.console import cell_text
 #: These details get no table, because `Design.remarks` says them in words.
 _IN_THE_REMARKS = (
     *("gap", "gap_note", "headroom", "headroom_note", "load_limits"),
-    *("chance_note", "without_chance", "wanted_chance"),
+    *("chance_note", "without_chance", "wanted_chance", "speculation_note"),
 )
 #: The titles that do not follow from their keys.
 _TITLES = {"memory_parts": "Memory parts, GB"}
