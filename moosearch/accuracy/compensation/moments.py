@@ -5,7 +5,7 @@ rounding needs to know of the text. H is symmetric, so only the panels of its lo
 kept, which nearly halves the work and the memory.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from moosearch.accuracy.compensation.arithmetic import product_precision
@@ -42,6 +42,8 @@ class Moments:
     #: [expert, row, column] for each of `panel_spans`: H scaled to a unit diagonal, which half precision
     #: holds.
     correlations: list[Any]
+    #: [expert, column]: the mean of each input, over the tokens as H counts them.
+    means: Any
 
     def matrix(self, expert: int, device: Any) -> Any:
         """One expert's H, in single precision."""
@@ -56,18 +58,39 @@ class Moments:
     def divided_by(self, scales: Any) -> "Moments":
         """The moments once each input is divided by its scale. ``scales`` is [expert or 1, column]."""
         squares = scales.square()
-        return Moments(self.tokens, self.mean_squares / squares, self.diagonal / squares, self.correlations)
+        return replace(
+            self,
+            mean_squares=self.mean_squares / squares,
+            diagonal=self.diagonal / squares,
+            means=self.means / scales,
+        )
+
+    def of_experts(self, experts: Any) -> "Moments":
+        """The moments of these experts, in this order."""
+        return Moments(
+            self.tokens[experts],
+            self.mean_squares[experts],
+            self.diagonal[experts],
+            [panel[experts] for panel in self.correlations],
+            self.means[experts],
+        )
 
     def of_columns(self, columns: Any) -> "Moments":
-        """The moments of these inputs, in this order."""
+        """The moments of these inputs, in this order. ``columns`` is [place], or else [expert, place]."""
         torch = require("torch", "profile")
-        spans = panel_spans(len(columns))
+        columns = torch.as_tensor(columns).expand(len(self.tokens), -1)
+        spans = panel_spans(columns.shape[1])
         by_expert = []
-        for expert in range(len(self.tokens)):
+        for expert, kept in enumerate(columns):
             whole = self._correlation(expert, "cpu")
-            by_expert.append([whole[columns[start:end]][:, columns[:end]].half() for start, end in spans])
+            by_expert.append(
+                [whole[kept[start:end]].index_select(1, kept[:end]).half() for start, end in spans]
+            )
         panels = [torch.stack(of_experts) for of_experts in zip(*by_expert, strict=True)]
-        return Moments(self.tokens, self.mean_squares[:, columns], self.diagonal[:, columns], panels)
+        mean_squares, diagonal, means = (
+            values.gather(1, columns) for values in (self.mean_squares, self.diagonal, self.means)
+        )
+        return Moments(self.tokens, mean_squares, diagonal, panels, means)
 
     def _correlation(self, expert: int, device: Any) -> Any:
         width = self.diagonal.shape[1]
@@ -88,6 +111,7 @@ class MomentSums:
         self._panels = [torch.zeros(experts, end - start, end, device=device) for start, end in self._spans]
         self._squares = torch.zeros(experts, width, device=device)
         self._diagonal = torch.zeros(experts, width, device=device)
+        self._sums = torch.zeros(experts, width, device=device)
         self._tokens = torch.zeros(experts)
         self._waiting: list[list[Any]] = [[] for _ in range(experts)]
 
@@ -100,6 +124,7 @@ class MomentSums:
         shares = (LARGEST_NORM**2 * norms.median() / norms).nan_to_num(1.0).clamp(max=1.0)
         self._squares[expert] += squares.sum(0)
         self._diagonal[expert] += shares @ squares
+        self._sums[expert] += shares @ inputs
         self._tokens[expert] += len(inputs)
         self._waiting[expert].append((inputs * shares.sqrt()[:, None]).to(self._precision))
         if sum(map(len, self._waiting[expert])) >= _TOKENS_A_PRODUCT:
@@ -115,9 +140,10 @@ class MomentSums:
             panel = self._panels.pop(0).mul_(scales[:, start:end, None]).mul_(scales[:, None, :end])
             correlations.append(panel.half().cpu())
         counts = self._tokens.clamp(min=1)[:, None]
-        return Moments(
-            self._tokens, self._squares.cpu() / counts, self._diagonal.cpu() / counts, correlations
+        mean_squares, diagonal, means = (
+            sums.cpu() / counts for sums in (self._squares, self._diagonal, self._sums)
         )
+        return Moments(self._tokens, mean_squares, diagonal, correlations, means)
 
     def _multiply(self, expert: int) -> None:
         if not self._waiting[expert]:

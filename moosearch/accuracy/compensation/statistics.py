@@ -2,10 +2,13 @@
 
 The inputs are those of the original model. So any tensor can be rounded to any format, alone and in any
 order, and a design's KL stays a sum over its tensors. `profiling.calibration_sweep` measures them.
+
+The repair of a pruned model reads the same moments. For it the files also hold what each expert adds to its
+block's output, and a sample of the hidden states between the blocks.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +23,8 @@ from moosearch.models.tensors import Tensor
 
 _FEWEST_TOKENS, _MOST_TOKENS, _TOKENS_A_COLUMN = 2**14, 2**16, 2
 _ROWS_AT_A_TIME = 1024
+#: The hidden states of about this many tokens are kept, in 16 bits.
+KEPT_STATE_TOKENS = 8192
 
 
 def calibration_tokens(model: LanguageModel) -> int:
@@ -69,6 +74,7 @@ class Statistics:
                 file.get_tensor(f"{name}/mean_squares"),
                 file.get_tensor(f"{name}/diagonal"),
                 [file.get_tensor(f"{name}/correlations/{panel}") for panel in panels],
+                file.get_tensor(f"{name}/means"),
             )
 
     def marks(self, tensor: Tensor) -> Any:
@@ -80,6 +86,20 @@ class Statistics:
         """[expert, column], of the tensor's weights in the checkpoint."""
         with self._open(tensor.block) as file:
             return file.get_tensor(f"{tensor.name}/column_norms")
+
+    def expert_saliences(self, block: int | None) -> Any:
+        """[expert]: the sum over its tokens of its router weight times its output's norm, or None.
+
+        REAP (Lasby et al., arXiv:2510.13999) takes the mean. The sum also counts how often an expert is used.
+        """
+        with self._open(block) as file:
+            return file.get_tensor("expert_saliences") if "expert_saliences" in file.keys() else None  # noqa: SIM118
+
+    def states(self, block: int) -> list[Any]:
+        """What enters a block in the first few windows. The block after the last is the head."""
+        with self._open(block if block < len(self.model.blocks) else None) as file:
+            count = sum(name.startswith("states/") for name in file.keys())  # noqa: SIM118
+            return [file.get_tensor(f"states/{window}") for window in range(count)]
 
     def importance(self) -> Importance:
         """What ``llama-imatrix`` finds on the same text. Like it, this leaves out the ends of the model."""
@@ -94,7 +114,12 @@ class Statistics:
 
 
 def save_part(
-    path: Path, matrices: Mapping[str, Any], moments: Mapping[str, Moments], input_names: Mapping[str, str]
+    path: Path,
+    matrices: Mapping[str, Any],
+    moments: Mapping[str, Moments],
+    input_names: Mapping[str, str],
+    states: Sequence[Any],
+    expert_saliences: Any,
 ) -> None:
     """Store what `Statistics` reads of one block, or of the model's ends.
 
@@ -103,8 +128,12 @@ def save_part(
         matrices: Each tensor's weights, as [expert, row, column].
         moments: Those of each distinct input, by the input's name.
         input_names: The name of each tensor's input.
+        states: What enters it, for each window that is kept.
+        expert_saliences: Those of its experts, or None.
     """
-    arrays = {}
+    arrays = {f"states/{window}": hidden for window, hidden in enumerate(states)}
+    if expert_saliences is not None:
+        arrays["expert_saliences"] = expert_saliences
     for name, values in matrices.items():
         arrays[f"{name}/marks"] = column_marks(values)
         arrays[f"{name}/column_norms"] = _column_norms(values)
@@ -114,6 +143,7 @@ def save_part(
         arrays[f"{name}/tokens"] = of_input.tokens
         arrays[f"{name}/mean_squares"] = of_input.mean_squares
         arrays[f"{name}/diagonal"] = of_input.diagonal
+        arrays[f"{name}/means"] = of_input.means
         for number, panel in enumerate(of_input.correlations):
             arrays[f"{name}/correlations/{number}"] = panel
     save_arrays(path, arrays, {"inputs": json.dumps(dict(input_names))})

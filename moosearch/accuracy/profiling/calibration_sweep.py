@@ -6,6 +6,7 @@ on from them to the same result.
 
 import hashlib
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from moosearch.accuracy.compensation.arithmetic import product_precision
 from moosearch.accuracy.compensation.moments import MomentSums
 from moosearch.accuracy.compensation.statistics import (
+    KEPT_STATE_TOKENS,
     Statistics,
     calibration_tokens,
     open_arrays,
@@ -21,6 +23,7 @@ from moosearch.accuracy.compensation.statistics import (
     save_part,
 )
 from moosearch.accuracy.profile_file import shape_fingerprint
+from moosearch.accuracy.profiling.mixtures import watching_experts
 from moosearch.accuracy.profiling.sample_text import Sample, draw_sample, require_token_count
 from moosearch.accuracy.profiling.taps import Tap
 from moosearch.accuracy.profiling.torch_model import TorchModel, device_memory_explained, open_network
@@ -33,7 +36,7 @@ from moosearch.models.readers.checkpoint import weights_checksum
 from moosearch.models.tensors import Tensor
 
 #: Raise this when the statistics or the rounding change, so that older work is not mixed with new.
-_METHOD_VERSION = 1
+_METHOD_VERSION = 2
 _STATES_FILE = "hidden-states.safetensors"
 
 
@@ -43,7 +46,7 @@ def calibration_sample(
     """An equal share of ``tokens`` from the start of each of ``texts``, which go by their names."""
     if not texts:
         raise InputError("Compensated rounding needs text to calibrate on.")
-    tokens = calibration_tokens(model) if tokens is None else tokens
+    tokens = calibration_tokens(model.unpruned) if tokens is None else tokens
     require_token_count(tokens, len(texts))
     return draw_sample(texts, checkpoint, tokens, model.max_context)
 
@@ -58,9 +61,10 @@ def gather_statistics(
 ) -> Statistics:
     """The statistics of ``sample``, from the folder ``work`` as far as they are already there.
 
-    ``advance`` is told each share of the sweep that is done. The shares add up to 1.
+    They are those of the unpruned model. ``advance`` is told each share of the sweep that is done. The shares
+    add up to 1.
     """
-    torch = require("torch", "profile")
+    torch, model = require("torch", "profile"), model.unpruned
     windows = [window.tolist() for window in sample.windows]
     identity = (_METHOD_VERSION, shape_fingerprint(model), weights_checksum(checkpoint), windows)
     folder = work / f"calibration-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
@@ -98,7 +102,7 @@ def _sweep(
         saved = {str(place): hidden.cpu().contiguous() for place, hidden in enumerate(states)}
         save_arrays(folder / _STATES_FILE, saved, {"next_block": str(index + 1)})
 
-    ends = _Recorder(weights_of(model, None, network.module), network.device)
+    ends = _Recorder(weights_of(model, None, network.module), states)
     for hidden in states:
         # Only the head's input is wanted, so a stand-in for its product spares computing the logits.
         stand_in = itertools.repeat(hidden[..., :1])
@@ -118,11 +122,11 @@ def _sweep_block(
 ) -> None:
     """Take ``states`` through one block, and save what its tensors were given."""
     block = network.block(index)
-    recorder = _Recorder(weights_of(model, index, block), network.device)
+    recorder = _Recorder(weights_of(model, index, block), states)
     precision = product_precision(states[0].device.type)
     watching = Tap(recorder.weights, on_input=recorder.record, precision=precision).watching()
     for place, hidden in enumerate(states):
-        with watching:
+        with watching, watching_experts(block, recorder.record_experts):
             states[place] = network.run_block(index, block, hidden)
         recorder.end_window()
         after_window()
@@ -132,9 +136,13 @@ def _sweep_block(
 class _Recorder:
     """Sums the inputs of one block's tensors, once for all the tensors that are given the same array."""
 
-    def __init__(self, weights: list[Weight], device: Any) -> None:
+    def __init__(self, weights: list[Weight], states: Sequence[Any]) -> None:
+        """``states`` are what enters the block."""
         self.weights = weights
-        self._device = device
+        self._device = states[0].device
+        kept_windows = math.ceil(KEPT_STATE_TOKENS / states[0].shape[1])
+        self._states = [hidden.bfloat16().cpu().contiguous() for hidden in states[:kept_windows]]
+        self._saliences: Any = None
         self._sums: dict[str, MomentSums] = {}
         #: Tensor -> the first tensor that was given its input.
         self._input_names: dict[str, str] = {}
@@ -153,6 +161,12 @@ class _Recorder:
         if self._input_names[tensor.name] == tensor.name:
             self._seen.append((inputs, tensor, expert))
 
+    def record_experts(self, experts: Any, weighted_outputs: Any) -> None:
+        if self._saliences is None:
+            count = max(weight.tensor.shape.experts for weight in self.weights)
+            self._saliences = require("torch", "profile").zeros(count)
+        self._saliences.index_add_(0, experts.flatten().cpu(), weighted_outputs.norm(dim=2).flatten().cpu())
+
     def end_window(self) -> None:
         for inputs, tensor, expert in self._seen:
             shape = tensor.shape
@@ -164,4 +178,6 @@ class _Recorder:
     def save(self, folder: Path, block: int | None) -> None:
         matrices = {weight.tensor.name: weight.matrices for weight in self.weights}
         moments = {name: sums.finished() for name, sums in self._sums.items()}
-        save_part(part_file(folder, block), matrices, moments, self._input_names)
+        save_part(
+            part_file(folder, block), matrices, moments, self._input_names, self._states, self._saliences
+        )

@@ -1,25 +1,33 @@
 """Which of an MLP's channels each pruning level removes.
 
 A channel's *tier* is the number of levels that it survives: 0 goes at ``low``, and 3 stays even at ``high``.
+A level repairs nothing, so these tiers go by the cost of plain removal, unlike those of the `repairer`.
 """
 
-import base64
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from moosearch.accuracy.profiling.weights import Weight
+from moosearch.accuracy.repair.selection import decode_tiers, encode_tiers
 from moosearch.design.pruning import DROP, LEVELS, NONE, kept_channels
-from moosearch.errors import InputError
 from moosearch.models.tensors import TensorShape
 
 CHANNEL_LEVELS = tuple(level for level in LEVELS if level not in (NONE, DROP))
+_LEVEL_TIER_BITS = 2
 
 
 def is_down_projection(shape: TensorShape) -> bool:
     """Whether its columns are an MLP's channels."""
     return shape.is_mlp and shape.is_split_by_input
+
+
+def mlp_of(down: Weight, weights: Sequence[Weight]) -> list[Weight]:
+    """A down projection, and those of its block's ``weights`` that feed it."""
+    role = down.tensor.shape.role
+    return [weight for weight in weights if weight is down or weight.tensor.shape.purpose.feeds == role]
 
 
 def channel_tiers(worth: NDArray[np.floating]) -> NDArray[np.uint8]:
@@ -33,9 +41,11 @@ def channel_tiers(worth: NDArray[np.floating]) -> NDArray[np.uint8]:
     return np.asarray(np.sum(survives, axis=0), dtype=np.uint8)
 
 
-def encode_tiers(tiers: NDArray[np.uint8]) -> str:
-    """Two bits a channel, as text for a profile."""
-    return base64.b64encode(np.packbits(np.stack([tiers >> 1, tiers & 1], axis=-1)).tobytes()).decode()
+def channel_ranking(down: Weight, worth: Any) -> str:
+    """The encoded tiers of an MLP's channels. An expert that no token reached keeps its largest."""
+    by_size = down.matrices.norm(dim=1)
+    tiers = channel_tiers(worth.where(worth.any(1, keepdim=True), by_size).cpu().numpy())
+    return encode_tiers(tiers, _LEVEL_TIER_BITS)
 
 
 def remove_channels(weights: Sequence[Weight], level: str, rankings: Mapping[str, str]) -> None:
@@ -45,9 +55,11 @@ def remove_channels(weights: Sequence[Weight], level: str, rankings: Mapping[str
     """
     for down in (weight for weight in weights if is_down_projection(weight.tensor.shape)):
         shape = down.tensor.shape
-        mlp = [w for w in weights if w is down or w.tensor.shape.purpose.feeds == shape.role]
+        mlp = mlp_of(down, weights)
         if down.tensor.name in rankings:
-            tiers = _decode_tiers(rankings[down.tensor.name], shape)
+            tiers = channel_tiers(
+                decode_tiers(rankings[down.tensor.name], shape, _LEVEL_TIER_BITS).astype(float)
+            )
         else:
             tiers = channel_tiers(_magnitudes(mlp, shape))
         kept = np.nonzero(tiers > CHANNEL_LEVELS.index(level))[1].reshape(shape.experts, -1)
@@ -61,14 +73,3 @@ def _magnitudes(mlp: Sequence[Weight], down: TensorShape) -> NDArray[np.floating
         norms = weight.matrices.float().norm(dim=1 if weight.tensor.shape.is_split_by_input else 2)
         product *= norms.reshape(down.experts, -1, down.columns).prod(1).cpu().numpy()
     return product
-
-
-def _decode_tiers(text: str, shape: TensorShape) -> NDArray[np.uint8]:
-    try:
-        bits = np.unpackbits(np.frombuffer(base64.b64decode(text), np.uint8))
-        pairs = bits[: 2 * shape.experts * shape.columns].reshape(shape.experts, shape.columns, 2)
-    except (ValueError, TypeError):
-        raise InputError(
-            f"the profile is damaged: its ranking of the channels of {shape.role} is cut short."
-        ) from None
-    return channel_tiers(2.0 * pairs[..., 0] + pairs[..., 1])

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from moosearch.accuracy.profiling.channels import channel_tiers, encode_tiers, remove_channels
+from moosearch.accuracy.profiling.channels import remove_channels
 from moosearch.accuracy.profiling.curvature import Curvature
 from moosearch.accuracy.profiling.row_sample import sample_rows
 from moosearch.accuracy.profiling.torch_model import TorchModel, in_pieces
-from moosearch.accuracy.profiling.weights import Weight, weights_of
+from moosearch.accuracy.profiling.weights import weights_of
 from moosearch.accuracy.quantisers.rounding import round_weights
 from moosearch.arrays import Floats, Indices
 from moosearch.design.formats import Format
@@ -61,12 +61,6 @@ def _thinned(stakes: Floats) -> tuple[Indices, NDArray[np.float32]]:
 
 def _searches_codebook(fmt: Format) -> bool:
     return fmt.quantiser == "ggml" and fmt.name.startswith("IQ") and fmt.bits < 4
-
-
-def channel_ranking(down: Weight, worth: Any) -> str:
-    """The tiers of an MLP's channels. An expert that no token reached keeps those with most weight."""
-    by_size = down.matrices.norm(dim=1)
-    return encode_tiers(channel_tiers(worth.where(worth.any(1, keepdim=True), by_size).cpu().numpy()))
 
 
 def pruning_costs(

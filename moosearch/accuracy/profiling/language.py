@@ -17,9 +17,9 @@ from moosearch.accuracy.compensation.rounder import Rounder
 from moosearch.accuracy.profile_file import shape_fingerprint, write_profile
 from moosearch.accuracy.profiling.calibration_sweep import gather_statistics
 from moosearch.accuracy.profiling.calibration_text import CalibrationText
-from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS
+from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS, channel_ranking
 from moosearch.accuracy.profiling.compensated_costs import compensated_costs
-from moosearch.accuracy.profiling.costs import channel_ranking, pruning_costs, pruning_work, rounding_costs
+from moosearch.accuracy.profiling.costs import pruning_costs, pruning_work, rounding_costs
 from moosearch.accuracy.profiling.curvature import Curvature
 from moosearch.accuracy.profiling.kv_rounding import can_round_cache
 from moosearch.accuracy.profiling.sample_text import MAX_TEXT_BYTES, Sample, draw_sample, require_token_count

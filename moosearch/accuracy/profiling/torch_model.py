@@ -118,6 +118,11 @@ class TorchModel:
         self._arguments.setdefault(len(tokens), [(args, kwargs) for _, args, kwargs in calls])
         return calls[0][0]
 
+    def expect_window(self, length: int) -> None:
+        """Make `run_block` ready for hidden states of this many tokens, which `embed` did not give."""
+        if length not in self._arguments:
+            self.embed(self._torch.ones(length, dtype=self._torch.long))
+
     def run_block(self, index: int, block: Any, hidden: Any) -> Any:
         args, kwargs = self._arguments[hidden.shape[1]][index]
         output = block(hidden, *args, **kwargs)

@@ -25,7 +25,7 @@ class Weight:
                 self.parameter = self.module.weight
             elif shape.experts > 1:
                 # Whatever the checkpoint's layout, transformers stacks the experts and joins gate and up.
-                self.module = next((part for part in owner.modules() if _is_stack(part)), None)
+                self.module = expert_stack(owner)
                 first = "gate_up_proj" if self._is_joined else "up_proj"
                 self.parameter = getattr(self.module, "down_proj" if shape.is_split_by_input else first)
             else:
@@ -61,6 +61,17 @@ class Weight:
         """The weights themselves: writing to them changes the model."""
         return self.view(self.parameter.data)
 
+    @property
+    def bias(self) -> Any:
+        """A down projection's bias as [expert, output], or None. Writing to it changes the model."""
+        bias = getattr(self.module, "down_proj_bias" if self.tensor.shape.experts > 1 else "bias", None)
+        return None if bias is None else bias.data.view(-1, bias.shape[-1])
+
+    def set_matrices(self, values: Any) -> None:
+        """Give a down projection new weights of its own, and leave the array that it had as it was."""
+        self.parameter.data = self.parameter.data.clone()
+        self.matrices.copy_(values)
+
     def keep_channels(self, kept: Any, channels: int) -> None:
         """Cut an MLP tensor down to the [expert, place] channels ``kept``, out of ``channels``."""
         torch = require("torch", "profile")
@@ -94,6 +105,11 @@ class Weight:
 
 def _is_stack(module: Any) -> bool:
     return getattr(getattr(module, "down_proj", None), "ndim", 0) == 3
+
+
+def expert_stack(block: Any) -> Any:
+    """The module that holds a block's routed experts, or None."""
+    return next((part for part in block.modules() if _is_stack(part)), None)
 
 
 def weights_of(model: LanguageModel, block: int | None, owner: Any) -> list[Weight]:
