@@ -11,6 +11,7 @@ from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.design.choices import LayerChoices
 from moosearch.design.engines import Engine
 from moosearch.design.formats import Format
+from moosearch.design.pruning import DROP
 from moosearch.design.published import is_served_as_published
 from moosearch.errors import InputError
 from moosearch.models.language import LanguageModel
@@ -18,6 +19,9 @@ from moosearch.models.tensors import Tensor
 
 Quantizer = Literal["rtn", "gptq", "awq"]
 PLAIN_ROUNDING: Quantizer = "rtn"
+#: The key of a profile's details for the KL of dropping each block, when the block before it bridges the gap.
+#: A bridge learns from the text that GPTQ does, so it is built in the designs that are rounded so.
+BRIDGED_DROPS = "bridged_drops"
 
 #: What our compensated rounding leaves of the KL of ``llama-quantize`` with an importance matrix, in a block
 #: and in the head, on like text. By ``benchmarks/compensation_gain.py``, these are near the highest on four
@@ -98,6 +102,8 @@ def with_quantizer(
     measured = sensitivity.compensated if quantizer == "gptq" else {}
     # A run stores only the figures that it uses.
     sensitivity = replace(sensitivity, compensated={})
+    if bridges_drops(sensitivity, quantizer):
+        sensitivity = _with_bridges(sensitivity)
     keys = {fmt.key for fmt in engine.formats.values() if takes_quantizer(fmt, quantizer)}
     if not keys:
         return sensitivity
@@ -127,6 +133,20 @@ def with_quantizer(
         name = quantizer.upper()
         note = f"{name} is estimated to leave {factor:.0%} of plain rounding's KL in 4-bit integers."
     return replace(sensitivity, notes=[*sensitivity.notes, note])
+
+
+def bridges_drops(sensitivity: Sensitivity, quantizer: str) -> bool:
+    """Whether a design's dropped blocks are priced with a bridge, and so must be built with one."""
+    return quantizer == "gptq" and bool(sensitivity.details.get(BRIDGED_DROPS))
+
+
+def _with_bridges(sensitivity: Sensitivity) -> Sensitivity:
+    kls = sensitivity.details[BRIDGED_DROPS]
+    is_sound = isinstance(kls, list) and all(isinstance(kl, int | float) and kl >= 0 for kl in kls)
+    if not is_sound or len(kls) != len(sensitivity.blocks):
+        raise InputError(f"the profile is damaged: its {BRIDGED_DROPS} are not a KL for each block.")
+    pairs = zip(sensitivity.blocks, kls, strict=True)
+    return replace(sensitivity, blocks=[costs | {DROP: kl} for costs, kl in pairs])
 
 
 def _typical_factor(tensor: Tensor, engine: Engine, quantizer: str) -> float:

@@ -28,9 +28,16 @@ def command(
     ] = False,
     quantizer: Annotated[str | None, typer.Option(help="gptq prices compensated rounding too.")] = None,
     calibration_text: Annotated[
-        list[Path] | None, typer.Option(help="What gptq will learn from. Default: the rest of the text.")
+        list[Path] | None,
+        typer.Option(help="What gptq and pruning learn from. Default: the rest of the text."),
     ] = None,
     no_pruning: Annotated[bool, typer.Option("--no-pruning", help="Leave pruning to the prior.")] = False,
+    mlp_kept: Annotated[
+        list[str] | None, typer.Option(help="A share of the MLPs' channels to price. Can be repeated.")
+    ] = None,
+    experts_kept: Annotated[
+        list[str] | None, typer.Option(help="A share of the routed experts to price. Can be repeated.")
+    ] = None,
     inputs: Annotated[Path | None, typer.Option(help="Sample inputs for an ONNX model.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -52,6 +59,8 @@ def command(
             quantizer=quantizer,
             calibration_text=calibration_text,
             pruning=not no_pruning,
+            mlp_kept=mlp_kept or None,
+            experts_kept=experts_kept or None,
             inputs=inputs,
             progress=progress,
             **given,

@@ -1,33 +1,40 @@
 """`profile`: measure what each choice costs a real model."""
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from moosearch.accuracy.compensation.statistics import calibration_tokens as usual_calibration_tokens
 from moosearch.accuracy.profiling.calibration_text import CalibrationText
 from moosearch.accuracy.profiling.language import profile_language_model
+from moosearch.accuracy.profiling.narrowing_costs import narrowings_to_measure
 from moosearch.accuracy.profiling.sample_text import require_token_count
 from moosearch.accuracy.profiling.steps import Progress, unfinished_file
-from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING, require_quantizer
+from moosearch.accuracy.rounding_methods import BRIDGED_DROPS, PLAIN_ROUNDING, require_quantizer
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.deploy.scratch import scratch_folder
 from moosearch.deploy.text.own_text import own_text
-from moosearch.deploy.text.samples import Amounts, total_to_write
+from moosearch.deploy.text.profiled_text import text_record
+from moosearch.deploy.text.samples import Amounts, total_to_write, unlike_text
 from moosearch.design.engines import engines, load_engine
 from moosearch.errors import InputError
-from moosearch.inputs.names import quoted
+from moosearch.inputs.names import fold, quoted
 from moosearch.inputs.schema import as_list
 from moosearch.inputs.storage import named_path
 from moosearch.inputs.text import PathLike
-from moosearch.models.language import LanguageModel
+from moosearch.models.language import LanguageModel, Narrowing
 from moosearch.models.load import load_language_model
+from moosearch.models.narrowing import usual_expert_shares, usual_mlp_shares
 from moosearch.models.readers.checkpoint import checkpoint_folder
 from moosearch.models.readers.onnx_graph import is_onnx
 
 DEFAULT_TOKENS = 2048
+
+#: A share that is kept, several of them, or ``auto``.
+Shares = float | str | Sequence[float | str] | None
 
 
 def profile(
@@ -45,6 +52,8 @@ def profile(
     work: PathLike | None = None,
     inputs: PathLike | None = None,
     progress: Progress | None = None,
+    mlp_kept: Shares = None,
+    experts_kept: Shares = None,
 ) -> dict[str, Any]:
     """Measure what each choice costs a real model, write the profile, and return a summary of it.
 
@@ -59,14 +68,16 @@ def profile(
         tokens: How much text to use, shared equally among the files.
         imatrix: An importance matrix from ``llama-imatrix``, or False to round without one. By default the
             importance is found from the text.
-        pruning: Whether to measure pruning too.
+        pruning: Whether to measure pruning too: of each block, and of the whole model's channels and experts.
         quantizer: ``gptq`` prices compensated rounding too, for llama.cpp and for llm-compressor.
-        calibration_text: The files that it will learn from, which must not overlap ``text``. Default: what
-            follows the profile's tokens in ``text``.
+        calibration_text: The files that it and the repair of pruning will learn from, which must not overlap
+            ``text``. Default: what follows the profile's tokens in ``text``.
         calibration_tokens: How much of them to use. Default: as much as a build does.
         work: A folder that keeps the calibration's statistics for a build. Default: one that is removed.
         inputs: Sample inputs, for an ONNX model.
         progress: Called with the steps that are done and the number of all steps.
+        mlp_kept: The shares of the MLPs' channels to measure. Default: with ``pruning``, the usual few.
+        experts_kept: The same for routed experts.
 
     Example::
 
@@ -74,9 +85,11 @@ def profile(
     """
     path = named_path(out)
     texts = _paths(text)
-    calibration = _calibration(quantizer, _paths(calibration_text), calibration_tokens, work)
+    if quantizer not in (None, PLAIN_ROUNDING, "gptq"):
+        raise InputError(f"quantizer: a profile prices rtn and gptq, not {quoted(quantizer)}.")
     if is_onnx(str(model)):
-        if inputs is None or text or engine or imatrix or calibration:
+        for_language = (text, engine, imatrix, calibration_text, calibration_tokens, mlp_kept, experts_kept)
+        if inputs is None or any(for_language) or quantizer == "gptq":
             raise InputError(
                 "An ONNX model is profiled on sample inputs: give --inputs, and no text or engine."
             )
@@ -88,6 +101,18 @@ def profile(
     language_model = load_language_model(model)
     wanted_engines = [load_engine(name) for name in as_list(engine or list(engines()))]
     require_quantizer(quantizer, wanted_engines)
+    narrowings = _narrowings(language_model, mlp_kept, experts_kept, pruning=pruning)
+    calibration = None
+    if quantizer == "gptq" or narrowings:
+        folder = Path(work).expanduser() if work else None
+        calibration = CalibrationText(
+            _paths(calibration_text), calibration_tokens, folder, quantizer == "gptq"
+        )
+    elif calibration_text or calibration_tokens is not None:
+        raise InputError(
+            "Calibration text is for gptq and for pruning. Add --quantizer gptq, or leave it out."
+        )
+    details = text_record(_paths(calibration_text) or texts) if narrowings else {}
     with contextlib.ExitStack() as stack:
         if not texts:
             unfinished_file(path, [])  # It refuses a file that is in the way, before the model writes.
@@ -104,6 +129,9 @@ def profile(
             pruning=pruning,
             progress=progress,
             calibration=calibration,
+            narrowings=narrowings,
+            unlike_text=unlike_text(),
+            details=details,
         )
     return {
         "model": language_model.name,
@@ -112,7 +140,11 @@ def profile(
         "formats": _format_rows(sensitivity),
         "kv_cache": [{"format": name, "kl": kl} for name, kl in sensitivity.kv_cache.items()],
         "texts": sensitivity.details["texts"] if len(texts) > 1 else [],
-        "blocks": [{"block": index, **costs} for index, costs in enumerate(sensitivity.blocks)],
+        "blocks": _block_rows(sensitivity),
+        "narrowings": [
+            asdict(point.narrowing) | {"kl": point.kl, "kl_on_unlike_text": point.unlike_kl}
+            for point in sensitivity.narrowings
+        ],
         "notes": sensitivity.notes,
     }
 
@@ -122,25 +154,52 @@ def _tokens_to_write(model: LanguageModel, tokens: int, calibration: Calibration
     require_token_count(tokens)
     if calibration is None or calibration.files:
         return total_to_write("", Amounts(0, profile=tokens))
-    return total_to_write("", Amounts(calibration.tokens or usual_calibration_tokens(model), profile=tokens))
+    return total_to_write("", Amounts(calibration.wanted_tokens(model, tokens), profile=tokens))
 
 
 def _paths(given: PathLike | Sequence[PathLike] | None) -> list[Path]:
     return list(dict.fromkeys(Path(one).expanduser() for one in as_list(given or [])))
 
 
-def _calibration(
-    quantizer: str | None, files: list[Path], tokens: int | None, work: PathLike | None
-) -> CalibrationText | None:
-    if quantizer == "gptq":
-        return CalibrationText(files, tokens, Path(work).expanduser() if work else None)
-    if quantizer not in (None, PLAIN_ROUNDING):
-        raise InputError(f"quantizer: a profile prices rtn and gptq, not {quoted(quantizer)}.")
-    if files or tokens is not None:
-        raise InputError(
-            "Calibration text is for compensated rounding. Add --quantizer gptq, or leave it out."
-        )
-    return None
+def _narrowings(
+    model: LanguageModel, mlp_kept: Shares, experts_kept: Shares, *, pruning: bool
+) -> list[Narrowing]:
+    """Those to measure. No build can narrow a quantised checkpoint, so by default it has none."""
+    default = "auto" if pruning and not model.published else 1.0
+    return narrowings_to_measure(
+        model,
+        _shares("mlp_kept", default if mlp_kept is None else mlp_kept, usual_mlp_shares(model)),
+        _shares(
+            "experts_kept", default if experts_kept is None else experts_kept, usual_expert_shares(model)
+        ),
+    )
+
+
+def _shares(key: str, given: Shares, usual: Sequence[float]) -> list[float]:
+    """From the largest to the smallest."""
+    shares: set[float] = set()
+    for value in as_list(given):
+        if fold(str(value)) == "auto":
+            shares.update(usual)
+            continue
+        try:
+            share = float(value)
+        except (TypeError, ValueError):
+            share = math.nan
+        if not 0 < share <= 1:
+            raise InputError(
+                f"{key}: write a share above 0 and at most 1, such as 0.75, not {quoted(value)}."
+            )
+        shares.add(share)
+    return sorted(shares, reverse=True)
+
+
+def _block_rows(sensitivity: Sensitivity) -> list[dict[str, Any]]:
+    """The KL of each pruning level in each block."""
+    rows = [{"block": index, **costs} for index, costs in enumerate(sensitivity.blocks)]
+    for row, kl in zip(rows, sensitivity.details[BRIDGED_DROPS], strict=False):
+        row["drop_with_gptq"] = kl
+    return rows
 
 
 def _format_rows(sensitivity: Sensitivity) -> list[dict[str, Any]]:

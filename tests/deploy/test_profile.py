@@ -20,7 +20,7 @@ def small(make_llama):
 
 def figures(path):
     document = json.loads(path.read_text())
-    return document["tensors"], document["blocks"], document["details"]["channels"]
+    return document["tensors"], document["blocks"], document["details"]["channels"], document["narrowings"]
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
@@ -44,7 +44,9 @@ def test_a_stored_profile_opens_and_is_refused_for_another_model(root, version):
         (["--text", "TEXT", "--imatrix", "TEXT", "--no-imatrix"], "either --imatrix or"),
         (["--text", "TEXT", "--quantizer", "awq"], 'prices rtn and gptq, not "awq"'),
         (["--text", "TEXT", "--quantizer", "gptq", "--engine", "qnn"], "loads no gptq checkpoint"),
-        (["--text", "TEXT", "--calibration-text", "TEXT"], "Add --quantizer gptq"),
+        (["--text", "TEXT", "--calibration-text", "TEXT", "--no-pruning"], "Add --quantizer gptq"),
+        (["--text", "TEXT", "--mlp-kept", "75"], "a share above 0 and at most 1"),
+        (["--text", "TEXT", "--experts-kept", "0.5"], "has no routed experts"),
         (["--text", "TEXT", "--out", "TEXT"], "this is an input"),
         (["--text", "TEXT"], 'pip install ".[profile]"'),
     ],
@@ -86,7 +88,7 @@ def test_each_tensors_cost_agrees_with_rounding_it_alone(small, texts, tmp_path)
 
 
 @pytest.mark.real
-@pytest.mark.parametrize(("stop_at", "kept"), [(250, 1), (800, 4)])
+@pytest.mark.parametrize(("stop_at", "kept"), [(140, 4), (800, 8)])
 def test_an_interrupted_profile_goes_on_to_the_same_result(small, texts, tmp_path, stop_at, kept):
     options = {"text": texts[0], "engine": "generic", "tokens": 128}
     ms.profile(small, out=tmp_path / "whole.json", **options)

@@ -1,15 +1,18 @@
-"""The text that compensated rounding learns from while it is profiled, and the folder for its statistics."""
+"""The text that rounding and repair learn from in a profile, and the folder for its statistics."""
 
 import contextlib
+import math
 import shutil
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from moosearch.accuracy.compensation.statistics import calibration_tokens
 from moosearch.accuracy.profiling.calibration_sweep import calibration_sample
-from moosearch.accuracy.profiling.sample_text import MAX_TEXT_BYTES, Sample, opening, share_seen
+from moosearch.accuracy.profiling.sample_text import MAX_TEXT_BYTES, Sample, draw_sample, opening, share_seen
 from moosearch.accuracy.profiling.torch_model import load_pretrained
 from moosearch.errors import InputError
 from moosearch.inputs.text import read_text
@@ -19,6 +22,11 @@ from moosearch.models.language import LanguageModel
 _MOST_SHARE_SEEN = 0.25
 #: Less than this is not worth calibrating on, in characters.
 _SHORTEST_REST = 2000
+#: A build takes half of its tokens from the user's text, and so does a profile that prices only repair. One
+#: on few tokens is meant to be quick, so it learns from at most this many for each.
+_MOST_LEARNT_FOR_EACH = 8
+#: Of a short text, one window in this many prices the repair, and the others are learnt from.
+_WINDOWS_FOR_EACH_PRICED = 4
 
 
 @dataclass(frozen=True)
@@ -28,14 +36,48 @@ class CalibrationText:
     tokens: int | None = None
     #: Keeps the statistics for a build. With none, they lie beside the profile until it is finished.
     work: Path | None = None
+    #: Whether compensated rounding is priced. Otherwise only the repair of pruning learns from the text.
+    compensates: bool = True
+
+    def wanted_tokens(self, model: LanguageModel, profile_tokens: int) -> int:
+        if self.tokens or self.compensates or self.files:
+            return self.tokens or calibration_tokens(model)
+        return min(calibration_tokens(model) // 2, _MOST_LEARNT_FOR_EACH * profile_tokens)
 
     def draw(
         self, model: LanguageModel, checkpoint: Path, profiled: Mapping[str, str], sample: Sample
-    ) -> Sample:
-        """Tokens that are not in ``sample``, which was drawn from ``profiled``.
+    ) -> tuple[Sample, list[Any]]:
+        """The tokens to learn from, and other windows of the ``profiled`` texts to price the result on.
 
-        Compensation does better on the tokens that it has seen, so those must not price it.
+        Rounding and repair do better on the tokens that they have seen, so those must not price them. The
+        windows are those of the profile's ``sample``, unless that leaves too little to learn from.
         """
+        if self.compensates or self.files:
+            return self._beside(model, checkpoint, profiled, sample), sample.windows
+        tokens = sample.tokens + self.wanted_tokens(model, sample.tokens)
+        drawn = draw_sample(profiled, checkpoint, tokens, model.max_context)
+        if min(Counter(drawn.text_of_window).values()) < _WINDOWS_FOR_EACH_PRICED:
+            length = min(map(len, drawn.windows)) // _WINDOWS_FOR_EACH_PRICED
+            drawn = draw_sample(profiled, checkpoint, tokens, length)
+        most_priced = math.ceil(sample.tokens / sample.texts / len(drawn.windows[0]))
+        unpriced = {
+            text: min(count // _WINDOWS_FOR_EACH_PRICED, most_priced)
+            for text, count in Counter(drawn.text_of_window).items()
+        }
+        priced, learnt, text_of_learnt = [], [], []
+        for window, text in zip(drawn.windows, drawn.text_of_window, strict=True):
+            if unpriced[text]:
+                unpriced[text] -= 1
+                priced.append(window)
+            else:
+                learnt.append(window)
+                text_of_learnt.append(text)
+        return Sample(learnt, text_of_learnt, drawn.fingerprint), priced
+
+    def _beside(
+        self, model: LanguageModel, checkpoint: Path, profiled: Mapping[str, str], sample: Sample
+    ) -> Sample:
+        """Tokens that are not in ``sample``, which was drawn from ``profiled``."""
         tokenizer = load_pretrained(checkpoint, "AutoTokenizer")
         decode = partial(tokenizer.decode, clean_up_tokenization_spaces=False)
         if self.files:
@@ -59,8 +101,8 @@ class CalibrationText:
         seen = " ".join(map(decode, drawn.windows))
         if share_seen(sample.fingerprint, seen) > _MOST_SHARE_SEEN:
             raise InputError(
-                "The calibration text repeats the profile's text, which would flatter gptq. Give other text "
-                "as --calibration-text."
+                "The calibration text repeats the profile's text, which would flatter the design. Give "
+                "other text as --calibration-text."
             )
         return drawn
 

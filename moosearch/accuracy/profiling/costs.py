@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from moosearch.accuracy.profiling.channels import remove_channels
 from moosearch.accuracy.profiling.curvature import Curvature
+from moosearch.accuracy.profiling.repairer import Repairer
 from moosearch.accuracy.profiling.row_sample import sample_rows
 from moosearch.accuracy.profiling.torch_model import TorchModel, in_pieces
 from moosearch.accuracy.profiling.weights import weights_of
@@ -22,6 +23,8 @@ from moosearch.models.language import LanguageModel
 
 #: A format that searches a codebook rounds ten times more slowly, so it gets one sampled row in this many.
 _CODEBOOK_STRIDE = 8
+#: Priced beside the pruning levels: the block is dropped, and the one before it makes up for that.
+BRIDGED = "bridged"
 
 
 def rounding_costs(
@@ -71,14 +74,18 @@ def pruning_costs(
     rankings: Mapping[str, str],
     wanted: Sequence[int],
     advance: Callable[[float], None] = lambda _: None,
+    repairer: Repairer | None = None,
 ) -> dict[int, dict[str, float]]:
     """The KL of each of ``levels`` in each ``wanted`` block.
 
     These are measured with forward passes: such large changes are beyond what a curvature predicts. All the
     variants go through a block together, so that it is read once. ``advance`` is told the tokens that did.
+    With a ``repairer`` the levels may include `BRIDGED`.
     """
     tokens = sum(map(len, windows))
     original = [network.embed(window) for window in windows]
+    # What entered the block before.
+    earlier = original
     variants: dict[tuple[int, str], list[Any]] = {}
 
     def through(index: int) -> list[Any]:
@@ -89,17 +96,21 @@ def pruning_costs(
         leaving = [network.run_block(index, block, hidden) for hidden in original]
         del block
         for level in levels if index in wanted else ():
-            variants[index, level] = original if level == DROP else pruned(index, level)
+            variants[index, level] = pruned(index, level)
         advance(tokens)
         return leaving
 
     def pruned(index: int, level: str) -> list[Any]:
+        if level == BRIDGED and repairer and index > 0:
+            return repairer.run(index - 1, model, earlier, bridged=[index])
+        if level in (DROP, BRIDGED):
+            return original
         block = network.block(index)
         remove_channels(weights_of(model, index, block), level, rankings)
         return [network.run_block(index, block, hidden) for hidden in original]
 
     for index in range(network.depth):
-        original = through(index)
+        earlier, original = original, through(index)
     expected = [network.logits(part) for hidden in original for part in in_pieces(hidden)]
     costs: dict[int, dict[str, float]] = {index: {} for index in wanted}
     for (index, level), states in variants.items():

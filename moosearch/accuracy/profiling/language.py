@@ -5,7 +5,7 @@ import hashlib
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,11 @@ from moosearch.accuracy.profiling.calibration_sweep import gather_statistics
 from moosearch.accuracy.profiling.calibration_text import CalibrationText
 from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS, channel_ranking
 from moosearch.accuracy.profiling.compensated_costs import compensated_costs
-from moosearch.accuracy.profiling.costs import pruning_costs, pruning_work, rounding_costs
+from moosearch.accuracy.profiling.costs import BRIDGED, pruning_costs, pruning_work, rounding_costs
 from moosearch.accuracy.profiling.curvature import Curvature
 from moosearch.accuracy.profiling.kv_rounding import can_round_cache
+from moosearch.accuracy.profiling.narrowing_costs import NarrowingJob
+from moosearch.accuracy.profiling.repairer import Repairer
 from moosearch.accuracy.profiling.sample_text import MAX_TEXT_BYTES, Sample, draw_sample, require_token_count
 from moosearch.accuracy.profiling.spread import log_spread, text_levels
 from moosearch.accuracy.profiling.steps import Meter, Progress, Results, unfinished_file
@@ -30,16 +32,16 @@ from moosearch.accuracy.profiling.torch_model import device_memory_explained, op
 from moosearch.accuracy.quantisers import ggml
 from moosearch.accuracy.quantisers.imatrix import Importance, read_imatrix
 from moosearch.accuracy.quantisers.rounding import activation_rounding
-from moosearch.accuracy.rounding_methods import is_rounded_by_gptq
+from moosearch.accuracy.rounding_methods import BRIDGED_DROPS, is_rounded_by_gptq
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import Floats
 from moosearch.design.engines import Engine
 from moosearch.design.formats import Format
-from moosearch.design.pruning import LEVELS, NONE
+from moosearch.design.pruning import DROP, LEVELS, NONE
 from moosearch.errors import InputError, MissingExtraError
 from moosearch.inputs.extras import require
 from moosearch.inputs.text import read_text
-from moosearch.models.language import LanguageModel
+from moosearch.models.language import LanguageModel, Narrowing
 from moosearch.models.readers.checkpoint import checkpoint_folder, weights_checksum
 from moosearch.models.tensors import Tensor
 from moosearch.uncertainty import Ratio
@@ -63,8 +65,10 @@ class _Job:
     #: Whether llama.cpp's formats get an importance matrix. Without one here, the sample's own is taken.
     is_weighted: bool
     importance: Importance
-    #: What compensated rounding learns from, if that is to be priced too.
+    #: What compensated rounding and repair learn from, if either is to be priced.
     calibration: Sample | None
+    compensates: bool
+    narrowing: NarrowingJob | None
 
     @property
     def rounds(self) -> list[list[Any]]:
@@ -78,11 +82,25 @@ class _Job:
         count = max(min(math.ceil(len(self.sample.windows) / 2), _MOST_PRUNING_WINDOWS), self.sample.texts)
         return [window[:_PRUNING_WINDOW_TOKENS] for window in self.sample.windows[:count]]
 
+    @property
+    def priced_levels(self) -> list[str]:
+        """A build that compensates its rounding also bridges the blocks that it drops."""
+        return [*self.levels, BRIDGED] if self.compensates and DROP in self.levels else self.levels
+
     def digest(self, checksum: int) -> str:
         tokens = [
             [w.tolist() for w in sample.windows] for sample in (self.sample, self.calibration) if sample
         ]
-        options = (self.formats, self.kv_formats, self.levels, self.is_weighted, tokens)
+        narrowings = self.narrowing and self.narrowing.narrowings
+        options = (
+            self.formats,
+            self.kv_formats,
+            self.priced_levels,
+            self.is_weighted,
+            tokens,
+            self.compensates,
+            narrowings,
+        )
         digest = hashlib.sha256(repr((shape_fingerprint(self.model), checksum, options)).encode())
         for values in self.importance.values():
             digest.update(values.tobytes())
@@ -107,11 +125,15 @@ def profile_language_model(
     pruning: bool,
     progress: Progress | None,
     calibration: CalibrationText | None = None,
+    narrowings: Sequence[Narrowing] = (),
+    unlike_text: str = "",
+    details: Mapping[str, Any] | None = None,
 ) -> Sensitivity:
     """Measure ``model`` on ``texts`` for what ``engines`` can do to it, and write the result to ``out``.
 
-    ``imatrix`` is a file, or whether to find the importance from the text. With ``calibration``, compensated
-    rounding is priced beside plain rounding.
+    ``imatrix`` is a file, or whether to find the importance from the text. ``calibration`` is what
+    compensated rounding learns from, and the repair of the ``narrowings``. Those are priced on
+    ``unlike_text`` too. ``details`` are added to the profile's own.
     """
     started = time.perf_counter()
     imatrix_file = imatrix if isinstance(imatrix, Path) else None
@@ -122,7 +144,8 @@ def profile_language_model(
     importance = read_imatrix(imatrix_file, model) if imatrix_file else {}
     is_weighted = bool(importance) or (imatrix is True and _can_weigh(engines))
     formats, notes = _available_formats(engines, weighted=is_weighted)
-    if calibration:
+    compensates = bool(calibration and calibration.compensates)
+    if compensates:
         require("numba", "profile")
     kv_formats = sorted({name for engine in engines for name in engine.kv_bits if can_round_cache(name)})
     levels = [
@@ -132,8 +155,20 @@ def profile_language_model(
     (meter := Meter(progress)).advance(0)
     folder = checkpoint_folder(model.source)
     sample = draw_sample(contents, folder, tokens, model.max_context)
-    learnt_from = calibration.draw(model, folder, contents, sample) if calibration else None
-    job = _Job(model, sample, formats, kv_formats, levels, is_weighted, importance, learnt_from)
+    learnt_from, held_out = calibration.draw(model, folder, contents, sample) if calibration else (None, [])
+    narrowing = NarrowingJob.on(model, narrowings, held_out, unlike_text, folder) if narrowings else None
+    job = _Job(
+        model,
+        sample,
+        formats,
+        kv_formats,
+        levels,
+        is_weighted,
+        importance,
+        learnt_from,
+        compensates,
+        narrowing,
+    )
     checksum = weights_checksum(folder)
     results = Results(unfinished, job.digest(checksum))
     results.load()
@@ -143,6 +178,7 @@ def profile_language_model(
     sensitivity = _gathered(job, results.done, [text.name for text in texts])
     sensitivity.notes.extend(notes)
     sensitivity.details.update(
+        details or {},
         weights=model.source,
         weights_checksum=checksum,
         device=device,
@@ -185,15 +221,18 @@ def _measure(job: _Job, folder: Path, work: Path | None, results: Results, meter
     ]
     swept_tokens = sum(len(window) for windows in rounds.values() for window in windows)
     meter.total_work = swept_tokens * (depth + BACKWARD_WORK * (depth + 1)) + sum(
-        pruning_work(depth, len(job.levels), group, sum(map(len, short))) for group in groups
+        pruning_work(depth, len(job.priced_levels), group, sum(map(len, short))) for group in groups
     )
-    rounder = None
-    if job.calibration and work and rounds:
+    narrowing = job.narrowing if job.narrowing and not job.narrowing.is_done(results) else None
+    meter.total_work += narrowing.work if narrowing else 0
+    statistics = rounder = None
+    if job.calibration and work and (narrowing or (job.compensates and (rounds or groups))):
         calibration_work = _CALIBRATION_WORK * job.calibration.tokens * depth
         meter.total_work += calibration_work
         statistics = gather_statistics(
             job.model, folder, job.calibration, work, lambda share: meter.advance(share * calibration_work)
         )
+    if statistics and job.compensates:
         rounder = Rounder(statistics)
         if job.is_weighted and not job.importance:
             job = replace(job, importance=statistics.importance())
@@ -209,10 +248,13 @@ def _measure(job: _Job, folder: Path, work: Path | None, results: Results, meter
                 results.add({key: _costs(job, findings, rounder, ranks_channels=number == 0)})
             # The next block is loaded before the loop would let go of this one.
             del findings
+    repairer = Repairer(statistics, network) if statistics else None
     for group in groups:
-        rankings = _rankings(results.done, depth)
-        costs = pruning_costs(job.model, network, short, job.levels, rankings, group, meter.advance)
+        rankings, levels = _rankings(results.done, depth), job.priced_levels
+        costs = pruning_costs(job.model, network, short, levels, rankings, group, meter.advance, repairer)
         results.add({f"prune {index}": _rounded(own) for index, own in costs.items()})
+    if narrowing and repairer:
+        narrowing.measure(repairer, network, results, meter.advance)
     return str(network.device)
 
 
@@ -285,7 +327,7 @@ def _gathered(job: _Job, done: dict[str, Any], names: list[str]) -> Sensitivity:
     of_texts = text_levels(levels, sample.text_of_window).round(2).tolist()
     experts = sum({t.block: t.shape.experts for t in model.tensors if t.shape.experts > 1}.values())
     quantiser = "an importance matrix for llama.cpp's formats" if job.is_weighted else "no importance matrix"
-    rounding = "plain rounding unless `quantizer` is gptq" if job.calibration else "plain rounding"
+    rounding = "plain rounding unless `quantizer` is gptq" if job.compensates else "plain rounding"
     notes = [
         f"Accuracy is predicted from a profile of {model.name} on {sample.tokens:,} tokens of "
         f"{', '.join(names)}. It assumes {rounding}, {quantiser}, and no retraining after pruning.",
@@ -299,11 +341,13 @@ def _gathered(job: _Job, done: dict[str, Any], names: list[str]) -> Sensitivity:
             f"The sample never reached {unreached:,} of the {experts:,} experts. Each counts as a typical "
             "expert that is rarely used."
         )
-    return Sensitivity(
+    blocks = [dict(done[f"prune {index}"]) for index in range(depth)] if job.levels else []
+    bridged = [costs.pop(BRIDGED) for costs in blocks if BRIDGED in costs]
+    sensitivity = Sensitivity(
         basis="profile",
         tensors={tensor.name: _rounded(tensors[tensor.name]) for tensor in model.tensors},
         compensated={name: _rounded(costs) for name, costs in compensated.items()},
-        blocks=[done[f"prune {index}"] for index in range(depth)] if job.levels else [],
+        blocks=blocks,
         kv_cache=_rounded(kv_cache),
         error=round(ratio.typical_error, 3),
         ratio=ratio,
@@ -317,8 +361,10 @@ def _gathered(job: _Job, done: dict[str, Any], names: list[str]) -> Sensitivity:
             "imatrix": job.is_weighted,
             "calibration_tokens": job.calibration.tokens if job.calibration else 0,
             "channels": _rankings(done, depth),
+            BRIDGED_DROPS: bridged,
         },
     )
+    return job.narrowing.added_to(sensitivity, done) if job.narrowing else sensitivity
 
 
 def _rounded(costs: dict[str, Any]) -> dict[str, float]:

@@ -36,12 +36,16 @@ from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import Tensor
 
 #: The keys of a profile's details that hold the rankings, each by the name of a down projection.
-CHANNEL_RANKINGS, EXPERT_RANKINGS = "channel_tiers", "expert_saliences"
+_CHANNEL_RANKINGS, _EXPERT_RANKINGS = "channel_tiers", "expert_saliences"
 
 #: The experts' gains are one number each, so a few windows settle them.
 _GAIN_WINDOWS = 4
 #: One window in this many is kept back from a bridge's fit, to see whether it helps.
 _WINDOWS_A_CHECK = 8
+
+
+class UnseenError(InputError):
+    """The model computes a part in a way that the calibration cannot watch, so that part cannot be pruned."""
 
 
 class Repairer:
@@ -58,10 +62,8 @@ class Repairer:
     ) -> None:
         self._torch = require("torch", "profile")
         self._statistics, self._network, self._model = statistics, network, statistics.model
-        #: As a profile's details hold them. They grow as blocks are ranked.
-        self.rankings: dict[str, dict[str, Any]] = {
-            key: _rankings_in(profile or {}, key) for key in (CHANNEL_RANKINGS, EXPERT_RANKINGS)
-        }
+        self._rankings: dict[str, dict[str, Any]] = {_CHANNEL_RANKINGS: {}, _EXPERT_RANKINGS: {}}
+        self.adopt(profile or {})
         self._index: int | None = None
         self._original: Any = None
         #: What the original's experts give on the sample, in the block that is held.
@@ -72,24 +74,14 @@ class Repairer:
 
         ``bridged`` are dropped blocks. Those that follow this one are bridged in it, if that helps.
         """
-        block = _sharing_weights(self.original(index))
-        weights, selection = weights_of(self._model, index, block), self.selection(index, model)
-        downs = [weight for weight in weights if is_down_projection(weight.tensor.shape)]
-        routed = next((down for down in downs if down.tensor.shape.experts > 1), None)
-        if routed and selection.experts is not None:
-            keep_experts(block, selection.experts, routed.tensor.shape.experts)
-        for down in downs:
-            if down.tensor.shape.role in selection.channels:
-                self._narrow(down, mlp_of(down, weights), selection)
-        if routed and selection.experts is not None:
-            self._mend_router(index, block, weights, routed)
-        following = index + 1
-        while following in bridged:
-            following += 1
-        # Experts see too few tokens each: refitting them to a target made held-out errors larger.
-        if following > index + 1 and downs and not routed:
-            self._bridge(index, block, weights, downs[0], following)
-        return block
+        return self._repaired(index, model, bridged)[0]
+
+    def run(
+        self, index: int, model: LanguageModel, states: Sequence[Any], bridged: Collection[int] = ()
+    ) -> list[Any]:
+        """What leaves that `block`, for each of ``states``."""
+        block, weights = self._repaired(index, model, bridged)
+        return self._run(index, block, Tap(weights), states)
 
     def original(self, index: int) -> Any:
         """A block of the unpruned model, which must not be changed."""
@@ -113,6 +105,23 @@ class Repairer:
                 channels[whole.shape.role] = self._torch.from_numpy(kept)
         return Selection(experts, channels)
 
+    def rankings_of(self, index: int, models: Sequence[LanguageModel]) -> dict[str, dict[str, Any]]:
+        """The rankings that ``models`` need of one block, as a profile's details hold them."""
+        for model in models:
+            self.selection(index, model)
+        names = [tensor.name for tensor in self._model.tensors if tensor.block == index]
+        return {
+            key: {name: known[name] for name in names if name in known}
+            for key, known in self._rankings.items()
+        }
+
+    def adopt(self, profile: Mapping[str, Any]) -> None:
+        """Go by whichever rankings these details of a profile have."""
+        for key, known in self._rankings.items():
+            if not isinstance(profile.get(key, {}), dict):
+                raise InputError(f"the profile is damaged: its {key} are not listed by tensor.")
+            known.update(profile.get(key, {}))
+
     def statistics_of(self, model: LanguageModel) -> Statistics:
         """What the tensors of ``model``, which may be narrowed, are to be rounded by."""
         whole = self._statistics
@@ -121,13 +130,35 @@ class Repairer:
         selection = partial(self.selection, model=model)
         return NarrowedStatistics(model, whole.folder, whole.tokens, whole, selection)
 
+    def _repaired(
+        self, index: int, model: LanguageModel, bridged: Collection[int]
+    ) -> tuple[Any, list[Weight]]:
+        block = _sharing_weights(self.original(index))
+        weights, selection = weights_of(self._model, index, block), self.selection(index, model)
+        downs = [weight for weight in weights if is_down_projection(weight.tensor.shape)]
+        routed = next((down for down in downs if down.tensor.shape.experts > 1), None)
+        if routed and selection.experts is not None:
+            keep_experts(block, selection.experts, routed.tensor.shape.experts)
+        for down in downs:
+            if down.tensor.shape.role in selection.channels:
+                self._narrow(down, mlp_of(down, weights), selection)
+        if routed and selection.experts is not None:
+            self._mend_router(index, block, weights, routed)
+        following = index + 1
+        while following in bridged:
+            following += 1
+        # Experts see too few tokens each: refitting them to a target made held-out errors larger.
+        if following > index + 1 and downs and not routed:
+            self._bridge(index, block, weights, downs[0], following)
+        return block, weights
+
     def _saliences(self, down: Tensor) -> Any:
         """[expert]: each one's share of what the experts add to the output."""
-        known = self.rankings[EXPERT_RANKINGS]
+        known = self._rankings[_EXPERT_RANKINGS]
         if down.name not in known:
             sums = self._statistics.expert_saliences(down.block)
             if sums is None:
-                raise InputError(f"the experts of {self._model.name} cannot be ranked, so none can go.")
+                raise UnseenError(f"the experts of {self._model.name} cannot be ranked, so none can go.")
             known[down.name] = [float(f"{share:.4g}") for share in (sums / sums.sum()).tolist()]
         shares = known[down.name]
         is_sound = isinstance(shares, list) and all(isinstance(share, int | float) for share in shares)
@@ -137,7 +168,7 @@ class Repairer:
 
     def _tiers(self, down: Tensor) -> Any:
         """[expert, channel]: the tier in which each goes."""
-        known = self.rankings[CHANNEL_RANKINGS]
+        known = self._rankings[_CHANNEL_RANKINGS]
         if down.name not in known:
             assert down.block is not None
             weight, moments = Weight(self.original(down.block), down), self._moments(down)
@@ -155,7 +186,7 @@ class Repairer:
     def _moments(self, down: Tensor) -> Moments:
         moments = self._statistics.moments(down)
         if moments is None:
-            raise InputError(f"the inputs of {down.name} cannot be measured, so its MLP cannot be narrowed.")
+            raise UnseenError(f"the inputs of {down.name} cannot be measured, so its MLP cannot be narrowed.")
         return moments
 
     def _narrow(self, down: Weight, mlp: Sequence[Weight], selection: Selection) -> None:
@@ -245,13 +276,6 @@ class Repairer:
         tap = replace(tap, precision=product_precision(states[0].device.type))
         with self._torch.no_grad(), tap.watching():
             return [self._network.run_block(index, block, hidden) for hidden in states]
-
-
-def _rankings_in(profile: Mapping[str, Any], key: str) -> dict[str, Any]:
-    rankings = profile.get(key, {})
-    if not isinstance(rankings, dict):
-        raise InputError(f"the profile is damaged: its {key} are not listed by tensor.")
-    return dict(rankings)
 
 
 def _sharing_weights(block: Any) -> Any:
