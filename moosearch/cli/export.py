@@ -22,7 +22,7 @@ def command(
     to: Annotated[
         str | None,
         typer.Option(
-            help="llama.cpp, llm-compressor, transformers, plan, aimet, qnn, or an engine. "
+            help="llama.cpp, llm-compressor, transformers, kubernetes, plan, aimet, qnn, or an engine. "
             "Default: what suits the design."
         ),
     ] = None,

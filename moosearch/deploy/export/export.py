@@ -8,6 +8,7 @@ from pathlib import Path
 from moosearch.accuracy.profiling.steps import Progress
 from moosearch.deploy.designs import open_design, specification_of
 from moosearch.deploy.export.bundle import PLAN_FILE, Bundle, write_bundle
+from moosearch.deploy.export.draft_file import with_draft_file
 from moosearch.deploy.export.encodings import encodings_bundle
 from moosearch.deploy.export.exported import Exported
 from moosearch.deploy.export.llama_cpp import llama_cpp_bundle
@@ -15,10 +16,12 @@ from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
 from moosearch.deploy.export.load_test import load_test_files
 from moosearch.deploy.export.materials import Materials
 from moosearch.deploy.export.pytorch_build import PRETRAINED_FILES, transformers_bundle
-from moosearch.deploy.launch.scripts import SERVERS, launch
+from moosearch.deploy.kubernetes.manifests import kubernetes_launch
+from moosearch.deploy.launch.scripts import launch
+from moosearch.deploy.launch.servers import SERVERS
 from moosearch.design.engines import Engine, engines
 from moosearch.errors import InputError
-from moosearch.inputs.names import match
+from moosearch.inputs.names import match, quoted
 from moosearch.inputs.ownership import OutputFolder
 from moosearch.inputs.storage import to_csv
 from moosearch.inputs.text import PathLike
@@ -35,6 +38,8 @@ TARGETS = {
     "aimet": (),
     "qnn": (),
 }
+#: It writes what the design's own engine loads, with manifests in place of the scripts that start it.
+KUBERNETES = "kubernetes"
 _TARGET_OF_SCHEME = {"gguf": "llama.cpp", "compressed-tensors": "llm-compressor"}
 
 
@@ -70,7 +75,8 @@ def export(
         run: A run, or its folder.
         design: A design, or its name in the run.
         to: ``llama.cpp``, ``llm-compressor``, ``transformers``, ``plan``, ``aimet`` or ``qnn``; or
-            an engine, such as ``sglang``, for what it loads. Default: what suits the design.
+            an engine, such as ``sglang``, for what it loads; or ``kubernetes``, for what the design's own
+            engine loads, with manifests that serve it. Default: what suits the design.
         out: The folder.
         build: For llama.cpp, whether to make ``model.gguf`` too.
         gguf: The model as a 16-bit GGUF file. Default: converted from the checkpoint.
@@ -91,8 +97,12 @@ def export(
         if engine.name in SERVERS
         for name in (engine.name, *engine.other_names)
     }
-    named = suited_target(design) if to is None else match(to, dict.fromkeys([*TARGETS, *servers]), "target")
-    target = _target_for(servers[named]) if named in servers else named
+    known = dict.fromkeys([*TARGETS, KUBERNETES, *servers])
+    named = suited_target(design) if to is None else match(to, known, "target")
+    if named == KUBERNETES:
+        target = _served_target(design)
+    else:
+        target = _target_for(servers[named]) if named in servers else named
     options = {"build": build, "gguf": gguf, "weights": weights, "imatrix": imatrix, "text": text}
     for option, value in options.items():
         if value and option not in TARGETS[target]:
@@ -108,17 +118,20 @@ def export(
     elif target in ("aimet", "qnn"):
         bundle = encodings_bundle(design, target)
     elif target == "llama.cpp":
-        bundle = llama_cpp_bundle(
-            specification_of(design), folder.path, materials, build=build, progress=progress
-        )
+        spec = specification_of(design)
+        bundle = llama_cpp_bundle(spec, folder.path, materials, build=build, progress=progress)
+        bundle = with_draft_file(bundle, spec.deployment and spec.deployment.speculation, build=build)
     elif target == "llm-compressor":
         bundle = llm_compressor_bundle(_served_by(specification_of(design), engine), weights, materials.text)
     else:
         bundle = transformers_bundle(specification_of(design), weights, materials.imatrix)
-    return write_bundle(with_common_files(bundle, design, engine), target, folder)
+    bundle = with_common_files(bundle, design, engine, on_kubernetes=named == KUBERNETES)
+    return write_bundle(bundle, target, folder)
 
 
-def with_common_files(bundle: Bundle, design: Design, engine: Engine | None = None) -> Bundle:
+def with_common_files(
+    bundle: Bundle, design: Design, engine: Engine | None = None, *, on_kubernetes: bool = False
+) -> Bundle:
     """``bundle`` with the design's plan and, for a server, what starts it and its load test.
 
     ``engine`` is the server that the user asked for, if any.
@@ -127,7 +140,10 @@ def with_common_files(bundle: Bundle, design: Design, engine: Engine | None = No
         designed = specification_of(design)
         spec = _served_by(designed, engine)
         assert spec.deployment is not None
-        started = launch(spec, spec.deployment, bundle.served.path, checkpoint=bundle.served.checkpoint)
+        if on_kubernetes:
+            started = kubernetes_launch(spec, spec.deployment, bundle.served)
+        else:
+            started = launch(spec, spec.deployment, bundle.served.path, bundle.served.checkpoint)
         test_texts, test_notes = load_test_files(spec)
         notes = [*bundle.notes, *started.notes]
         if spec is not designed:
@@ -141,6 +157,17 @@ def with_common_files(bundle: Bundle, design: Design, engine: Engine | None = No
             notes=[*notes, *test_notes],
         )
     return replace(bundle, texts=bundle.texts | {PLAN_FILE: to_csv(design.layers)})
+
+
+def _served_target(design: Design) -> str:
+    """The target of a design that a server runs."""
+    spec = design.specification
+    if not isinstance(spec, Specification) or spec.deployment is None or spec.engine.name not in SERVERS:
+        raise InputError(
+            f"Kubernetes manifests start a server, and {quoted(design.name)} is not a design for one. "
+            f"Search with one of these engines: {', '.join(SERVERS)}."
+        )
+    return _target_for(spec.engine)
 
 
 def _target_for(engine: Engine) -> str:

@@ -52,10 +52,10 @@ def run_converter(converter: Path, checkpoint: Path, out: Path) -> None:
         raise InputError(f"{error}. Run `pip install torch transformers sentencepiece`.") from None
 
 
-def conversion_steps(source: str, out: str) -> str:
+def conversion_steps(source: str, out: str, download_folder: str = "checkpoint") -> str:
     """How to make ``out`` by hand from a folder or a Hub id."""
     path = Path(source)
-    folder = str(path.parent if path.is_file() else path) if path.is_absolute() else "checkpoint"
+    folder = str(path.parent if path.is_file() else path) if path.is_absolute() else download_folder
     steps = [] if path.is_absolute() else [["hf", "download", source, "--local-dir", folder]]
     if (converter := find_converter()) is None:
         steps.append(["git", "clone", _REPOSITORY])

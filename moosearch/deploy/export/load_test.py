@@ -5,7 +5,9 @@ from pathlib import Path
 
 from moosearch.deploy.export.replay_file import block_tokens_for, replay_text
 from moosearch.deploy.launch.command import flags
-from moosearch.deploy.launch.scripts import SERVERS
+from moosearch.deploy.launch.pools import Pool
+from moosearch.deploy.launch.router import ROUTER_PORT, needs_router
+from moosearch.deploy.launch.servers import SERVERS, engine_command
 from moosearch.design.traffic import Lengths, Requests, Traffic, duration_text
 from moosearch.runs.specification import Specification
 
@@ -29,7 +31,10 @@ def load_test_files(spec: Specification) -> tuple[dict[str, str], list[str]]:
         commands["bench-vllm.sh"] = (
             f'vllm bench serve --base-url "$URL" --tokenizer "$TOKENIZER" {shlex.join(vllm_flags)}'
         )
-    port = SERVERS[spec.engine.name](spec, spec.deployment, "model").port
+    if needs_router(spec, spec.deployment):
+        port = ROUTER_PORT
+    else:
+        port = engine_command(spec, Pool("server", spec.deployment), "model").port
     texts = {_TRACE_FILE: replay_text(requests, traffic.shared_prefix_tokens)}
     for name, command in commands.items():
         texts[name] = _script(command, port, spec.model.source)
@@ -80,6 +85,8 @@ def _note(scripts: list[str], traffic: Traffic, requests: Requests) -> str:
 def _vllm_flags(spec: Specification, traffic: Traffic, request_count: int) -> list[str]:
     """Its random lengths are uniform, with one relative spread for the reply and the prompt's own part."""
     prompts, outputs, prefix = traffic.prompt_tokens, traffic.output_tokens, traffic.shared_prefix_tokens
+    if traffic.repeats_history:
+        return []
     if traffic.trace or prompts.p99 or outputs.p99 or prefix >= prompts.least or spec.deployment is None:
         return []
     unshared = Lengths.uniform(prompts.least - prefix, prompts.most - prefix)

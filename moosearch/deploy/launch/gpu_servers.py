@@ -6,36 +6,54 @@ TensorRT-LLM's follow its manual for ``trtllm-serve``.
 
 import json
 import math
+from dataclasses import replace
 
 import yaml
 
-from moosearch.deploy.launch.command import HEAD_ADDRESS, NODE_RANK, Command, flags, memory_share, node_count
+from moosearch.deploy.launch.command import (
+    HEAD_ADDRESS,
+    NODE_RANK,
+    Command,
+    Transfer,
+    flags,
+    memory_share,
+    node_count,
+)
+from moosearch.deploy.launch.drafting import sglang_draft_options, tensorrt_draft_settings, vllm_draft_config
 from moosearch.deploy.launch.listening import (
     LOOPBACK_ADDRESS,
     NODE_INTERFACE,
     collectives_environment,
     internal_address,
 )
+from moosearch.deploy.launch.pools import Role
 from moosearch.deploy.launch.server_memory import ServerMemory
 from moosearch.design.deployment import Deployment
 from moosearch.errors import InputError
+from moosearch.hardware.device import GIB
 from moosearch.runs.specification import Specification
 
-_TENSORRT_OPTIONS = "trtllm-options.yaml"
+_VLLM_CONNECTOR = "NixlConnector"
 _SGLANG_NODES_PORT = 20000
+#: Where a decode server asks a prefill server for a cache. Each is the engine's default.
+_SGLANG_BOOTSTRAP_PORT, _VLLM_SIDE_CHANNEL_PORT = 8998, 5600
+#: Both pools may be on one machine, so the prefill pool's ports are this much higher.
+_PREFILL_PORT_OFFSET = 1000
+#: How many changes of its cache a server of TensorRT-LLM keeps for a router that follows prefixes.
+_TENSORRT_CACHE_EVENTS = 1024
 _SHARE_NOTE = (
     "This design was priced with all of the GPU's memory, which vLLM 0.35 can use. If yours refuses to "
     "start, add --gpu-memory-utilization {}; the cache then holds fewer requests."
 )
 _PREFIX_CACHE_NOTE = (
     "SGLang's prefix cache is off, since it would take {} recurrent states for each request in place of one. "
-    "To price it and keep it on, give the traffic its shared_prefix_tokens."
+    "To price it and keep it on, give the traffic its shared_prefix_tokens or its cached_share."
 )
 _TOWER_NOTE = "{} cannot be told to leave this model's vision tower out, and its memory was not counted."
 
 
-def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
-    attention_groups, nodes = deployment.data_parallel, _even_node_count(deployment)
+def vllm(spec: Specification, deployment: Deployment, source: str, role: Role = "server") -> Command:
+    attention_groups, nodes = deployment.data_parallel, even_node_count(deployment)
     # vLLM's limits are those of each data-parallel rank.
     batch = math.ceil(deployment.batch / attention_groups)
     share, usual_share = memory_share(spec, deployment), spec.engine.usual_memory_share
@@ -58,20 +76,55 @@ def vllm(spec: Specification, deployment: Deployment, source: str) -> Command:
         "--enable-expert-parallel": attention_groups > 1,
         "--language-model-only": _skips_tower(spec),
         "--hf-overrides": _stretched_context(spec),
+        "--speculative-config": vllm_draft_config(deployment.speculation),
+        **_vllm_cache_options(deployment, role),
     }
     words = ["vllm", "serve", source, *flags(options)]
     environment = {"VLLM_HOST_IP": internal_address(nodes)} | collectives_environment(nodes)
+    command = Command(
+        words, _port(8000, role), notes=notes, environment=environment, key_variable="VLLM_API_KEY"
+    )
+    if role != "server":
+        transfer = Transfer(
+            "VLLM_NIXL_SIDE_CHANNEL_HOST",
+            _port(_VLLM_SIDE_CHANNEL_PORT, role),
+            port_variable="VLLM_NIXL_SIDE_CHANNEL_PORT",
+            connector=_VLLM_CONNECTOR,
+        )
+        command = replace(command, transfer=transfer)
     if nodes > 1:
-        words += flags({"--nnodes": nodes, "--master-addr": HEAD_ADDRESS})
+        words = [*words, *flags({"--nnodes": nodes, "--master-addr": HEAD_ADDRESS})]
         first, others = [*words, "--node-rank", "0"], [*words, "--node-rank", NODE_RANK, "--headless"]
-        return Command(first, 8000, others, notes=notes, environment=environment)
+        return replace(command, words=first, other_nodes=others)
     # vLLM's data-parallel ranks share a model's experts out among them, so those are no copies.
-    copies_flag = None if spec.model.has_experts else "--data-parallel-size"
-    return Command(words, 8000, copies_flag=copies_flag, notes=notes, environment=environment)
+    return replace(command, copies_flag=None if spec.model.has_experts else "--data-parallel-size")
 
 
-def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
-    attention_groups, nodes = deployment.data_parallel, _even_node_count(deployment)
+def _vllm_cache_options(deployment: Deployment, role: Role) -> dict[str, object]:
+    """Where the KV cache goes beyond the devices: to the host's memory, and to or from the other pool."""
+    # Each data-parallel rank has a host cache of its own.
+    host_gib = (deployment.kv_offload_gib or 0) / deployment.data_parallel
+    if role == "server":
+        return {"--kv-offloading-size": host_gib > 0 and f"{host_gib:.6g}"}
+    kv_role = "kv_producer" if role == "prefill" else "kv_consumer"
+    config: dict[str, object] = {"kv_connector": _VLLM_CONNECTOR, "kv_role": kv_role}
+    if host_gib > 0:
+        # --kv-offloading-size would put its connector in the place of NIXL's.
+        offloading = {
+            "kv_connector": "OffloadingConnector",
+            "kv_role": "kv_both",
+            "kv_connector_extra_config": {"cpu_bytes_to_use": int(host_gib * GIB)},
+        }
+        config = {
+            "kv_connector": "MultiConnector",
+            "kv_role": kv_role,
+            "kv_connector_extra_config": {"connectors": [config, offloading]},
+        }
+    return {"--kv-transfer-config": json.dumps(config)}
+
+
+def sglang(spec: Specification, deployment: Deployment, source: str, role: Role = "server") -> Command:
+    attention_groups, nodes = deployment.data_parallel, even_node_count(deployment)
     memory = ServerMemory(spec, deployment)
     drops_prefix_cache = memory.state_slots is not None and not memory.shares_prefix
     options: dict[str, object] = {
@@ -82,7 +135,7 @@ def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
         "--max-running-requests": memory.group_batch * attention_groups,
         "--chunked-prefill-size": spec.engine.pass_tokens(deployment) * attention_groups,
         # Without this, no request decodes while a prompt is read.
-        "--enable-mixed-chunk": True,
+        "--enable-mixed-chunk": role == "server",
         "--mem-fraction-static": memory.static_share,
         "--max-mamba-cache-size": memory.state_slots,
         "--disable-radix-cache": drops_prefix_cache,
@@ -95,6 +148,8 @@ def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
         "--attn-dp-size": _several(attention_groups),
         "--language-model-only": _skips_tower(spec),
         "--json-model-override-args": _stretched_context(spec),
+        **sglang_draft_options(deployment.speculation),
+        **_sglang_cache_options(deployment, role),
     }
     notes = [_TOWER_NOTE.format("SGLang")] if spec.engine.loads_tower(spec.model) else []
     if drops_prefix_cache:
@@ -104,30 +159,49 @@ def sglang(spec: Specification, deployment: Deployment, source: str) -> Command:
     if deployment.device.vendor == "amd":
         # The share already leaves room for AITER's workspace, and would be lowered a second time.
         environment["SGLANG_AITER_HONOR_EXPLICIT_MEM_FRACTION"] = "1"
+    command = Command(words, _port(30000, role), notes=notes, environment=environment)
+    if role == "prefill":
+        transfer = Transfer("SGLANG_HOST_IP", _SGLANG_BOOTSTRAP_PORT, "--disaggregation-bootstrap-port")
+        command = replace(command, transfer=transfer)
+    elif role == "decode":
+        command = replace(command, transfer=Transfer("SGLANG_HOST_IP"))
     if nodes > 1:
-        words += [
+        words = [
+            *words,
             "--nnodes",
             str(nodes),
             "--dist-init-addr",
             HEAD_ADDRESS.followed_by(f":{_SGLANG_NODES_PORT}"),
         ]
         first, others = [*words, "--node-rank", "0"], [*words, "--node-rank", NODE_RANK]
-        return Command(first, 30000, others, notes=notes, environment=environment)
+        return replace(command, words=first, other_nodes=others)
     # The copies of --dp-size cannot be given a meeting file each, so each copy is a process of its own.
-    return Command(
-        words,
-        30000,
+    return replace(
+        command,
         # Under an expert split it takes a run of ports at a fixed distance from its own.
         port_step=20 if attention_groups > 1 else 1,
-        notes=notes,
-        environment=environment,
         meeting_file_variable="SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE",
     )
 
 
-def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Command:
-    attention_groups, nodes = deployment.data_parallel, _even_node_count(deployment)
+def _sglang_cache_options(deployment: Deployment, role: Role) -> dict[str, object]:
+    """Where the KV cache goes beyond the devices: to the host's memory, and to or from the other pool."""
+    options: dict[str, object] = {}
+    if deployment.kv_offload_gib:
+        # The size is each rank's, in whole gigabytes. A size of 0 would stand for twice the device's cache.
+        rank_gb = max(math.floor(deployment.kv_offload_gib * GIB / 1e9 / deployment.ranks), 1)
+        options |= {"--enable-hierarchical-cache": True, "--hicache-size": rank_gb}
+    if role != "server":
+        options["--disaggregation-mode"] = role
+        # The default, Mooncake, needs an RDMA network, where NIXL makes do with any. It is built for CUDA.
+        options["--disaggregation-transfer-backend"] = deployment.device.vendor == "nvidia" and "nixl"
+    return options
+
+
+def tensorrt_llm(spec: Specification, deployment: Deployment, source: str, role: Role = "server") -> Command:
+    attention_groups, nodes = deployment.data_parallel, even_node_count(deployment)
     batch = math.ceil(deployment.batch / attention_groups)
+    options_file = "trtllm-options.yaml" if role == "server" else f"trtllm-{role}-options.yaml"
     options: dict[str, object] = {
         "--host": LOOPBACK_ADDRESS,
         "--max_seq_len": spec.workload.context_tokens,
@@ -136,17 +210,26 @@ def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Co
         "--tp_size": _several(max(attention_groups, deployment.tensor_parallel)),
         "--pp_size": _several(deployment.stages),
         "--ep_size": _several(attention_groups),
-        "--extra_llm_api_options": _TENSORRT_OPTIONS,
+        "--extra_llm_api_options": options_file,
     }
+    cache: dict[str, object] = {
+        "dtype": "fp8" if deployment.kv_cache == "FP8" else "auto",
+        "free_gpu_memory_fraction": memory_share(spec, deployment),
+    }
+    if deployment.kv_offload_gib:
+        cache["host_cache_size"] = int(deployment.kv_offload_gib * GIB / deployment.ranks)
     settings = {
         "dtype": _dtype(spec, deployment),
         "enable_chunked_prefill": True,
         "enable_attention_dp": attention_groups > 1,
-        "kv_cache_config": {
-            "dtype": "fp8" if deployment.kv_cache == "FP8" else "auto",
-            "free_gpu_memory_fraction": memory_share(spec, deployment),
-        },
+        "kv_cache_config": cache,
+        **tensorrt_draft_settings(deployment.speculation),
     }
+    if role != "server":
+        settings["cache_transceiver_config"] = {"backend": "NIXL"}
+    if role == "prefill":
+        settings["disable_overlap_scheduler"] = True
+        cache["event_buffer_max_size"] = _TENSORRT_CACHE_EVENTS
     words = ["trtllm-serve", source, *flags(options)]
     environment = collectives_environment(nodes)
     notes = [
@@ -167,8 +250,12 @@ def tensorrt_llm(spec: Specification, deployment: Deployment, source: str) -> Co
             f"It spans {nodes} machines, and is started on them through Slurm. Set NODE_INTERFACE to the "
             "interface of the private network between them."
         )
-    files = {_TENSORRT_OPTIONS: yaml.safe_dump(settings)}
-    return Command(words, 8000, notes=notes, files=files, environment=environment, key_flag=None)
+    files = {options_file: yaml.safe_dump(settings)}
+    return Command(words, _port(8000, role), notes=notes, files=files, environment=environment, key_flag=None)
+
+
+def _port(usual: int, role: Role) -> int:
+    return usual + _PREFILL_PORT_OFFSET if role == "prefill" else usual
 
 
 def _skips_tower(spec: Specification) -> bool:
@@ -183,7 +270,7 @@ def _stretched_context(spec: Specification) -> str | None:
     return json.dumps({"text_config": stated} if spec.model.has_towers else stated)
 
 
-def _even_node_count(deployment: Deployment) -> int:
+def even_node_count(deployment: Deployment) -> int:
     """These engines put as many ranks on one machine as on another."""
     machines = deployment.fabric.size // deployment.fabric.machine_size
     counts = range(node_count(deployment), machines + 1)

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from moosearch.deploy.launch.command import Command, Variable, flags, node_count
+from moosearch.deploy.launch.drafting import llama_draft_flags
 from moosearch.deploy.launch.listening import LOOPBACK_ADDRESS
 from moosearch.deploy.launch.override_tensor import placement_arguments
+from moosearch.deploy.launch.prompt_cache import PromptCache
 from moosearch.deploy.llama_programs import kv_cache_flags
 from moosearch.design.deployment import Deployment
 from moosearch.models.language import LanguageModel
@@ -15,8 +17,6 @@ from moosearch.runs.specification import Specification
 _PORT = 8080
 # A pass is cut from a logical batch, whose default would cap it.
 _LOGICAL_BATCH_TOKENS = 2048
-#: The prompt caches in host memory, and the fitting that would change the design, were not priced.
-_UNPRICED_OFF: dict[str, object] = {"--cache-ram": 0, "--ctx-checkpoints": 0, "--fit": "off"}
 
 
 def llama_server(spec: Specification, deployment: Deployment, source: str) -> Command:
@@ -26,13 +26,17 @@ def llama_server(spec: Specification, deployment: Deployment, source: str) -> Co
         "--ubatch-size": pass_tokens,
         "--batch-size": pass_tokens > _LOGICAL_BATCH_TOKENS and pass_tokens,
     }
+    cache = PromptCache.of(spec, deployment)
     words = [
         "llama-server",
         *_model_flags(spec.model, source),
         *flags({"--host": LOOPBACK_ADDRESS}),
         *_slot_flags(spec, deployment),
         *kv_cache_flags(spec.kv_cache),
-        *flags(passes | _UNPRICED_OFF),
+        *llama_draft_flags(deployment),
+        *flags(passes | cache.options),
+        # Its fitting to the memory would change the design.
+        *flags({"--fit": "off"}),
     ]
     if spec.model.is_stretched:
         # A slot is capped at the context that the file states, whatever its YaRN.
@@ -42,7 +46,7 @@ def llama_server(spec: Specification, deployment: Deployment, source: str) -> Co
         words += ["--override-kv", ",".join(keys)]
     notes = [
         f"A request may have {spec.workload.reserved_tokens:,} tokens, with its answer; for more, search "
-        "with a larger context_tokens. The prompt caches in host memory are off, since they were not priced."
+        f"with a larger context_tokens. {cache.note(spec)}"
     ]
     if deployment.tensor_parallel > 1:
         words += ["--split-mode", "tensor"]
@@ -57,11 +61,12 @@ def llama_server(spec: Specification, deployment: Deployment, source: str) -> Co
             "run `rpc-server --host ADDRESS` with that machine's address on a private network, since it "
             "asks for no key. Set RPC_SERVERS to their ADDRESS:PORT list."
         )
-    environment = {}
+    environment = dict(cache.environment)
     if _is_unified(spec, deployment):
         # Keeps one request from filling the others' room. As a flag, it would stop a build that lacks it.
         environment["LLAMA_ARG_KV_UNIFIED_PER_SLOT"] = str(_slot_tokens(spec))
-    return Command([*words, *_placed(spec, deployment)], _PORT, notes=notes, environment=environment)
+    words += _placed(spec, deployment)
+    return Command(words, _PORT, notes=notes, environment=environment, key_variable="LLAMA_API_KEY")
 
 
 def _model_flags(model: LanguageModel, source: str) -> list[str]:

@@ -1,30 +1,28 @@
-"""``serve.sh``: a design's command on each machine that it needs, for each of its replicas."""
+"""``serve.sh``: a design's command on each machine that it needs, for each of its replicas.
 
-import math
-from collections.abc import Callable
+A design with two pools has ``serve-prefill.sh`` and ``serve-decode.sh`` instead. It also has ``router.sh``,
+as does one whose replicas must be chosen by a request's prefix.
+"""
+
 from dataclasses import dataclass, replace
 
-from moosearch.deploy.launch.command import Command, Variable, node_count, shell_line
-from moosearch.deploy.launch.gpu_servers import sglang, tensorrt_llm, vllm
-from moosearch.deploy.launch.listening import opening_comment
-from moosearch.deploy.launch.llama_server import llama_server
-from moosearch.deploy.launch.refusals import check_start
+from moosearch.deploy.checkpoints import weights_source
+from moosearch.deploy.launch.command import Command, node_count, shell_line
+from moosearch.deploy.launch.listening import (
+    API_KEY,
+    NODE_ADDRESS,
+    opening_comment,
+    reachable,
+    transferring_on_loopback,
+)
+from moosearch.deploy.launch.pools import VISIBLE_DEVICES, Pool, fit_one_machine
+from moosearch.deploy.launch.router import ROUTER_PORT, has_tensorrt_pools, needs_router, routes_by_prefix
+from moosearch.deploy.launch.router_script import ROUTER_SCRIPT, hosts_variable, router_script
+from moosearch.deploy.launch.servers import Servers, servers_of
+from moosearch.deploy.launch.shell import serving_script
+from moosearch.deploy.launch.weights import Weights
 from moosearch.design.deployment import Deployment
-from moosearch.design.engines import load_engine
-from moosearch.hardware.cluster.cluster import Cluster
 from moosearch.runs.specification import Specification
-
-SERVERS: dict[str, Callable[[Specification, Deployment, str], Command]] = {
-    "llama.cpp": llama_server,
-    "vllm": vllm,
-    "sglang": sglang,
-    "tensorrt-llm": tensorrt_llm,
-}
-_VISIBLE_DEVICES = {
-    "nvidia": "CUDA_VISIBLE_DEVICES",
-    "amd": "HIP_VISIBLE_DEVICES",
-    "intel": "ZE_AFFINITY_MASK",
-}
 
 
 @dataclass(frozen=True)
@@ -38,95 +36,166 @@ class Launch:
     notes: list[str]
 
 
-def _script(lines: list[str]) -> str:
-    """A shell script that works in its own folder, and stops at the first failure."""
-    return "\n".join(["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', *lines, ""])
-
-
 def launch(spec: Specification, deployment: Deployment, source: str, checkpoint: str | None = None) -> Launch:
     """How to serve the weights at ``source`` as they were priced.
+
+    ``checkpoint`` is what they are built from, if that is not the run's.
 
     Raises:
         InputError: A GPU server would not load the design, or has no room for it.
     """
-    notes: list[str] = []
-    if spec.engine.kernels:
-        # A stored run holds the rules of its day, and the command is for the engine as it is known now.
-        spec = replace(spec, engine=load_engine(spec.engine.name))
-        notes += check_start(spec, deployment)
-    command = SERVERS[spec.engine.name](spec, deployment, source)
-    replicas, nodes = deployment.replicas, node_count(deployment)
-    most = max(_ranks_per_machine(deployment) // deployment.ranks, 1)
-    machines = math.ceil(replicas / most)
-    copies = math.ceil(replicas / machines)
-    last = replicas - copies * (machines - 1)
-    commands = _copies(command, deployment, copies)
-    files = {"serve.sh": _serving_script(command, commands)}
-    notes += command.notes
+    pools = servers_of(spec, deployment, Weights(source, checkpoint or weights_source(spec, None)))
+    if needs_router(spec, deployment):
+        return _behind_a_router(spec, deployment, pools)
+    (servers,) = pools
+    command, machines = servers.command, servers.pool.copies_by_machine
+    commands = _process_lines(servers, machines[0])
     if command.other_nodes:
         commands.append(shell_line(command.other_nodes))
-        notes.append(
-            f"One copy spans {nodes} machines. Run serve.sh on each, with HEAD_ADDRESS set to the address of "
-            f"the first, NODE_RANK to its own number from 0 to {nodes - 1}, and NODE_ADDRESS and "
-            "NODE_INTERFACE to its own address and interface on a private network. PyTorch opens its meeting "
-            "port on every interface of the first machine, so keep that behind a firewall."
-        )
-    if replicas > 1:
-        where = f"{machines} groups of machines" if nodes > 1 else f"{machines} machines"
-        note = f"The design has {replicas} replicas, and serve.sh starts {copies}"
-        note += f": run it on each of {where}" if machines > 1 else ""
-        if last != copies:
-            files["serve-last.sh"] = _serving_script(command, _copies(command, deployment, last))
-            note += f", but serve-last.sh, which starts {last}, on the last"
-        has_one_port = machines == 1 and command.copies_flag
-        notes.append(note + (", behind one port." if has_one_port else ". Put a load balancer before them."))
-    return Launch(files | command.files, commands, notes)
+    notes = [*command.notes, *_spanning_notes(servers)]
+    if deployment.replicas > 1:
+        has_one_port = len(machines) == 1 and command.copies_flag
+        ending = ", behind one port." if has_one_port else ". Put a load balancer before them."
+        notes.append(_replicas_sentence(servers.pool) + ending)
+    return Launch(_pool_files(servers, opening_comment("serve.sh", command.key_flag)), commands, notes)
 
 
-def _ranks_per_machine(deployment: Deployment) -> int:
-    device = deployment.device
-    # An offload was priced with a host's whole memory and bandwidth.
-    if device.shared_memory or deployment.offload or device.vendor not in _VISIBLE_DEVICES:
-        return deployment.ranks
-    return (deployment.cluster or Cluster()).devices_per_node * device.dies
+def _behind_a_router(spec: Specification, deployment: Deployment, pools: list[Servers]) -> Launch:
+    is_local = fit_one_machine([servers.pool for servers in pools])
+    files, notes = {}, []
+    first_rank = 0
+    for servers in pools:
+        routed, comment = _as_routed(servers, is_local=is_local)
+        shares_machine = is_local and len(pools) > 1
+        files |= _pool_files(routed, comment, first_rank if shares_machine else None)
+        first_rank += servers.pool.deployment.ranks * servers.pool.deployment.replicas
+        notes += [*servers.command.notes, *_spanning_notes(servers), _replicas_sentence(servers.pool) + "."]
+    files[ROUTER_SCRIPT] = router_script(spec, deployment, pools, is_local=is_local)
+    notes.append(_router_note(spec, deployment))
+    if not is_local:
+        notes.append(_network_note(pools))
+    commands = [f"sh {_script_name(servers.pool)}" for servers in pools]
+    if is_local:
+        commands = [f"{command} &" for command in commands]
+    return Launch(files, [*commands, f"sh {ROUTER_SCRIPT}"], list(dict.fromkeys(notes)))
 
 
-def _copies(command: Command, deployment: Deployment, copies: int) -> list[str]:
-    """The command of each process on one machine."""
+def _as_routed(servers: Servers, *, is_local: bool) -> tuple[Servers, list[str]]:
+    """The servers as a router needs them, each on a port of its own, and the comment of their script."""
+    command = replace(servers.command, copies_flag=None)
+    if servers.pool.role == "server":
+        return replace(servers, command=command), opening_comment("serve.sh", command.key_flag)
+    command = command.with_option("--port", str(command.port))
+    if is_local:
+        comment = f"# These servers take requests from {ROUTER_SCRIPT}, on this machine only."
+        return replace(servers, command=transferring_on_loopback(command)), [comment]
+    comment = f"# These servers listen on {NODE_ADDRESS}, which must be on a private network."
+    return replace(servers, command=reachable(command, NODE_ADDRESS)), [comment]
+
+
+def _script_name(pool: Pool, suffix: str = "") -> str:
+    return f"serve{suffix}.sh" if pool.role == "server" else f"serve-{pool.role}{suffix}.sh"
+
+
+def _pool_files(servers: Servers, comment: list[str], first_rank: int | None = None) -> dict[str, str]:
+    """The script of a pool's machines, that of its last machine if it differs, and what they read."""
+    machines = servers.pool.copies_by_machine
+    copies_by_script = {_script_name(servers.pool): machines[0]}
+    if machines[-1] != machines[0]:
+        copies_by_script[_script_name(servers.pool, "-last")] = machines[-1]
+    files = {}
+    for name, copies in copies_by_script.items():
+        if copies == 1:
+            alone = _copy_command(servers, 0, first_rank)
+            files[name] = serving_script(comment, alone, [shell_line(alone.words)])
+        else:
+            files[name] = serving_script(
+                comment, servers.command, _process_lines(servers, copies, first_rank)
+            )
+    return files | servers.command.files
+
+
+def _process_lines(servers: Servers, copies: int, first_rank: int | None = None) -> list[str]:
+    """The command of each process on one machine. The devices before ``first_rank`` are another pool's."""
+    command = servers.command
     if copies == 1:
         return [shell_line(command.words)]
     if command.copies_flag:
         return [shell_line([*command.words, command.copies_flag, str(copies)])]
-    variable, ranks = _VISIBLE_DEVICES[deployment.device.vendor], deployment.ranks
+    lines = []
+    for copy in range(copies):
+        placed = _copy_command(servers, copy, first_rank or 0)
+        placed = placed.with_option("--port", str(servers.port(copy)))
+        settings = [
+            f"{name}={value}" for name, value in placed.environment.items() if name not in command.environment
+        ]
+        lines.append(" ".join([*settings, shell_line(placed.words)]))
+    return lines
+
+
+def _copy_command(servers: Servers, copy: int, first_rank: int | None) -> Command:
+    """One replica with what keeps it apart from others on its machine. With no ``first_rank`` it is alone."""
+    command, deployment = servers.with_transfer_port(copy), servers.pool.deployment
+    if first_rank is None:
+        return command
+    start = first_rank + copy * deployment.ranks
+    devices = ",".join(str(rank) for rank in range(start, start + deployment.ranks))
+    return command.with_environment({VISIBLE_DEVICES[deployment.device.vendor]: devices})
+
+
+def _spanning_notes(servers: Servers) -> list[str]:
+    if not servers.command.other_nodes:
+        return []
+    nodes = servers.nodes
     return [
-        f"{variable}={','.join(str(copy * ranks + rank) for rank in range(ranks))} "
-        + shell_line([*command.words, "--port", str(command.port + copy * command.port_step)])
-        for copy in range(copies)
+        f"One copy spans {nodes} machines. Run {_script_name(servers.pool)} on each, with HEAD_ADDRESS set "
+        f"to the address of the first, NODE_RANK to its number from 0 to {nodes - 1}, and NODE_ADDRESS and "
+        "NODE_INTERFACE to its own address and interface on a private network. PyTorch opens its meeting "
+        "port on every interface of the first machine, so keep that behind a firewall."
     ]
 
 
-def _required_variables(command: Command) -> list[str]:
-    """The names of the shell variables that the user must set."""
-    words = [*command.words, *(command.other_nodes or ()), *command.environment.values()]
-    names = [word.split(":")[0] for word in words if isinstance(word, Variable)]
-    return list(dict.fromkeys(names))
+def _replicas_sentence(pool: Pool) -> str:
+    """It has no full stop."""
+    deployment, machines = pool.deployment, pool.copies_by_machine
+    replicas = "1 replica" if deployment.replicas == 1 else f"{deployment.replicas} replicas"
+    if pool.role == "server":
+        sentence = f"The design has {replicas}"
+    else:
+        sentence = f"The {pool.role} pool has {replicas} on {deployment.devices} x {deployment.device.name}"
+    sentence += f", and {_script_name(pool)} starts {machines[0]}"
+    if len(machines) > 1:
+        kind = "groups of machines" if node_count(deployment) > 1 else "machines"
+        sentence += f": run it on each of {len(machines)} {kind}"
+    if machines[-1] != machines[0]:
+        sentence += f", but {_script_name(pool, '-last')}, which starts {machines[-1]}, on the last"
+    return sentence
 
 
-def _serving_script(command: Command, processes: list[str]) -> str:
-    """The script's own arguments go to the engine."""
-    lines = opening_comment(command.key_flag)
-    lines += [f': "${{{name}:?must be set}}"' for name in _required_variables(command)]
-    lines += [f"export {name}={shell_line([value])}" for name, value in command.environment.items()]
-    new_meeting_file = []
-    if command.meeting_file_variable:
-        new_meeting_file = [f'export {command.meeting_file_variable}="file://$(mktemp)"']
-    if command.other_nodes:
-        lines.append(f'[ "$NODE_RANK" = 0 ] || exec {shell_line(command.other_nodes)} "$@"')
-    if len(processes) == 1:
-        return _script([*lines, *new_meeting_file, f'exec {processes[0]} "$@"'])
-    started = []
-    for process in processes:
-        started += [*new_meeting_file, f'{process} "$@" &', 'copies="$copies $!"']
-    waiting = 'for copy in $copies; do wait "$copy"; done'
-    stopping = ["copies=", "trap 'kill $copies 2>/dev/null || :' EXIT", "trap 'exit 130' INT TERM"]
-    return _script([*lines, *stopping, *started, waiting])
+def _router_note(spec: Specification, deployment: Deployment) -> str:
+    note = f"Send requests to {ROUTER_SCRIPT}, on port {ROUTER_PORT}."
+    if routes_by_prefix(spec, deployment):
+        note += " It picks the replica that holds a prompt's prefix, as the design's hit rate assumes."
+    if has_tensorrt_pools(spec, deployment):
+        return note
+    note += " It needs `pip install smg`"
+    if deployment.prefill is None:
+        return f"{note}."
+    if spec.engine.name == "sglang" and deployment.device.vendor != "nvidia":
+        return f"{note}, and the servers need Mooncake's transfer engine."
+    return f"{note}, and the servers need NIXL."
+
+
+def _network_note(pools: list[Servers]) -> str:
+    lists = " and ".join(hosts_variable(servers.pool.role) for servers in pools)
+    has_key = pools[0].command.key_flag is not None
+    note = f"For the router, list the machines' addresses in {lists}, in order and with spaces between them."
+    if any(servers.nodes > 1 for servers in pools):
+        note += " Of a copy that spans machines, list only the first."
+    if pools[0].pool.role == "server":
+        opening = f'--host ADDRESS --api-key "${API_KEY}"' if has_key else "--host ADDRESS"
+        return f"{note} Set {API_KEY} to a key, and start the servers with {opening}, on a private network."
+    note += f" On each machine, set {NODE_ADDRESS} to its address on a private network"
+    if has_key:
+        return f"{note}, and set {API_KEY} to one key everywhere. The cache's transfer has no key."
+    return f"{note}. These servers cannot ask for a key."

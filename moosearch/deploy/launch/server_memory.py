@@ -74,7 +74,7 @@ class ServerMemory:
 
     @property
     def shares_prefix(self) -> bool:
-        return self._traffic is not None and self._traffic.shared_prefix_tokens > 0
+        return self._traffic is not None and self._traffic.reuses_prompts
 
     @property
     def state_slots(self) -> int | None:
@@ -104,7 +104,7 @@ class ServerMemory:
         context_tokens, prefix_tokens = float(longest_tokens), 0.0
         if self._traffic is not None:
             context_tokens = self._traffic.running_context_tokens
-            prefix_tokens = self._traffic.mean_cached_tokens
+            prefix_tokens = self._traffic.mean_shared_tokens
 
         held_tokens = min(context_tokens, self._cache.held_tokens(widest))
         unshared_tokens = max(context_tokens - prefix_tokens, 1.0)

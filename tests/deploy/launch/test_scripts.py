@@ -21,14 +21,18 @@ from moosearch.runs.specification import Specification
 posix = pytest.mark.skipif(sys.platform == "win32", reason="runs a shell script")
 
 
-def started(engine, model="llama-3.1-8b", device="h100-sxm", workload=None, source="./model", **fields):
+def specified(engine, model="llama-3.1-8b", device="h100-sxm", workload=None, **fields):
     engine, model = load_engine(engine), load_language_model(model)
     plan = Plan.unpruned(model, [engine.formats[engine.uncompressed]] * len(model.tensors))
     deployment = Deployment(resolve_device(device), **fields)
-    spec = Specification(
+    return Specification(
         plan, engine, load_sensitivity(model, engine), deployment=deployment, workload=workload or Workload()
     )
-    return launch(spec, deployment, source)
+
+
+def started(*arguments, source="./model", **fields):
+    spec = specified(*arguments, **fields)
+    return launch(spec, spec.deployment, source)
 
 
 def options(command):
@@ -72,6 +76,8 @@ def test_vllm_is_given_every_priced_setting():
         "--dtype": "bfloat16",
         "--kv-cache-dtype": "fp8",
         "--tensor-parallel-size": "2",
+        "--enable-auto-tool-choice": True,
+        "--tool-call-parser": "llama3_json",
     }
 
 
@@ -112,6 +118,7 @@ def test_sglang_is_given_room_for_the_weights_and_the_cache_and_no_more_than_fit
         "--enable-mixed-chunk": True,
         "--dtype": "bfloat16",
         "--host": "127.0.0.1",
+        "--tool-call-parser": "llama3",
     }
 
 
@@ -173,4 +180,4 @@ def test_an_offload_becomes_llama_cpps_own_flags(whole, experts, layers, moe):
     offload = Offload(replace(resolve_device("t4"), vendor="cpu"), whole, experts)
     given = options(*started("llama.cpp", "mixtral-8x7b", offload=offload, pass_tokens=4096).commands)
     assert (given["--n-gpu-layers"], given.get("--n-cpu-moe")) == (layers, moe)
-    assert (given["--ubatch-size"], given["--batch-size"], given["--cache-ram"]) == ("4096", "4096", "0")
+    assert (given["--ubatch-size"], given["--batch-size"]) == ("4096", "4096")

@@ -1,0 +1,65 @@
+"""The flags for a draft and for a cache in the host's memory. tests/engines gives them to the engines."""
+
+import json
+
+import pytest
+import yaml
+
+from moosearch.design.speculation import Speculation
+from moosearch.errors import InputError
+from tests.deploy.launch.test_scripts import options, started
+
+HEAD = "yuhuili/EAGLE3-LLaMA3.1-Instruct-8B"
+
+
+def drafting(engine, method, source=None, **fields):
+    return started(engine, speculation=Speculation(method, 3, 2.0, source), **fields)
+
+
+def test_each_server_drafts_a_chain_of_the_priced_length():
+    config = json.loads(options(*drafting("vllm", "eagle3", HEAD).commands)["--speculative-config"])
+    assert config == {"method": "eagle3", "num_speculative_tokens": 3, "model": HEAD}
+
+    given = options(*drafting("sglang", "eagle3", HEAD).commands)
+    assert {
+        flag.removeprefix("--speculative-"): value for flag, value in given.items() if "spec" in flag
+    } == {
+        "algorithm": "EAGLE3",
+        "draft-model-path": HEAD,
+        "num-steps": "3",
+        "eagle-topk": "1",
+        "num-draft-tokens": "4",
+    }
+
+    settings = yaml.safe_load(drafting("tensorrt-llm", "mtp").files["trtllm-options.yaml"])
+    assert settings["speculative_config"] == {"decoding_type": "MTP", "max_draft_len": 3}
+
+
+@pytest.mark.parametrize(
+    ("source", "flag", "value"),
+    [
+        ("/models/small.gguf", "--spec-draft-model", "/models/small.gguf"),
+        ("someone/small-GGUF:Q8_0", "--spec-draft-hf", "someone/small-GGUF:Q8_0"),
+        ("meta-llama/Llama-3.2-1B", "--spec-draft-model", "draft-Llama-3.2-1B.gguf"),
+    ],
+)
+def test_llama_server_is_given_its_draft_as_gguf(source, flag, value):
+    given = options(*drafting("llama.cpp", "draft", source, kv_cache="Q8_0").commands)
+    assert (given["--spec-type"], given[flag], given["--spec-draft-n-max"]) == ("draft-simple", value, "3")
+    assert (given["--spec-draft-type-k"], given["--spec-draft-ngl"]) == ("q8_0", "999")
+
+
+@pytest.mark.parametrize("engine", ["llama.cpp", "vllm", "sglang", "tensorrt-llm"])
+def test_a_head_that_nobody_named_is_refused(engine):
+    with pytest.raises(InputError, match="draft: REPOSITORY"):
+        drafting(engine, "eagle3")
+
+
+def test_the_hosts_cache_is_shared_out_as_each_engine_counts_it():
+    keys = {"model": "mixtral-8x7b", "devices": 4, "kv_offload_gib": 200}
+    assert options(*started("vllm", **keys).commands)["--kv-offloading-size"] == "200"
+    assert options(*started("vllm", **keys, split="expert").commands)["--kv-offloading-size"] == "50"
+    # 50 GiB for each rank are 53.7 GB.
+    assert options(*started("sglang", **keys).commands)["--hicache-size"] == "53"
+    settings = yaml.safe_load(started("tensorrt-llm", **keys).files["trtllm-options.yaml"])
+    assert settings["kv_cache_config"]["host_cache_size"] == 50 * 2**30
