@@ -61,7 +61,7 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def random_need(seed, objective="usd_per_month", *, on_a_trace=False):
+def random_need(seed, objective="usd_per_month", *, on_a_trace=False, with_reuse=False):
     """A config's keys, and the limits. The rate and the limits are multiples of what one replica can do."""
     random = np.random.default_rng(seed)
 
@@ -114,7 +114,14 @@ def random_need(seed, objective="usd_per_month", *, on_a_trace=False):
     if objective in ("accuracy", "ttft_p99_ms"):
         most = keys["traffic"]["requests_per_second"] / busy.throughput * between(1, 4)
         where.append(f"replicas <= {math.ceil(most)}")
-    return keys, where
+    return with_conversations(keys, alone.latency, random) if with_reuse else keys, where
+
+
+def with_conversations(keys, alone_ms, random):
+    """The keys with prompts that mostly repeat, after pauses of which one replica's cache holds only some."""
+    traffic = keys["traffic"] | {"cached_share": float(random.choice([0.5, 0.8, 0.95]))}
+    traffic["reuse_after_s"] = float(f"{alone_ms / 1e3 * math.exp(random.uniform(1, 6)):.3g}")
+    return keys | {"traffic": traffic, "kv_offload_gib": [None, None, 200][random.integers(3)]}
 
 
 def stricter(need, picked_cap, problem, random, *, by_condition):
@@ -234,9 +241,9 @@ class BruteForce:
         return misses
 
 
-def check(seed, objective, chances, *, on_a_trace=False):
+def check(seed, objective, chances, **kind_of_traffic):
     """An `Outcome` for each of the ``chances`` of one random need."""
-    keys, where = random_need(seed, objective, on_a_trace=on_a_trace)
+    keys, where = random_need(seed, objective, **kind_of_traffic)
     problem, random = ServingProblem(**keys), np.random.default_rng(seed)
     space = problem.formulation.space
     directions = {"minimize": None, "maximize": None}
@@ -331,6 +338,7 @@ def main():
     objectives = ["usd_per_month", "accuracy", "ttft_p99_ms", "energy"]
     parser.add_argument("--objective", choices=objectives, default=objectives[0])
     parser.add_argument("--traces", action="store_true", help="replay published traces")
+    parser.add_argument("--reuse", action="store_true", help="let prompts repeat, as far as caches hold them")
     parser.add_argument("--nearest-miss", action="store_true", help='check what "No design" blames instead')
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + (len(ENGINES) if options.quick else options.needs))
@@ -348,7 +356,8 @@ def print_outcomes(seeds, options):
     outcomes = []
     for seed in seeds:
         chances = [CHANCES[seed % 2]] if options.quick else CHANCES
-        for outcome in check(seed, options.objective, chances, on_a_trace=options.traces):
+        kind_of_traffic = {"on_a_trace": options.traces, "with_reuse": options.reuse}
+        for outcome in check(seed, options.objective, chances, **kind_of_traffic):
             outcomes.append(outcome)
             if outcome.by_hand > 0 or outcome.by_stricter > MARGIN:
                 print(f"Seed {seed} is beaten: {outcome}", flush=True)

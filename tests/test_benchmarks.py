@@ -26,6 +26,7 @@ NEED_SHARED = [
     "chances",
     "mix_gain",
     "open_loop",
+    "prefix_reuse",
     "prior",
     "published_sensitivities",
     "recovery",
@@ -173,6 +174,13 @@ def test_placement(printed):
     [preset] = table(printed, "preset")
     assert 0 <= figure(preset["saved"]) < 30
     assert figure(preset["proven gap"]) < 10
+
+
+def test_prefix_reuse(printed):
+    (row,) = table(printed, "replicas")
+    predicted, by_prefix, in_turn = (figure(cell) for cell in list(row.values())[1:])
+    assert predicted == pytest.approx(by_prefix, abs=1.5)
+    assert in_turn < predicted / 2
 
 
 def test_prior(printed):

@@ -1,0 +1,85 @@
+"""The hit rate and the tail that are predicted for a fleet, against those behind an actual router.
+
+The prediction takes all replicas' caches as one, and deals the requests out in turn. Here each replica has an
+LRU cache of its own, and each router's choices are played to the simulated scheduler. The router by prefix
+sends a request to the replica that holds the most of it, and where none holds more than the shared prefix, to
+the one with the least work left.
+"""
+
+import itertools
+import json
+from collections import OrderedDict
+from dataclasses import replace
+
+import numpy as np
+from common import command_line, print_table, reference_file
+
+import moosearch as ms
+from moosearch.simulators.queueing.scheduler import serve
+
+KEYS = {"model": "llama-3.1-8b", "engine": "sglang", "hardware": "h100-sxm"}
+BLOCK_TOKENS = 512
+#: Each replica gets so many requests a second, which fills it to between a half and two thirds.
+RATE_OF_A_REPLICA = 0.6
+
+
+class Lru:
+    def __init__(self, tokens):
+        self.room_tokens, self.blocks = tokens, OrderedDict()
+
+    def found_tokens(self, record):
+        found = itertools.takewhile(self.blocks.__contains__, record["hash_ids"])
+        return min(BLOCK_TOKENS * len(list(found)), record["input_length"] - 1)
+
+    def use(self, record):
+        for place, block in reversed(list(enumerate(record["hash_ids"]))):
+            self.room_tokens += self.blocks.pop(block, 0)
+            self.blocks[block] = min(BLOCK_TOKENS, record["input_length"] - place * BLOCK_TOKENS)
+            self.room_tokens -= self.blocks[block]
+        while self.room_tokens < 0:
+            self.room_tokens += self.blocks.popitem(last=False)[1]
+
+
+def routed(design, records, *, by_prefix):
+    """The hit rate and the 99th percentile of the time to the first token, in seconds."""
+    service, count = design.specification.service, int(design.replicas)
+    requests, shared_tokens = service.traffic.first(len(records)), service.traffic.shared_prefix_tokens
+    caches = [Lru(design.prefix_cache_tokens / count) for _ in range(count)]
+    tokens_per_s = design.throughput * requests.prompt_tokens.mean() * (1 - design.prefix_hit_rate)
+    busy_until_s, replicas, hits = np.zeros(count), [], []
+    for number, (record, now_s) in enumerate(zip(records, requests.arrival_s, strict=True)):
+        found = [cache.found_tokens(record) for cache in caches]
+        replica = number % count
+        if by_prefix:
+            replica = np.argmax(found) if max(found) > shared_tokens else busy_until_s.argmin()
+        caches[replica].use(record)
+        work_s = (record["input_length"] - found[replica]) / tokens_per_s
+        busy_until_s[replica] = max(busy_until_s[replica], now_s) + work_s
+        replicas.append(replica)
+        hits.append(found[replica])
+
+    requests = replace(requests, cached_tokens=np.array(hits, dtype=float))
+    shares = requests.take(np.argsort(replicas, kind="stable"))
+    served = serve(service.server, shares, shared_tokens, np.bincount(replicas))
+    return sum(hits) / requests.prompt_tokens.sum(), np.percentile(served.ttft_ms, 99) / 1e3
+
+
+def main():
+    options = command_line(__doc__, quick="one size of fleet").parse_args()
+    path = reference_file("measurements/load/traces/mooncake_conversation.jsonl")
+    records = list(map(json.loads, path.read_text().splitlines()))
+    rows = []
+    for replicas in [8] if options.quick else [1, 2, 4, 8, 16, 32]:
+        traffic = {"trace": str(path), "requests_per_second": RATE_OF_A_REPLICA * replicas}
+        design = ms.estimate(**KEYS, traffic=traffic, replicas=replicas)
+        results = [
+            (design.prefix_hit_rate, design.ttft_p99_ms / 1e3),
+            routed(design, records, by_prefix=True),
+            routed(design, records, by_prefix=False),
+        ]
+        rows.append([replicas, *(f"{100 * rate:.1f} % ({ttft_s:.1f} s)" for rate, ttft_s in results)])
+    print_table(["replicas", "predicted", "routed by prefix", "routed in turn"], rows)
+
+
+if __name__ == "__main__":
+    main()
