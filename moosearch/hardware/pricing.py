@@ -48,13 +48,18 @@ class ApiPrice(Schema):
 
     input: NonNegative
     output: Positive
+    #: For the input tokens that an earlier request already sent. By default they cost as much as others.
+    cached_input: NonNegative | None = None
 
-    def usd_per_request(self, prompt_tokens: float, output_tokens: float) -> float:
+    def usd_per_request(self, prompt_tokens: float, output_tokens: float, repeated_share: float) -> float:
+        """``repeated_share`` of the prompt was sent before, and the API is taken to find all of it.
+
+        >>> ApiPrice(input=0.5, output=2, cached_input=0.1).usd_per_request(2000, 500, 0.5)
+        0.0016
         """
-        >>> ApiPrice(input=0.5, output=2).usd_per_request(2000, 500)
-        0.002
-        """
-        return (self.input * prompt_tokens + self.output * output_tokens) / 1e6
+        cached_price = self.input if self.cached_input is None else self.cached_input
+        input_price = (1 - repeated_share) * self.input + repeated_share * cached_price
+        return (input_price * prompt_tokens + self.output * output_tokens) / 1e6
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ class Billing:
     api_price: ApiPrice | None
     #: None where the replicas run all day.
     autoscaling: Autoscaling | None = None
+    #: The share of the prompts' tokens that earlier requests already sent.
+    repeated_share: float = 0.0
 
     @classmethod
     def of(cls, settings: ServingSettings, traffic: Traffic | None) -> "Billing":
@@ -38,10 +40,11 @@ class Billing:
             return cls(rate, settings.prompt_tokens, settings.output_tokens, settings.api_price)
         return cls(
             mean_requests_per_second=traffic.requests_per_second * traffic.mean_hourly_share,
-            prompt_tokens=float(traffic.requests.prompt_tokens.mean()),
-            output_tokens=float(traffic.requests.output_tokens.mean()),
+            prompt_tokens=traffic.mean_lengths.prompt_tokens,
+            output_tokens=traffic.mean_lengths.output_tokens,
             api_price=settings.api_price,
             autoscaling=Autoscaling.following(traffic) if settings.autoscale else None,
+            repeated_share=traffic.hit_rate,
         )
 
     @property
@@ -59,7 +62,9 @@ class Billing:
         """The `metrics` of designs that cost so much on average, with all their replicas."""
         if self.api_price is None:
             return {}
-        usd_per_request = self.api_price.usd_per_request(self.prompt_tokens, self.output_tokens)
+        usd_per_request = self.api_price.usd_per_request(
+            self.prompt_tokens, self.output_tokens, self.repeated_share
+        )
         values = {BREAK_EVEN.name: usd_per_hour / SECONDS_PER_HOUR / usd_per_request}
         if self.mean_requests_per_second:
             requests_per_month = self.mean_requests_per_second * SECONDS_PER_HOUR * HOURS_PER_MONTH

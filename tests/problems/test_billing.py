@@ -83,6 +83,13 @@ def test_the_api_costs_as_much_as_the_design_at_the_break_even_rate():
     assert "more than the design can serve" in " ".join(bill_sentences(cheap_api))
 
 
+def test_an_api_may_charge_less_for_repeated_input():
+    design = estimate({"cached_share": 0.6}, replicas=10, api_price=API | {"cached_input": 0.05})
+
+    usd_per_request = (400 * 0.5 + 600 * 0.05 + 200 * 2.0) / 1e6
+    assert design.api_usd_per_month == pytest.approx(50 * SECONDS_IN_A_MONTH * usd_per_request)
+
+
 def test_spare_copies_for_a_demand_count_in_the_break_even_rate(tmp_path):
     keys = SETUP | {"precisions": "FP8", "requests_per_second": 2000, "api_price": API, "batch": 64}
 
