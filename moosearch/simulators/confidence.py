@@ -199,7 +199,7 @@ class ErrorsByBatch:
         """The errors of the time per token and of the latency, where tokens are drafted."""
         length = speculation.accepted_length
         shortest, longest = speculation.accepted_range or (length, length)
-        decode_shares = [1 - share for share in self._prompt_shares(with_others_prompts=True)]
+        decode_shares = [1 - share for share in self._prompt_shares()]
         widened = []
         for error, share in zip((tpot, latency), decode_shares, strict=True):
             # A shorter accepted length stretches only the time that goes to decoding.
@@ -211,10 +211,8 @@ class ErrorsByBatch:
             )
         return widened[0], widened[1]
 
-    def _prompt_shares(self, *, with_others_prompts: bool = False) -> tuple[Floats, Floats]:
+    def _prompt_shares(self) -> tuple[Floats, Floats]:
         """[batch]: about how much of the time per token, and of the latency, errs as a prompt does.
-
-        ``with_others_prompts`` counts the other requests' prompts on every engine.
 
         The shares come from the device's peaks and not from the plan, so that all plans have the same error.
         """
@@ -227,7 +225,7 @@ class ErrorsByBatch:
         decoding = (workload.output_tokens - 1) * _PROMPT_TOKENS_PER_RIDGE_POINT * operations_per_byte
         other_prompts = (batches - 1) * workload.prompt_tokens
         reply = decoding + other_prompts
-        if load_engine(situation.engine).scheduler.paged_cache and not with_others_prompts:
+        if load_engine(situation.engine).scheduler.paged_cache:
             # A server's time per token was measured with the other requests' prompts in it.
             other_prompts = np.zeros(len(batches))
         prompts = workload.prompt_tokens + other_prompts

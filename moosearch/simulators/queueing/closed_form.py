@@ -123,7 +123,8 @@ class ClosedForm:
         """Each of the `simulation.TIMES` for a request alone on the server. No load makes them shorter."""
         statistics = self.statistics
         ttft_ms = self.closed_loop.least_prompt_ms
-        tpot_ms = np.broadcast_to(self.servers.steps.decode_ms[:, :1], ttft_ms.shape)
+        steps = self.servers.steps
+        tpot_ms = np.broadcast_to(steps.decode_ms[:, :1] / steps.accepted_length, ttft_ms.shape)
         reply_ms = tpot_ms * np.hstack(
             [[[statistics.mean_decode_tokens]], statistics.decode_token_percentiles]
         )

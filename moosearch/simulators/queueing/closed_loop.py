@@ -1,10 +1,12 @@
 """The mean times of a micro-batch whose occupancy is held fixed, and from them a server's capacity.
 
 In a *closed loop* of ``n`` requests, a new one takes the place of each that finishes. A request then stays
-for its own prompt, for one step for each later token, and for the prompts of the ``n - 1`` others, each of
-which is replaced once meanwhile:
+for its own prompt, for the steps of its reply, and for the prompts of the ``n - 1`` others, each of which is
+replaced once meanwhile:
 
-    stay(n) = prompt alone + decode tokens * step(n) + (n - 1) * prompt work(n)
+    stay(n) = prompt alone + reply's steps * step(n) + (n - 1) * prompt work(n)
+
+A reply takes one step for each token after its first, or fewer with speculation.
 
 By Little's law the loop finishes ``n / stay(n)`` requests in a unit of time. At the highest occupancy that
 the cap and the cache allow, that rate is the capacity.
@@ -34,8 +36,12 @@ class ClosedLoop:
         self.statistics = statistics
         self.reuse = reuse or statistics.prompts.reuse_by(servers)
         self.prompts = self.reuse.prompts
-        #: [design, 1]: the highest occupancy. Each running request also takes one token of a step's budget.
-        self.max_running = np.minimum(servers.max_running(statistics.traffic), servers.step_tokens)
+        #: [design, 1]: the steps of the mean reply, and the tokens that it takes of their budgets.
+        self._reply_steps = servers.steps.steps_for(statistics.mean_decode_tokens)
+        self._reply_tokens = self._reply_steps * servers.steps.verified_tokens
+        most_in_a_step = np.maximum(servers.step_tokens // servers.steps.verified_tokens, 1.0)
+        #: [design, 1]: the highest occupancy. Each running request also takes tokens of a step's budget.
+        self.max_running = np.minimum(servers.max_running(statistics.traffic), most_in_a_step)
         self._work_at_knots_ms = self._mean_added_ms(RUNNING_KNOTS[None].astype(float))
         #: [design, 1]: the requests that finish in a millisecond at the highest occupancy.
         self.capacity_per_ms = self.max_running / self.stay_ms(self.max_running)
@@ -82,26 +88,32 @@ class ClosedLoop:
     def stay_ms(self, running: Floats) -> Floats:
         """The mean time from a request's admission to its last token."""
         prefill_tokens = self.prompts.mean_tokens
-        decode_tokens = self.statistics.mean_decode_tokens
         work_ms = self.prompt_work_ms(running)
-        decoding_ms = decode_tokens * self.step_ms(running)
+        decoding_ms = self._reply_steps * self.step_ms(running)
         stay_ms = self.prompt_alone_ms[:, [MEAN]] + decoding_ms + (running - 1) * work_ms
 
         # If the prompts do not fit into the steps that the replies need, the token budget sets the count of
         # steps.
-        full_steps = running * (prefill_tokens + decode_tokens) / self.servers.step_tokens
+        full_steps = running * (prefill_tokens + self._reply_tokens) / self.servers.step_tokens
         budget_bound_ms = full_steps * self.step_ms(self._decoding(running)) + running * work_ms
         return np.maximum(stay_ms, budget_bound_ms)
 
     def token_ms(self, running: Floats) -> Floats:
-        """The mean time per output token: a step, and the others' prompts spread over the reply."""
+        """The mean time per output token: its part of a step, and the others' prompts over the reply."""
         decode_tokens = self.statistics.mean_decode_tokens
         if not decode_tokens:
             # No reply has a second token, so this is the time that one would take.
             return self.step_ms(np.ones_like(running))
         decoding = self._decoding(running)
         # The others' prompts are spread over the whole reply, whose first token is one more than is decoded.
-        return self.step_ms(decoding) + (decoding - 1) * self.prompt_work_ms(decoding) / (decode_tokens + 1)
+        interruptions_ms = (decoding - 1) * self.prompt_work_ms(decoding) / (decode_tokens + 1)
+        return self.step_ms(decoding) * self.steps_per_token + interruptions_ms
+
+    @property
+    def steps_per_token(self) -> Floats:
+        """[design, 1]: the steps that each later token of the mean reply takes."""
+        tokens = max(self.statistics.mean_decode_tokens, 1.0)
+        return self.servers.steps.steps_for(tokens) / tokens
 
     def added_ms(self, others: Floats, prompts: Prompts, prompts_in_step: Floats | float = 1.0) -> Floats:
         """The time that each of ``prompts`` adds to the steps of so many decoding ``others``.
@@ -111,7 +123,7 @@ class ClosedLoop:
         chunk's rate.
         """
         steps = self.servers.steps
-        room_tokens = np.maximum(self.servers.step_tokens - others, 1.0)
+        room_tokens = np.maximum(self.servers.step_tokens - others * steps.verified_tokens, 1.0)
         chunk_tokens = np.minimum(prompts.tokens * prompts_in_step, room_tokens)
         chunk_ms = np.maximum(steps.mixed_ms(others, chunk_tokens) - steps.decoding_ms(others), 0.0)
         computing_ms = chunk_ms * prompts.tokens / chunk_tokens + prompts.pairs * steps.pair_ms
@@ -123,9 +135,8 @@ class ClosedLoop:
         Over time a step's tokens are split between prompts and replies as the requests' tokens are. Requests
         beyond the replies' share of the budget are still waiting with their prompts, and slow nobody.
         """
-        decode_tokens = self.statistics.mean_decode_tokens
-        all_tokens = self.prompts.mean_tokens + decode_tokens
-        return np.minimum(running, np.maximum(self.servers.step_tokens * decode_tokens / all_tokens, 1.0))
+        all_tokens = self.prompts.mean_tokens + self._reply_tokens
+        return np.minimum(running, np.maximum(self.servers.step_tokens * self._reply_steps / all_tokens, 1.0))
 
     def _mean_added_ms(self, running: Floats) -> Floats:
         """The mean of `added_ms` over the typical prompts. ``running`` is [1, place]."""
@@ -135,7 +146,7 @@ class ClosedLoop:
         # With a Poisson count of mean m in each step, a step that has any prompt has m / (1 - exp(-m)) of
         # them. That is about 1 + m / 2 for a small m, and m for a large one. Even arrivals share a step only
         # if they must.
-        prompts_per_step = (running - 1) / max(decode_tokens, 1.0)
+        prompts_per_step = (running - 1) / np.maximum(self._reply_steps, 1.0)
         prompts_in_step = np.maximum(1 + self.statistics.randomness * prompts_per_step / 2, prompts_per_step)
 
         # Each pair of a typical prompt and a place becomes a column, so that one call costs them all.

@@ -260,8 +260,8 @@ class OpenLoop:
         squared_work = (mean_running - 1) * work_per_token_ms**2
         interruption_variance = squared_work * self._prompts.variability * (1 + statistics.reply_variability)
 
-        # No token is quicker than a step alone. What the others add to that is taken to be gamma distributed.
-        least_ms = closed.step_ms(_ALONE)
+        # No token is quicker than it is alone. What the others add to that is taken to be gamma distributed.
+        least_ms = closed.step_ms(_ALONE) * closed.steps_per_token
         added_ms = np.maximum(mean_ms - least_ms, 1e-9)
         variance = occupancy_variance + _INTERRUPTION_WEIGHT * interruption_variance
         percentiles_ms = least_ms + _gamma_percentiles(added_ms, variance)

@@ -2,7 +2,8 @@
 
 Each step gives every running request one token, and fills the rest of its token budget with waiting prompts,
 in order of arrival. That is the policy of Orca (Yu et al., OSDI 2022) with the chunks of Sarathi-Serve
-(Agrawal et al., OSDI 2024).
+(Agrawal et al., OSDI 2024). With speculation a request takes its draft's tokens from the budget too, and
+gains the mean accepted length in every step.
 
 Steps in which no request joins or leaves differ only in the growing context, so a run of them is summed in
 one *stride*. The time that a simulation takes therefore follows the requests, and not their tokens. The loop
@@ -94,8 +95,10 @@ def serve(
 
 def _machine(server: Servers, requests: Requests, cached_prefix_tokens: int) -> Machine:
     steps, micro_batches = server.steps, server.micro_batches.item()
-    token_budget = int(min(server.step_tokens.item(), requests.prompt_tokens.sum() + server.cap.item()))
-    cap = min(int(server.cap.item() // micro_batches), token_budget)
+    verified_tokens = float(steps.verified_tokens.item())
+    most_tokens = requests.prompt_tokens.sum() + server.cap.item() * verified_tokens
+    token_budget = int(min(server.step_tokens.item(), most_tokens))
+    cap = min(int(server.cap.item() // micro_batches), max(int(token_budget / verified_tokens), 1))
     decode_ms = steps.decoding_ms(np.arange(cap + 1.0)[None])[0]
     decode_ms[0] = 0.0
     prompt_ms = between_knots(TOKEN_KNOTS, steps.prompt_ms, np.arange(token_budget + 1.0)[None])[0]
@@ -112,4 +115,6 @@ def _machine(server: Servers, requests: Requests, cached_prefix_tokens: int) -> 
         sample_ms=float(steps.sample_ms.item()),
         pool_tokens=(server.pool_bytes.item() / token_bytes - cached_prefix_tokens) / micro_batches,
         state_tokens=steps.state_bytes.item() / token_bytes,
+        verified_tokens=verified_tokens,
+        accepted_length=float(steps.accepted_length.item()),
     )

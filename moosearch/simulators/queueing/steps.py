@@ -10,12 +10,15 @@ where a *pair* is a prompt's token and an earlier token that it attends to. With
 takes the place of the maximum. `step_parts` finds the two curves by running the simulator at a few sizes, the
 *knots*. It finds each slope as the difference between two runs.
 
+With speculation a request puts ``v`` tokens into a step, so ``n * v`` stands beside ``p``. The curves and the
+slopes then include the draft's passes, and a reply takes fewer steps than it has tokens.
+
 Those are linear operations on the simulator's tables. So every figure stays a sum over layers, and a search
 can hold it in its own tables.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +27,7 @@ from numpy.typing import ArrayLike
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine
+from moosearch.design.speculation import decoding_steps
 from moosearch.design.traffic import Traffic
 from moosearch.models.blocks import Mixer
 from moosearch.simulators.serving.cache import RequestCache
@@ -105,6 +109,9 @@ class StepCosts:
     reserved_bytes: Floats = field(default_factory=lambda: np.zeros((1, 1)))
     #: One block of the cache, on an engine that starts only with a block for each request of the cap.
     block_bytes: Floats = field(default_factory=lambda: np.zeros((1, 1)))
+    #: With speculation, the mean number of tokens that a step checks for a request beside its own, and keeps.
+    drafted_tokens: Floats = field(default_factory=lambda: np.zeros((1, 1)))
+    kept_tokens: Floats = field(default_factory=lambda: np.zeros((1, 1)))
 
     @classmethod
     def from_totals(cls, totals: Mapping[str, Any]) -> "StepCosts":
@@ -113,11 +120,26 @@ class StepCosts:
         A figure that has a default is 0 where ``totals`` lacks it.
         """
         zeros = np.zeros(len(totals[TOTAL_PREFIX + "token_bytes"]))
-        known = {TOTAL_PREFIX + "reserved_bytes": zeros, TOTAL_PREFIX + "block_bytes": zeros, **totals}
+        optional = [cost.name for cost in fields(cls) if cost.default_factory is not MISSING]
+        known = {**{TOTAL_PREFIX + name: zeros for name in optional}, **totals}
         costs = {}
         for cost in fields(cls):
             costs[cost.name] = np.column_stack([known[name] for name in _total_names(cost.name)])
         return cls(**costs)
+
+    @property
+    def verified_tokens(self) -> Floats:
+        """The tokens of a step's budget that each decoding request takes."""
+        return 1 + self.drafted_tokens
+
+    @property
+    def accepted_length(self) -> Floats:
+        """The tokens that a step gives each decoding request."""
+        return 1 + self.kept_tokens
+
+    def steps_for(self, tokens: float) -> Floats:
+        """[design, 1]: the steps that give a reply so many tokens after its first."""
+        return decoding_steps(tokens, self.accepted_length)
 
     def decoding_ms(self, running: Floats) -> Floats:
         """[design, place]: the time of a step that only decodes, less the reading of the cache."""
@@ -125,7 +147,9 @@ class StepCosts:
 
     def mixed_ms(self, running: Floats, prompt_tokens: Floats) -> Floats:
         """[design, place]: the time of a step that carries ``prompt_tokens`` too, less all attention."""
-        matrices_ms = between_knots(TOKEN_KNOTS, self.prompt_ms, running + prompt_tokens)
+        matrices_ms = between_knots(
+            TOKEN_KNOTS, self.prompt_ms, running * self.verified_tokens + prompt_tokens
+        )
         decoding_ms = np.where(running > 0, self.decoding_ms(running), 0.0)
         return np.maximum(matrices_ms + running * self.sample_ms, decoding_ms)
 
@@ -172,6 +196,12 @@ def step_parts(
     deployment = replace(deployment, unified_cache=simulator.work.traits.unifies_slots)
     figures = _time_and_energy(simulator, deployment, traffic, workload, on_host)
     figures |= _memory(simulator, deployment, traffic, workload)
+    speculation = deployment.speculation
+    drafted, kept = (
+        (speculation.mean_verified_tokens - 1, speculation.accepted_length - 1) if speculation else (0, 0)
+    )
+    figures["drafted_tokens"] = _by_cell(simulator.work.filled(1, fixed=drafted))
+    figures["kept_tokens"] = _by_cell(simulator.work.filled(1, fixed=kept))
     parts = {}
     for cost in fields(StepCosts):
         for name, by_cell in zip(_total_names(cost.name), figures[cost.name], strict=True):
@@ -207,9 +237,10 @@ def _time_and_energy(
     deeper_ms = simulated("ttft_ms", 1, prompt=_SLOPE_PROMPT_TOKENS, cached=depth)
     pair_ms = (deeper_ms - prefill_ms[TOKEN_KNOTS == _SLOPE_PROMPT_TOKENS]) / (_SLOPE_PROMPT_TOKENS * depth)
 
-    # A request with a prompt of one token puts two tokens into a step, and samples one. Against a single
-    # prompt of as many tokens in all, such requests give the cost of sampling.
-    sampling = _SLOPE_STEP_TOKENS // 2
+    # A request with a prompt of one token puts that into a step beside the tokens that it samples. Against a
+    # single prompt of as many tokens in all, such requests give the cost of sampling, and of any drafting.
+    sampled_tokens = deployment.speculation.mean_verified_tokens if deployment.speculation else 1
+    sampling = _SLOPE_STEP_TOKENS / (1 + sampled_tokens)
     sampling_ms = simulated("tpot_ms", sampling * micro_batches, prompt=1, cached=0)
     sample_ms = (sampling_ms - prefill_ms[TOKEN_KNOTS == _SLOPE_STEP_TOKENS]) / sampling
 
@@ -272,6 +303,7 @@ def _memory(
 
     one_state_bytes = in_kept_blocks(cache.state_bytes)
     reserved_states = pools.reserved_states(shares_prefix=traffic.reuses_prompts)
+    spare_states = deployment.speculation.spare_states if deployment.speculation and reserved_states else 0
 
     def request_bytes(tokens: int) -> Floats:
         """[1, cell]: the cache of one request of that length, less any state that has a pool of its own."""
@@ -279,7 +311,7 @@ def _memory(
         # one.
         requests = deployment.data_parallel
         cache_bytes = _by_cell(held_bytes(requests, tokens)["kv_cache"]) / requests
-        return cache_bytes - one_state_bytes if reserved_states else cache_bytes
+        return cache_bytes - (1 + spare_states) * one_state_bytes if reserved_states else cache_bytes
 
     context = round(traffic.running_context_tokens)
     typical_bytes = request_bytes(context)
@@ -297,7 +329,7 @@ def _memory(
         "state_bytes": typical_bytes - token_bytes * context,
         "slot_bytes": request_bytes(whole_context),
         "working_bytes": working_bytes - working_bytes[0],
-        "reserved_bytes": reserved_states * one_state_bytes,
+        "reserved_bytes": (reserved_states + spare_states) * one_state_bytes,
         "block_bytes": block_bytes,
     }
 

@@ -148,11 +148,12 @@ class Plans:
         parts = self.knapsack.parts
         traffic = self._fleet.traffic
         uncached_tokens = traffic.requests.prompt_tokens.mean() - traffic.mean_cached_tokens
-        output_tokens = traffic.requests.output_tokens.mean()
+        accepted_length = 1 + np.max(self.least_totals.get(f"{TOTAL_PREFIX}kept_tokens", 0.0))
+        reply_steps = traffic.requests.output_tokens.mean() / accepted_length
         # These two are the milliseconds that a mean request takes of a busy server.
         prompt_step_ms = parts(f"{TOTAL_PREFIX}prompt_ms.{_BUSY_PROMPT_TOKENS}")
         prompt_ms = prompt_step_ms * uncached_tokens / _BUSY_PROMPT_TOKENS
-        reply_ms = parts(f"{TOTAL_PREFIX}decode_ms.{_BUSY_REQUESTS}") * output_tokens / _BUSY_REQUESTS
+        reply_ms = parts(f"{TOTAL_PREFIX}decode_ms.{_BUSY_REQUESTS}") * reply_steps / _BUSY_REQUESTS
         costs = [
             prompt_ms + reply_ms,
             prompt_ms + reply_ms / _REPLY_DISCOUNT,
