@@ -32,8 +32,8 @@ def command(
     context_tokens: ContextTokens = None,
     precision: Annotated[str | None, typer.Option(help="A format or a preset, such as Q4_K_M.")] = None,
     plan: Annotated[Path | None, typer.Option(help="A CSV with layer, precision and pruning.")] = None,
-    mlp_kept: Annotated[float | None, typer.Option(help="The share of MLP channels that stays.")] = None,
-    experts_kept: Annotated[float | None, typer.Option(help="The share of experts that stays.")] = None,
+    mlp_kept: Annotated[str | None, typer.Option(help="The share of MLP channels that stays.")] = None,
+    experts_kept: Annotated[str | None, typer.Option(help="The share of experts that stays.")] = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:

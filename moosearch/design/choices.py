@@ -217,6 +217,9 @@ def searched_choices(
         named = {
             match(name, engine.pruning, f"{engine.name} pruning level") for name in pruning or engine.pruning
         }
+        if model.is_narrowed:
+            # The other levels rank and price the channels of the whole MLP.
+            named = (named & {DROP}) | {NONE}
         if named == {DROP}:
             raise InputError("pruning: every block would be dropped. Write [none, drop].")
     offered = asked if precisions else set(engine.searched_formats(imatrix=imatrix))

@@ -1,6 +1,5 @@
 """Plans: tables that give each layer's precision and pruning."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -9,6 +8,7 @@ from typing import TypeVar
 from moosearch.design.pruning import LEVELS, NONE
 from moosearch.errors import InputError
 from moosearch.inputs.names import fold, lookup, quoted, suggestion
+from moosearch.inputs.numerals import parse_share
 from moosearch.inputs.tables import Table, parse_table, read_table
 from moosearch.inputs.text import PathLike
 from moosearch.models.language import LanguageModel
@@ -66,23 +66,17 @@ class PlanFile:
             for row, cell in enumerate(self.table.texts(column, optional=True)):
                 if not cell:
                     continue
-                share, place = _share(cell), self.table.place(row, column)
-                if not 0 < share <= 1:
-                    raise InputError(f"{place}: must be a share above 0 and at most 1, not {quoted(cell)}.")
+                place = self.table.place(row, column)
+                try:
+                    share = parse_share(cell)
+                except InputError as error:
+                    raise InputError(f"{place}: {error}") from None
                 if shares.setdefault(column, share) != share:
                     raise InputError(
                         f"{place}: engines take one share for the whole model, but this says {share:g} and "
                         f"an earlier line says {shares[column]:g}."
                     )
         return shares
-
-
-def _share(cell: str) -> float:
-    """NaN for text that is no number. A spreadsheet may have written a decimal comma."""
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return math.nan
 
 
 def read_plan(

@@ -138,7 +138,7 @@ def method_refusal(model: LanguageModel, engine: Engine, method: Method) -> str 
     rules = _engine_rules().get(engine.name)
     if rules is None:
         return f"{engine.name} has no speculative decoding; these do: {', '.join(_engine_rules())}."
-    if method == "mtp" and not model.has_mtp_head:
+    if method == "mtp" and not model.unpruned.has_mtp_head:
         return f"{model.name} has no MTP head. It can draft by the methods eagle3, draft and ngram."
     if method in HEAD_METHODS and model.is_narrowed:
         return f"A head was trained on the whole of {model.name}, and cannot draft for a narrowed copy."

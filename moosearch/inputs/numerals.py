@@ -60,6 +60,22 @@ def parse_numeral(text: str, mark: str | None) -> float:
     return number
 
 
+def parse_share(typed: object) -> float:
+    """A share above 0 and at most 1, from a number or a text. No share has thousands, so a comma is decimal.
+
+    >>> parse_share(0.75), parse_share("0,875"), parse_share("75 %")
+    (0.75, 0.875, 0.75)
+    """
+    text = str(typed).strip()
+    share = math.nan
+    with contextlib.suppress(InputError):
+        number = parse_numeral(text.removesuffix("%").strip().replace(",", "."), ".")
+        share = number / 100 if text.endswith("%") else number
+    if not 0 < share <= 1:
+        raise InputError(f"must be a share above 0 and at most 1, such as 0.75 or 75%, not {quoted(typed)}.")
+    return share
+
+
 def parse_numerals(cells: Any, mark: str | None) -> NDArray[np.float64]:
     """As `parse_numeral`, for up to millions of texts or numbers, with NaN for each that it would refuse.
 

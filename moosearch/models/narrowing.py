@@ -13,8 +13,6 @@ from moosearch.models.blocks import Block, FeedForward
 from moosearch.models.language import WHOLE, LanguageModel, Narrowing
 from moosearch.models.tensors import TensorShape
 
-__all__ = ["WHOLE", "Narrowing", "narrowed"]
-
 #: A width goes in steps of the usual quantisation group, which is also the tile of vLLM's Marlin kernels.
 _WIDTH_STEP = 128
 #: The blocks of llama.cpp's formats: the plain ones, and the K and IQ formats. A down projection whose width
@@ -68,6 +66,8 @@ def narrowed(model: LanguageModel, narrowing: Narrowing) -> LanguageModel:
         tensors=tensors,
         blocks=tuple(new_blocks[block] for block in model.blocks),
         buffer_values=model.buffer_values - lost_buffer_values,
+        # A config states one width and one count, so a checkpoint cannot keep that head as it was.
+        has_mtp_head=False,
         narrowing=reached,
         original=model,
     )
@@ -174,12 +174,6 @@ def usual_expert_shares(model: LanguageModel) -> list[float]:
     experts, fewest = routed_experts(model), _fewest_experts(model)
     counts = {_nearest_count(model, share) for share in _USUAL_SHARES}
     return [_share(kept, experts) for kept in sorted(counts, reverse=True) if fewest <= kept < experts]
-
-
-def usual_narrowings(model: LanguageModel) -> list[Narrowing]:
-    """The usual shares of channels and of experts, each by itself."""
-    of_channels = [Narrowing(mlp_kept=share) for share in usual_mlp_shares(model)]
-    return of_channels + [Narrowing(experts_kept=share) for share in usual_expert_shares(model)]
 
 
 def _share(kept: int, whole: int) -> float:

@@ -1,6 +1,5 @@
 """Limits such as ``latency <= 3s``, and the needs that are made of them."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, replace
@@ -12,6 +11,7 @@ import numpy as np
 from moosearch.arrays import Floats, Mask
 from moosearch.errors import InputError
 from moosearch.inputs.names import fold, lookup, quoted
+from moosearch.inputs.numerals import parse_share
 from moosearch.inputs.units import parse_quantity
 from moosearch.search.metrics import Metric
 
@@ -200,10 +200,10 @@ def parse_condition(text: str, choices: Mapping[str, Mapping[str, str] | Shares 
 
 def _meant_share(text: str, label: str, operator: str, typed: str, shares: Shares) -> float:
     """``typed``, such as 0.75 or 75 %, or the run's own share if that is the same to a whole percentage."""
-    found = re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+) *(%?)", typed)
-    share = float(found[1]) / (100 if found[2] else 1) if found else math.inf
-    if share > 1:
-        raise InputError(f'{quoted(text)}: compare {label} with a share of 1, like "{label} >= 0.75".')
+    try:
+        share = parse_share(typed)
+    except InputError as error:
+        raise InputError(f"{quoted(text)}: {label} {error}") from None
     nearest = min(shares.values, key=lambda value: abs(value - share))
     if abs(nearest - share) <= _HALF_A_PERCENT:
         return nearest

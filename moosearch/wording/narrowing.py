@@ -27,7 +27,20 @@ def name_words(model: LanguageModel) -> list[str]:
     return [f"{key.removesuffix('_kept')}{100 * share:.0f}" for key, share in model.narrowing.cuts.items()]
 
 
-def unlike_text_warning(cost: NarrowingCost) -> str:
+def narrowing_warnings(model: LanguageModel, cost: NarrowingCost | None) -> list[str]:
+    """What to know before building a design of ``model``. ``cost`` is None for a whole one."""
+    if cost is None:
+        return []
+    warnings = [_unlike_text_warning(cost)]
+    if model.published:
+        warnings.append(
+            f"{model.name} was released quantised, so to remove its experts `moosearch export` needs a "
+            "16-bit copy as --weights."
+        )
+    return warnings
+
+
+def _unlike_text_warning(cost: NarrowingCost) -> str:
     source = "by the profile" if cost.is_measured else "going by other models"
     figures = (
         f"{source}, it adds a KL of {cost.kl:.2g} on text like that which it is fitted to, "

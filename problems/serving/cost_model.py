@@ -11,7 +11,7 @@ from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Need
 from moosearch.uncertainty import Uncertainty
-from moosearch.wording.narrowing import unlike_text_warning
+from moosearch.wording.narrowing import narrowing_warnings
 from moosearch.wording.serving import request_sentence
 from moosearch.wording.speculation import draft_sentences
 
@@ -92,10 +92,9 @@ class ServingCostModel(DemandCostModel):
         looked_up_gb = float(totals["memory"][0] - totals["resident"][0] - on_host) / 1e9
         if looked_up_gb >= _LEAST_GB_NAMED:
             details["looked_up_on_host_gb"] = looked_up_gb
-        narrowing = candidate.sensitivity.narrowing
         return Description(
             layers=layer_rows(candidate, design),
-            warnings=[unlike_text_warning(narrowing)] if narrowing else [],
+            warnings=narrowing_warnings(candidate.model, candidate.sensitivity.narrowing),
             details=details,
             reasons=[*self._stored.refusals, *reasons_against(candidate, design)],
         )

@@ -8,15 +8,14 @@ from moosearch.errors import InputError
 from moosearch.inputs.documents import read_package_data
 from moosearch.inputs.schema import from_plain, to_plain
 from moosearch.models.catalogue import find_model
-from moosearch.models.language import LanguageModel
+from moosearch.models.language import WHOLE, LanguageModel, Narrowing
 from moosearch.models.narrowing import (
-    WHOLE,
-    Narrowing,
     kept_experts,
     main_width,
     narrowed,
     routed_experts,
-    usual_narrowings,
+    usual_expert_shares,
+    usual_mlp_shares,
 )
 from moosearch.models.readers.config import language_model_from_config
 
@@ -48,7 +47,9 @@ def from_config(name, **changes):
 def test_it_is_the_model_of_the_edited_config(name, narrowing, changes):
     original = from_config(name)
     model = narrowed(original, narrowing)
-    assert replace(model, narrowing=WHOLE, original=None) == from_config(name, **changes)
+    assert replace(model, narrowing=WHOLE, original=None) == replace(
+        from_config(name, **changes), has_mtp_head=False
+    )
     assert model.unpruned is original
 
 
@@ -56,7 +57,9 @@ def test_it_is_the_model_of_the_edited_config(name, narrowing, changes):
 def test_the_stated_shares_give_the_same_model_again(name):
     original = find_model(name)
     assert narrowed(original, WHOLE) is original
-    for narrowing in usual_narrowings(original):
+    of_channels = [Narrowing(mlp_kept=share) for share in usual_mlp_shares(original)]
+    of_experts = [Narrowing(experts_kept=share) for share in usual_expert_shares(original)]
+    for narrowing in of_channels + of_experts:
         model = narrowed(original, narrowing)
         assert model.narrowing == narrowing
         assert model.parameters < original.parameters

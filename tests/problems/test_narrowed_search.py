@@ -223,7 +223,7 @@ def test_what_cannot_be_built_is_refused(cli, arguments, cause):
 
 @pytest.mark.parametrize(
     ("cells", "cause"),
-    [(("0.5", "0.75"), "one share for the whole model"), (("50%", ""), "must be a share")],
+    [(("0.5", "0.75"), "one share for the whole model"), (("half", ""), "must be a share")],
 )
 def test_a_plan_states_one_share(keys, tmp_path, cells, cause):
     rows = f"blk.0.attn_output,FP8,{cells[0]}\noutput,BF16,{cells[1]}\n"
