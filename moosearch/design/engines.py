@@ -75,6 +75,10 @@ class Engine:
     other_names: Sequence[str] = ()
     #: Whether it can spread one model over unlike devices.
     places_layers: bool = False
+    #: Whether it can compute prompts in a pool of their own, and hand each cache to a pool that decodes.
+    disaggregates: bool = False
+    #: What that adds to a first token whatever the cache's size: the router, and the two pools' handshake.
+    handover_ms: float = 0.0
     #: Formats that a search uses only when asked, since another is as good, or nearly the same.
     unsearched_formats: Sequence[str] = ()
     other_spellings: Mapping[str, str] = field(default_factory=dict)

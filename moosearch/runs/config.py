@@ -258,8 +258,8 @@ def _resolved(value: Any, folder: Path) -> Any:
     if isinstance(value, list | tuple):
         return [_resolved(item, folder) for item in value]
     if isinstance(value, Mapping):
-        # The only nested paths are the ``trace`` of ``traffic`` and the ``draft`` of ``speculative``.
-        nested_keys = [key for key in value if fold(str(key)) in ("trace", "draft")]
+        # The only nested paths are traffic.trace, speculative.draft and prefill.hardware.
+        nested_keys = [key for key in value if fold(str(key)) in ("trace", "draft", "hardware")]
         return _with_absolute_paths(value, nested_keys, folder)
     if isinstance(value, str | os.PathLike):
         return _absolute_path(os.fspath(value).strip(), folder) or value

@@ -13,6 +13,7 @@ from moosearch.runs.picking.mix_or_plain import WhyPlain
 from moosearch.runs.specification import Specification
 from moosearch.wording import bills
 from moosearch.wording.answers import likeliest_sentence, measurement_sentence
+from moosearch.wording.disaggregation import pool_text
 from moosearch.wording.narrowing import kept_phrases
 from moosearch.wording.serving import request_sentence, traffic_sentences
 from moosearch.wording.speculation import draft_words
@@ -109,7 +110,18 @@ def setup_text(design: Design) -> str:
         parts.append(str(labels["engine"]))
     if "batch" in labels:
         parts.append(f"batch {labels['batch']}")
-    return ", ".join([*parts, *_settings_words(design)])
+    text = ", ".join([*parts, *_settings_words(design)])
+    return (
+        f"{text}, behind a prefill pool of {_prefill_pool_text(design)}"
+        if labels.get("disaggregated")
+        else text
+    )
+
+
+def _prefill_pool_text(design: Design) -> str:
+    labels = design.labels
+    text = pool_text(design.values["prefill_replicas"], labels["prefill_devices"], labels["prefill_hardware"])
+    return f"{text}, {labels['prefill_split']} split" if labels["prefill_devices"] > 1 else text
 
 
 def _settings_words(design: Design) -> list[str]:

@@ -69,6 +69,11 @@ class Candidate:
     score: float
     #: How its weights are rounded.
     quantizer: Quantizer = PLAIN_ROUNDING
+    #: The same model and engine on the deployments that a prefill pool may have, or None without any. Its
+    #: tables are those of prompts alone.
+    prefill: "Candidate | None" = None
+    #: At a fixed batch, with a `prefill`: the tables of `deployments` as decode pools, memory's parts too.
+    decoding: Tables | None = None
     _plain_by_imatrix: dict[bool, list[tuple[str, Genes]]] = field(default_factory=dict)
 
     @property

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from moosearch.accuracy.rounding_methods import require_quantizer
 from moosearch.design.choices import precision_spellings
+from moosearch.design.disaggregation import engine_refusal
 from moosearch.design.engines import Engine, load_engine
 from moosearch.design.engines import engines as all_engines
 from moosearch.errors import InputError, blame
@@ -23,6 +24,9 @@ def load_engines(settings: ServingSettings) -> list[Engine]:
             engines = _automatic_engines(settings)
         else:
             engines = list(dict.fromkeys(load_engine(name) for name in settings.engine))
+    refusals = [engine_refusal(engine) for engine in engines]
+    if settings.disaggregated is True and all(refusals):
+        raise InputError(str(refusals[0]), "prefill" if settings.prefill else "disaggregated")
     with blame("quantizer"):
         require_quantizer(settings.quantizer, engines)
     return engines
@@ -44,6 +48,7 @@ def _suits(engine: Engine, settings: ServingSettings) -> bool:
         _knows_one(settings.precisions, precision_spellings(engine))
         and _knows_one(settings.kv_cache, engine.kv_spellings)
         and _knows_one(settings.split, [*engine.splits, "tensor+pipeline"])
+        and (engine.disaggregates or settings.disaggregated is not True)
     )
 
 

@@ -68,6 +68,15 @@ class ServingErrors:
             ratios[rows] = self._graders[candidate].ratios(designs)
         return self._from_ratios(self.space.deployment_numbers(genes), ratios)
 
+    def of_prefill_pools(self, genes: Genes) -> dict[str, Uncertainty]:
+        """`of_machines`, for the prefill pools of designs that have one."""
+        return self.of_prefill_space.of_machines(self.space.on_prefill(genes))
+
+    @cached_property
+    def of_prefill_space(self) -> "ServingErrors":
+        assert self.space.prefill is not None
+        return replace(self, space=self.space.prefill)
+
     def of_metrics(self, found: dict[str, Uncertainty]) -> dict[str, Uncertainty]:
         """Those of the `metrics`, from ``found``. A derived metric is off by the same ratio as its base."""
         found = dict(found)

@@ -12,6 +12,8 @@ import numpy as np
 
 from moosearch.arrays import Genes
 from moosearch.design.choices import LayerChoices, plan_refusals, single_choice
+from moosearch.design.deployment import Deployment
+from moosearch.design.disaggregation import pair_refusal
 from moosearch.design.engines import Engine
 from moosearch.design.plan import Plan
 from moosearch.design.pruning import LEVELS, NONE
@@ -23,10 +25,12 @@ from moosearch.inputs.schema import as_list
 from moosearch.models.language import LanguageModel
 from moosearch.search.configurable import Choice, Inputs
 from moosearch.wording import reasons as reason_texts
+from moosearch.wording.disaggregation import of_the_prefill_pool
 
 from .deployments import deployment_refusals, deployments_by_engine, inventory_refusals, offloads
 from .inputs import gather, load_models_and_engines
 from .narrowings import single_shares
+from .prefill_inputs import prefill_deployments, prefill_settings
 from .settings import ServingSettings, is_auto
 from .site import Site, resolve_site
 from .speculations import for_one_design
@@ -54,18 +58,44 @@ def gather_estimate(settings: ServingSettings, choice: Choice) -> tuple[Inputs, 
     plan = single_choice(model, engine, **choice.selection, imatrix=settings.imatrix, shares=shares)
     model = plan.model
     choices = _choices_of(plan, model, engine)
+    prefills = _only_prefill_deployment(with_devices, site, model, engine)
+    # In a closed loop, the requests that the decode pool cannot run wait before it.
+    running = min(batch, engine.largest_batch) if prefills else batch
     refusals = [
-        *deployment_refusals(model, engine, replace(deployment, batch=batch), settings.workload),
+        *deployment_refusals(model, engine, replace(deployment, batch=running), settings.workload),
         *inventory_refusals(settings, site, deployment),
         *plan_refusals(plan, engine),
     ]
+    for prefill in prefills:
+        of_prefill = deployment_refusals(model, engine, prefill, settings.workload)
+        refusals += of_the_prefill_pool([reason for reason in of_prefill if reason not in refusals])
+        refusals += filter(None, [pair_refusal(model, prefill, deployment)])
     possible_offloads = offloads(settings, site, model, engine)
     if not possible_offloads and _asks_for_offload(settings):
         refusals.append(reason_texts.cannot_offload(engine))
 
-    draft = Draft(choices, [deployment], [batch], possible_offloads, most_dropped=len(model.blocks))
+    draft = Draft(choices, [deployment], [batch], possible_offloads, len(model.blocks), prefills)
     level_genes = np.array([choices.levels.index(level) for level in plan.levels], dtype=np.int16)
     return gather(settings, site, models, [draft], refusals=refusals), level_genes
+
+
+def _only_prefill_deployment(
+    settings: ServingSettings, site: Site, model: LanguageModel, engine: Engine
+) -> list[Deployment]:
+    """The deployment of the design's prefill pool, in a list that is empty if it has none."""
+    of_pool = prefill_settings(settings)
+    several = _keys_with_several_values(of_pool, ("devices", "split"))
+    if len(site.prefill_hardware) > 1:
+        several.insert(0, "hardware")
+    if several:
+        names = ", ".join(f"prefill.{key}" for key in several)
+        raise InputError(f"an estimate is of one design. Give a single value for {names}.", "prefill")
+    return prefill_deployments(settings, site, model, engine)[:1]
+
+
+def _keys_with_several_values(settings: ServingSettings, keys: Sequence[str]) -> list[str]:
+    given = {key: getattr(settings, key) or [] for key in keys}
+    return [key for key, values in given.items() if is_auto(values) or len(set(values)) > 1]
 
 
 def _within_study(settings: ServingSettings, study_hardware: Sequence[Any]) -> ServingSettings:
@@ -93,10 +123,7 @@ def _require_one_design(
 ) -> None:
     counts = {"model": len(models), "engine": len(engines), "hardware": len(site.hardware)}
     several = [key for key, count in counts.items() if count > 1]
-    for key in ("devices", "batch", "kv_cache", "split"):
-        values = getattr(settings, key) or []
-        if is_auto(values) or len(set(values)) > 1:
-            several.append(key)
+    several += _keys_with_several_values(settings, ("devices", "batch", "kv_cache", "split"))
     if several:
         raise InputError(
             f"an estimate is of one design. Give a single value for {', '.join(several)}.", several[0]

@@ -19,6 +19,7 @@ from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import Floats, NamedArrays
 from moosearch.design.choices import precision_spellings, searched_choices
 from moosearch.design.deployment import Deployment
+from moosearch.design.disaggregation import engine_refusal
 from moosearch.design.engines import Engine
 from moosearch.design.published import is_made_with_imatrix, loaded_elsewhere_refusal
 from moosearch.errors import InputError, NoDesignError, blame
@@ -31,13 +32,15 @@ from moosearch.search.configurable import Inputs
 from moosearch.simulators.serving.fitted import Calibration
 from moosearch.wording import notes as note_texts
 from moosearch.wording import reasons as reason_texts
+from moosearch.wording.disaggregation import no_two_pools, of_the_prefill_pool
 
 from ..dropping import dropping_notes, most_dropped
 from .candidate import needs_plain_twin
 from .deployments import check_count, deployment_refusals, deployments_by_engine, inventory_refusals, offloads
 from .engines import as_spellings, load_engines, names_by_engine
 from .narrowings import NARROWING_KEYS, searched_models
-from .settings import ServingSettings, is_auto
+from .prefill_inputs import partner_refusal, pool_arrays, prefill_deployments, prefill_settings
+from .settings import AUTO, ServingSettings, is_auto
 from .site import Site, resolve_site
 from .speculations import require_named_method, speculation_notes
 from .stored import DEPLOYMENT_GENES, ServingInputs, StoredCandidate, memory_prefix, search_prefix
@@ -64,18 +67,21 @@ def gather_search(settings: ServingSettings) -> Inputs:
     """The inputs of a search over every deployment that can run at all."""
     models, engines = load_models_and_engines(settings)
     site = resolve_site(settings, engines)
-    searched, narrowing_notes = searched_models(settings, models)
+    searched, notes = searched_models(settings, models)
     drafts, refusals = _draft_candidates(settings, site, searched, engines)
     if not drafts:
         raise NoDesignError(reason_texts.nothing_can_run(_commonest_first(refusals)[:_REASONS_SHOWN]))
     require_named_method(settings.speculative, drafts, _commonest_first(refusals))
     drafts = _with_room(drafts)
+    if settings.disaggregated:
+        drafts, pool_notes = _with_prefill_pools(settings, site, drafts, refusals)
+        notes += pool_notes
     if sum(draft.table_entries for draft in drafts) > MAX_TABLE_ENTRIES:
         raise InputError(
             "deployments x batches x kinds of layer x precisions x pruning levels pass the limit of "
             f"{MAX_TABLE_ENTRIES:,}. Shorten one of the config's lists."
         )
-    notes = [*narrowing_notes, *_search_notes(settings, site, drafts, refusals)]
+    notes += _search_notes(settings, site, drafts, refusals)
     return gather(settings, site, models, drafts, notes=notes, with_plain_twins=True)
 
 
@@ -122,6 +128,56 @@ def _first_refusal(
     reasons = deployment_refusals(model, engine, replace(deployment, batch=smallest_batch), settings.workload)
     reasons += inventory_refusals(settings, site, deployment)
     return reasons[0] if reasons else None
+
+
+def _with_prefill_pools(
+    settings: ServingSettings, site: Site, drafts: Sequence[Draft], refusals: Counter[str]
+) -> tuple[list[Draft], list[str]]:
+    """The drafts with the prefill deployments that can run, and a note if ``auto`` finds none.
+
+    Where a design must have two pools, the deployments that none can feed are counted among ``refusals``.
+    """
+    kept, against_pairs = [], Counter[str]()
+    for draft in drafts:
+        model, engine = draft.choices.model, draft.choices.engine
+        prefills = _runnable_prefills(settings, site, draft, against_pairs)
+        fed = []
+        for deployment in draft.deployments:
+            refusal = engine_refusal(engine) or partner_refusal(model, deployment, prefills)
+            if refusal:
+                against_pairs[refusal] += 1
+            else:
+                fed.append(deployment)
+        if settings.disaggregated == AUTO:
+            kept.append(replace(draft, prefill_deployments=prefills if fed else ()))
+        elif fed:
+            kept.append(replace(draft, deployments=fed, prefill_deployments=prefills))
+    if not kept:
+        raise NoDesignError(reason_texts.nothing_can_run(list(against_pairs)[:_REASONS_SHOWN]))
+    if settings.disaggregated != AUTO:
+        refusals.update(against_pairs)
+    if any(draft.prefill_deployments for draft in kept):
+        return kept, []
+    return kept, [no_two_pools(next(iter(against_pairs)))]
+
+
+def _runnable_prefills(
+    settings: ServingSettings, site: Site, draft: Draft, refusals: Counter[str]
+) -> list[Deployment]:
+    """Those on which the smallest plan fits, or else the roomiest. The others' reasons join ``refusals``."""
+    model, engine = draft.choices.model, draft.choices.engine
+    of_pool = prefill_settings(settings).model_copy(update={"batch": [1]})
+    runnable = []
+    for deployment in prefill_deployments(settings, site, model, engine):
+        refusal = _first_refusal(of_pool, site, model, engine, deployment)
+        if refusal:
+            refusals.update(of_the_prefill_pool([refusal]))
+        else:
+            runnable.append(deployment)
+    if not runnable:
+        return []
+    room = _relative_room(replace(draft, deployments=runnable))
+    return list(itertools.compress(runnable, room >= min(1.0, room.max())))
 
 
 def _commonest_first(refusals: Counter[str]) -> list[str]:
@@ -200,7 +256,7 @@ def gather(
     with blame("calibration"):
         calibration = Calibration.load(settings.calibration)
     with blame("pricing"):
-        pricing = choose_pricing(site.hardware, settings.pricing)
+        pricing = choose_pricing(site.all_hardware, settings.pricing)
     with blame("scores"):
         scores = _scores(settings.scores, models)
     rounded = [(draft, quantizer_of(draft.choices, settings.quantizer)) for draft in drafts]
@@ -222,10 +278,11 @@ def gather(
         tables, memory_parts = build_tables(draft, sensitivity, settings.workload, calibration)
         arrays |= tables.to_arrays(search_prefix(number))
         arrays |= memory_parts.to_arrays(memory_prefix(number))
+        arrays |= pool_arrays(number, draft, sensitivity, settings, calibration)
     drafted = {draft.choices.model.name for draft in drafts}
     stored = ServingInputs(
         candidates=candidates,
-        devices=site.hardware,
+        devices=site.all_hardware,
         cluster=site.cluster,
         calibration=calibration,
         pricing=pricing,

@@ -1,5 +1,6 @@
 """The columns of a front that say what each serving design is, and the name that they give it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,13 @@ def design_labels(
     labels["confidence"] = [confidence.grade for confidence in grader.confidences(designs)]
     labels["sensitivity"] = [candidate.sensitivity.basis] * count
     return labels
+
+
+def prefill_word(deployment: Deployment) -> str:
+    """What a prefill pool adds to a design's name, such as ``prefill-8xH200-ep``."""
+    return "-".join(
+        ["prefill", _hardware_word(deployment), *_setting_words(replace(deployment, kv_cache="F16"))]
+    )
 
 
 def speculation_labels(deployment: Deployment) -> dict[str, Any]:

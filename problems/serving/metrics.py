@@ -55,6 +55,8 @@ DERIVED = (
 #: The share of its devices' memory that a design fills. It is no column of a front, but enters every chance.
 MEMORY_SHARE = "memory_share"
 FITS = Limit(Metric(MEMORY_SHARE, is_share=True), "<=", 1.0)
+#: It is 0 for a design with one pool. With two, ``replicas`` counts those of the decode pool.
+PREFILL_REPLICAS = "prefill_replicas"
 #: The total that decides each metric on one deployment. Power is a ratio of two totals, and so has no bound.
 _DRIVERS = {
     "accuracy": "kl",
@@ -80,7 +82,7 @@ _DRIVERS = {
 OF_THE_PLAN = ("accuracy", "kl", "score", "size", "usd_per_hour", API_BILL.name)
 
 
-def serving_metrics(settings: ServingSettings, scores: Floats) -> list[Metric]:
+def serving_metrics(settings: ServingSettings, scores: Floats, *, has_two_pools: bool) -> list[Metric]:
     """The metrics in the order of a front's columns. ``scores`` are the uncompressed models', or NaN."""
     metrics = [
         *standard_metrics("kl"),
@@ -90,8 +92,10 @@ def serving_metrics(settings: ServingSettings, scores: Floats) -> list[Metric]:
     ]
     if settings.requests_per_second:
         metrics += demand_metrics(settings.requests_per_second)
-    elif settings.inventory or settings.replicas:
+    elif settings.inventory or settings.replicas or has_two_pools:
         metrics.append(Metric("replicas"))
+    if has_two_pools:
+        metrics.append(Metric(PREFILL_REPLICAS))
     metrics += [_TOKENS_PER_SECOND, Metric("total_throughput", "requests/s", maximize=True)]
     return metrics + [derived.metric for derived in DERIVED if derived.metric not in metrics]
 

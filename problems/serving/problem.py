@@ -25,13 +25,18 @@ from moosearch.simulators.queueing.simulation import MEANS, TIMES
 
 from ..demand import WITHOUT_DEMAND
 from .billing import API_BILL, BREAK_EVEN, Billing
+from .closed_loop.cost_model import ClosedLoopCostModel
+from .closed_loop.proposer import ClosedLoopProposer
+from .closed_loop.space import ClosedLoopSpace, count_gene_options
 from .cost_model import ServingCostModel
 from .estimate import gather_estimate
 from .hints import left_out_and_repriced, serving_hints
 from .inputs import gather_search, load_models_and_engines
-from .metrics import OF_THE_PLAN, MetricFormulas, and_derived, drivers_of, serving_metrics
+from .metrics import OF_THE_PLAN, PREFILL_REPLICAS, MetricFormulas, and_derived, drivers_of, serving_metrics
 from .narrowings import forbids_pruning
 from .notes import score_notes
+from .pairing import Pairing
+from .prefill_inputs import keys_of_one_design, prefill_additive, prefill_settings
 from .proposer import ServingProposer
 from .settings import AUTO, DESKTOP_HOST, ServingSettings, is_auto
 from .space import ServingSpace, deployment_labels
@@ -54,6 +59,7 @@ _ABSENT = {
         (*TIMES[len(MEANS) :], "utilization"),
         'needs the key traffic, as in --set "traffic={requests_per_second: 20}".',
     ),
+    PREFILL_REPLICAS: "needs the key disaggregated.",
     API_BILL.name: "needs the key api_price, and traffic or requests_per_second.",
     BREAK_EVEN.name: 'needs the key api_price, as in --set "api_price={input: 0.28, output: 0.42}".',
 }
@@ -84,7 +90,12 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         traffic = None if self.settings.traffic is None else stored_traffic(self.inputs)
         billing = Billing.of(self.settings, traffic)
         formulas = MetricFormulas.of(self.candidates, self.stored, self.settings, billing)
-        metrics = serving_metrics(self.settings, formulas.score) + billing.metrics
+        has_two_pools = any(candidate.prefill for candidate in self.candidates)
+        metrics = (
+            serving_metrics(self.settings, formulas.score, has_two_pools=has_two_pools) + billing.metrics
+        )
+        if traffic is None and has_two_pools:
+            return self._for_closed_loops(formulas, metrics)
         if traffic is None:
             return self._for_fixed_batches(formulas, self._reported(metrics))
         return self._for_traffic(formulas, self._reported(traffic_metrics(metrics)), traffic)
@@ -101,12 +112,27 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         return replace(space, default_objectives=objectives, floors=floors)
 
     def _for_fixed_batches(self, formulas: MetricFormulas, metrics: list[Metric]) -> Formulation:
-        knots = sorted({knot for candidate in self.candidates for knot in candidate.tables.knots.tolist()})
-        batches = range(1, knots[-1] + 1) if is_auto(self.settings.batch) else knots
-        self.additive = self._sums(formulas, drivers_of(metrics, self.settings), batches)
+        self.additive = self._sums(formulas, drivers_of(metrics, self.settings), self._batches())
         space = ServingSpace(self.candidates, self.additive, self.stored, self.settings)
         model = ServingCostModel(space, metrics, self.stored, self.settings)
         return Formulation(space, model, ServingProposer(model))
+
+    def _for_closed_loops(self, formulas: MetricFormulas, metrics: list[Metric]) -> Formulation:
+        pairing = Pairing(self.candidates, is_optional=self.settings.disaggregated == AUTO)
+        pool_genes = [pairing.option_count, *count_gene_options(self.settings, self.stored)]
+        self.additive = self._sums(formulas, drivers_of(metrics, self.settings), self._batches(), pool_genes)
+        of_prompts = prefill_settings(self.settings).model_copy(
+            update={"output_tokens": 1, "context_tokens": self.settings.workload.reserved_tokens}
+        )
+        prefill_sums = prefill_additive(pairing, self.stored, of_prompts, formulas.billing, loads=[1])
+        prefill = ServingSpace(pairing.candidates, prefill_sums, self.stored, of_prompts)
+        space = ClosedLoopSpace(self.candidates, self.additive, self.stored, self.settings, pairing, prefill)
+        model = ClosedLoopCostModel(space, metrics, self.stored, self.settings)
+        return Formulation(space, model, ClosedLoopProposer(model))
+
+    def _batches(self) -> Sequence[int]:
+        knots = sorted({knot for candidate in self.candidates for knot in candidate.tables.knots.tolist()})
+        return range(1, knots[-1] + 1) if is_auto(self.settings.batch) else knots
 
     def _for_traffic(self, formulas: MetricFormulas, metrics: list[Metric], traffic: Traffic) -> Formulation:
         drivers = drivers_of(
@@ -120,7 +146,13 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         verifier = SchedulerVerifier(model)
         return Formulation(space, model, TrafficProposer(model, verifier), verifier)
 
-    def _sums(self, formulas: MetricFormulas, drivers: dict[str, str], batches: Sequence[int]) -> Additive:
+    def _sums(
+        self,
+        formulas: MetricFormulas,
+        drivers: dict[str, str],
+        batches: Sequence[int],
+        pool_genes: Sequence[int] = (),
+    ) -> Additive:
         labels = deployment_labels(self.candidates) | {"number": np.arange(len(self.deployments))}
         rows = zip(*(labels[label].tolist() for label in self.stored.deployment_genes), strict=True)
         return Additive(
@@ -131,6 +163,7 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
             grid=DeploymentGenes(list(rows)),
             loads=batches,
             relieved="resident",
+            carried=pool_genes,
         )
 
     def _reported(self, metrics: list[Metric]) -> list[Metric]:
@@ -157,12 +190,15 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
     def for_estimate(cls, choice: Choice, keys: dict[str, Any]) -> tuple["ServingProblem", Genes]:
         """With a host, as little stays there as lets the rest fit."""
         config = {key: value for key, value in keys.items() if key not in ("objectives", "constraints")}
-        settings = validate(ServingSettings, config)
+        of_pools = keys_of_one_design(validate(ServingSettings, config))
+        keys, settings = keys | of_pools, validate(ServingSettings, config | of_pools)
         if settings.traffic is not None:
             return cls._for_estimate_under_traffic(choice, keys, settings)
         inputs, levels = gather_estimate(settings, choice)
         problem = cls(inputs=inputs, **keys)
-        return problem, problem.additive.fitted(problem.additive.join(0, problem._only_options(), levels))[0]
+        genes = problem.additive.fitted(problem.additive.join(0, problem._only_options(), levels))[0]
+        model = problem.formulation.model
+        return problem, model.with_best_counts(genes) if isinstance(model, ClosedLoopCostModel) else genes
 
     @classmethod
     def _for_estimate_under_traffic(
@@ -201,6 +237,8 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
             measured = copy.copy(model)
             measured.errors = replace(model.errors, measured=(subject,))
             proposer: Proposer = ServingProposer(measured)
+            if isinstance(measured, ClosedLoopCostModel):
+                proposer = ClosedLoopProposer(measured)
             if isinstance(measured, TrafficCostModel) and isinstance(verifier, SchedulerVerifier):
                 proposer = TrafficProposer(measured, verifier)
             problem = copy.copy(self)

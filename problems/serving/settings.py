@@ -4,8 +4,8 @@ Most keys take one value or a list, and a search tries every combination. Only t
 the keys are checked here. Names are looked up later, when the inputs are gathered.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, ClassVar, Final, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Final, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WrapValidator, model_validator
 
@@ -18,7 +18,7 @@ from moosearch.hardware.cluster.cluster import MAX_CLUSTER_DEVICES
 from moosearch.hardware.cluster.cluster_file import ClusterKeys
 from moosearch.hardware.device_file import DeviceKeys
 from moosearch.hardware.pricing import ApiPrice, PricingKeys
-from moosearch.inputs.names import fold
+from moosearch.inputs.names import fold, quoted
 from moosearch.inputs.schema import Count, Many, NonNegative, Positive, Schema, Text, as_list
 from moosearch.models.language import MAX_BLOCKS
 
@@ -94,6 +94,25 @@ def check_context(prompt_tokens: int, output_tokens: int, context_tokens: int | 
         )
 
 
+def _true_false_or_auto(value: Any) -> Any:
+    spellings = {"true": True, "false": False, AUTO: AUTO}
+    if isinstance(value, bool | str) and fold(str(value)) in spellings:
+        return spellings[fold(str(value))]
+    raise InputError(f"must be true, false or auto, not {quoted(str(value))}.")
+
+
+DeviceCount = Annotated[Count, Field(le=MAX_CLUSTER_DEVICES)]
+
+
+class PrefillKeys(Schema):
+    """The pool that computes the prompts. Its hardware, devices and split default to the other pool's."""
+
+    hardware: Many[Text | dict[str, Any]] | None = None
+    devices: ManyOrAuto[DeviceCount] | None = None
+    split: ManyOrAuto[Text] | None = None
+    replicas: Count | None = None
+
+
 class ServingSettings(Schema):
     """The keys of a serving config. Users read each description in the template and in the manual."""
 
@@ -105,6 +124,7 @@ class ServingSettings(Schema):
         "calibration",
         "traffic",
         "speculative",
+        "prefill",
     )
 
     model: Many[Text] = Field(
@@ -116,7 +136,7 @@ class ServingSettings(Schema):
     hardware: Many[Text | dict[str, Any]] | None = Field(
         None, description="Ids, names, groups, files, or all. Default: the targets, or the cluster's device."
     )
-    devices: ManyOrAuto[Annotated[Count, Field(le=MAX_CLUSTER_DEVICES)]] | None = Field(
+    devices: ManyOrAuto[DeviceCount] | None = Field(
         None,
         description="How many serve one copy, or auto. Default: 1, or 1, 2, 4 ... up to the cluster.",
     )
@@ -205,6 +225,24 @@ class ServingSettings(Schema):
     kv_offload_gib: Annotated[NonNegative, Field(le=1e9)] | None = Field(
         None, description="Host memory behind each replica's prefix cache. Default: 0, or 8 for llama.cpp."
     )
+    disaggregated: Annotated[bool | Literal["auto"], BeforeValidator(_true_false_or_auto)] = Field(
+        False,
+        description="Whether prompts have a pool of their own: true, false, or auto for where that wins.",
+    )
+    prefill: PrefillKeys | None = Field(
+        None, description="That pool: {hardware: h200, devices: 8, split: tensor, replicas: 2}."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_prefill_pool_means_two_pools(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        given = {fold(str(key)) for key, value in data.items() if value is not None}
+        if "prefill" not in given or "disaggregated" in given:
+            return data
+        others = {key: value for key, value in data.items() if fold(str(key)) != "disaggregated"}
+        return others | {"disaggregated": True}
 
     @model_validator(mode="after")
     def _keys_agree(self) -> "ServingSettings":
@@ -218,11 +256,14 @@ class ServingSettings(Schema):
         elif (self.kv_offload_gib or 0) > self.host.device().memory_gib:
             raise InputError("kv_offload_gib: that is more than the host's memory_gib.", "kv_offload_gib")
         if self.traffic:
+            self.refuse_changed(["disaggregated"], "is not yet modelled under traffic.")
             self.refuse_changed(["requests_per_second"], "belongs under traffic, where there is that key.")
             if not is_auto(self.cpu_blocks) and any(self.cpu_blocks or ()):
                 raise InputError("cpu_blocks: under traffic only experts can stay on the host.", "cpu_blocks")
         else:
             self.refuse_changed(["autoscale"], 'needs "traffic", with hourly factors or a trace to follow.')
+        if not self.disaggregated:
+            self.refuse_changed(["prefill"], "gives a second pool, but disaggregated is false.")
         if self.requests_per_second:
             self.refuse_changed(["replicas"], "follows from requests_per_second. Give one of the two.")
         return self

@@ -1,7 +1,7 @@
 """The hardware that a serving config names: its devices, its cluster, its host and its inventory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from moosearch.design.engines import Engine
 from moosearch.errors import InputError, blame
@@ -9,7 +9,7 @@ from moosearch.hardware.catalogue import groups, resolve_hardware
 from moosearch.hardware.cluster.cluster import Cluster
 from moosearch.hardware.cluster.cluster_file import resolve_cluster
 from moosearch.hardware.device import Device
-from moosearch.inputs.names import quoted
+from moosearch.inputs.names import fold, quoted
 
 from .settings import ServingSettings
 
@@ -24,6 +24,13 @@ class Site:
     host: Device | None
     #: How many of each device the user owns, by its id. It is empty where there is no such limit.
     inventory: dict[str, int]
+    #: The kinds of device for a prefill pool, where the config names its own.
+    prefill_hardware: list[Device] = field(default_factory=list)
+
+    @property
+    def all_hardware(self) -> list[Device]:
+        """Those of either pool, each once."""
+        return list(dict.fromkeys([*self.hardware, *self.prefill_hardware]))
 
 
 def resolve_site(settings: ServingSettings, engines: Sequence[Engine]) -> Site:
@@ -43,7 +50,27 @@ def resolve_site(settings: ServingSettings, engines: Sequence[Engine]) -> Site:
         hardware = [cluster.device] if cluster and cluster.device else _default_hardware(engines)
     host = settings.host.device() if settings.host else None
     inventory = {device.id: count for device, count in owned.items()}
-    return Site(hardware, cluster, host, inventory)
+    return Site(hardware, cluster, host, inventory, _prefill_hardware(settings, hardware, owned))
+
+
+def _prefill_hardware(
+    settings: ServingSettings, hardware: Sequence[Device], owned: Mapping[Device, int]
+) -> list[Device]:
+    """A name stands first for one of ``hardware``, which may be the user's own device."""
+    if settings.prefill is None or settings.prefill.hardware is None:
+        return []
+    device_of_id = {fold(device.id): device for device in hardware}
+    devices: list[Device] = []
+    with blame("prefill"):
+        for entry in settings.prefill.hardware:
+            known = device_of_id.get(fold(entry)) if isinstance(entry, str) else None
+            devices += [known] if known else resolve_hardware([entry])
+        for device in devices:
+            if owned and device not in owned:
+                raise InputError(f"prefill: the inventory has no {quoted(device.id)}.")
+            if device_of_id.setdefault(fold(device.id), device) != device:
+                raise InputError(f"prefill: two different devices are both called {quoted(device.id)}.")
+    return list(dict.fromkeys(devices))
 
 
 def _owned_devices(count_by_name: Mapping[str, int]) -> dict[Device, int]:

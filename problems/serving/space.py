@@ -13,11 +13,13 @@ from moosearch.runs.specification import Specification
 from moosearch.search.exact.additive import Additive, Within
 from moosearch.search.need import Condition, Shares
 from moosearch.search.space import RIVAL_LABELS, FixableLabels, Scope, SearchSpace
+from moosearch.simulators.distances import GRADES
 
 from .candidate import Candidate, Designs
 from .grading import Grader
 from .labels import design_labels, speculation_labels
 from .narrowings import NARROWING_KEYS
+from .pairing import ONE_POOL, Pairing, with_plans
 from .settings import ServingSettings, is_auto
 from .stored import ServingInputs
 
@@ -56,6 +58,9 @@ def deployment_labels(candidates: Sequence[Candidate]) -> dict[str, Any]:
 class ServingSpace(SearchSpace):
     """A row of genes is the deployment's fields, its batch and its offload, then each layer's format, and
     then each block's pruning level. `Additive` lays them out, and leaves out a gene that has one option.
+
+    Where a design may have two pools, further genes follow. ``pairing`` then says which prefill deployment
+    they stand for, and ``prefill`` is the space of those deployments alone.
     """
 
     def __init__(
@@ -64,8 +69,11 @@ class ServingSpace(SearchSpace):
         additive: Additive,
         stored: ServingInputs,
         settings: ServingSettings,
+        pairing: Pairing | None = None,
+        prefill: "ServingSpace | None" = None,
     ) -> None:
         super().__init__(additive.options)
+        self.pairing, self.prefill = pairing, prefill
         self.candidates, self.additive = candidates, additive
         self.deployments = [deployment for candidate in candidates for deployment in candidate.deployments]
         self._stored, self._settings = stored, settings
@@ -85,6 +93,18 @@ class ServingSpace(SearchSpace):
     def deployment_numbers(self, genes: Genes) -> Indices:
         """The place of each design's deployment in `deployments`."""
         return self.additive.grid.numbers(genes)
+
+    def prefill_numbers(self, genes: Genes) -> Indices:
+        """The place of each design's prefill deployment among those of `prefill`, or `ONE_POOL`."""
+        if self.pairing is None:
+            return np.full(len(genes), ONE_POOL)
+        return self.pairing.prefill_numbers(self.additive, genes)
+
+    def on_prefill(self, genes: Genes) -> Genes:
+        """The plans of designs with two pools, on their prefill deployments in the sums of `prefill`."""
+        assert self.prefill is not None
+        genes = self.additive.canonical(genes[:, : len(self.additive.options)])
+        return with_plans(self.prefill.additive, self.prefill_numbers(genes), self.additive, genes)
 
     def by_candidate(self, genes: Genes) -> Iterator[tuple[Candidate, Indices, Designs]]:
         """Each candidate that has some of the designs, which rows those are, and their choices."""
@@ -110,7 +130,8 @@ class ServingSpace(SearchSpace):
         return candidate, design
 
     def canonical(self, genes: Genes) -> Genes:
-        return self.additive.canonical(genes)
+        genes = self.additive.canonical(genes)
+        return genes if self.pairing is None else self.pairing.canonical(self.additive, genes)
 
     def decode(self, genes: Genes) -> Specification:
         candidate, design = self.choices_of(genes)
@@ -125,6 +146,18 @@ class ServingSpace(SearchSpace):
             calibration=candidate.calibration,
             quantizer=candidate.quantizer,
         )
+
+    def with_prefill_pool(
+        self, specification: Specification, number: int, replicas: int, prefill_replicas: int
+    ) -> Specification:
+        """``specification`` with the prefill deployment of this ``number``, which holds the prefix cache."""
+        assert self.prefill is not None and specification.deployment is not None
+        cap = specification.engine.scheduler.usual_cap
+        prefill = replace(self.prefill.deployments[number], batch=cap, replicas=prefill_replicas)
+        deployment = replace(
+            specification.deployment, replicas=replicas, prefill=prefill, kv_offload_gib=None
+        )
+        return replace(specification, deployment=deployment)
 
     def replicas(self, genes: Genes) -> int:
         """One design's copies: as many as were given, are owned, or meet the demand."""
@@ -150,7 +183,20 @@ class ServingSpace(SearchSpace):
                 }
             for name, cells in labels.items():
                 columns[name][rows] = cells
-        return {name: cells.tolist() for name, cells in columns.items()}
+        found = {name: cells.tolist() for name, cells in columns.items()}
+        return found if self.pairing is None else self._with_prefill_labels(found, genes)
+
+    def _with_prefill_labels(self, labels: dict[str, list[Any]], genes: Genes) -> dict[str, list[Any]]:
+        """A design's confidence is that of its less certain pool."""
+        assert self.pairing is not None and self.prefill is not None
+        numbers = self.prefill_numbers(genes)
+        paired, grades = np.flatnonzero(numbers != ONE_POOL), list(labels["confidence"])
+        for candidate, rows, designs in self.prefill.by_candidate(self.on_prefill(genes[paired])):
+            confidences = self.prefill.graders[candidate].confidences(designs)
+            for row, confidence in zip(paired[rows].tolist(), confidences, strict=True):
+                grades[row] = max(grades[row], confidence.grade, key=GRADES.index)
+        names = self.pairing.names(labels["name"], numbers)
+        return labels | {"name": names, "confidence": grades} | self.pairing.labels(numbers)
 
     def niches(self, genes: Genes) -> Indices:
         return self._hardware_numbers[self.deployment_numbers(genes)]
@@ -228,15 +274,17 @@ class ServingSpace(SearchSpace):
         counts = dict.fromkeys(["devices", "batch"], None)
         if "draft_tokens" in spellings:
             counts["draft_tokens"] = None
-        return {**spellings, **shares, **counts}
+        of_prefill = self.pairing.fixable_labels() if self.pairing else {}
+        return {**spellings, **shares, **counts, **of_prefill}
 
     def within(self, conditions: Sequence[Condition]) -> Within:
         """The deployments and the range of loads that the conditions leave."""
         loads = self.additive.loads
         is_open, is_allowed_load = np.ones(len(self.deployments), dtype=bool), np.ones(len(loads), dtype=bool)
         for condition in conditions:
-            if condition.label != "batch":
+            if condition.label in self._labels:
                 is_open &= condition.holds(self._labels[condition.label])
+            if condition.label != "batch":
                 continue
             # A design's batch is its deployment's times its load.
             batches, of_deployment = np.unique(
@@ -252,7 +300,10 @@ class ServingSpace(SearchSpace):
         points, within = self.additive.points(genes), self.within(conditions)
         first_load, last_load = within.loads
         is_within_loads = (first_load <= points.load) & (points.load <= last_load)
-        return np.asarray(within.deployments[points.deployment] & is_within_loads)
+        is_met = within.deployments[points.deployment] & is_within_loads
+        if self.pairing is not None and conditions:
+            is_met &= self.pairing.meet(self.prefill_numbers(genes), conditions)
+        return np.asarray(is_met)
 
     def scope(self, conditions: Sequence[Condition]) -> Scope:
         is_open, (first_load, last_load) = self.within(conditions)

@@ -6,6 +6,7 @@ and of the arrays are part of the format of a run.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ from .settings import ServingSettings
 from .tables import MS_PER_REQUEST, Draft
 
 DEPLOYMENT_GENES = ("model", "engine", "hardware", "devices", "kv_cache", "split")
+#: These stand in the names of the arrays of `Candidate.prefill`, and of `Candidate.decoding`.
+PREFILL, DECODING = "prefill.", "decoding."
 
 
 class DeploymentRow(NamedTuple):
@@ -55,14 +58,16 @@ class StoredCandidate:
     #: None in a run that was stored without it, where it follows from the config.
     quantizer: Quantizer | None = None
     speculations: list[Speculation] = field(default_factory=list)
+    prefill_deployments: list[DeploymentRow] = field(default_factory=list)
 
     @classmethod
     def of(cls, draft: Draft, sensitivity: Sensitivity, quantizer: Quantizer) -> "StoredCandidate":
         speculations = list(
             dict.fromkeys(entry.speculation for entry in draft.deployments if entry.speculation)
         )
-        rows = [
-            DeploymentRow(
+
+        def row_of(deployment: Deployment) -> DeploymentRow:
+            return DeploymentRow(
                 deployment.device.id,
                 deployment.devices,
                 deployment.batch,
@@ -70,10 +75,16 @@ class StoredCandidate:
                 deployment.split,
                 speculations.index(deployment.speculation) if deployment.speculation else None,
             )
-            for deployment in draft.deployments
-        ]
-        offloads = [(offload.cpu_blocks, offload.cpu_expert_blocks) for offload in draft.offloads]
-        return cls(draft.choices, sensitivity, rows, offloads, quantizer, speculations)
+
+        return cls(
+            choices=draft.choices,
+            sensitivity=sensitivity,
+            deployments=list(map(row_of, draft.deployments)),
+            offloads=[(offload.cpu_blocks, offload.cpu_expert_blocks) for offload in draft.offloads],
+            quantizer=quantizer,
+            speculations=speculations,
+            prefill_deployments=list(map(row_of, draft.prefill_deployments)),
+        )
 
     def rounded_by(self, settings: ServingSettings) -> Quantizer:
         if self.quantizer is not None:
@@ -111,37 +122,23 @@ class ServingInputs:
     models_left_out: list[str] = field(default_factory=list)
 
 
-def search_prefix(candidate_number: int) -> str:
-    """How the names of the arrays of a candidate's `Candidate.tables` start."""
-    return f"{candidate_number}.search."
+def search_prefix(candidate_number: int, pool: str = "") -> str:
+    """How the names of the arrays of `Candidate.tables` start. ``pool`` may be `PREFILL` or `DECODING`."""
+    return f"{candidate_number}.{pool}search."
 
 
-def memory_prefix(candidate_number: int) -> str:
+def memory_prefix(candidate_number: int, pool: str = "") -> str:
     """How the names of the arrays of a candidate's `Candidate.memory_parts` start."""
-    return f"{candidate_number}.memory."
+    return f"{candidate_number}.{pool}memory."
 
 
 def restore_candidates(
     stored: ServingInputs, settings: ServingSettings, arrays: NamedArrays
 ) -> list[Candidate]:
     """The candidates of a run, from its document, its config and its arrays."""
-    device_of_id = {device.id: device for device in stored.devices}
     candidates = []
     for number, entry in enumerate(stored.candidates):
-        deployments = [
-            Deployment(
-                device=device_of_id[row.device_id],
-                devices=row.devices,
-                batch=row.batch,
-                kv_cache=row.kv_cache,
-                split=row.split,
-                cluster=stored.cluster,
-                pass_tokens=settings.pass_tokens,
-                kv_offload_gib=settings.kv_offload_gib,
-                speculation=None if row.speculation is None else entry.speculations[row.speculation],
-            )
-            for row in entry.deployments
-        ]
+        deployments = _restore_deployments(entry.deployments, entry, stored, settings)
         offloads = []
         if stored.host:
             offloads = [Offload(stored.host, whole, experts) for whole, experts in entry.offloads]
@@ -151,20 +148,51 @@ def restore_candidates(
             # The copies that are owned must meet the demand between them, which caps the time of each.
             copies = np.array([owned_copies(stored, deployment) for deployment in deployments])
             caps[MS_PER_REQUEST] = 1000 * copies / settings.requests_per_second
-        candidates.append(
-            Candidate(
-                choices=entry.choices,
-                sensitivity=entry.sensitivity,
-                deployments=deployments,
-                offloads=offloads,
-                calibration=stored.calibration,
-                tables=replace(tables, caps=caps, per_load={MS_PER_REQUEST: "latency"}),
-                memory_parts=Tables.from_arrays(arrays, memory_prefix(number)),
-                score=stored.scores.get(entry.choices.model.name, math.nan),
-                quantizer=entry.rounded_by(settings),
-            )
+        candidate = Candidate(
+            choices=entry.choices,
+            sensitivity=entry.sensitivity,
+            deployments=deployments,
+            offloads=offloads,
+            calibration=stored.calibration,
+            tables=replace(tables, caps=caps, per_load={MS_PER_REQUEST: "latency"}),
+            memory_parts=Tables.from_arrays(arrays, memory_prefix(number)),
+            score=stored.scores.get(entry.choices.model.name, math.nan),
+            quantizer=entry.rounded_by(settings),
         )
+        if entry.prefill_deployments:
+            prefill_tables = Tables.from_arrays(arrays, search_prefix(number, PREFILL))
+            prefill = replace(
+                candidate,
+                deployments=_restore_deployments(entry.prefill_deployments, entry, stored, settings),
+                tables=replace(prefill_tables, per_load={MS_PER_REQUEST: "latency"}),
+                memory_parts=Tables.from_arrays(arrays, memory_prefix(number, PREFILL)),
+            )
+            decoding = (
+                None if settings.traffic else Tables.from_arrays(arrays, search_prefix(number, DECODING))
+            )
+            candidate = replace(candidate, prefill=prefill, decoding=decoding)
+        candidates.append(candidate)
     return candidates
+
+
+def _restore_deployments(
+    rows: Sequence[DeploymentRow], entry: StoredCandidate, stored: ServingInputs, settings: ServingSettings
+) -> list[Deployment]:
+    device_of_id = {device.id: device for device in stored.devices}
+    return [
+        Deployment(
+            device=device_of_id[row.device_id],
+            devices=row.devices,
+            batch=row.batch,
+            kv_cache=row.kv_cache,
+            split=row.split,
+            cluster=stored.cluster,
+            pass_tokens=settings.pass_tokens,
+            kv_offload_gib=settings.kv_offload_gib,
+            speculation=None if row.speculation is None else entry.speculations[row.speculation],
+        )
+        for row in rows
+    ]
 
 
 def owned_copies(stored: ServingInputs, deployment: Deployment) -> int:

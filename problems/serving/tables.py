@@ -52,6 +52,8 @@ class Draft:
     offloads: Sequence[Offload]
     #: How many blocks a design may drop.
     most_dropped: int
+    #: Where its prompts may be computed by a pool of their own.
+    prefill_deployments: Sequence[Deployment] = ()
 
     @property
     def places(self) -> int:
@@ -61,7 +63,11 @@ class Draft:
     @property
     def table_entries(self) -> int:
         """The size of one total's table."""
-        return len(self.deployments) * len(self.knots) * self.choices.stored_bytes.size * self.places
+        deployments = len(self.deployments)
+        if self.prefill_deployments:
+            # Each deployment has tables as a decode pool too.
+            deployments += deployments + len(self.prefill_deployments)
+        return deployments * len(self.knots) * self.choices.stored_bytes.size * self.places
 
 
 class _Simulated(NamedTuple):

@@ -133,6 +133,7 @@ vllm:
   pruning: [none, drop]
   kv_bits: {F16: 16, FP8: 8}
   splits: [tensor, pipeline, expert]
+  disaggregates: true
   vendors: [nvidia, amd, intel]
   least_compute_capability: 7.5
   # A format that is only emulated, by expanding its weights in every pass, is not listed.
@@ -173,6 +174,7 @@ vllm:
     pruning: "measured: it loads checkpoints with a block dropped, in tests/engines"
     kv_bits: config/cache.py
     splits: config/parallel.py
+    disaggregates: distributed/kv_transfer/kv_connector/v1/nixl/connector.py
     vendors: platforms/cuda.py, platforms/rocm.py, platforms/xpu.py
     least_compute_capability: model_executor/layers/quantization/compressed_tensors/schemes/compressed_tensors_wNa16.py
     kernels.fp8: model_executor/kernels/linear/__init__.py, model_executor/layers/fused_moe/experts/triton_moe.py
@@ -236,6 +238,7 @@ sglang:
   pruning: [none, drop]
   kv_bits: {F16: 16, FP8: 8}
   splits: [tensor, pipeline, expert]
+  disaggregates: true
   divides_experts_evenly: true
   vendors: [nvidia, amd]
   least_compute_capability: 8.0
@@ -300,6 +303,7 @@ sglang:
     pruning: "assumed: a checkpoint with a block dropped is an ordinary, shorter one"
     kv_bits: srt/arg_groups/fields/model.py
     splits: srt/arg_groups/fields/parallel.py
+    disaggregates: srt/disaggregation/common/conn.py
     divides_experts_evenly: srt/layers/moe/fused_moe_triton/layer.py
     vendors: srt/configs/model_config.py; its Intel back end is left out
     least_compute_capability: srt/layers/quantization/compressed_tensors/schemes/compressed_tensors_wNa16.py
@@ -370,6 +374,7 @@ tensorrt-llm:
   pruning: [none, drop]
   kv_bits: {F16: 16, FP8: 8}
   splits: [tensor, pipeline, expert]
+  disaggregates: true
   divides_experts_evenly: true
   vendors: [nvidia]
   least_compute_capability: 8.0
@@ -398,6 +403,7 @@ tensorrt-llm:
     pruning: "assumed: a checkpoint with a block dropped is an ordinary, shorter one"
     kv_bits: tensorrt_llm/models/quant_config_utils.py
     splits: "assumed: as the flags of trtllm-serve suggest"
+    disaggregates: "measured: InferenceX publishes such runs"
     divides_experts_evenly: "assumed: each device has as many slots for experts"
     vendors: docs/source/features/quantization.md at 03e27c7
     least_compute_capability: docs/source/features/quantization.md at 03e27c7

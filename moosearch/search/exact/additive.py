@@ -6,7 +6,7 @@ The first step is the same for every problem, and is what the seeds and the boun
 
 A design is a row of genes in this order::
 
-    deployment's fields | load | layout | each layer's option | each group's level
+    deployment's fields | load | layout | each layer's option | each group's level | carried genes
 
 The load and the layout have a gene only if there is more than one of them. The options and the levels
 together are the design's *plan*.
@@ -55,6 +55,7 @@ class Additive:
         grid: Gives a deployment a gene for each of its fields. Without it, its one gene is its number.
         loads: The values that a load can take, rising.
         relieved: The capped total of which each layout has less than the one before, such as device memory.
+        carried: The options of further genes, on which no total depends. They are 0 in what `join` makes.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class Additive:
         grid: DeploymentGenes | None = None,
         loads: Sequence[int] = (1,),
         relieved: str = "",
+        carried: Sequence[int] = (),
     ) -> None:
         self.all_tables = tuple(all_tables)
         self.finish = finish
@@ -93,7 +95,9 @@ class Additive:
         self._layout_gene = _genes_after(self._load_gene, 1 if self.layout_counts.max() > 1 else 0)
         self._layer_genes = _genes_after(self._layout_gene, max(len(tables.options) for tables in all_tables))
         self._level_genes = _genes_after(self._layer_genes, max(len(tables.levels) for tables in all_tables))
-        self._options_by_tables = self._count_options()
+        #: The place of the carried genes in a row.
+        self.carried = _genes_after(self._level_genes, len(carried))
+        self._options_by_tables = self._count_options(carried)
         #: [gene]: its number of options, in the set of tables that has the most.
         self.options: Genes = self._options_by_tables.max(axis=0)
 
@@ -186,7 +190,9 @@ class Additive:
         loads_at_knots = np.searchsorted(self.loads, self.all_tables[which].knots)
         deployments, loads = np.meshgrid(np.flatnonzero(self.tables_of == which), loads_at_knots)
         everywhere = self.join(deployments.ravel(), options, levels, loads.ravel())
-        return np.vstack([here, self.fitted(everywhere)])
+        variants = np.vstack([here, self.fitted(everywhere)])
+        variants[:, self.carried] = genes[self.carried]
+        return variants
 
     def at_loads(self, genes: Genes, loads: Indices) -> Genes:
         """``genes`` with other options of load, one for each design."""
@@ -244,9 +250,10 @@ class Additive:
                 cap = caps[deployment]
                 yield np.maximum(totals[total] - cap, 0.0) / np.where(cap > 0, cap, 1.0)
 
-    def _count_options(self) -> Genes:
+    def _count_options(self, carried: Sequence[int]) -> Genes:
         """[tables, gene]: each gene's number of options. It is 1 for a layer or a group that a set lacks."""
-        counts = np.ones((len(self.all_tables), self._level_genes.stop), dtype=np.int16)
+        counts = np.ones((len(self.all_tables), self.carried.stop), dtype=np.int16)
+        counts[:, self.carried] = carried
         counts[:, self._deployment_genes] = self.grid.options
         counts[:, self._load_gene] = self.load_counts[:, None]
         counts[:, self._layout_gene] = self.layout_counts[:, None]

@@ -252,6 +252,24 @@ class Tables:
         shape = (-1, len(self.knots), layout_count)
         return {name: sums.reshape(shape).swapaxes(1, 2) for name, sums in totals.items()}
 
+    def along_knots(self, deployment: Indices, options: Genes, levels: Genes) -> Values:
+        """total -> [design, knot]: the totals of each design in the first layout, at every knot.
+
+        The arguments are as for `totals`. Those by layer and those per load are left out.
+        """
+        table, knot_count = self._distinct.table, len(self.knots)
+        counts = count_columns(self._columns(self._cells(options, levels), None), table.shape[2])
+        totals = {name: fixed.reshape(-1, knot_count)[deployment] for name, fixed in self.fixed.items()}
+        # [deployment, knot and total, column]
+        by_deployment = table.reshape(self.deployments, -1, table.shape[2])
+        sums = np.empty((len(deployment), by_deployment.shape[1]))
+        for number in np.unique(deployment).tolist():
+            sums[deployment == number] = counts[deployment == number] @ by_deployment[number].T
+        by_total = np.moveaxis(sums.reshape(len(deployment), knot_count, len(self.by_kind)), 2, 0)
+        for name, of_kinds in zip(self.by_kind, by_total, strict=True):
+            totals[name] = totals[name] + of_kinds
+        return {name: curve for name, curve in totals.items() if name not in self.by_layer}
+
     def _rows(self, deployment: Indices, loads: Indices) -> tuple[Indices, Floats | None]:
         """Each design's row, and how far its load lies towards the next. That is None with a single knot."""
         if len(self.knots) == 1:
