@@ -1,9 +1,10 @@
 """A decoder-only language model, as the shapes that decide its size, its speed and its KV cache."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from moosearch.models.blocks import Attention, Block
+from moosearch.models.blocks import Attention, Block, Mixer
 from moosearch.models.published import Published
 from moosearch.models.routing import Routing
 from moosearch.models.tensors import Tensor, TensorShape
@@ -142,6 +143,11 @@ class LanguageModel:
     def distinct_blocks(self) -> tuple[Block, ...]:
         """The distinct shapes, in order of first appearance."""
         return tuple(dict.fromkeys(self.blocks))
+
+    @cached_property
+    def mixer_counts(self) -> Counter[Mixer]:
+        """How many blocks have each distinct mixer."""
+        return Counter(block.mixer for block in self.blocks)
 
     @cached_property
     def attentions(self) -> list[Attention]:

@@ -218,9 +218,13 @@ def _time_and_energy(
     def simulated(total: str, batches: ArrayLike, *, prompt: int, cached: int, output: int = 2) -> Floats:
         """[batch, cell]: a total of the simulator. A reply of two tokens has just one decoding step."""
         request = replace(workload, prompt_tokens=prompt, output_tokens=output, cached_tokens=cached)
-        costs = simulator.costs_by_batch(deployment, np.atleast_1d(batches), request)
-        parts = costs.on_host if on_host else costs.parts
-        return _by_cell(parts[total])
+        sizes = np.atleast_1d(batches).astype(float)
+        return _by_cell(simulator.times_by_batch(deployment, sizes, request, on_host=on_host)[total])
+
+    def alone_ms(*, prompt: int, cached: int) -> Floats:
+        """[1, cell]: the time of one prompt."""
+        request = replace(workload, prompt_tokens=prompt, output_tokens=2, cached_tokens=cached)
+        return _by_cell(simulator.prompt_alone_ms(deployment, request, on_host=on_host))
 
     # Requests with no prompt give steps that only decode. A longer context gives the cost of reading the
     # cache.
@@ -232,9 +236,9 @@ def _time_and_energy(
 
     # One prompt gives a step of that many tokens. The same prompt behind cached tokens gives the cost of a
     # pair.
-    prefill_ms = np.vstack([simulated("ttft_ms", 1, prompt=int(tokens), cached=0) for tokens in TOKEN_KNOTS])
+    prefill_ms = np.vstack([alone_ms(prompt=int(tokens), cached=0) for tokens in TOKEN_KNOTS])
     depth = max(workload.prompt_tokens // 2, _SLOPE_PROMPT_TOKENS)
-    deeper_ms = simulated("ttft_ms", 1, prompt=_SLOPE_PROMPT_TOKENS, cached=depth)
+    deeper_ms = alone_ms(prompt=_SLOPE_PROMPT_TOKENS, cached=depth)
     pair_ms = (deeper_ms - prefill_ms[TOKEN_KNOTS == _SLOPE_PROMPT_TOKENS]) / (_SLOPE_PROMPT_TOKENS * depth)
 
     # A request with a prompt of one token puts that into a step beside the tokens that it samples. Against a

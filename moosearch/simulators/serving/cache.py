@@ -71,7 +71,7 @@ class RequestCache:
         # A pool of windows must hold one whole window, and the other pool at least as many tokens.
         unfilled_tokens = np.maximum(self._least_pool_tokens - batches * self.reserved_tokens, 0.0)
         total = np.zeros(len(batches))
-        for mixer, count in Counter(block.mixer for block in self.model.blocks).items():
+        for mixer, count in self.model.mixer_counts.items():
             if has_spare_state:
                 total += count * self.state_bytes(mixer)
             tokens = self.lent_tokens(mixer, pass_tokens, batches) + unfilled_tokens

@@ -29,8 +29,8 @@ from moosearch.simulators.serving.roofline import Operations
 from moosearch.simulators.serving.timing import TIMED, Timer
 from moosearch.simulators.serving.work import ServingWork
 
-#: More than the runs that `queueing.steps` makes of one deployment.
-_SHARED_RUNS = 32
+#: How many runs are kept for the next deployment. That is more than `queueing.steps` makes of one.
+SHARED_RUNS = 32
 
 
 class Overheads(NamedTuple):
@@ -67,7 +67,7 @@ class Drafting:
         self._timer = Timer(work, calibration, step_us=self._overheads.step_us)
         self._draft_timers: dict[DraftKind, Timer] = {}
         # Deployments that differ only in the length of their draft are costed in turn, and share these.
-        self._shared_parts = lru_cache(maxsize=_SHARED_RUNS)(self._parts_of_a_step)
+        self._shared_parts = lru_cache(maxsize=SHARED_RUNS)(self._parts_of_a_step)
 
     def added(
         self, deployment: Deployment, speculation: Speculation, batches: Floats, workload: Workload

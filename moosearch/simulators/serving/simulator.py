@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from moosearch.design.engines import Engine
 from moosearch.hardware.device import Device
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.serving.cells import Parts
-from moosearch.simulators.serving.drafting import Drafting, Overheads
+from moosearch.simulators.serving.drafting import SHARED_RUNS, Drafting, Overheads
 from moosearch.simulators.serving.fitted import Calibration
 from moosearch.simulators.serving.memory import MEMORY_PARTS, ServingMemory
 from moosearch.simulators.serving.offload import host_operations
@@ -61,6 +62,7 @@ class ServingSimulator:
         self.memory = ServingMemory(self.work, levels)
         self._timer = Timer(self.work, calibration)
         self._drafting = Drafting(self.work, self.memory.drafters, calibration, overheads)
+        self._shared_prompts = lru_cache(maxsize=SHARED_RUNS)(self._prompt_alone_ms)
 
     def costs(self, deployment: Deployment, workload: Workload) -> ServingCosts:
         return self.costs_by_batch(deployment, [deployment.batch], workload).at(0)
@@ -69,16 +71,40 @@ class ServingSimulator:
         self, deployment: Deployment, batches: Sequence[float] | Floats, workload: Workload
     ) -> ServingCosts:
         """The costs with each of ``batches`` in place of the deployment's own, along a first axis."""
-        sizes, device, offload = np.asarray(batches, dtype=float), deployment.device, deployment.offload
-        timed = self._timer.timed(self.work.operations(deployment, sizes, workload), device, len(sizes))
-        if deployment.speculation:
-            timed += self._drafting.added(deployment, deployment.speculation, sizes, workload)
-        parts = self._tables(timed) | self.memory.parts_by_batch(deployment, sizes, workload)
+        sizes, offload = np.asarray(batches, dtype=float), deployment.offload
+        parts = self.times_by_batch(deployment, sizes, workload) | self.memory.parts_by_batch(
+            deployment, sizes, workload
+        )
         cap_bytes = self.memory.cap_bytes(deployment, workload)
         if not offload:
             return ServingCosts(parts, cap_bytes)
         on_host = self._on_host(deployment, offload, sizes, workload, with_handovers=True)
         return ServingCosts(parts, cap_bytes, on_host, offload.host.usable_bytes)
+
+    def times_by_batch(
+        self, deployment: Deployment, batches: Floats, workload: Workload, *, on_host: bool = False
+    ) -> dict[str, Parts]:
+        """Only the totals in `TIMED`: those of `ServingCosts.parts`, or else of `ServingCosts.on_host`."""
+        if on_host and deployment.offload:
+            return self._on_host(deployment, deployment.offload, batches, workload, with_handovers=True)
+        groups = self.work.operations(deployment, batches, workload)
+        timed = self._timer.timed(groups, deployment.device, len(batches))
+        if deployment.speculation:
+            timed += self._drafting.added(deployment, deployment.speculation, batches, workload)
+        return self._tables(timed)
+
+    def prompt_alone_ms(self, deployment: Deployment, workload: Workload, *, on_host: bool = False) -> Parts:
+        """The ``ttft_ms`` of one request, as a batch of one. It is the same for drafts of any length."""
+        speculation = deployment.speculation
+        if speculation:
+            shortest = replace(
+                speculation, draft_tokens=1, accepted_length=1.0, accepted_range=None, replayed_share=0.0
+            )
+            deployment = replace(deployment, speculation=shortest)
+        return self._shared_prompts(deployment, workload, on_host)
+
+    def _prompt_alone_ms(self, deployment: Deployment, workload: Workload, on_host: bool) -> Parts:
+        return self.times_by_batch(deployment, np.ones(1), workload, on_host=on_host)["ttft_ms"]
 
     def offloaded_work(self, deployment: Deployment, host: Device, workload: Workload) -> dict[str, Parts]:
         """`ServingCosts.on_host` without the hand-overs, for a caller that counts its own copies."""
