@@ -26,7 +26,7 @@ from moosearch.design.kernels import (
 )
 from moosearch.design.plan import Plan
 from moosearch.design.pools import Pools, StaticShare
-from moosearch.design.pruning import DROP, kept_small_parameters, pruned_shape
+from moosearch.design.pruning import DROP, NONE, kept_small_parameters, pruned_shape
 from moosearch.design.scheduling import Scheduler
 from moosearch.design.traits import Traits
 from moosearch.hardware.device import GIB, Device
@@ -325,7 +325,7 @@ class Engine:
         if model.architecture in self.traits.unsplit_architectures:
             return f"{self.name} has no tensor split for the {model.architecture} architecture."
         causes = [cause for block in model.distinct_blocks if (cause := block.mixer.undivided_by(ranks))]
-        if self.whole_groups and main_width(model) % ranks:
+        if self.whole_groups and model.narrowing.mlp_kept < 1 and main_width(model) % ranks:
             causes.append(f"the {main_width(model):,} channels of an MLP")
         return next(
             (f"A tensor split over {ranks} devices does not divide {cause}." for cause in causes), None
@@ -368,6 +368,8 @@ class Engine:
     def pruning_refusal(self, model: LanguageModel, block: int, level: str) -> str | None:
         if level not in self.pruning:
             return f"{self.name} cannot load the pruning level {level}; it has: {', '.join(self.pruning)}."
+        if level not in (NONE, DROP) and model.is_narrowed:
+            return f"The pruning level {level} does not go with mlp_kept or experts_kept; none and drop do."
         if level == DROP and model.has_linked_blocks:
             return f"{self.name} cannot drop a block of this model, as they share a cache or one table."
         if level != DROP or not self.drop_renumbers_blocks:

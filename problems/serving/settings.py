@@ -7,7 +7,7 @@ the keys are checked here. Names are looked up later, when the inputs are gather
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Final, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WrapValidator, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, WrapValidator, model_validator
 
 from moosearch.accuracy.rounding_methods import Quantizer
 from moosearch.design.deployment import Workload
@@ -19,7 +19,8 @@ from moosearch.hardware.cluster.cluster_file import ClusterKeys
 from moosearch.hardware.device_file import DeviceKeys
 from moosearch.hardware.pricing import ApiPrice, PricingKeys
 from moosearch.inputs.names import fold, quoted
-from moosearch.inputs.schema import Count, Many, NonNegative, Positive, Schema, Text, as_list
+from moosearch.inputs.numerals import parse_share
+from moosearch.inputs.schema import Count, Many, NonNegative, Schema, Text, as_list
 from moosearch.models.language import MAX_BLOCKS
 
 from ..demand import Demand
@@ -41,18 +42,12 @@ def _auto_or(value: Any, validate_values: Callable[[Any], Any]) -> Any:
     return [AUTO]
 
 
-def _at_most_all(share: float) -> float:
-    if share > 1:
-        raise InputError(f"is the share that stays, such as 0.75, so it cannot be {share:g}.")
-    return share
-
-
 #: One value, a list of them, or ``auto``, which is held as a list of just that word.
 ManyOrAuto = Annotated[
     Many[T], WrapValidator(_auto_or), PlainSerializer(lambda values: AUTO if is_auto(values) else values)
 ]
 BlockCount = Annotated[int, Field(ge=0, le=MAX_BLOCKS)]
-KeptShare = Annotated[Positive, AfterValidator(_at_most_all)]
+KeptShare = Annotated[float, BeforeValidator(parse_share)]
 
 
 def is_auto(values: Sequence[object] | None) -> bool:

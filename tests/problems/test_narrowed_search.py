@@ -206,9 +206,30 @@ def test_under_traffic(keys, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "traffic", [None, {"requests_per_second": 5, "prompt_tokens": 300, "output_tokens": 20}]
+)
+def test_a_run_with_no_whole_model_answers_and_refuses(keys, tmp_path, cli, traffic):
+    keys = keys | {"traffic": traffic, "batch": 16, "mlp_kept": 1, "experts_kept": "50%"}
+    run = ms.optimize(**keys, constraints="accuracy >= 50", budget="200evals", jobs=1, out=tmp_path)
+    assert set(run.front.experts_kept) == {0.5}
+    assert run.baselines.empty
+    assert "none is ready to download" in cli("pick", tmp_path, "--maximize", "accuracy").out
+    with pytest.raises(ms.NoDesignError, match="experts50"):
+        run.pick(minimize="cost", where="latency <= 1ms")
+
+
+def test_a_narrowed_model_takes_no_level_that_narrows_single_blocks():
+    keys = {"model": "smollm2-135m", "engine": "generic", "hardware": "a10", "batch": 1}
+    whole, pruned = ServingProblem(**keys, mlp_kept=[1, 0.75]).candidates
+    assert "low" in whole.choices.levels
+    assert pruned.choices.levels == ("none", "drop")
+    assert "does not go with mlp_kept" in ms.estimate(**keys, mlp_kept=0.75, pruning="low").reasons[0]
+
+
+@pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--model", "llama-3.2-1b", "--mlp-kept", "75"], "is the share that stays, such as 0.75"),
+        (["--model", "llama-3.2-1b", "--mlp-kept", "75"], "must be a share above 0 and at most 1"),
         (["--model", "llama-3.2-1b", "--mlp-kept", "0"], "mlp_kept"),
         (["--model", "llama-3.2-1b", "--set", "mlp_kept=auto"], "single value for mlp_kept"),
         (["--model", "llama-3.2-1b", "--experts-kept", "0.5"], "has no routed experts"),
