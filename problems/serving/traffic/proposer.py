@@ -90,12 +90,14 @@ class TrafficProposer(Proposer):
         return self.answers.genes(found)
 
     def _nearest(self, need: Need) -> Genes:
-        """For a need that nothing meets, the plain design that comes nearest by the closed form, if any."""
-        space = self.space
-        designs = [
-            space.in_usual_fleets(space.plain_on(site.deployment, site.plans.layout), site.caps)
-            for site in self.answers.sites((), space.within(need.conditions))
-        ]
+        """For a need that nothing meets, the plain design that comes nearest by the closed form, if any.
+
+        A narrowed model has no plain designs, so a few of its mixes stand in.
+        """
+        space, designs = self.space, []
+        for site in self.answers.sites((), space.within(need.conditions)):
+            plain = space.plain_on(site.deployment, site.plans.layout)
+            designs.append(space.in_usual_fleets(plain if len(plain) else site.plans.outline(), site.caps))
         if not designs:
             return self.answers.genes([])
         genes = np.vstack(designs)
