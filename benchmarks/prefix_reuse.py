@@ -41,7 +41,7 @@ class Lru:
 
 
 def routed(design, records, *, by_prefix):
-    """The hit rate and the 99th percentile of the time to the first token, in seconds."""
+    """The hit rate, the p99 of the time to the first token in seconds, and the most load over the mean."""
     service, count = design.specification.service, int(design.replicas)
     requests, shared_tokens = service.traffic.first(len(records)), service.traffic.shared_prefix_tokens
     caches = [Lru(design.prefix_cache_tokens / count) for _ in range(count)]
@@ -61,7 +61,9 @@ def routed(design, records, *, by_prefix):
     requests = replace(requests, cached_tokens=np.array(hits, dtype=float))
     shares = requests.take(np.argsort(replicas, kind="stable"))
     served = serve(service.server, shares, shared_tokens, np.bincount(replicas))
-    return sum(hits) / requests.prompt_tokens.sum(), np.percentile(served.ttft_ms, 99) / 1e3
+    loads = np.bincount(replicas, weights=requests.prompt_tokens - hits)
+    tail_s = np.percentile(served.ttft_ms, 99) / 1e3
+    return sum(hits) / requests.prompt_tokens.sum(), tail_s, loads.max() / loads.mean()
 
 
 def main():
@@ -72,12 +74,11 @@ def main():
     for replicas in [8] if options.quick else [1, 2, 4, 8, 16, 32]:
         traffic = {"trace": str(path), "requests_per_second": RATE_OF_A_REPLICA * replicas}
         design = ms.estimate(**KEYS, traffic=traffic, replicas=replicas)
-        results = [
-            (design.prefix_hit_rate, design.ttft_p99_ms / 1e3),
-            routed(design, records, by_prefix=True),
-            routed(design, records, by_prefix=False),
-        ]
-        rows.append([replicas, *(f"{100 * rate:.1f} % ({ttft_s:.1f} s)" for rate, ttft_s in results)])
+        row = [replicas, f"{100 * design.prefix_hit_rate:.1f} %, {design.ttft_p99_ms / 1e3:.1f} s"]
+        for by_prefix in (True, False):
+            hit_rate, tail_s, imbalance = routed(design, records, by_prefix=by_prefix)
+            row.append(f"{100 * hit_rate:.1f} %, {tail_s:.1f} s, {imbalance:.2f}")
+        rows.append(row)
     print_table(["replicas", "predicted", "routed by prefix", "routed in turn"], rows)
 
 

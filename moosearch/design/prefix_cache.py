@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from moosearch.arrays import Floats
+from moosearch.arrays import Floats, Mask
+from moosearch.design.repeats import Repeats
 
 #: llama-server makes no checkpoint before this many tokens.
 _FIRST_CHECKPOINT_TOKENS = 64
@@ -13,6 +14,41 @@ _FIRST_CHECKPOINT_TOKENS = 64
 _LEAST_SHARE_TO_RESTORE = 0.25
 #: It writes over a slot without saving it first if the new prompt has this share of it.
 SHARE_TO_OVERWRITE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """What each request has in common with an earlier one. The arrays are [request]."""
+
+    repeats: Repeats
+    #: The tokens with which all prompts start.
+    shared_tokens: int
+    #: The prompt of the request that each goes on from, and that with its reply, if it is known.
+    earlier_prompt_tokens: Floats
+    earlier_tokens: Floats | None
+    #: What every prompt has in common with others before its repeats, and whatever those say.
+    tokens_before_repeats: int = 0
+    least_common_tokens: int = 0
+
+    @classmethod
+    def recorded(
+        cls, repeats: Repeats, prompts: Floats, outputs: Floats, shared_tokens: int, *, is_prefix_given: bool
+    ) -> "History":
+        """That of a trace's hashes. They have the shared prefix too, unless the user gave a longer one."""
+        earlier = repeats.continued_requests(len(prompts))
+        least_tokens = shared_tokens if is_prefix_given else 0
+        return cls(repeats, shared_tokens, prompts[earlier], (prompts + outputs)[earlier], 0, least_tokens)
+
+    @classmethod
+    def described(cls, repeats: Repeats, shared_tokens: int, *, fits_any_cache: bool) -> "History":
+        """That of `described_repeats`. Each request goes on from the very end of an earlier one."""
+        tokens = shared_tokens + repeats.tokens
+        return cls(repeats, shared_tokens, tokens, None if fits_any_cache else tokens, shared_tokens)
+
+    def common_tokens(self, cache_tokens: float) -> Floats:
+        """The first tokens of each prompt that a cache of this size holds."""
+        found = self.repeats.found_tokens(cache_tokens, len(self.earlier_prompt_tokens))
+        return np.maximum(self.tokens_before_repeats + found, self.least_common_tokens)
 
 
 @dataclass(frozen=True)
@@ -30,6 +66,21 @@ class PrefixCache:
     keeps_whole_requests: bool = False
     #: The recurrent states that it has for each request of the cap, if those have a pool of their own.
     states_per_request: int = 0
+
+    def hits(self, history: History, cached_prefix_tokens: int) -> tuple[Floats, Floats]:
+        """[request]: the tokens that the devices alone save it from computing, and those with the hosts.
+
+        ``cached_prefix_tokens`` is the part of the shared prefix that the engine reuses.
+        """
+
+        def hits_in(cache_tokens: float) -> Floats:
+            common = history.common_tokens(cache_tokens)
+            continued = np.where(self._goes_back(history, common), common, 0.0)
+            reused = self.reusable_tokens(continued, history.earlier_prompt_tokens)
+            return np.asarray(np.maximum(np.minimum(common, cached_prefix_tokens), reused))
+
+        in_all = hits_in(self.total_tokens)
+        return (hits_in(self.device_tokens) if self.device_tokens < self.total_tokens else in_all), in_all
 
     def reusable_tokens(self, common_tokens: Floats, earlier_prompt_tokens: Floats) -> Floats:
         """How much of what each prompt has in common with an earlier one is not computed again.
@@ -49,14 +100,15 @@ class PrefixCache:
             return reusable
         return np.floor(common_tokens / self.page_tokens) * self.page_tokens
 
-    def offered_tokens(self, common_tokens: Floats, earlier_tokens: Floats, shared_tokens: int) -> Floats:
-        """``common_tokens``, or 0 where the server would not go back to the earlier request.
+    def _goes_back(self, history: History, common_tokens: Floats) -> Mask:
+        """Whether the server takes more than the shared prefix from the earlier request.
 
-        ``earlier_tokens`` is that request with its reply. A server that keeps requests whole passes over one
-        of which little is wanted, and loses one that is mostly the prefix which every newcomer has too.
+        One that keeps requests whole passes over a request of which little is wanted, and loses one that is
+        mostly the prefix which every newcomer has too.
         """
-        if not self.keeps_whole_requests:
-            return common_tokens
-        is_wanted = common_tokens >= _LEAST_SHARE_TO_RESTORE * earlier_tokens
-        was_saved = shared_tokens < SHARE_TO_OVERWRITE * earlier_tokens
-        return np.where(is_wanted & was_saved, common_tokens, 0.0)
+        has_more = common_tokens > history.shared_tokens
+        if not self.keeps_whole_requests or history.earlier_tokens is None:
+            return has_more
+        is_wanted = common_tokens >= _LEAST_SHARE_TO_RESTORE * history.earlier_tokens
+        was_saved = history.shared_tokens < SHARE_TO_OVERWRITE * history.earlier_tokens
+        return np.asarray(has_more & is_wanted & was_saved)

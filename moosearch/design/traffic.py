@@ -12,7 +12,7 @@ from pydantic import InstanceOf
 
 from moosearch.arrays import Floats
 from moosearch.design.arrivals import STEADY, arrival_pattern, gap_quantiles
-from moosearch.design.prefix_cache import PrefixCache
+from moosearch.design.prefix_cache import History, PrefixCache
 from moosearch.design.repeats import Repeats, described_repeats
 
 _P99_SCORE = NormalDist().inv_cdf(0.99)
@@ -383,32 +383,18 @@ class Traffic:
         repeats = self.repeats_in(requests)
         if repeats is None:
             return requests
-        cache, shared_tokens = self.cache or PrefixCache(), self.shared_prefix_tokens
-        is_described = self.cached_share is not None
-        if is_described:
-            # Each request is taken to go on from the very end of an earlier one.
-            earlier_prompts = earlier_tokens = shared_tokens + repeats.tokens
+        shared_tokens = self.shared_prefix_tokens
+        if self.cached_share is None:
+            is_given = self.trace is not None and shared_tokens > self.trace.shared_prefix_tokens
+            lengths = requests.prompt_tokens, requests.output_tokens
+            history = History.recorded(repeats, *lengths, shared_tokens, is_prefix_given=is_given)
         else:
-            earlier = requests.take(repeats.continued_requests(len(requests)))
-            earlier_prompts = earlier.prompt_tokens
-            earlier_tokens = earlier_prompts + earlier.output_tokens
-
-        def cached_in(cache_tokens: float) -> Floats:
-            common = repeats.found_tokens(cache_tokens, len(requests))
-            if is_described:
-                common += shared_tokens
-            elif self.trace and shared_tokens > self.trace.shared_prefix_tokens:
-                common = np.maximum(common, shared_tokens)
-            history = np.where(common > shared_tokens, common, 0.0)
-            if self.needs_cache_room:
-                history = cache.offered_tokens(history, earlier_tokens, shared_tokens)
-            of_the_prefix = np.minimum(common, self.cached_prefix_tokens)
-            cached = np.maximum(of_the_prefix, cache.reusable_tokens(history, earlier_prompts))
-            return np.minimum(cached, requests.prompt_tokens - 1)
-
-        cached = cached_in(cache.total_tokens)
-        on_device = cached_in(cache.device_tokens) if cache.device_tokens < cache.total_tokens else cached
-        return replace(requests, cached_tokens=cached, loaded_tokens=cached - on_device)
+            history = History.described(repeats, shared_tokens, fits_any_cache=self.reuse_after_s is None)
+        on_devices, cached = (
+            np.minimum(tokens, requests.prompt_tokens - 1)
+            for tokens in (self.cache or PrefixCache()).hits(history, self.cached_prefix_tokens)
+        )
+        return replace(requests, cached_tokens=cached, loaded_tokens=cached - on_devices)
 
 
 def duration_text(seconds: float) -> str:

@@ -45,9 +45,10 @@ def request_sentence(workload: Workload) -> str:
 
 
 def traffic_sentences(traffic: Traffic) -> str:
+    if traffic.repeats_history:
+        return f"The traffic is {traffic.describe()}. {reuse_sentence(traffic)}"
     sharing = "in turn" if traffic.trace else "evenly, each with the same pattern"
-    text = f"The traffic is {traffic.describe()}. Replicas share it {sharing}."
-    return f"{text} {reuse_sentence(traffic)}" if traffic.repeats_history else text
+    return f"The traffic is {traffic.describe()}. Replicas share it {sharing}."
 
 
 def simulated_or_closed_form(fullest_on_a_front: float) -> str:
@@ -78,8 +79,6 @@ def cap_does_not_start(server: Servers, context_tokens: int) -> str:
         held = "requests, with the recurrent states that are set aside for them,"
     elif server.scheduler.paged_cache:
         held = "requests"
-    elif server.checkpoint_bytes.item() >= server.missing_bytes.item():
-        held = f"slots of {context_tokens:,} tokens, with their checkpoints,"
     else:
         held = f"slots of {context_tokens:,} tokens"
     return (

@@ -11,7 +11,8 @@ from moosearch.design.pruning import DROP
 from moosearch.hardware.device import GIB
 from moosearch.models.blocks import Mixer
 from moosearch.runs.specification import Specification
-from moosearch.simulators.queueing.prefix import host_memory
+from moosearch.simulators.queueing.host_cache import HostCache
+from moosearch.simulators.queueing.prefix import host_memory, needs_checkpoints
 from moosearch.simulators.serving.cache import RequestCache
 from moosearch.simulators.serving.offload import held_on_host
 
@@ -22,28 +23,28 @@ class PromptCache(NamedTuple):
     """What one server keeps in its host's memory for later prompts."""
 
     cache_bytes: float
-    #: The checkpoints of each slot, and the size of those of all slots.
-    checkpoints: int
+    #: The checkpoints of each slot, or None for a model that makes none, and the size of those of all slots.
+    checkpoints: int | None
     checkpoint_bytes: float
 
     @classmethod
     def of(cls, spec: Specification, deployment: Deployment) -> "PromptCache":
         """Under traffic, what the design was priced with. Else what is usual, as far as there is room."""
         if spec.service is not None:
-            server = spec.service.server
-            checkpoints = int(np.max(server.checkpoints))
-            return cls(server.host_cache_bytes.item(), checkpoints, server.checkpoint_bytes.item())
-        wanted, room_bytes = host_memory(spec.model, spec.engine, deployment, None), _room(spec, deployment)
-        checkpoints = int(wanted.checkpoints)
-        checkpoint_bytes = deployment.batch * checkpoints * _bytes_of_a_checkpoint(spec, deployment)
-        if checkpoint_bytes > room_bytes:
-            checkpoints, checkpoint_bytes = 0, 0.0
-        cache_bytes = max(min(wanted.wanted_host_bytes, room_bytes - checkpoint_bytes), 0.0)
-        return cls(cache_bytes, checkpoints, checkpoint_bytes)
+            kept = spec.service.server.host_cache
+        else:
+            wanted = host_memory(spec.model, spec.engine, deployment, None)
+            kept = HostCache.within(
+                room_bytes=np.array(_room(spec, deployment)),
+                wanted_bytes=wanted.wanted_host_bytes,
+                checkpoints=wanted.checkpoints,
+                states_bytes=np.array(deployment.batch * _bytes_of_a_checkpoint(spec, deployment)),
+            )
+        checkpoints = int(kept.checkpoints.item()) if needs_checkpoints(spec.model, spec.engine) else None
+        return cls(kept.size_bytes.item(), checkpoints, kept.checkpoint_bytes.item())
 
     @property
     def options(self) -> dict[str, object]:
-        """Its flags. A model that needs no checkpoints never makes one, whatever their count."""
         return {"--cache-ram": self._cache_mib, "--ctx-checkpoints": self.checkpoints}
 
     @property

@@ -1,8 +1,8 @@
 """A server under traffic: the cost of its steps, its scheduler simulated, and the same in closed form.
 
 `steps` reads the cost of a step off the serving simulator, and `servers` adds the cap on running requests and
-the size of the cache. `prefix` has each engine's rules for reusing prompts. From there, two methods give the
-same figures:
+the size of the cache. `prefix` has each engine's rules for reusing prompts, and `cache_sizes` and
+`host_cache` the room for them. From there, two methods give the same figures:
 
 - The simulation is for one design. `scheduler` plays requests step by step, `plays` chooses them,
   `simulation` sums up their times, and `load` repeats that at other rates.

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from moosearch.design.traffic import Traffic
+from moosearch.simulators.queueing.cache_sizes import reach_tokens
 from moosearch.simulators.queueing.closed_form import ClosedForm, statistics_of
 from moosearch.simulators.queueing.plays import MicroBatch, trace_sample, whole_trace
 from moosearch.simulators.queueing.servers import Servers
@@ -59,7 +60,7 @@ class Service:
         """
         if not traffic.repeats_history:
             return traffic
-        on_devices, with_hosts = (tokens.item() for tokens in self.server.reach_tokens(traffic))
+        on_devices, with_hosts = (tokens.item() for tokens in reach_tokens(self.server, traffic))
         return traffic if on_devices == math.inf else traffic.in_caches_of(on_devices, with_hosts)
 
     @cached_property

@@ -54,7 +54,6 @@ def host_memory(
     cache_gib = deployment.kv_offload_gib
     if cache_gib is None:
         cache_gib = scheduler.usual_host_cache_gib if traffic is None or traffic.repeats_history else 0.0
-    needs_checkpoints = _has_states(model) or bool(_ring_windows(model, engine))
     wants_checkpoints = deployment.kv_offload_gib != 0 and (traffic is None or traffic.reuses_prompts)
     # A copy within one memory both reads and writes it. Devices that take turns also load in turn.
     loading_ranks = 1 if deployment.split == "layer" else deployment.tensor_parallel * deployment.stages
@@ -63,9 +62,14 @@ def host_memory(
         wanted_host_bytes=0.0 if scheduler.host_cache == "none" else cache_gib * GIB,
         host_room_bytes=deployment.offload.host.usable_bytes if deployment.offload else math.inf,
         shares_host_memory=float(die.shared_memory),
-        checkpoints=scheduler.checkpoints if needs_checkpoints and wants_checkpoints else 0,
+        checkpoints=scheduler.checkpoints if needs_checkpoints(model, engine) and wants_checkpoints else 0,
         load_ms_per_byte=1 / (1e6 * load_gb_s),
     )
+
+
+def needs_checkpoints(model: LanguageModel, engine: Engine) -> bool:
+    """Whether a part of a request's cache cannot be taken back to an earlier token."""
+    return _has_states(model) or bool(_ring_windows(model, engine))
 
 
 def with_cached_prefix(

@@ -13,7 +13,9 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.design.traffic import Traffic
-from moosearch.simulators.queueing.servers import Servers, displaced_tokens
+from moosearch.simulators.queueing.cache_sizes import reach_tokens
+from moosearch.simulators.queueing.host_cache import displaced_tokens
+from moosearch.simulators.queueing.servers import Servers
 from moosearch.simulators.queueing.simulation import PERCENTILES
 
 #: A prompt's cost is not linear in its length, so means are taken over this many typical prompts. The count
@@ -38,7 +40,7 @@ class PromptStatistics(NamedTuple):
     #: [design, 1]: the tokens of a prompt that are computed, and their variance over their squared mean.
     mean_tokens: Floats
     variability: Floats
-    #: [design, 1]: the tokens that are not computed, and the mean of `servers.displaced_tokens`.
+    #: [design, 1]: the tokens that are not computed, and the mean of `host_cache.displaced_tokens`.
     mean_cached_tokens: Floats
     mean_displaced_tokens: Floats
     #: [design, prompt]: a few prompts, from short to long, each of which stands for an equal share of all.
@@ -115,7 +117,7 @@ class PromptsByCache:
         if not self._traffic.repeats_history:
             copy_ms = servers.copy_ms(0.0, self.unlimited.mean_displaced_tokens)
             return Reuse(self.unlimited, np.ones((1, 1)), copy_ms)
-        reach = servers.reach_tokens(self._traffic)
+        reach = reach_tokens(servers, self._traffic)
         held_share = self._held_share(reach.with_hosts)
         prompts = on_devices = self._at(held_share)
         if (reach.on_devices < reach.with_hosts).any():

@@ -16,7 +16,8 @@ import numpy as np
 
 from moosearch.arrays import Floats, Indices
 from moosearch.design.traffic import Requests
-from moosearch.simulators.queueing.servers import Servers, displaced_tokens
+from moosearch.simulators.queueing.host_cache import displaced_tokens
+from moosearch.simulators.queueing.servers import Servers
 from moosearch.simulators.queueing.step_loop import Ledger, Machine, as_column, play
 from moosearch.simulators.queueing.steps import TOKEN_KNOTS, between_knots
 

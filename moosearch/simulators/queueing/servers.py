@@ -3,14 +3,9 @@
 An engine keeps its cache in one of two ways. A *paged* cache is one pool from which each request takes what
 its tokens need, so the pool may bound how many run at once. A cache of *slots* sets the whole context aside
 for each request of the cap, so it either fits when the server starts or does not.
-
-Either kind also keeps earlier prompts until their room is needed, and the host's memory may keep more. The
-running requests are the latest to have arrived, so a cache holds as many of the latest requests as fit into
-all of it, whatever the load.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,9 +13,9 @@ from numpy.typing import ArrayLike
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine
-from moosearch.design.prefix_cache import SHARE_TO_OVERWRITE
 from moosearch.design.scheduling import Scheduler
-from moosearch.design.traffic import Requests, Traffic
+from moosearch.design.traffic import Traffic
+from moosearch.simulators.queueing.host_cache import HostCache
 from moosearch.simulators.queueing.prefix import host_memory
 from moosearch.simulators.queueing.steps import (
     RUNNING_KNOTS,
@@ -33,13 +28,6 @@ from moosearch.simulators.serving.cells import Parts
 from moosearch.simulators.serving.fitted import Calibration
 from moosearch.simulators.serving.parameters import parameters, scope_of
 from moosearch.simulators.serving.simulator import ServingSimulator
-
-
-class CacheTokens(NamedTuple):
-    """The tokens of prompts that the caches of all replicas hold together. Each is [design, 1]."""
-
-    on_devices: Floats
-    with_hosts: Floats
 
 
 @dataclass(frozen=True)
@@ -113,96 +101,40 @@ class Servers:
         """The memory that the server lacks to start. It starts if this is 0 or less.
 
         Every slot must fit. A paged cache must hold the longest request, beside any pool of states, and on
-        some engines a block for each request of the cap. The host must have room for any checkpoints.
+        some engines a block for each request of the cap.
         """
-        missing_bytes = self._missing_on_devices
-        if not self.scheduler.checkpoints:
-            return missing_bytes
-        missing_on_host = np.where(self.checkpoints > 0, self.checkpoint_bytes - self._host_room, -np.inf)
-        return np.maximum(missing_bytes, missing_on_host)
-
-    @property
-    def checkpoint_bytes(self) -> Floats:
-        """The host's memory for the checkpoints of all slots. Each has a request's states and windows."""
-        return self.cap * self.checkpoints * np.maximum(self.steps.state_bytes, 0.0)
-
-    @property
-    def host_cache_bytes(self) -> Floats:
-        """The size of the prefix cache in the host's memory: what is wanted, as far as there is room."""
-        if not np.any(self.wanted_host_bytes):
-            return np.zeros_like(self.cap)
-        return np.clip(self._host_room - self.checkpoint_bytes, 0.0, self.wanted_host_bytes)
-
-    def cache_tokens(self, traffic: Traffic) -> CacheTokens:
-        """The room for earlier prompts, if a router sends each request to the replica that has its prefix.
-
-        A prompt is kept with its reply and its state, and every replica has a copy of the shared prefix.
-        """
-        steps, lengths = self.steps, traffic.mean_lengths
-        unshared_tokens = max(lengths.prompt_tokens - traffic.shared_prefix_tokens, 1.0)
-        state_bytes = np.maximum(steps.state_bytes, 0.0)
-        if self.scheduler.paged_cache:
-            kept_tokens = unshared_tokens + lengths.output_tokens
-            kept_bytes = np.maximum(state_bytes + steps.token_bytes * kept_tokens, 1.0)
-            on_devices = (self.pool_bytes - self._prefix_bytes(traffic)) / kept_bytes
-            on_host = self.host_cache_bytes / kept_bytes
-            if traffic.cache and traffic.cache.states_per_request:
-                on_devices = np.minimum(on_devices, self.cap * traffic.cache.states_per_request)
-        else:
-            kept_bytes = (1 + self.checkpoints) * state_bytes + steps.token_bytes * sum(lengths)
-            on_devices, on_host = self.cap, self.host_cache_bytes / np.maximum(kept_bytes, 1.0)
-        holds_copies = self.scheduler.host_cache == "copies"
-        with_host = np.maximum(on_devices, on_host) if holds_copies else on_devices + on_host
-
-        def of_all_replicas(requests: Floats) -> Floats:
-            of_one = np.maximum(np.floor(requests * unshared_tokens), 1.0)
-            return traffic.shared_prefix_tokens + self.replicas * of_one
-
-        return CacheTokens(of_all_replicas(on_devices), of_all_replicas(with_host))
-
-    def reach_tokens(self, traffic: Traffic) -> CacheTokens:
-        """The sizes that decide what is found: `cache_tokens`, unless the traffic is taken to fit any.
-
-        Then its history is in a paged cache, but has left a slot for the host if it can.
-        """
-        if traffic.needs_cache_room:
-            return self.cache_tokens(traffic)
-        has_left = (self.host_cache_bytes > 0) & (not self.scheduler.paged_cache)
-        on_devices = np.where(has_left, traffic.shared_prefix_tokens, np.inf)
-        return CacheTokens(on_devices, np.full_like(on_devices, np.inf))
-
-    def copy_ms(self, loaded_tokens: Floats | float, displaced: Floats | float) -> Floats:
-        """[design, place]: how long the steps wait for a request's copies to and from the host's memory.
-
-        Args:
-            loaded_tokens: The part of its prompt that comes from the host.
-            displaced: Its `displaced_tokens`, which some engines save before they go on.
-        """
-        steps = self.steps
-        loading_ms = loaded_tokens * steps.token_bytes * self.load_ms_per_byte
-        if self.scheduler.host_save_gb_s is None:
-            return np.asarray(loading_ms)
-        state_bytes = np.maximum(steps.state_bytes, 0.0)
-        # A prompt makes two checkpoints. Those are saved with their slot, as is its latest state.
-        checkpoint_bytes = np.minimum(self.checkpoints, 2) * state_bytes
-        slot_bytes = displaced * steps.token_bytes + (1 + self.checkpoints) * state_bytes * (displaced > 0)
-        saved_bytes = checkpoint_bytes + np.where(self.host_cache_bytes > 0, slot_bytes, 0.0)
-        return np.asarray(loading_ms + saved_bytes / (1e6 * self.scheduler.host_save_gb_s))
-
-    @property
-    def _host_room(self) -> Floats:
-        """Where the device's memory is the host's, that is what the running server leaves of it."""
-        # A paged cache takes all that is left.
-        left_bytes = np.zeros_like(self.cap) if self.scheduler.paged_cache else -self._missing_on_devices
-        return np.where(self.shares_host_memory, left_bytes, self.host_room_bytes)
-
-    @property
-    def _missing_on_devices(self) -> Floats:
         if self.scheduler.paged_cache:
             beyond_one_request = np.maximum(self.cap * self.steps.block_bytes - self.steps.slot_bytes, 0.0)
         else:
             beyond_one_request = (self.cap - 1) * self.steps.slot_bytes
         return self.working_bytes + self.reserved_bytes + beyond_one_request - self.spare_bytes
+
+    @property
+    def host_cache(self) -> HostCache:
+        """What it keeps on the host. Where the devices have no other memory, that is in what it leaves."""
+        if not np.any(self.wanted_host_bytes + self.checkpoints):
+            return HostCache(*np.zeros((3, *self.cap.shape)))
+        # A paged cache leaves nothing.
+        left_bytes = np.zeros_like(self.cap) if self.scheduler.paged_cache else -self.missing_bytes
+        room_bytes = np.where(self.shares_host_memory, left_bytes, self.host_room_bytes)
+        states_bytes = self.cap * np.maximum(self.steps.state_bytes, 0.0)
+        return HostCache.within(room_bytes, self.wanted_host_bytes, self.checkpoints, states_bytes)
+
+    def copy_ms(self, loaded_tokens: Floats | float, displaced: Floats) -> Floats:
+        """[design, place]: how long the steps wait for a request's copies to and from the host's memory.
+
+        Args:
+            loaded_tokens: The part of its prompt that comes from the host.
+            displaced: Its `host_cache.displaced_tokens`, which some engines save before they go on.
+        """
+        steps, save_gb_s = self.steps, self.scheduler.host_save_gb_s
+        loading_ms = loaded_tokens * steps.token_bytes * self.load_ms_per_byte
+        if save_gb_s is None:
+            return np.asarray(loading_ms)
+        saved_bytes = self.host_cache.saved_bytes(
+            displaced, steps.token_bytes, np.maximum(steps.state_bytes, 0)
+        )
+        return np.asarray(loading_ms + saved_bytes / (1e6 * save_gb_s))
 
     def request_bytes(self, traffic: Traffic) -> Floats:
         """What a running request holds in a paged cache on average, beside the shared prefix."""
@@ -211,7 +143,7 @@ class Servers:
 
     def max_running(self, traffic: Traffic) -> Floats:
         """The highest occupancy of a micro-batch: its share of the cap, or less if the cache fills first."""
-        fitting = (self.pool_bytes - self._prefix_bytes(traffic)) / self.request_bytes(traffic)
+        fitting = (self.pool_bytes - self.prefix_bytes(traffic)) / self.request_bytes(traffic)
         # The request at the head of a queue waits until all of its pages are free, so on average each
         # micro-batch leaves the pages of half a request empty.
         in_replica = np.minimum(self.cap, fitting - self.micro_batches / 2)
@@ -220,27 +152,18 @@ class Servers:
     def added_cache_bytes(self, traffic: Traffic) -> Floats:
         """How much more cache is in use at the cap than for one request of the whole context."""
         if not self.scheduler.paged_cache:
-            beside_the_slots = self.shares_host_memory * (self.checkpoint_bytes + self.host_cache_bytes)
+            beside_the_slots = self.shares_host_memory * self.host_cache.total_bytes
             return (self.cap - 1) * self.steps.slot_bytes + beside_the_slots
-        wanted_bytes = self.cap * self.request_bytes(traffic) + self._prefix_bytes(traffic)
+        wanted_bytes = self.cap * self.request_bytes(traffic) + self.prefix_bytes(traffic)
         used_bytes = np.minimum(wanted_bytes, self.pool_bytes)
         return np.maximum(used_bytes - self.steps.slot_bytes, 0.0) + self.reserved_bytes
 
-    def _prefix_bytes(self, traffic: Traffic) -> Floats:
+    def prefix_bytes(self, traffic: Traffic) -> Floats:
         """The shared prefix, which a paged cache holds once for all requests."""
         return self.steps.token_bytes * traffic.cached_prefix_tokens
 
     def _column(self, figures: ArrayLike) -> Floats:
         return np.broadcast_to(np.reshape(figures, (-1, 1)), self.cap.shape).astype(float)
-
-
-def displaced_tokens(requests: Requests, in_slot_tokens: Floats) -> Floats:
-    """[request]: the tokens that each puts out of its slot, or 0 if it keeps enough of them to go on.
-
-    The request that was there is taken to be as long as itself, which is so on average.
-    """
-    tokens = requests.prompt_tokens + requests.output_tokens
-    return np.where(in_slot_tokens < SHARE_TO_OVERWRITE * tokens, tokens, 0.0)
 
 
 def step_tokens(engine: Engine, deployment: Deployment) -> int:

@@ -93,9 +93,12 @@ class Site:
     def _queue(self, designs: Sized) -> ClosedForm:
         """With the rules of the lowest cap, which has the most of a shared prefix cached.
 
-        Loading from the host is free here, since over a slow link a larger cache could otherwise do harm.
+        Copies to and from the host are free here, since a plan with room for more could otherwise be slower.
         """
         fleet = self._fleet
-        servers = replace(fleet.servers(designs), load_ms_per_byte=0.0).sized(replicas=np.inf)
+        servers = fleet.servers(designs).sized(replicas=np.inf)
+        servers = replace(
+            servers, scheduler=replace(servers.scheduler, host_save_gb_s=None), load_ms_per_byte=0.0
+        )
         lowest = designs._replace(cap=np.full(len(designs.cap), self.caps[0]))
         return ClosedForm(servers, statistics_of(fleet.traffic_of(lowest)))

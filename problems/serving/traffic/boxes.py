@@ -91,7 +91,10 @@ def possible_dips(table: DesignTable, corner_rows: Indices, error_steps: Indices
     at_low_cap, at_high_cap = np.moveaxis(table.traits["reach"][corner_rows], Side.CAPS, 0)
     doublings = np.abs(np.log2(at_high_cap / at_low_cap)).max(axis=(1, 2))
     low_step, high_step = np.searchsorted(error_steps, table.caps[corner_rows[:, 0, :, 0]], side="right").T
-    return np.asarray(np.maximum(_DIP_IN_A_DOUBLING * doublings**2, _DIP_AT_A_STEP * (low_step != high_step)))
+    dips = np.maximum(_DIP_IN_A_DOUBLING * doublings**2, _DIP_AT_A_STEP * (low_step != high_step))
+    # Where the host runs out of room for checkpoints, the best design may be the last that has them.
+    crosses_an_edge = np.ptp(table.traits["checkpoints"][corner_rows], axis=(1, 2, 3)) > 0
+    return np.where(crosses_an_edge, np.inf, dips)
 
 
 def halves(site: Site, box: Box, side: Side, error_steps: Indices) -> list[Box]:

@@ -12,6 +12,7 @@ from moosearch.arrays import Genes, Indices, Values
 from moosearch.search.cost_model import Description, Verifier
 from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.search.metrics import Metric
+from moosearch.simulators.queueing.cache_sizes import cache_tokens
 from moosearch.simulators.queueing.errors import SPEED_COUNT, time_uncertainties, times_by_speed
 from moosearch.simulators.queueing.load import Service, is_long_trace
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
@@ -52,12 +53,13 @@ def _in_small_groups(kinds: Indices) -> Iterator[Indices]:
 def _cache_details(service: Service) -> dict[str, Any]:
     """What a design keeps for later prompts: tokens over all replicas, and the host's memory of one."""
     server = service.server
-    on_devices, with_hosts = server.cache_tokens(service.traffic)
+    on_devices, with_hosts = cache_tokens(server, service.traffic)
     details: dict[str, Any] = {
         "prefix_cache_tokens": int(with_hosts.item()),
         "prefix_cache_tokens_on_devices": int(on_devices.item()),
     }
-    if host_bytes := (server.host_cache_bytes + server.checkpoint_bytes).item():
+    host_bytes = server.host_cache.total_bytes.item()
+    if host_bytes:
         details["host_cache_gb"] = host_bytes / 1e9
     if service.traffic.repeats_history:
         details["prefix_cache_note"] = prefix_cache.cache_sentences(service)

@@ -100,8 +100,8 @@ class Fleet:
         #: [field of `HostMemory`, deployment]
         self._host_memory = np.empty((len(HostMemory._fields), count))
         kinds: dict[_Kind, int] = {}
-        #: [deployment, whether the cap is above 1]: the place in `_kinds`.
-        self._kind_numbers = np.empty((count, 2), dtype=np.intp)
+        #: [deployment, whether the cap is above 1, whether its checkpoints lack room]: the place in `_kinds`.
+        self._kind_numbers = np.empty((count, 2, 2), dtype=np.intp)
         for number, (candidate, deployment) in enumerate(pairs):
             engine = candidate.engine
             owned = inventory[deployment.device.id] // deployment.devices if inventory else np.inf
@@ -110,11 +110,18 @@ class Fleet:
             self._stages[number] = micro_batches_of(deployment)
             self._idle_w[number] = idle_watts(engine, deployment, candidate.calibration)
             hosted = replace(deployment, offload=candidate.offloads[0]) if candidate.offloads else deployment
-            self._host_memory[:, number] = host_memory(candidate.model, engine, hosted, traffic)
+            host = host_memory(candidate.model, engine, hosted, traffic)
+            self._host_memory[:, number] = host
+            choices = (
+                [deployment, replace(deployment, kv_offload_gib=0)] if host.checkpoints else [deployment]
+            )
             for cap in (1, 2):
-                met = with_cached_prefix(traffic, candidate.model, engine, replace(deployment, batch=cap))
-                kind = _Kind(engine.scheduler, met)
-                self._kind_numbers[number, cap - 1] = kinds.setdefault(kind, len(kinds))
+                met = [
+                    with_cached_prefix(traffic, candidate.model, engine, replace(each, batch=cap))
+                    for each in choices
+                ]
+                numbers = [kinds.setdefault(_Kind(engine.scheduler, each), len(kinds)) for each in met]
+                self._kind_numbers[number, cap - 1] = numbers[0], numbers[-1]
         self._kinds = list(kinds)
 
     def servers(self, designs: Sized) -> Servers:
@@ -125,7 +132,7 @@ class Fleet:
         if "host_bytes" in designs.totals:
             host["host_room_bytes"] = host["host_room_bytes"] - designs.totals["host_bytes"][:, None]
         return Servers(
-            scheduler=self._kinds[self._kind_numbers[deployment[0], 0]].scheduler,
+            scheduler=self._kinds[self._kind_numbers[deployment[0], 0, 0]].scheduler,
             steps=StepCosts.from_totals(designs.totals),
             cap=np.asarray(designs.cap, dtype=float)[:, None],
             step_tokens=self._step_tokens[deployment, None],
@@ -244,7 +251,13 @@ class Fleet:
 
     def kinds_of(self, designs: Sized) -> Indices:
         """A number for each design. One `queue` can measure all that have the same."""
-        return np.asarray(self._kind_numbers[designs.deployment, (designs.cap > 1).astype(np.intp)])
+        with_room, without = self._kind_numbers[designs.deployment, (designs.cap > 1).astype(np.intp)].T
+        kinds = np.array(with_room)
+        rows = np.flatnonzero(with_room != without)
+        if len(rows):
+            has_room = self.servers(designs.take(rows)).host_cache.checkpoints[:, 0] > 0
+            kinds[rows] = np.where(has_room, with_room[rows], without[rows])
+        return kinds
 
     def by_kind(self, designs: Sized) -> Iterator[tuple[Indices, Sized]]:
         """The rows of each kind, and their designs."""
