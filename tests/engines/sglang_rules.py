@@ -56,6 +56,17 @@ def parsed(flags):
     return vars(parser.parse_args(flags))
 
 
+def tool_calls(parser, text):
+    """The name and the arguments of each call that a parser finds in a reply."""
+    protocol = source("entrypoints.openai.protocol")
+    parameters = {"type": "object", "properties": {"city": {"type": "string"}}}
+    tools = [protocol.Tool(function=protocol.Function(name="weather", parameters=parameters))]
+    _, calls = (
+        source("function_call.function_call_parser").FunctionCallParser(tools, parser).parse_non_stream(text)
+    )
+    return [[call.name, json.loads(call.parameters)] for call in calls]
+
+
 def skips_tower(architecture):
     return architecture in source("server_args").ServerArgs.LANGUAGE_MODEL_ONLY_ARCHITECTURES
 

@@ -56,11 +56,11 @@ def conversion_steps(source: str, out: str, download_folder: str = "checkpoint")
     """How to make ``out`` by hand from a folder or a Hub id."""
     path = Path(source)
     folder = str(path.parent if path.is_file() else path) if path.is_absolute() else download_folder
-    steps = [] if path.is_absolute() else [["hf", "download", source, "--local-dir", folder]]
+    steps = [] if path.is_absolute() else [shlex.join(["hf", "download", source, "--local-dir", folder])]
     if (converter := find_converter()) is None:
-        steps.append(["git", "clone", _REPOSITORY])
-    steps.append(["python", str(converter or f"llama.cpp/{_SCRIPT}"), *_arguments(folder, out)])
-    return f"Add --build, or first make {out}: {' && '.join(map(shlex.join, steps))}"
+        steps.append(f"(test -d llama.cpp || git clone {_REPOSITORY})")
+    steps.append(shlex.join(["python", str(converter or f"llama.cpp/{_SCRIPT}"), *_arguments(folder, out)]))
+    return f"Add --build, or first make {out}: {' && '.join(steps)}"
 
 
 def _arguments(checkpoint: str, out: str) -> list[str]:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from moosearch.deploy.export.replay_file import block_tokens_for, replay_text
 from moosearch.deploy.launch.command import flags
-from moosearch.deploy.launch.pools import Pool
-from moosearch.deploy.launch.router import ROUTER_PORT, needs_router
-from moosearch.deploy.launch.servers import SERVERS, engine_command
+from moosearch.deploy.launch.scripts import launch
+from moosearch.deploy.launch.servers import SERVERS
 from moosearch.design.traffic import Lengths, Requests, Traffic, duration_text
 from moosearch.runs.specification import Specification
 
@@ -31,10 +30,7 @@ def load_test_files(spec: Specification) -> tuple[dict[str, str], list[str]]:
         commands["bench-vllm.sh"] = (
             f'vllm bench serve --base-url "$URL" --tokenizer "$TOKENIZER" {shlex.join(vllm_flags)}'
         )
-    if needs_router(spec, spec.deployment):
-        port = ROUTER_PORT
-    else:
-        port = engine_command(spec, Pool("server", spec.deployment), "model").port
+    port = launch(spec, spec.deployment, "model").port
     texts = {_TRACE_FILE: replay_text(requests, traffic.shared_prefix_tokens)}
     for name, command in commands.items():
         texts[name] = _script(command, port, spec.model.source)

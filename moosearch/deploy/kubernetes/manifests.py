@@ -16,7 +16,7 @@ from moosearch.deploy.kubernetes.routing import (
 from moosearch.deploy.kubernetes.schedule import LEAD_MINUTES, TIME_ZONE, schedule_manifests
 from moosearch.deploy.kubernetes.storage import Storage
 from moosearch.deploy.kubernetes.workloads import GPU_RESOURCES, PoolWorkloads
-from moosearch.deploy.launch.router import has_tensorrt_pools, needs_router, routes_by_prefix
+from moosearch.deploy.launch.router import Routing, has_tensorrt_pools
 from moosearch.deploy.launch.scripts import Launch
 from moosearch.deploy.launch.servers import servers_of
 from moosearch.deploy.launch.weights import Weights
@@ -65,19 +65,20 @@ def kubernetes_launch(spec: Specification, deployment: Deployment, weights: Weig
         f"kubectl apply -f {MANIFESTS_FILE}",
     ]
     text = _as_yaml([*manifests, *workloads, *routers, *scaling])
-    return Launch({MANIFESTS_FILE: text}, commands, list(dict.fromkeys(notes)))
+    return Launch({MANIFESTS_FILE: text}, commands, list(dict.fromkeys(notes)), network.SERVICE_PORT)
 
 
 def _routers(
     names: Names, spec: Specification, deployment: Deployment, pools: list[PoolWorkloads]
 ) -> list[Manifest]:
     """The router also asks for the key on behalf of an engine that cannot."""
-    by_prefix = routes_by_prefix(spec, deployment)
+    servers = [pool.servers for pool in pools]
+    routing = Routing.of(spec, servers)
     if has_tensorrt_pools(spec, deployment):
-        joining = tensorrt_router_manifests(names, pools, by_prefix=by_prefix)
-        return [*joining, *router_manifests(names, [POOL_ROUTER], by_prefix=False)]
-    if needs_router(spec, deployment) or pools[0].servers.command.key_flag is None:
-        return router_manifests(names, [pool.components[0] for pool in pools], by_prefix=by_prefix)
+        joining = tensorrt_router_manifests(names, pools, routing)
+        return [*joining, *router_manifests(names, [POOL_ROUTER], Routing())]
+    if routing.is_needed or servers[0].command.key_flag is None:
+        return router_manifests(names, [pool.components[0] for pool in pools], routing)
     return []
 
 
@@ -87,7 +88,7 @@ def _scaling(
     """The objects that scale the pools with the hour, and what to say of them."""
     autoscaling = spec.autoscaling
     peaks = [pool.servers.pool.deployment.replicas for pool in pools]
-    if autoscaling is None or all(autoscaling.mean_replicas(peak) == peak for peak in peaks):
+    if autoscaling is None or all(autoscaling.replicas_by_hour(peak).min() == peak for peak in peaks):
         return [], []
     unscaled = (
         "The bill assumes that the replicas follow the load, and these manifests keep the busiest hour's."
@@ -113,12 +114,13 @@ def _scaling(
 
 def _hardware_note(pools: list[PoolWorkloads]) -> str:
     deployments = [pool.servers.pool.deployment for pool in pools]
-    sizes = [
-        f"{pool.names.part(pool.components[0])} has {deployment.replicas} of {deployment.devices} x "
-        f"{deployment.device.name}"
-        for pool, deployment in zip(pools, deployments, strict=True)
-    ]
-    note = f"Replicas: {'; '.join(sizes)}."
+    sizes = []
+    for pool, deployment in zip(pools, deployments, strict=True):
+        role = pool.servers.pool.role
+        subject = "The design" if role == "server" else f"The {role} pool"
+        replicas = "1 replica" if deployment.replicas == 1 else f"{deployment.replicas} replicas, each"
+        sizes.append(f"{subject} has {replicas} on {deployment.devices} x {deployment.device.name}.")
+    note = " ".join(sizes)
     if resource := GPU_RESOURCES.get(deployments[0].device.vendor):
         note += f" The pods ask for {resource}, so add a nodeSelector if your cluster has other kinds."
     if len(pools) > 1 or any(pool.servers.nodes > 1 for pool in pools):
@@ -129,10 +131,13 @@ def _hardware_note(pools: list[PoolWorkloads]) -> str:
 def _storage_notes(names: Names, spec: Specification, storage: Storage) -> list[str]:
     notes = []
     if storage.copies:
-        copies = " and ".join(f"{source} to {target}" for source, target in storage.copies.items())
+        copies = ", and ".join(
+            source if source == target else f"{source} as {target}"
+            for source, target in storage.copies.items()
+        )
         notes.append(
             f"The pods wait for a PersistentVolumeClaim named {names.volume_claim}, which you create. Every "
-            f"node must be able to read it. Copy {copies} there."
+            f"node must be able to read it. Put on it {copies}."
         )
         if not storage.fetches_model:
             notes[-1] += f" The model has about {spec.predicted_bytes() / 1e9:.3g} GB."

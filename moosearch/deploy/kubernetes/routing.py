@@ -6,7 +6,7 @@ from moosearch.deploy.kubernetes.naming import Manifest, Names
 from moosearch.deploy.kubernetes.workloads import SERVER_PORT, PoolWorkloads
 from moosearch.deploy.launch.command import Variable
 from moosearch.deploy.launch.listening import reachable
-from moosearch.deploy.launch.router import ROUTER_PORT, Endpoint, gateway, tensorrt_router
+from moosearch.deploy.launch.router import ROUTER_PORT, Endpoint, Routing, gateway, tensorrt_router
 
 ROUTER, POOL_ROUTER = "router", "pool-router"
 
@@ -14,21 +14,18 @@ _NAMESPACE = Variable("POD_NAMESPACE")
 _RESOURCES = {"requests": {"cpu": 2, "memory": "4Gi"}}
 
 
-def router_manifests(names: Names, components: list[str], *, by_prefix: bool) -> list[Manifest]:
+def router_manifests(names: Names, components: list[str], routing: Routing) -> list[Manifest]:
     """The router before the pods of ``components``. It watches them, and so follows their scaling.
 
     It has one pod, since what it knows of the servers' caches is in its memory.
     """
-    has_pools = len(components) > 1
     port = ROUTER_PORT if components == [POOL_ROUTER] else SERVER_PORT
     discovery = ["--service-discovery", "--service-discovery-namespace", _NAMESPACE]
     discovery += ["--service-discovery-port", str(port)]
     for component in components:
-        discovery.append(f"--{component}-selector" if has_pools else "--selector")
+        discovery.append(f"--{component}-selector" if routing.has_pools else "--selector")
         discovery += [f"{label}={value}" for label, value in names.labels(component).items()]
-    command = reachable(
-        gateway(by_prefix=by_prefix, has_pools=has_pools).with_words(discovery), EVERY_ADDRESS
-    )
+    command = reachable(gateway(routing).with_words(discovery), EVERY_ADDRESS)
     pod = Pod.running(
         names, ROUTER, tool_image("router"), command, {_NAMESPACE: from_pod("metadata.namespace")}
     )
@@ -40,14 +37,14 @@ def router_manifests(names: Names, components: list[str], *, by_prefix: bool) ->
     return [*names.account(account, [watching]), pod.workload("Deployment", 1)]
 
 
-def tensorrt_router_manifests(names: Names, pools: list[PoolWorkloads], *, by_prefix: bool) -> list[Manifest]:
+def tensorrt_router_manifests(names: Names, pools: list[PoolWorkloads], routing: Routing) -> list[Manifest]:
     """It is given each replica's name once, so the pools cannot be scaled beneath it."""
     endpoints = [
         Endpoint(pool.servers.pool.role, pool.host_name(ordinal), SERVER_PORT)
         for pool in pools
         for ordinal in range(pool.servers.pool.deployment.replicas)
     ]
-    command = tensorrt_router(endpoints, EVERY_ADDRESS, by_prefix=by_prefix)
+    command = tensorrt_router(endpoints, EVERY_ADDRESS, routing)
     image = engine_image("tensorrt-llm", pools[0].servers.pool.deployment.device)
     pod = Pod.running(names, POOL_ROUTER, image, command, {})
     pod.listen(ROUTER_PORT)

@@ -29,8 +29,6 @@ GPU_RESOURCES = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}
 _POD_INTERFACE = "eth0"
 _CACHE_FOLDER = "/cache"
 _ORDINAL_LABEL = "apps.kubernetes.io/pod-index"
-#: From these the router learns how a pod passes a KV cache.
-_BOOTSTRAP_ANNOTATION, _CONNECTOR_ANNOTATION = "sglang.ai/bootstrap-port", "smg.ai/kv-connector"
 #: Allowances for an engine's processes, of which there is one for each device and a few more. They only steer
 #: the scheduler, since no limit is set.
 _HOST_GIB_FOR_A_PROCESS, _MORE_PROCESSES = 4, 2
@@ -112,15 +110,24 @@ class PoolWorkloads:
         # The other nodes take no requests. The first one's probes fail when they do.
         if node_rank == 0:
             pod.listen(SERVER_PORT, ready="/ready" if self.spec.engine.name == "sglang" else "/health")
-            endpoint = Endpoint.of(self.servers, EVERY_ADDRESS, copy=0)
-            if endpoint.bootstrap_port:
-                pod.annotations[_BOOTSTRAP_ANNOTATION] = str(endpoint.bootstrap_port)
-            if endpoint.connector:
-                pod.annotations[_CONNECTOR_ANNOTATION] = endpoint.connector
+            pod.annotations |= self._annotations()
         return pod
 
+    def _annotations(self) -> dict[str, str]:
+        """From these the router learns a pod's ports, and how it passes a KV cache."""
+        annotations = {}
+        endpoint = Endpoint.of(self.servers, EVERY_ADDRESS, copy=0)
+        if endpoint.bootstrap_port:
+            annotations["sglang.ai/bootstrap-port"] = str(endpoint.bootstrap_port)
+        if endpoint.connector:
+            annotations["smg.ai/kv-connector"] = endpoint.connector
+        ports = range(SERVER_PORT, SERVER_PORT + self.servers.command.request_ports)
+        if len(ports) > 1:
+            annotations["smg.ai/worker-ports"] = ",".join(map(str, ports))
+        return annotations
+
     def _command(self, node_rank: int) -> Command:
-        command = reachable(self.servers.with_transfer_port(0), EVERY_ADDRESS)
+        command = reachable(self.servers.with_private_ports(0), EVERY_ADDRESS)
         command = command.with_option("--port", str(SERVER_PORT))
         if node_rank > 0 and command.other_nodes:
             return replace(command, words=command.other_nodes)

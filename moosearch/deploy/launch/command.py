@@ -67,6 +67,17 @@ class Command:
     #: they would otherwise open a port on every interface.
     meeting_file_variable: str | None = None
     transfer: Transfer | None = None
+    #: On how many ports in a row it takes requests. With several, each is one attention group's.
+    request_ports: int = 1
+    #: Whether it is set up for requests that name their attention group.
+    takes_named_ranks: bool = False
+    #: The flags of its other ports, with the first copy's. Each further copy on a machine takes the next.
+    other_ports: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def exposes_ranks(self) -> bool:
+        """Whether a router can choose among its attention groups."""
+        return self.request_ports > 1 or self.takes_named_ranks
 
     def with_words(self, words: list[str]) -> "Command":
         """This command with ``words`` added on every machine."""

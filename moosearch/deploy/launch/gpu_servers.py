@@ -37,6 +37,8 @@ _VLLM_CONNECTOR = "NixlConnector"
 _SGLANG_NODES_PORT = 20000
 #: Where a decode server asks a prefill server for a cache. Each is the engine's default.
 _SGLANG_BOOTSTRAP_PORT, _VLLM_SIDE_CHANNEL_PORT = 8998, 5600
+#: Its defaults for the ports through which such ranks are started and watched.
+_VLLM_RANK_PORTS = {"--data-parallel-rpc-port": 29550, "--data-parallel-supervisor-port": 9256}
 #: Both pools may be on one machine, so the prefill pool's ports are this much higher.
 _PREFILL_PORT_OFFSET = 1000
 #: How many changes of its cache a server of TensorRT-LLM keeps for a router that follows prefixes.
@@ -58,7 +60,7 @@ def vllm(spec: Specification, deployment: Deployment, source: str, role: Role = 
     batch = math.ceil(deployment.batch / attention_groups)
     share, usual_share = memory_share(spec, deployment), spec.engine.usual_memory_share
     # The usual share will do if it leaves at least half of what is spare.
-    if share - ServerMemory(spec, deployment).unused_share / 2 <= usual_share:
+    if share - ServerMemory(spec, deployment, role).unused_share / 2 <= usual_share:
         share = min(share, usual_share)
     notes = [_SHARE_NOTE.format(usual_share)] if share > usual_share else []
     options: dict[str, object] = {
@@ -96,8 +98,25 @@ def vllm(spec: Specification, deployment: Deployment, source: str, role: Role = 
         words = [*words, *flags({"--nnodes": nodes, "--master-addr": HEAD_ADDRESS})]
         first, others = [*words, "--node-rank", "0"], [*words, "--node-rank", NODE_RANK, "--headless"]
         return replace(command, words=first, other_nodes=others)
+    if has_cache_on_each_rank(spec, deployment, role):
+        return _with_a_port_for_each_rank(command, attention_groups)
     # vLLM's data-parallel ranks share a model's experts out among them, so those are no copies.
     return replace(command, copies_flag=None if spec.model.has_experts else "--data-parallel-size")
+
+
+def has_cache_on_each_rank(spec: Specification, deployment: Deployment, role: Role) -> bool:
+    """Whether the hit rate assumes that a prompt reaches the one attention group that holds its prefix."""
+    if role == "decode" or spec.service is None:
+        return False
+    return deployment.data_parallel > 1 and spec.service.traffic.repeats_history
+
+
+def _with_a_port_for_each_rank(command: Command, ranks: int) -> Command:
+    """Lets a router choose among vLLM's data-parallel ranks. vLLM itself would choose by their load."""
+    words = flags({"--data-parallel-multi-port-external-lb": True, "--data-parallel-size-local": ranks})
+    return replace(
+        command.with_words(words), request_ports=ranks, port_step=ranks, other_ports=_VLLM_RANK_PORTS
+    )
 
 
 def _vllm_cache_options(deployment: Deployment, role: Role) -> dict[str, object]:
@@ -125,8 +144,10 @@ def _vllm_cache_options(deployment: Deployment, role: Role) -> dict[str, object]
 
 def sglang(spec: Specification, deployment: Deployment, source: str, role: Role = "server") -> Command:
     attention_groups, nodes = deployment.data_parallel, even_node_count(deployment)
-    memory = ServerMemory(spec, deployment)
+    memory = ServerMemory(spec, deployment, role)
     drops_prefix_cache = memory.state_slots is not None and not memory.shares_prefix
+    # Only between pools does the router name a rank in a way that SGLang 1.0 reads.
+    takes_named_ranks = role == "prefill" and has_cache_on_each_rank(spec, deployment, role)
     options: dict[str, object] = {
         "--model-path": source,
         "--host": LOOPBACK_ADDRESS,
@@ -148,6 +169,8 @@ def sglang(spec: Specification, deployment: Deployment, source: str, role: Role 
         "--attn-dp-size": _several(attention_groups),
         "--language-model-only": _skips_tower(spec),
         "--json-model-override-args": _stretched_context(spec),
+        # By default a prefill server derives the rank from a request's number, and refuses any other.
+        "--load-balance-method": takes_named_ranks and "round_robin",
         **sglang_draft_options(deployment.speculation),
         **_sglang_cache_options(deployment, role),
     }
@@ -160,6 +183,7 @@ def sglang(spec: Specification, deployment: Deployment, source: str, role: Role 
         # The share already leaves room for AITER's workspace, and would be lowered a second time.
         environment["SGLANG_AITER_HONOR_EXPLICIT_MEM_FRACTION"] = "1"
     command = Command(words, _port(30000, role), notes=notes, environment=environment)
+    command = replace(command, takes_named_ranks=takes_named_ranks)
     if role == "prefill":
         transfer = Transfer("SGLANG_HOST_IP", _SGLANG_BOOTSTRAP_PORT, "--disaggregation-bootstrap-port")
         command = replace(command, transfer=transfer)

@@ -13,7 +13,7 @@ import yaml
 
 from moosearch.deploy.launch.command import Command, flags
 from moosearch.deploy.launch.listening import LOOPBACK_ADDRESS
-from moosearch.deploy.launch.pools import Role, pools_of
+from moosearch.deploy.launch.pools import Role
 from moosearch.deploy.launch.servers import Servers
 from moosearch.design.deployment import Deployment
 from moosearch.runs.specification import Specification
@@ -50,24 +50,36 @@ class Endpoint:
         return replace(endpoint, bootstrap_port=servers.transfer_port(copy))
 
 
-def routes_by_prefix(spec: Specification, deployment: Deployment) -> bool:
-    """Whether the design's hit rate assumes that a request goes to the replica which holds its prefix."""
-    computes_prompts = pools_of(deployment)[0].deployment
-    has_several_caches = computes_prompts.replicas > 1
-    return has_several_caches and spec.service is not None and spec.service.traffic.repeats_history
+@dataclass(frozen=True)
+class Routing:
+    """What a router must do for a design. By default it only takes the servers in turn."""
 
+    has_pools: bool = False
+    #: Whether the hit rate assumes that a request goes where its prefix is.
+    by_prefix: bool = False
+    #: Whether it must name the attention group within a server too.
+    names_ranks: bool = False
 
-def needs_router(spec: Specification, deployment: Deployment) -> bool:
-    return deployment.prefill is not None or routes_by_prefix(spec, deployment)
+    @classmethod
+    def of(cls, spec: Specification, pools: list[Servers]) -> "Routing":
+        computes_prompts = pools[0]
+        command = computes_prompts.command
+        has_a_choice = computes_prompts.pool.deployment.replicas > 1 or command.exposes_ranks
+        repeats_history = spec.service is not None and spec.service.traffic.repeats_history
+        return cls(len(pools) > 1, has_a_choice and repeats_history, command.takes_named_ranks)
+
+    @property
+    def is_needed(self) -> bool:
+        return self.has_pools or self.by_prefix
 
 
 def has_tensorrt_pools(spec: Specification, deployment: Deployment) -> bool:
     return deployment.prefill is not None and spec.engine.name == "tensorrt-llm"
 
 
-def gateway(*, by_prefix: bool, has_pools: bool) -> Command:
+def gateway(routing: Routing) -> Command:
     """The router, without the words that tell it where the servers are."""
-    policy = "cache_aware" if by_prefix else "round_robin"
+    policy = "cache_aware" if routing.by_prefix else "round_robin"
     options: dict[str, object] = {
         "--host": LOOPBACK_ADDRESS,
         "--port": ROUTER_PORT,
@@ -76,8 +88,9 @@ def gateway(*, by_prefix: bool, has_pools: bool) -> Command:
         "--worker-startup-timeout-secs": STARTUP_SECONDS,
         # It compares prompts as text, so it need not fetch the model's tokenizer.
         "--disable-tokenizer-autoload": True,
+        "--dp-aware": routing.names_ranks,
     }
-    if has_pools:
+    if routing.has_pools:
         options |= {"--pd-disaggregation": True, "--prefill-policy": policy, "--decode-policy": "round_robin"}
     else:
         options["--policy"] = policy
@@ -100,12 +113,12 @@ def with_endpoints(router: Command, endpoints: list[Endpoint]) -> Command:
     return replace(router, files=files)
 
 
-def tensorrt_router(endpoints: list[Endpoint], host: str, *, by_prefix: bool) -> Command:
+def tensorrt_router(endpoints: list[Endpoint], host: str, routing: Routing) -> Command:
     """TensorRT-LLM's own router for two pools, on the address ``host``. It cannot ask for a key."""
     config: dict[str, object] = {"hostname": host, "port": ROUTER_PORT, "backend": "pytorch"}
     for role, section in (("prefill", "context_servers"), ("decode", "generation_servers")):
         urls = [f"{endpoint.host}:{endpoint.port}" for endpoint in endpoints if endpoint.role == role]
-        policy = "kv_cache_aware" if by_prefix and role == "prefill" else "round_robin"
+        policy = "kv_cache_aware" if routing.by_prefix and role == "prefill" else "round_robin"
         config[section] = {"num_instances": len(urls), "urls": urls, "router": {"type": policy}}
     files = {_TENSORRT_CONFIG: yaml.safe_dump(config, sort_keys=False)}
     words = ["trtllm-serve", "disaggregated", "-c", _TENSORRT_CONFIG]

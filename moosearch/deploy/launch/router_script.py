@@ -1,13 +1,15 @@
 """``router.sh``: the router, told where each replica is."""
 
+from dataclasses import replace
+
 from moosearch.deploy.launch.command import Command, Variable, shell_line
 from moosearch.deploy.launch.listening import API_KEY, LOOPBACK_ADDRESS, opening_comment, with_key
 from moosearch.deploy.launch.pools import Pool, Role
 from moosearch.deploy.launch.router import (
     Endpoint,
+    Routing,
     gateway,
     has_tensorrt_pools,
-    routes_by_prefix,
     tensorrt_router,
     with_endpoints,
 )
@@ -36,15 +38,15 @@ def router_script(
             lines += _lines_that_read_hosts(servers.pool.role, names)
             hosts = [f"${name}" for name in names]
         endpoints += _endpoints(servers, hosts)
-    by_prefix = routes_by_prefix(spec, deployment)
+    routing = Routing.of(spec, pools)
     if has_tensorrt_pools(spec, deployment):
-        router = tensorrt_router(endpoints, LOOPBACK_ADDRESS, by_prefix=by_prefix)
+        router = tensorrt_router(endpoints, LOOPBACK_ADDRESS, routing)
         comment = [
             f"# The router takes requests from this machine only, on {LOOPBACK_ADDRESS}.",
             "# It cannot ask for a key, so put a proxy that does before it.",
         ]
     else:
-        router = gateway(by_prefix=by_prefix, has_pools=deployment.prefill is not None)
+        router = gateway(routing)
         router = with_endpoints(router, endpoints)
         comment = opening_comment(ROUTER_SCRIPT, router.key_flag)
     if router.key_flag and not is_local:
@@ -82,7 +84,9 @@ def _endpoints(servers: Servers, hosts: list[str]) -> list[Endpoint]:
     endpoints = []
     for host, copies in zip(hosts, servers.pool.copies_by_machine, strict=True):
         for copy in range(copies):
-            endpoints.append(Endpoint.of(servers, host, copy))
+            first = Endpoint.of(servers, host, copy)
+            ports = range(first.port, first.port + servers.command.request_ports)
+            endpoints += [replace(first, port=port) for port in ports]
     return endpoints
 
 

@@ -16,7 +16,7 @@ from moosearch.deploy.launch.listening import (
     transferring_on_loopback,
 )
 from moosearch.deploy.launch.pools import VISIBLE_DEVICES, Pool, fit_one_machine
-from moosearch.deploy.launch.router import ROUTER_PORT, has_tensorrt_pools, needs_router, routes_by_prefix
+from moosearch.deploy.launch.router import ROUTER_PORT, Routing, has_tensorrt_pools
 from moosearch.deploy.launch.router_script import ROUTER_SCRIPT, hosts_variable, router_script
 from moosearch.deploy.launch.servers import Servers, servers_of
 from moosearch.deploy.launch.shell import serving_script
@@ -34,6 +34,8 @@ class Launch:
     #: What the first machine runs, and then what the others run if that differs.
     commands: list[str]
     notes: list[str]
+    #: Where it takes requests.
+    port: int
 
 
 def launch(spec: Specification, deployment: Deployment, source: str, checkpoint: str | None = None) -> Launch:
@@ -45,7 +47,7 @@ def launch(spec: Specification, deployment: Deployment, source: str, checkpoint:
         InputError: A GPU server would not load the design, or has no room for it.
     """
     pools = servers_of(spec, deployment, Weights(source, checkpoint or weights_source(spec, None)))
-    if needs_router(spec, deployment):
+    if Routing.of(spec, pools).is_needed:
         return _behind_a_router(spec, deployment, pools)
     (servers,) = pools
     command, machines = servers.command, servers.pool.copies_by_machine
@@ -57,12 +59,14 @@ def launch(spec: Specification, deployment: Deployment, source: str, checkpoint:
         has_one_port = len(machines) == 1 and command.copies_flag
         ending = ", behind one port." if has_one_port else ". Put a load balancer before them."
         notes.append(_replicas_sentence(servers.pool) + ending)
-    return Launch(_pool_files(servers, opening_comment("serve.sh", command.key_flag)), commands, notes)
+    files = _pool_files(servers, opening_comment("serve.sh", command.key_flag))
+    return Launch(files, commands, notes, command.port)
 
 
 def _behind_a_router(spec: Specification, deployment: Deployment, pools: list[Servers]) -> Launch:
     is_local = fit_one_machine([servers.pool for servers in pools])
-    files, notes = {}, []
+    files: dict[str, str] = {}
+    notes: list[str] = []
     first_rank = 0
     for servers in pools:
         routed, comment = _as_routed(servers, is_local=is_local)
@@ -71,13 +75,13 @@ def _behind_a_router(spec: Specification, deployment: Deployment, pools: list[Se
         first_rank += servers.pool.deployment.ranks * servers.pool.deployment.replicas
         notes += [*servers.command.notes, *_spanning_notes(servers), _replicas_sentence(servers.pool) + "."]
     files[ROUTER_SCRIPT] = router_script(spec, deployment, pools, is_local=is_local)
-    notes.append(_router_note(spec, deployment))
+    notes.append(_router_note(spec, deployment, pools))
     if not is_local:
         notes.append(_network_note(pools))
     commands = [f"sh {_script_name(servers.pool)}" for servers in pools]
     if is_local:
         commands = [f"{command} &" for command in commands]
-    return Launch(files, [*commands, f"sh {ROUTER_SCRIPT}"], list(dict.fromkeys(notes)))
+    return Launch(files, [*commands, f"sh {ROUTER_SCRIPT}"], list(dict.fromkeys(notes)), ROUTER_PORT)
 
 
 def _as_routed(servers: Servers, *, is_local: bool) -> tuple[Servers, list[str]]:
@@ -135,7 +139,7 @@ def _process_lines(servers: Servers, copies: int, first_rank: int | None = None)
 
 def _copy_command(servers: Servers, copy: int, first_rank: int | None) -> Command:
     """One replica with what keeps it apart from others on its machine. With no ``first_rank`` it is alone."""
-    command, deployment = servers.with_transfer_port(copy), servers.pool.deployment
+    command, deployment = servers.with_private_ports(copy), servers.pool.deployment
     if first_rank is None:
         return command
     start = first_rank + copy * deployment.ranks
@@ -172,9 +176,9 @@ def _replicas_sentence(pool: Pool) -> str:
     return sentence
 
 
-def _router_note(spec: Specification, deployment: Deployment) -> str:
+def _router_note(spec: Specification, deployment: Deployment, pools: list[Servers]) -> str:
     note = f"Send requests to {ROUTER_SCRIPT}, on port {ROUTER_PORT}."
-    if routes_by_prefix(spec, deployment):
+    if Routing.of(spec, pools).by_prefix:
         note += " It picks the replica that holds a prompt's prefix, as the design's hit rate assumes."
     if has_tensorrt_pools(spec, deployment):
         return note

@@ -1,12 +1,15 @@
 """What a design was priced to hold in a GPU server's memory, from which its shares and pools are set."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from moosearch.arrays import Floats
+from moosearch.deploy.launch.pools import Role
 from moosearch.design.deployment import Deployment
+from moosearch.design.disaggregation import for_decode, for_prefill
 from moosearch.design.pruning import DROP
 from moosearch.hardware.device import GIB
 from moosearch.models.blocks import Mixer
@@ -20,7 +23,10 @@ from moosearch.simulators.serving.simulator import ServingSimulator
 class ServerMemory:
     """The memory of one copy of ``spec`` on ``deployment``. Bytes are summed over its devices."""
 
-    def __init__(self, spec: Specification, deployment: Deployment) -> None:
+    def __init__(self, spec: Specification, deployment: Deployment, role: Role = "server") -> None:
+        if role != "server":
+            part_of = for_prefill if role == "prefill" else for_decode
+            spec = replace(spec, workload=part_of(spec.workload))
         self._spec, self._deployment, engine = spec, deployment, spec.engine
         self._calibration = spec.calibration or Calibration.load()
         formats = list(engine.formats)

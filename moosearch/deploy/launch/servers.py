@@ -4,13 +4,20 @@ from dataclasses import dataclass, replace
 
 from moosearch.deploy.checkpoints import weights_source
 from moosearch.deploy.launch.command import Command, node_count
-from moosearch.deploy.launch.gpu_servers import even_node_count, sglang, tensorrt_llm, vllm
+from moosearch.deploy.launch.gpu_servers import (
+    even_node_count,
+    has_cache_on_each_rank,
+    sglang,
+    tensorrt_llm,
+    vllm,
+)
 from moosearch.deploy.launch.llama_server import llama_server
 from moosearch.deploy.launch.parsers import parser_flags, parser_notes
 from moosearch.deploy.launch.pools import Pool, pools_of
 from moosearch.deploy.launch.refusals import check_start
 from moosearch.deploy.launch.weights import Weights
 from moosearch.design.deployment import Deployment
+from moosearch.design.disaggregation import engine_refusal, pair_refusal
 from moosearch.design.engines import load_engine
 from moosearch.errors import InputError
 from moosearch.runs.specification import Specification
@@ -18,6 +25,11 @@ from moosearch.runs.specification import Specification
 _GPU_SERVERS = {"vllm": vllm, "sglang": sglang, "tensorrt-llm": tensorrt_llm}
 #: The engines that can be started.
 SERVERS = ("llama.cpp", *_GPU_SERVERS)
+
+_RANKS_NOTE = (
+    "Each device of this expert split has a prefix cache of its own, and the exported router cannot choose "
+    "among them. The hit rate assumes one that can, such as NVIDIA Dynamo's. Else search with split: tensor."
+)
 
 
 @dataclass(frozen=True)
@@ -44,14 +56,17 @@ class Servers:
             return None
         return transfer.port + copy * self.pool.deployment.ranks
 
-    def with_transfer_port(self, copy: int) -> Command:
-        """The command, told its `transfer_port`."""
-        transfer, port = self.command.transfer, str(self.transfer_port(copy))
+    def with_private_ports(self, copy: int) -> Command:
+        """The command of that replica, with each port but the one for requests."""
+        command = self.command
+        for flag, first in command.other_ports.items():
+            command = command.with_option(flag, str(first + copy))
+        transfer, port = command.transfer, str(self.transfer_port(copy))
         if transfer and transfer.port_flag:
-            return self.command.with_option(transfer.port_flag, port)
+            return command.with_option(transfer.port_flag, port)
         if transfer and transfer.port_variable:
-            return self.command.with_environment({transfer.port_variable: port})
-        return self.command
+            return command.with_environment({transfer.port_variable: port})
+        return command
 
 
 def servers_of(spec: Specification, deployment: Deployment, weights: Weights) -> list[Servers]:
@@ -62,27 +77,31 @@ def servers_of(spec: Specification, deployment: Deployment, weights: Weights) ->
     """
     if spec.model.is_narrowed and weights.path in (spec.model.source, weights_source(spec, None)):
         raise InputError(
-            f"This design narrows the model, so {weights.checkpoint} cannot be served in its place. "
-            "Export it to transformers, and serve the folder that this writes."
+            f"This design narrows the model, so {weights.path} cannot be served in its place. Export it, "
+            "and serve the model that is built."
         )
     if spec.engine.kernels:
         # A stored run holds the rules of its day, and the command is for the engine as it is known now.
         spec = replace(spec, engine=load_engine(spec.engine.name))
+    if deployment.prefill is not None:
+        refusal = engine_refusal(spec.engine) or pair_refusal(spec.model, deployment.prefill, deployment)
+        if refusal:
+            raise InputError(refusal)
     found = []
     for pool in pools_of(deployment):
-        notes = check_start(spec, pool.deployment) if spec.engine.kernels else []
-        command = engine_command(spec, _with_the_draft(pool, deployment), weights.path)
+        notes = check_start(spec, pool) if spec.engine.kernels else []
+        command = _engine_command(spec, _with_the_draft(pool, deployment), weights.path)
         command = command.with_words(parser_flags(spec.engine.name, spec.model, weights.checkpoint))
         notes += [*command.notes, *parser_notes(spec.engine.name, spec.model, weights.checkpoint)]
+        if has_cache_on_each_rank(spec, pool.deployment, pool.role) and not command.exposes_ranks:
+            notes.append(_RANKS_NOTE)
         found.append(Servers(pool, replace(command, notes=notes)))
     return found
 
 
-def engine_command(spec: Specification, pool: Pool, source: str) -> Command:
+def _engine_command(spec: Specification, pool: Pool, source: str) -> Command:
     if spec.engine.name in _GPU_SERVERS:
         return _GPU_SERVERS[spec.engine.name](spec, pool.deployment, source, pool.role)
-    if pool.role != "server":
-        raise InputError(f"{spec.engine.name} cannot pass a KV cache from one pool of servers to another.")
     return llama_server(spec, pool.deployment, source)
 
 

@@ -170,7 +170,7 @@ def test_a_build_makes_its_importance_matrix_and_llama_server_serves_it(
         r"n_seq_max += 2",
         r"n_ctx_seq += 768",
         r"K \(q8_0\)",
-        "cache is disabled",
+        "size limit: 8192 MiB",
     ):
         assert re.search(setting, log), log[-2000:]
 

@@ -32,7 +32,10 @@ CASES = {
     "vllm on two nodes": ("vllm", MIXTURE),
     "vllm in pools": ("vllm", {"replicas": 5, "prefill": PREFILL}),
     "sglang": ("sglang", {"device": "mi300x"}),
-    "sglang in pools on two nodes": ("sglang", MIXTURE | {"prefill": PREFILL}),
+    "sglang in pools on two nodes": (
+        "sglang",
+        MIXTURE | {"split": "expert", "model": "qwen3-30b-a3b", "pass_tokens": 1024, "prefill": PREFILL},
+    ),
     "llama.cpp": ("llama.cpp", {"speculation": Speculation("draft", 3, 2.0, "meta-llama/Llama-3.2-1B")}),
     "tensorrt-llm": ("tensorrt-llm", {"replicas": 2}),
     "tensorrt-llm in pools": ("tensorrt-llm", {"prefill": PREFILL}),
@@ -40,8 +43,12 @@ CASES = {
 every_case = pytest.mark.parametrize("case", CASES)
 
 
-def objects(launched):
-    return list(yaml.safe_load_all(launched.files["kubernetes.yaml"]))
+def objects(text):
+    return list(yaml.safe_load_all(text))
+
+
+def manifests_of(spec, path=None):
+    return objects(launched_from(spec, path).files["kubernetes.yaml"])
 
 
 def launched_from(spec, path=None):
@@ -52,7 +59,7 @@ def launched_from(spec, path=None):
 def exported(case):
     engine, fields = CASES[case]
     spec = replace(specified(engine, **fields), autoscaling=DAY)
-    return objects(launched_from(spec, "model.gguf" if engine == "llama.cpp" else None))
+    return manifests_of(spec, "model.gguf" if engine == "llama.cpp" else None)
 
 
 def of_kind(manifests, *kinds):
@@ -199,7 +206,7 @@ def test_the_pods_ask_for_the_designs_gpus(case, resource, gpus):
 
 def test_a_pod_has_the_scripts_settings_and_room_for_the_hosts_cache():
     spec = specified("vllm", devices=2, batch=16, kv_cache="FP8", kv_offload_gib=200)
-    workload = workloads(objects(launched_from(spec)))["server"]
+    workload = workloads(manifests_of(spec))["server"]
     scripted = options(*launch(spec, spec.deployment, spec.model.source).commands)
     assert options(" ".join(as_started(workload)[0])) == scripted | {"--host": "0.0.0.0", "--port": "8000"}
     shared = workload["spec"]["template"]["spec"]["volumes"][0]["emptyDir"]
@@ -241,7 +248,7 @@ def test_built_weights_are_read_from_a_volume_and_never_from_the_hub():
     spec = specified("vllm")
     launched = launched_from(spec, "./model")
     assert spec.model.source not in launched.files["kubernetes.yaml"]
-    assert as_started(workloads(objects(launched))["server"])[0][2] == "/weights/model"
+    assert as_started(workloads(manifests_of(spec, "./model"))["server"])[0][2] == "/weights/model"
     assert "PersistentVolumeClaim named llama-3-1-8b-vllm-weights" in " ".join(launched.notes)
     assert "persistentVolumeClaim" not in launched_from(spec).files["kubernetes.yaml"]
     words, _ = as_started(workloads(exported("llama.cpp"))["server"])
@@ -256,7 +263,7 @@ def test_a_users_text_stays_text(parts):
     text = "".join(parts)
     spec = specified("sglang")
     spec = replace(spec, plan=replace(spec.plan, model=replace(spec.model, name=text * 9)))
-    manifests = objects(launched_from(spec, f"/models/{text}"))
+    manifests = manifests_of(spec, f"/models/{text}")
     assert value_of(as_started(workloads(manifests)["server"])[0], "--model-path") == f"/weights/{text}"
     assert re.fullmatch(r"[a-z]([a-z0-9-]*[a-z0-9])?", Names.of(spec).service)
 

@@ -139,5 +139,5 @@ def test_the_prefill_pool_fills_the_cache_of_a_draft_that_has_one(method, on_bot
 
 
 def test_llama_server_has_no_pools():
-    with pytest.raises(InputError, match="cannot pass a KV cache"):
+    with pytest.raises(InputError, match="cannot run separate prefill and decode pools"):
         started("llama.cpp", prefill=prefill_pool())
