@@ -5,20 +5,24 @@ through the model, which gives the statistics of each tensor's inputs. Then each
 passes. An interrupted build goes on where it stopped, and ends in the same bytes.
 """
 
+import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from moosearch.accuracy.compensation.grids import GRIDS
 from moosearch.accuracy.compensation.statistics import Statistics, calibration_tokens
 from moosearch.accuracy.profiling.calibration_sweep import calibration_sample, gather_statistics
+from moosearch.accuracy.profiling.repairer import Repairer
 from moosearch.accuracy.profiling.steps import Meter, Progress
-from moosearch.accuracy.profiling.torch_model import device_memory_explained
+from moosearch.accuracy.profiling.torch_model import device_memory_explained, open_network
 from moosearch.accuracy.quantisers import ggml
 from moosearch.compression.balancing import Balancing
 from moosearch.compression.estimate import estimate_build
 from moosearch.compression.passes import Pass, Stored
+from moosearch.compression.repairing import Repairing
 from moosearch.compression.rounding import Rounding
 from moosearch.compression.source import FLOAT_TYPES, Source, block_of
 from moosearch.compression.writing import write_gguf, write_importance
@@ -27,7 +31,7 @@ from moosearch.design.plan import Plan
 from moosearch.design.pruning import DROP, NONE
 from moosearch.errors import InputError, MissingExtraError
 from moosearch.inputs.extras import require
-from moosearch.models.language import LanguageModel
+from moosearch.models.language import LanguageModel, Narrowing
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,13 @@ def build_compensated(
     work: Path,
     tokens: int | None = None,
     progress: Progress | None = None,
+    profile: Mapping[str, Any] | None = None,
+    bridges: bool = False,
 ) -> BuildReport:
     """Build ``plan`` into the GGUF file ``out``, which appears only once it is whole.
 
     Args:
-        plan: A format for each tensor, and the blocks to drop.
+        plan: A format for each tensor, and the blocks to drop. Its model may be narrowed.
         checkpoint: The folder of the model's weights, which the text is run through.
         source: The same weights as a 16-bit GGUF file.
         texts: The calibration texts by name. Each gives an equal share of the tokens, from its start.
@@ -61,6 +67,8 @@ def build_compensated(
             it.
         tokens: How many tokens to calibrate on. Default: `calibration_tokens`.
         progress: Called with the steps that are done and the number of all steps.
+        profile: The details of a profile, whose rankings choose the channels and experts that stay.
+        bridges: Whether the block before a dropped one is refitted to make up for it.
     """
     return build_together(
         {out: plan},
@@ -70,6 +78,8 @@ def build_compensated(
         work=work,
         tokens=tokens,
         progress=progress,
+        profile=profile,
+        bridges=bridges,
     )
 
 
@@ -83,10 +93,12 @@ def build_together(
     work: Path,
     tokens: int | None = None,
     progress: Progress | None = None,
+    profile: Mapping[str, Any] | None = None,
+    bridges: bool = False,
 ) -> BuildReport:
     """`build_compensated` for several plans of one model, each under the file that it is to become."""
     require("numba", "profile")
-    model = next(iter(plans.values())).model
+    model = next(iter(plans.values())).model.unpruned
     sixteen_bit = Source(source)
     formats = {out: _file_formats(plan, sixteen_bit) for out, plan in plans.items()}
     sample = calibration_sample(model, checkpoint, texts, tokens)
@@ -97,17 +109,29 @@ def build_together(
     statistics = gather_statistics(
         model, checkpoint, sample, work, lambda share: meter.advance(share * estimate.statistics_seconds)
     )
-    results = _compress_blocks(
-        sixteen_bit,
-        statistics,
-        list(formats.values()),
-        lambda share: meter.advance(share * estimate.rounding_seconds),
-    )
+    # Plans that are pruned alike share their rounded tensors.
+    alike: dict[tuple[Narrowing, tuple[int, ...]], list[Path]] = defaultdict(list)
     for out, plan in plans.items():
-        tensors = {
-            name: results[name, type_name] for name, type_name in _type_names(formats[out], sixteen_bit)
-        }
-        write_gguf(sixteen_bit, tensors, plan.dropped, out)
+        alike[plan.model.narrowing, tuple(plan.dropped if bridges else ())].append(out)
+    for (_, bridged), files in alike.items():
+        narrow = plans[files[0]].model
+        passes: list[Pass] = []
+        rounded_by = statistics
+        if narrow.is_narrowed or bridged:
+            repairer = Repairer(statistics, open_network(checkpoint, len(model.blocks)), profile)
+            passes.append(Repairing(repairer, narrow, bridged))
+            rounded_by = repairer.statistics_of(narrow)
+        passes += [Balancing(rounded_by), Rounding(statistics.folder / "rounded")]
+        results = _compress_blocks(
+            sixteen_bit,
+            statistics,
+            [formats[out] for out in files],
+            passes,
+            lambda share: meter.advance(share * estimate.rounding_seconds / len(alike)),
+        )
+        for out in files:
+            tensors = {name: results[name, kind] for name, kind in _type_names(formats[out], sixteen_bit)}
+            write_gguf(sixteen_bit, tensors, narrow, plans[out].dropped, out)
     meter.finish()
     return BuildReport(sample.tokens, _notes(model, sample.tokens, tokens, sixteen_bit))
 
@@ -129,6 +153,38 @@ def write_imatrix(
     meter.finish()
 
 
+@device_memory_explained()
+def write_narrowed_source(
+    model: LanguageModel,
+    *,
+    statistics: Statistics,
+    repairer: Repairer,
+    source: Path,
+    out: Path,
+    imatrix: Path,
+    advance: Callable[[float], None] = lambda _: None,
+) -> None:
+    """What ``llama-quantize`` needs to round a narrowed model plainly. ``out`` appears last.
+
+    Args:
+        model: The narrowed model.
+        statistics: Those of the original.
+        repairer: Makes each block.
+        source: The original as a 16-bit GGUF file.
+        out: The 16-bit file to write.
+        imatrix: The importance matrix to write for it.
+        advance: Told each share of the work that is done.
+    """
+    sixteen_bit, folder = Source(source), out.with_name(f"unfinished-{out.stem}")
+    as_they_are: _FileFormats = dict.fromkeys(sixteen_bit.tensors)
+    passes = [Repairing(repairer, model), Rounding(folder)]
+    results = _compress_blocks(sixteen_bit, statistics, [as_they_are], passes, advance)
+    write_importance(repairer.statistics_of(model), ["calibration"], imatrix)
+    tensors = {name: results[name, kind] for name, kind in _type_names(as_they_are, sixteen_bit)}
+    write_gguf(sixteen_bit, tensors, model, (), out)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 #: Each tensor of the source that a plan keeps, with its format, or None if it keeps its type.
 _FileFormats = dict[str, Format | None]
 
@@ -148,7 +204,7 @@ def _file_formats(plan: Plan, source: Source) -> _FileFormats:
         for part in names:
             # A half has another row length, so its format may fall back.
             found = source.tensors[part]
-            stored = fmt.stored_as(replace(shape, columns=found.shape[-1]))
+            stored = fmt.stored_as(shape if part == name else replace(shape, columns=found.shape[-1]))
             _require_buildable(stored, part, found)
             formats[part] = stored if found.type_name in FLOAT_TYPES else None
     return formats
@@ -171,7 +227,11 @@ def _type_names(formats: _FileFormats, source: Source) -> list[tuple[str, str]]:
 
 
 def _compress_blocks(
-    source: Source, statistics: Statistics, plans: Sequence[_FileFormats], advance: Callable[[float], None]
+    source: Source,
+    statistics: Statistics,
+    plans: Sequence[_FileFormats],
+    passes: Sequence[Pass],
+    advance: Callable[[float], None],
 ) -> dict[tuple[str, str], Stored]:
     """The bytes of each tensor in each type that some plan wants it in."""
     wanted: dict[str, list[Format]] = defaultdict(list)
@@ -184,7 +244,6 @@ def _compress_blocks(
         if any(name in formats for formats in plans):
             block_bytes[block_of(name)] += stored.size_bytes
 
-    passes: list[Pass] = [Balancing(statistics), Rounding(statistics.folder / "rounded")]
     # What no pass touches is copied from the source.
     results = {(name, stored.type_name): stored for name, stored in source.tensors.items()}
     for index, size_bytes in block_bytes.items():

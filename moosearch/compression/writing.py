@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from moosearch.compression.passes import Stored
 from moosearch.compression.source import Source, block_of, read_stored
 from moosearch.inputs.extras import require
 from moosearch.inputs.storage import replacing
+from moosearch.models.language import LanguageModel
+from moosearch.models.narrowing import kept_widths, routed_experts
 from moosearch.models.readers.gguf_file import GgufEntry, read_gguf_entries
 
 # The writer sets the first of these itself, and the others would be wrong in the new file.
@@ -25,17 +28,21 @@ _REPLACED_KEYS = (
     "general.alignment",
 )
 _REPLACED_PREFIXES = ("GGUF.", "split.", "quantize.")
+_WIDTH_KEYS = ("feed_forward_length", "expert_feed_forward_length", "expert_shared_feed_forward_length")
 
 
-def write_gguf(source: Source, tensors: Mapping[str, Stored], dropped: Sequence[int], out: Path) -> None:
+def write_gguf(
+    source: Source, tensors: Mapping[str, Stored], model: LanguageModel, dropped: Sequence[int], out: Path
+) -> None:
     """Write ``tensors``, which go by their names in ``source``, with its metadata.
 
-    The blocks after a ``dropped`` one move up. ``out`` appears only once it is whole.
+    That states the widths and the count of experts of ``model``, which may be narrowed. The blocks after a
+    ``dropped`` one move up. ``out`` appears only once it is whole.
     """
     gguf = require("gguf", "gguf")
     entries = read_gguf_entries(source.shards[0])
     with _writer(out, entries["general.architecture"].value.decode()) as writer:
-        _copy_metadata(entries, writer, dropped)
+        _copy_metadata(_narrowed(entries, writer.arch, model), writer, dropped)
         writer.add_file_type(_file_type(tensors))
         writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
         for name, stored in tensors.items():
@@ -75,6 +82,27 @@ def _writer(out: Path, architecture: str) -> Iterator[Any]:
         contextlib.closing(require("gguf", "gguf").GGUFWriter(partial, architecture)) as writer,
     ):
         yield writer
+
+
+def _narrowed(
+    entries: Mapping[str, GgufEntry], architecture: str, model: LanguageModel
+) -> dict[str, GgufEntry]:
+    """The original's metadata, with the sizes of ``model``."""
+    new = dict(entries)
+    if not model.is_narrowed:
+        return new
+    widths = kept_widths(model.unpruned, model.narrowing.mlp_kept)
+    sizes = dict.fromkeys(_WIDTH_KEYS, widths)
+    sizes["expert_count"] = {routed_experts(model.unpruned): routed_experts(model)}
+    for name, changes in sizes.items():
+        if entry := entries.get(f"{architecture}.{name}"):
+            if isinstance(entry.value, list):
+                value = [changes.get(of_block, of_block) for of_block in entry.value]
+            else:
+                value = changes.get(entry.value, entry.value)
+            new[f"{architecture}.{name}"] = replace(entry, value=value)
+    new.pop("general.size_label", None)
+    return new
 
 
 def _copy_metadata(entries: Mapping[str, GgufEntry], writer: Any, dropped: Sequence[int]) -> None:

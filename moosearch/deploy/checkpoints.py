@@ -18,14 +18,14 @@ def weights_source(spec: Specification, weights: PathLike | None) -> str:
         has_moved = Path(profiled).is_absolute() and not Path(profiled).exists()
         return spec.model.source if has_moved else profiled
     other = load_language_model(weights)
-    if {(t.name, t.shape) for t in other.tensors} != {(t.name, t.shape) for t in spec.model.tensors}:
+    if {(t.name, t.shape) for t in other.tensors} != {(t.name, t.shape) for t in spec.model.unpruned.tensors}:
         raise InputError(f"{weights}: its shapes are not those of {quoted(spec.model.name)}.")
     return other.source
 
 
 def is_as_stored(spec: Specification, weights: PathLike | None) -> bool:
     """Whether the design is a quantised checkpoint just as it comes."""
-    if weights is None:
+    if weights is None or spec.model.is_narrowed:
         return spec.plan.is_published
     other = load_language_model(weights)
     # Another reader may list the same tensors in another order.
@@ -41,8 +41,8 @@ def require_sixteen_bits(spec: Specification, weights: PathLike | None) -> None:
     model = spec.model if weights is None else load_language_model(weights)
     if model.published:
         raise InputError(
-            f"{model.source} is already quantised, and cannot be quantised again. Serve it as it is, with "
-            '"precision: published", or name a release of it in 16 bits as --weights.'
+            f"{model.source} is already quantised, and cannot be quantised again or pruned. Serve it as it "
+            'is, with "precision: published", or name a release of it in 16 bits as --weights.'
         )
 
 

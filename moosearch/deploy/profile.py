@@ -101,7 +101,7 @@ def profile(
     language_model = load_language_model(model)
     wanted_engines = [load_engine(name) for name in as_list(engine or list(engines()))]
     require_quantizer(quantizer, wanted_engines)
-    narrowings = _narrowings(language_model, mlp_kept, experts_kept, pruning=pruning)
+    narrowings = priced_narrowings(language_model, mlp_kept, experts_kept, pruning=pruning)
     calibration = None
     if quantizer == "gptq" or narrowings:
         folder = Path(work).expanduser() if work else None
@@ -161,10 +161,10 @@ def _paths(given: PathLike | Sequence[PathLike] | None) -> list[Path]:
     return list(dict.fromkeys(Path(one).expanduser() for one in as_list(given or [])))
 
 
-def _narrowings(
+def priced_narrowings(
     model: LanguageModel, mlp_kept: Shares, experts_kept: Shares, *, pruning: bool
 ) -> list[Narrowing]:
-    """Those to measure. No build can narrow a quantised checkpoint, so by default it has none."""
+    """Those that `profile` measures. By default a quantised checkpoint, which no build narrows, has none."""
     default = "auto" if pruning and not model.published else 1.0
     return narrowings_to_measure(
         model,

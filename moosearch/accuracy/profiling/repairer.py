@@ -36,7 +36,7 @@ from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import Tensor
 
 #: The keys of a profile's details that hold the rankings, each by the name of a down projection.
-_CHANNEL_RANKINGS, _EXPERT_RANKINGS = "channel_tiers", "expert_saliences"
+RANKING_KEYS = _CHANNEL_RANKINGS, _EXPERT_RANKINGS = "channel_tiers", "expert_saliences"
 
 #: The experts' gains are one number each, so a few windows settle them.
 _GAIN_WINDOWS = 4
@@ -62,7 +62,7 @@ class Repairer:
     ) -> None:
         self._torch = require("torch", "profile")
         self._statistics, self._network, self._model = statistics, network, statistics.model
-        self._rankings: dict[str, dict[str, Any]] = {_CHANNEL_RANKINGS: {}, _EXPERT_RANKINGS: {}}
+        self._rankings: dict[str, dict[str, Any]] = {key: {} for key in RANKING_KEYS}
         self.adopt(profile or {})
         self._index: int | None = None
         self._original: Any = None

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from moosearch.accuracy.compensation.statistics import calibration_tokens
 from moosearch.accuracy.profiling.sample_text import MAX_TOKENS
 from moosearch.accuracy.profiling.steps import Progress
 from moosearch.accuracy.profiling.torch_model import device_memory_explained
@@ -24,10 +25,11 @@ from moosearch.deploy.export.builders import resumable_builder, usual_tokens
 from moosearch.deploy.export.bundle import Built, Bundle, refuse_obstacles, write_bundle
 from moosearch.deploy.export.export import with_common_files
 from moosearch.deploy.export.materials import Materials
+from moosearch.deploy.export.repair import with_profiled_text
 from moosearch.deploy.launch.scripts import launch
 from moosearch.deploy.profile import DEFAULT_TOKENS as PROFILE_TOKENS
 from moosearch.deploy.profile import profile
-from moosearch.deploy.text.samples import OWN_TEXT_NAME, Amounts, Samples, total_to_write
+from moosearch.deploy.text.samples import OWN_TEXT_NAME, PROFILED_TEXT_NAME, Amounts, Samples, total_to_write
 from moosearch.deploy.verify.beside_preset import measure_beside_preset
 from moosearch.deploy.verify.measuring import FEWEST_LIKE_TOKENS, Trial
 from moosearch.deploy.verify.verify import DEFAULT_TOKENS as LIKE_TOKENS
@@ -92,7 +94,8 @@ def compress(
             then each step.
         progress: Called with the steps that are done and the number of all steps.
         **keys: Config keys, as for `pick`, such as ``hardware`` and ``engine``. ``quantizer`` is ``gptq`` and
-            ``pruning`` is ``none`` unless they are given. With ``sensitivity``, no profile is made.
+            ``pruning`` is ``none`` unless they are given. ``mlp_kept`` and ``experts_kept`` prune the whole
+            model. With ``sensitivity``, no profile is made.
 
     Example::
 
@@ -105,18 +108,21 @@ def compress(
     inputs = [path for path in (text, gguf) if path]
     stand_in = request.foresee()
     spec = specification_of(stand_in)
-    amounts = _amounts(usual_tokens(spec) if tokens is None else tokens, "sensitivity" not in request.keys)
+    usual = calibration_tokens(request.model) if request.narrowings else usual_tokens(spec)
+    amounts = _amounts(usual if tokens is None else tokens, "sensitivity" not in request.keys)
+    materials = with_profiled_text(materials, spec)
+    text_name = Path(text or PROFILED_TEXT_NAME).name if materials.text else ""
     target = target_for(spec)
     require("torch", "profile")
     target.require_tools(spec, materials)
-    job = _Job(request, target, materials, folder, inputs, Path(text or "").name)
+    job = _Job(request, target, materials, folder, inputs, text_name)
     job.refuse_obstacles(stand_in)
-    expected = forecast(spec, amounts, total_to_write(materials.text, amounts))
+    expected = forecast(spec, amounts, total_to_write(materials.text, amounts), len(request.narrowings))
     expected.require_disk(folder)
     if announce:
         announce(expected.sentence(folder))
 
-    profile_options = (amounts, request.prunes, spec.imatrix)
+    profile_options = (amounts, request.prunes, request.narrowings, spec.imatrix)
     pace = Pace(expected, announce, progress)
     pace.begin(Step.PREPARE)
     try:
@@ -215,10 +221,11 @@ class _Job:
         path, text = builder.work / PROFILE_FILE, builder.work / "held-out.txt"
         if not path.exists():
             write_text(text, samples.profile)
-            rounding: dict[str, Any] = {}
-            if builder.spec.quantizer == "gptq":
-                rounding = {
-                    "quantizer": "gptq",
+            is_compensated = builder.spec.quantizer == "gptq"
+            calibration: dict[str, Any] = {}
+            if is_compensated or self._request.narrowings:
+                calibration = {
+                    "quantizer": "gptq" if is_compensated else None,
                     "calibration_text": builder.calibration_file(),
                     "calibration_tokens": amounts.calibration,
                     "work": builder.work,
@@ -232,7 +239,8 @@ class _Job:
                 imatrix=None if builder.spec.imatrix else False,
                 pruning=self._request.prunes,
                 progress=progress,
-                **rounding,
+                **self._request.kept_shares,
+                **calibration,
             )
         return path
 

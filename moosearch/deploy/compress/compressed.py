@@ -1,6 +1,6 @@
 """The result of `compress`, and the sentences that the terminal and the model card both say of it."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from moosearch.runs.design import Design
 from moosearch.runs.run import Run
 from moosearch.runs.shown import Shown
 from moosearch.wording.amounts import bytes_text
+from moosearch.wording.narrowing import kept_phrases
 
 CARD_FILE = "README.md"
 
@@ -78,6 +79,8 @@ class Compressed(Shown):
             f"{name or self.model} holds {model.name} in {bytes_text(self.size_bytes)}, which is {share:.1%} "
             "of its size at 16 bits."
         )
+        if model.is_narrowed:
+            sentences.append(f"It keeps {' and '.join(kept_phrases(model))} in each block.")
         return [*sentences, self.verification.verdict]
 
     def method(self) -> list[str]:
@@ -108,6 +111,7 @@ class Compressed(Shown):
                 {
                     "model": self.model,
                     "size_bytes": self.size_bytes,
+                    **asdict(specification_of(self.design).model.narrowing),
                     "kl": measured("design", "kl"),
                     UNLIKE_KL: measured("design", UNLIKE_KL),
                     "predicted_kl": self.design.values["kl"],

@@ -22,6 +22,8 @@ from moosearch.wording.amounts import bytes_text, duration_text
 # precision. They were timed on GPT-2, on one core, with conda-forge's llama.cpp.
 _WRITING_OVER_FORWARD = 2.0
 _MEASURING_OVER_FORWARD = 1.5
+#: Repairing every block of a narrowed model takes about as long as a forward pass on this many tokens.
+_REPAIR_TOKENS = 1024
 #: The original, the design and the preset are each run on like and on unlike text.
 _MEASURED_PASSES = 6
 #: Converting a checkpoint, or quantising it to a preset, on one core.
@@ -82,9 +84,13 @@ class Forecast:
                 )
 
 
-def forecast(spec: Specification, amounts: Amounts, written_tokens: int) -> Forecast:
-    """For a design like ``spec``, when the model has to write ``written_tokens`` of the text itself."""
-    model, build = spec.model, estimate_build(spec.model, amounts.calibration)
+def forecast(spec: Specification, amounts: Amounts, written_tokens: int, narrowings: int = 0) -> Forecast:
+    """For a design like ``spec``, when the model has to write ``written_tokens`` of the text itself.
+
+    The profile measures so many ``narrowings``.
+    """
+    model = spec.model.unpruned
+    build = estimate_build(model, amounts.calibration)
     rate = operations_a_second(require("torch", "profile").float32)
     token_seconds = sum(tensor.shape.flops_per_token for tensor in model.tensors) / rate
     measured_tokens = _MEASURED_PASSES * amounts.like
@@ -101,6 +107,10 @@ def forecast(spec: Specification, amounts: Amounts, written_tokens: int) -> Fore
         # llm-compressor makes its own sweep, for the design and again for the preset.
         seconds[Step.BUILD] += build.statistics_seconds
         seconds[Step.MEASURE] += seconds[Step.BUILD]
+    if narrowings:
+        repair_seconds = _REPAIR_TOKENS * token_seconds
+        seconds[Step.PROFILE] += (narrowings + 1) * (amounts.profile * token_seconds + repair_seconds)
+        seconds[Step.BUILD] += repair_seconds
     if not amounts.profile:
         seconds[Step.BUILD] += build.statistics_seconds
         del seconds[Step.PROFILE]
@@ -110,6 +120,9 @@ def forecast(spec: Specification, amounts: Amounts, written_tokens: int) -> Fore
     if is_gguf(spec):
         # llama-perplexity keeps two bytes for each word of the vocabulary, on half the tokens of two texts.
         disk_bytes += sixteen_bit_bytes(model) + 2 * model.vocabulary * amounts.like
+    if narrowings:
+        # The repaired model may be written in 16 bits before it is rounded, first in parts and then whole.
+        disk_bytes += 2 * sixteen_bit_bytes(model)
     return Forecast(seconds, disk_bytes, 0 if has_weights_at_hand(model.source) else sixteen_bit_bytes(model))
 
 

@@ -11,10 +11,12 @@ from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING
 from moosearch.deploy.compress.compressed import Compressed
 from moosearch.deploy.designs import specification_of
 from moosearch.deploy.export.builders import is_gguf
+from moosearch.deploy.export.repair import bridged_blocks
 from moosearch.deploy.verify.measuring import UNLIKE_KL
 from moosearch.inputs.names import printable
 from moosearch.runs.specification import Specification
 from moosearch.version import __version__
+from moosearch.wording.narrowing import kept_phrases
 
 
 def model_card(result: Compressed, calibration: str) -> str:
@@ -29,6 +31,7 @@ def model_card(result: Compressed, calibration: str) -> str:
         "## Measured",
         _measurements(result),
         _paragraph([*result.method(), f"The predicted KL was {result.design.number_text('kl')}."]),
+        *_pruning(spec),
         "## Plan",
         _paragraph(
             [
@@ -51,7 +54,34 @@ def _front_matter(spec: Specification) -> str:
     return f"---\n{yaml.safe_dump(keys)}---"
 
 
+def _pruning(spec: Specification) -> list[str]:
+    """The section on what was removed, or nothing."""
+    sentences = []
+    if spec.model.is_narrowed:
+        whole = spec.model.unpruned
+        sentences.append(
+            f"Each block keeps {' and '.join(kept_phrases(spec.model))}, which leaves "
+            f"{spec.model.parameters:,} of {whole.parameters:,} parameters."
+        )
+    if spec.model.narrowing.experts_kept < 1:
+        sentences.append(
+            "The experts that added least on the calibration text went, and the rest were reweighted."
+        )
+    if spec.model.narrowing.mlp_kept < 1:
+        sentences.append("Each down projection was refitted by least squares to the channels that stay.")
+    if spec.plan.dropped:
+        sentences.append(f"These blocks are dropped: {', '.join(map(str, spec.plan.dropped))}.")
+    if bridged_blocks(spec):
+        sentences.append("The MLP before each was refitted to make up for it, where that helped.")
+    if not sentences:
+        return []
+    caution = "Nothing was retrained. Pruning loses far more on text that is unlike the calibration's."
+    return ["## Pruning", _paragraph([*sentences, caution])]
+
+
 def _rounding_sentence(spec: Specification) -> str:
+    if all(fmt.is_lossless for _, fmt in spec.plan.stored()):
+        return "No weight was rounded."
     if not is_gguf(spec):
         return f"llm-compressor rounded the weights ({spec.quantizer}), as recipe.yaml says."
     if spec.quantizer == PLAIN_ROUNDING:
@@ -90,8 +120,6 @@ def _blocks(spec: Specification) -> str:
             ends.append(f"{tensor.name} is in {fmt.name}.")
         else:
             by_block[tensor.block][tensor.shape.role] = fmt.name
-    if spec.plan.dropped:
-        ends.append(f"These blocks are dropped: {', '.join(map(str, spec.plan.dropped))}.")
     roles = list(dict.fromkeys(role for formats in by_block.values() for role in formats))
     rows = [[str(block), *(formats.get(role, "") for role in roles)] for block, formats in by_block.items()]
     return f"{_paragraph(ends)}\n\n{_table(['block', *roles], rows)}"

@@ -4,11 +4,12 @@ import math
 import re
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from moosearch.deploy.designs import specification_of
+from moosearch.deploy.profile import priced_narrowings
 from moosearch.design.engines import Engine, load_engine
 from moosearch.errors import InputError, NoDesignError, blame
 from moosearch.hardware.catalogue import resolve_device
@@ -16,7 +17,7 @@ from moosearch.inputs.names import fold, quoted
 from moosearch.inputs.schema import as_list
 from moosearch.inputs.text import PathLike
 from moosearch.inputs.units import parse_quantity
-from moosearch.models.language import LanguageModel
+from moosearch.models.language import LanguageModel, Narrowing
 from moosearch.models.load import load_language_model
 from moosearch.runs.answer import run_for
 from moosearch.runs.config import read_experiment
@@ -49,6 +50,16 @@ class Request:
     @property
     def prunes(self) -> bool:
         return any(fold(str(level)) != "none" for level in as_list(self.keys["pruning"]))
+
+    @property
+    def kept_shares(self) -> dict[str, Any]:
+        """``mlp_kept`` and ``experts_kept``, as `profile` takes them."""
+        return {key: self.keys.get(key) for key in asdict(Narrowing())}
+
+    @property
+    def narrowings(self) -> list[Narrowing]:
+        """Those that its profile measures. With none, no design of it is narrowed."""
+        return priced_narrowings(self.model, **self.kept_shares, pruning=self.prunes)
 
     @property
     def profile_file(self) -> Path:
@@ -152,7 +163,7 @@ def read_request(model: PathLike, size: object, goals: Mapping[str, Any], keys: 
 
 
 def sixteen_bit_bytes(model: LanguageModel) -> int:
-    return 2 * model.parameters
+    return 2 * model.unpruned.parameters
 
 
 def size_in_bytes(size: object, model: LanguageModel) -> int:

@@ -6,7 +6,6 @@ from moosearch.deploy.export.builder import Builder
 from moosearch.deploy.export.builders import is_gguf
 from moosearch.deploy.export.bundle import Bundle
 from moosearch.deploy.export.checkpoint_builder import (
-    MODEL_FOLDER,
     has_llm_compressor,
     require_something_to_round,
     weights_bytes,
@@ -14,7 +13,7 @@ from moosearch.deploy.export.checkpoint_builder import (
 from moosearch.deploy.export.gguf_builder import MODEL_FILE, GgufBuilder
 from moosearch.deploy.export.gguf_source import check_source, require_converter
 from moosearch.deploy.export.llama_cpp import llama_cpp_bundle
-from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
+from moosearch.deploy.export.llm_compressor import MODEL_FOLDER, llm_compressor_bundle
 from moosearch.deploy.export.materials import Materials
 from moosearch.deploy.llama_programs import find_program
 from moosearch.errors import InputError, MissingExtraError
@@ -69,7 +68,7 @@ class CheckpointTarget:
 
     def spare_bytes(self, builder: Builder) -> int:
         """The headers. A vision tower, or weights that stay in 32 bits, show only once it is built."""
-        matrices = sum(tensor.shape.experts for tensor in builder.spec.model.tensors)
+        matrices = sum(tensor.shape.experts for tensor in builder.spec.model.unpruned.tensors)
         return _SAFETENSORS_HEADER_BYTES_A_MATRIX * matrices
 
     def size_bytes(self, built: Path) -> int:

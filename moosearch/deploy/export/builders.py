@@ -25,9 +25,13 @@ def is_gguf(spec: Specification) -> bool:
 
 def usual_tokens(spec: Specification) -> int:
     """How much text the design's way of rounding is calibrated on."""
-    if is_gguf(spec) and spec.quantizer == PLAIN_ROUNDING:
+    if is_gguf(spec) and not _gathers_statistics(spec):
         return imatrix_tokens(spec.model)
-    return calibration_tokens(spec.model)
+    return calibration_tokens(spec.model.unpruned)
+
+
+def _gathers_statistics(spec: Specification) -> bool:
+    return spec.quantizer != PLAIN_ROUNDING or spec.model.is_narrowed
 
 
 def builder_for(spec: Specification, materials: Materials, work: Path, tokens: int | None = None) -> Builder:
@@ -35,18 +39,25 @@ def builder_for(spec: Specification, materials: Materials, work: Path, tokens: i
     tokens = tokens or usual_tokens(spec)
     if not is_gguf(spec):
         return CheckpointBuilder(spec, materials, work, tokens)
-    if spec.quantizer == PLAIN_ROUNDING:
-        return GgufBuilder(spec, materials, work, tokens)
-    return CompensatingBuilder(spec, materials, work, tokens)
+    if _gathers_statistics(spec):
+        return CompensatingBuilder(spec, materials, work, tokens)
+    return GgufBuilder(spec, materials, work, tokens)
 
 
 @contextmanager
 def resumable_builder(
-    spec: Specification, materials: Materials, out: Path, tokens: int | None = None, *, job: object = None
+    spec: Specification,
+    materials: Materials,
+    out: Path,
+    tokens: int | None = None,
+    *,
+    job: object = None,
+    as_checkpoint: bool = False,
 ) -> Iterator[Builder]:
     """A builder with all that an interrupted one made in ``out`` from the same weights and text.
 
-    ``job`` holds whatever else the caller's own files in the work folder depend on.
+    ``job`` holds whatever else the caller's own files in the work folder depend on. With
+    ``as_checkpoint`` it needs nothing of llama.cpp, whatever the design's engine.
     """
     checkpoint, _ = open_checkpoint(spec, materials.weights)
     files = [path for pattern in _CHECKPOINT_FILES for path in sorted(checkpoint.glob(pattern))]
@@ -55,4 +66,7 @@ def resumable_builder(
     states = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
     identity = (__version__, states, materials.text, spec.engine.name, spec.quantizer, tokens, job)
     with resumable_folder(out, identity) as work:
-        yield builder_for(spec, materials, work, tokens)
+        if as_checkpoint:
+            yield CheckpointBuilder(spec, materials, work, tokens or usual_tokens(spec))
+        else:
+            yield builder_for(spec, materials, work, tokens)

@@ -7,16 +7,14 @@ from pathlib import Path
 
 from moosearch.accuracy.profiling.steps import Progress
 from moosearch.deploy.export.builder import Builder
-from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
-from moosearch.deploy.export.materials import plan_digest
+from moosearch.deploy.export.llm_compressor import MODEL_FOLDER, PRUNED_FOLDER, llm_compressor_bundle
 from moosearch.deploy.export.recipe import recipe
+from moosearch.deploy.export.repair import needs_repair, plan_digest
 from moosearch.deploy.llama_programs import run_program
 from moosearch.deploy.scratch import scratch_folder
 from moosearch.errors import InputError
 from moosearch.inputs.storage import write_text
 from moosearch.runs.specification import Specification
-
-MODEL_FOLDER = "model"
 
 
 def has_llm_compressor() -> bool:
@@ -29,7 +27,7 @@ def weights_bytes(folder: Path) -> int:
 
 
 def require_something_to_round(spec: Specification) -> None:
-    if not recipe(spec):
+    if not recipe(spec) and not spec.model.is_narrowed:
         raise InputError(
             f"{spec.model.name} meets this need as it is, in 16 bits, so there is nothing to build. "
             "To make it smaller anyway, give a smaller --size."
@@ -46,7 +44,12 @@ class CheckpointBuilder(Builder):
         if not out.exists():
             text = self.calibration_file().read_text("utf-8")
             bundle = llm_compressor_bundle(spec, self.checkpoint, text)
+            repaired = self.repaired_checkpoint(spec, progress)
+            if not recipe(spec):
+                return repaired
             with scratch_folder(self.work) as scratch:
+                if needs_repair(spec):
+                    (scratch / PRUNED_FOLDER).symlink_to(repaired.absolute(), target_is_directory=True)
                 for name in bundle.recipe_files:
                     write_text(scratch / name, bundle.texts[name])
                 _, *arguments = shlex.split(bundle.commands[0])

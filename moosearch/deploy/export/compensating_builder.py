@@ -7,8 +7,8 @@ import psutil
 from moosearch.accuracy.profiling.steps import Progress
 from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING
 from moosearch.compression.build import build_compensated, write_imatrix
-from moosearch.deploy.export.builder import CALIBRATION_FILE
 from moosearch.deploy.export.gguf_builder import GgufBuilder
+from moosearch.deploy.export.repair import bridged_blocks
 from moosearch.runs.specification import Specification
 
 
@@ -20,14 +20,14 @@ class CompensatingBuilder(GgufBuilder):
 
     def writing_model(self) -> Path:
         """PyTorch is here anyway, and is often quicker on a CPU. But it needs the whole model in memory."""
-        single_precision_bytes = 4 * self.spec.model.parameters
+        single_precision_bytes = 4 * self.spec.model.unpruned.parameters
         return self.checkpoint if 2 * single_precision_bytes < psutil.virtual_memory().total else self.source
 
     def _make_imatrix(self, out: Path) -> None:
         write_imatrix(
             self.spec.model,
             checkpoint=self.checkpoint,
-            texts=self._texts(),
+            texts=self.calibration_texts(),
             out=out,
             work=self.work,
             tokens=self.tokens,
@@ -41,13 +41,12 @@ class CompensatingBuilder(GgufBuilder):
             spec.plan,
             checkpoint=self.checkpoint,
             source=self.source,
-            texts=self._texts(),
+            texts=self.calibration_texts(),
             out=out,
             work=self.work,
             tokens=self.tokens,
             progress=progress,
+            profile=spec.profile,
+            bridges=bool(bridged_blocks(spec)),
         )
         self.warnings += report.notes
-
-    def _texts(self) -> dict[str, str]:
-        return {CALIBRATION_FILE: self.calibration_file().read_text("utf-8")}

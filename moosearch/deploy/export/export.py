@@ -8,11 +8,11 @@ from pathlib import Path
 from moosearch.accuracy.profiling.steps import Progress
 from moosearch.deploy.designs import open_design, specification_of
 from moosearch.deploy.export.bundle import PLAN_FILE, Bundle, write_bundle
+from moosearch.deploy.export.checkpoint_export import checkpoint_bundle
 from moosearch.deploy.export.draft_file import with_draft_file
 from moosearch.deploy.export.encodings import encodings_bundle
 from moosearch.deploy.export.exported import Exported
 from moosearch.deploy.export.llama_cpp import llama_cpp_bundle
-from moosearch.deploy.export.llm_compressor import llm_compressor_bundle
 from moosearch.deploy.export.load_test import load_test_files
 from moosearch.deploy.export.materials import Materials
 from moosearch.deploy.export.pytorch_build import PRETRAINED_FILES, transformers_bundle
@@ -33,7 +33,7 @@ from moosearch.runs.specification import GraphSpecification, Specification
 TARGETS = {
     "llama.cpp": ("build", "gguf", "weights", "imatrix", "text"),
     "llm-compressor": ("weights", "text"),
-    "transformers": ("build", "weights", "imatrix"),
+    "transformers": ("build", "weights", "imatrix", "text"),
     "plan": (),
     "aimet": (),
     "qnn": (),
@@ -83,7 +83,7 @@ def export(
         weights: The checkpoint's folder or Hub id, if not the one that the run or its profile named.
         imatrix: An importance matrix from ``llama-imatrix``.
         text: A file of text like what the model will see. It is mixed with text that the model writes itself,
-            to make an importance matrix or to calibrate GPTQ, AWQ and NVFP4.
+            to make an importance matrix, to calibrate GPTQ, AWQ and NVFP4, or to repair pruning.
         progress: Called during a long build with the steps that are done and the number of all steps.
 
     Example::
@@ -122,9 +122,11 @@ def export(
         bundle = llama_cpp_bundle(spec, folder.path, materials, build=build, progress=progress)
         bundle = with_draft_file(bundle, spec.deployment and spec.deployment.speculation, build=build)
     elif target == "llm-compressor":
-        bundle = llm_compressor_bundle(_served_by(specification_of(design), engine), weights, materials.text)
+        bundle = checkpoint_bundle(
+            _served_by(specification_of(design), engine), folder.path, materials, progress
+        )
     else:
-        bundle = transformers_bundle(specification_of(design), weights, materials.imatrix)
+        bundle = transformers_bundle(specification_of(design), folder.path, materials, progress)
     bundle = with_common_files(bundle, design, engine, on_kubernetes=named == KUBERNETES)
     return write_bundle(bundle, target, folder)
 

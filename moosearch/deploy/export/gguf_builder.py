@@ -3,13 +3,17 @@
 from functools import cached_property
 from pathlib import Path
 
-from moosearch.accuracy.profiling.steps import Progress
+from moosearch.accuracy.profiling.repairer import Repairer
+from moosearch.accuracy.profiling.steps import Meter, Progress
+from moosearch.accuracy.profiling.torch_model import open_network
 from moosearch.accuracy.quantisers.imatrix import read_imatrix
 from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING
+from moosearch.compression.build import write_narrowed_source
 from moosearch.deploy.export.builder import Builder
 from moosearch.deploy.export.gguf_source import SOURCE_FILE, sixteen_bit_gguf
-from moosearch.deploy.export.materials import Materials, plan_digest
+from moosearch.deploy.export.materials import Materials
 from moosearch.deploy.export.quantize_arguments import BASE, check_result, quantize_flags
+from moosearch.deploy.export.repair import plan_digest, repair_digest, require_repairable
 from moosearch.deploy.export.standalone_reorderer import reorder
 from moosearch.deploy.llama_programs import find_program, make_imatrix, quantize
 from moosearch.deploy.scratch import scratch_folder
@@ -49,6 +53,7 @@ def uses_imatrix(spec: Specification, plan: Plan, materials: Materials) -> bool:
 
 def imatrix_notes(spec: Specification, materials: Materials) -> list[str]:
     """Check the user's importance matrix, and say so if the design's accuracy assumes none."""
+    require_repairable(spec, materials)
     if spec.quantizer != PLAIN_ROUNDING:
         if materials.imatrix:
             raise InputError(
@@ -113,12 +118,35 @@ class GgufBuilder(Builder):
         make_imatrix(self.source, self.calibration_file(), out)
 
     def _round(self, spec: Specification, out: Path, progress: Progress | None) -> None:
-        source, imatrix = self.source, self._imatrix_for(spec.plan)
+        if spec.model.is_narrowed:
+            source, imatrix = self._narrowed(spec, progress)
+        else:
+            source, imatrix = self.source, self._imatrix_for(spec.plan)
         with scratch_folder(self.work) as scratch:
             if spec.plan.dropped:
                 source = _reordered(source, scratch / SOURCE_FILE, spec.plan)
                 imatrix = imatrix and _reordered(imatrix, scratch / IMATRIX_FILE, spec.plan)
             quantize(quantize_flags(spec), source, out, BASE, imatrix)
+
+    def _narrowed(self, spec: Specification, progress: Progress | None) -> tuple[Path, Path | None]:
+        """A narrowed design's own 16-bit file, and its importance matrix if it is rounded with one."""
+        out = self.work / f"pruned-{repair_digest(spec)}.gguf"
+        imatrix = out.with_suffix(f".{IMATRIX_FILE}")
+        if not out.exists():
+            meter = Meter(progress, total_work=2)
+            statistics = self.statistics(meter)
+            network = open_network(self.checkpoint, len(spec.model.blocks))
+            write_narrowed_source(
+                spec.model,
+                statistics=statistics,
+                repairer=Repairer(statistics, network, spec.profile),
+                source=self.source,
+                out=out,
+                imatrix=imatrix,
+                advance=meter.advance,
+            )
+            meter.finish()
+        return out, imatrix if uses_imatrix(spec, spec.plan, self.materials) else None
 
     def _imatrix_for(self, plan: Plan) -> Path | None:
         return self.imatrix() if uses_imatrix(self.spec, plan, self.materials) else None

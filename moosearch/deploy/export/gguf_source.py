@@ -39,7 +39,7 @@ def sixteen_bit_gguf(
             else:
                 check_source(spec, scratch / SOURCE_FILE)
                 return (scratch / SOURCE_FILE).replace(out), warnings
-    convert_checkpoint(spec.model, checkpoint, out)
+    convert_checkpoint(spec.model.unpruned, checkpoint, out)
     return out, warnings
 
 
@@ -58,17 +58,17 @@ def own_gguf(spec: Specification, weights: PathLike | None) -> str | None:
 def check_source(spec: Specification, path: Path) -> None:
     """Refuse a file of another model, or one whose tensors cannot be given the design's types."""
     tensors = read_gguf(path).tensors
-    wanted = {tensor: fmt.name for tensor, fmt in spec.plan.stored()}
-    for tensor in spec.model.tensors:
+    wanted = {tensor.name: fmt.name for tensor, fmt in spec.plan.stored()}
+    for tensor in spec.model.unpruned.tensors:
         found = tensors.get(f"{tensor.name}.weight")
         if found is None and tensor.shape.purpose.halves:
             continue
         if found is None or found.shape[-2:] != (tensor.shape.rows, tensor.shape.columns):
             raise InputError(f"{path}: this is not {spec.model.name}: {tensor.name} is missing or differs.")
         # A quantised tensor is copied if it keeps its type, as gpt-oss's experts do.
-        if found.type_name not in (*_UNQUANTISED_TYPES, wanted.get(tensor, found.type_name)):
+        if found.type_name not in (*_UNQUANTISED_TYPES, wanted.get(tensor.name, found.type_name)):
             raise InputError(
                 f"{path}: it is already quantised ({tensor.name} is {found.type_name}, and the design "
-                f"has {wanted[tensor]}). Give a 16-bit file as --gguf, or serve this one as it is, with "
+                f"has {wanted[tensor.name]}). Give a 16-bit file as --gguf, or serve this one as it is, with "
                 '"precision: published".'
             )

@@ -24,9 +24,10 @@ from moosearch.deploy.export.gguf_builder import (
 from moosearch.deploy.export.gguf_source import SOURCE_FILE, check_source, own_gguf
 from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.llama_converter import conversion_steps
-from moosearch.deploy.export.materials import Materials, plan_digest
+from moosearch.deploy.export.materials import Materials
 from moosearch.deploy.export.quantize_arguments import BASE, quantize_flags
 from moosearch.deploy.export.quantize_script import Steps, quantize_script, unfinished
+from moosearch.deploy.export.repair import plan_digest, repair_notes, with_profiled_text
 from moosearch.deploy.launch.weights import Weights
 from moosearch.deploy.llama_programs import imatrix_arguments
 from moosearch.deploy.scratch import scratch_folder
@@ -43,7 +44,7 @@ _SCRIPT_FILE, _REORDERER_FILE = "quantize.sh", "reorder.py"
 #: For a design that has no script. By this file, a later export knows whether the built model is its own.
 _RECIPE_FILE = "recipe.json"
 _NOT_BY_HAND = (
-    f"llama-quantize cannot make this rounding, so there is no {_SCRIPT_FILE}. Export with --build to make "
+    f"llama-quantize cannot make this {{}}, so there is no {_SCRIPT_FILE}. Export with --build to make "
     f"{MODEL_FILE}."
 )
 
@@ -62,8 +63,13 @@ def llama_cpp_bundle(
     source = str(materials.gguf) if materials.gguf else own_gguf(spec, materials.weights)
     notes = [] if source else [checkpoint_note(weights)]
     notes += imatrix_notes(spec, materials)
-    if spec.quantizer != PLAIN_ROUNDING:
-        notes.append(_calibration_note(materials) if build else _NOT_BY_HAND)
+    if spec.quantizer != PLAIN_ROUNDING or spec.model.is_narrowed:
+        notes += repair_notes(spec, materials)
+        given, materials = materials, with_profiled_text(materials, spec)
+        if not build:
+            notes.append(_NOT_BY_HAND.format("pruning" if spec.model.is_narrowed else "rounding"))
+        elif materials == given:
+            notes.append(_calibration_note(materials))
         recipe = {"weights": source or weights, "quantizer": spec.quantizer, "plan": plan_digest(spec)}
         return Bundle(
             {_RECIPE_FILE: json_file(recipe)},
@@ -71,7 +77,7 @@ def llama_cpp_bundle(
             model_files=(MODEL_FILE,),
             recipe_files=(_RECIPE_FILE,),
             served=served,
-            build=partial(_build_compensated, spec, materials, out, progress) if build else None,
+            build=partial(_build_resumably, spec, materials, out, progress) if build else None,
         )
     if not build:
         notes += _source_notes(spec, source, weights, out)
@@ -163,7 +169,7 @@ def _build(spec: Specification, materials: Materials, progress: Progress | None,
     return _report(spec, out / MODEL_FILE, builder.warnings)
 
 
-def _build_compensated(
+def _build_resumably(
     spec: Specification, materials: Materials, folder: Path, progress: Progress | None, out: Path
 ) -> Built:
     """This takes long, so its steps are kept in the export's ``folder`` until it is done."""

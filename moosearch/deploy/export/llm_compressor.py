@@ -13,6 +13,7 @@ from moosearch.deploy.export import standalone_compressor
 from moosearch.deploy.export.bundle import Bundle
 from moosearch.deploy.export.launch_only import launch_only
 from moosearch.deploy.export.recipe import needs_text, recipe
+from moosearch.deploy.export.repair import needs_repair, repair_digest
 from moosearch.deploy.launch.weights import Weights
 from moosearch.deploy.text import standalone_writer
 from moosearch.deploy.text.own_text import USERS_TEXT_FILE, WRITER_FILE
@@ -21,12 +22,18 @@ from moosearch.errors import InputError
 from moosearch.inputs.text import PathLike
 from moosearch.runs.specification import Specification
 
+#: What a server loads, and the repaired 16-bit checkpoint that a pruned design is rounded from.
+MODEL_FOLDER, PRUNED_FOLDER = "model", "pruned"
 #: GPTQ's usual sample is 128 windows of 2,048 tokens. Writing takes far longer than reading, so this is less.
 _OWN_TEXT_TOKENS = 32_768
 
 
 def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: str) -> Bundle:
-    """``text`` is what a recipe that needs data learns from."""
+    """``text`` is what a recipe that needs data learns from.
+
+    A design that needs repair also needs its checkpoint: in `PRUNED_FOLDER`, or if nothing is to be rounded,
+    in `MODEL_FOLDER`. The caller builds that.
+    """
     served_as(spec, "compressed-tensors", "llm-compressor", "vllm")
     source = weights_source(spec, weights)
     source = str(Path(source).parent) if Path(source).is_file() else source
@@ -37,13 +44,27 @@ def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: s
     stages = recipe(spec)
     if not stages and spec.plan.dropped:
         raise InputError("This design drops blocks and quantises nothing. Export it to transformers instead.")
-    if not stages:
+    is_repaired = needs_repair(spec)
+    if not stages and not is_repaired:
         return launch_only(source)
 
-    notes = [checkpoint_note(source)]
-    compress = ["python", "compress.py", source, *map(str, spec.plan.dropped)]
+    notes, served = [checkpoint_note(source)], Weights(f"./{MODEL_FOLDER}", checkpoint=source)
+    folders = (MODEL_FOLDER, PRUNED_FOLDER) if is_repaired and stages else (MODEL_FOLDER,)
+    model_files = tuple(
+        f"{folder}/{pattern}" for folder in folders for pattern in standalone_compressor.CHECKPOINT_FILES
+    )
+    if not stages:
+        return Bundle({}, notes=notes, model_files=model_files, served=served)
+    compress = [
+        "python",
+        "compress.py",
+        PRUNED_FOLDER if is_repaired else source,
+        *map(str, spec.plan.dropped),
+    ]
     # With this line, two recipes that are the same also give the same model.
     heading = f"# For the checkpoint {json.dumps(source)}, less the blocks {list(spec.plan.dropped)}.\n"
+    if is_repaired:
+        heading += f"# It is first pruned and repaired by moosearch ({repair_digest(spec)}).\n"
     files = {
         "recipe.yaml": heading + yaml.safe_dump(stages, sort_keys=False, width=1000),
         "compress.py": inspect.getsource(standalone_compressor),
@@ -62,7 +83,7 @@ def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: s
                 f"The recipe learns from {USERS_TEXT_FILE}. {WRITER_FILE} has the model write that, unless "
                 "you put text there that is like what the model will see."
             )
-    elif text:
+    elif text and not is_repaired:
         notes.append("The recipe rounds plainly, so the text is not used. `quantizer: gptq` would use it.")
     if spec.plan.dropped:
         notes.append("The recipe numbers the blocks as they are once compress.py has dropped some.")
@@ -72,9 +93,9 @@ def llm_compressor_bundle(spec: Specification, weights: PathLike | None, text: s
         files,
         commands=[*commands, shlex.join(compress)],
         notes=notes,
-        model_files=tuple(f"model/{pattern}" for pattern in standalone_compressor.CHECKPOINT_FILES),
+        model_files=model_files,
         recipe_files=tuple(files),
-        served=Weights("./model", checkpoint=source),
+        served=served,
     )
 
 

@@ -1,13 +1,11 @@
 """What a user gives a build, beside the design."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from moosearch.deploy.text.samples import read_sample
 from moosearch.errors import InputError
 from moosearch.inputs.text import PathLike
-from moosearch.runs.specification import Specification
 
 
 @dataclass(frozen=True)
@@ -32,9 +30,3 @@ class Materials:
             imatrix=Path(imatrix).expanduser().absolute() if imatrix else None,
             text=read_sample(text) if text else "",
         )
-
-
-def plan_digest(spec: Specification) -> str:
-    """A short name for a design's formats, its pruning and its way of rounding."""
-    choices = ([fmt.name for fmt in spec.plan.formats], spec.plan.levels, spec.quantizer)
-    return hashlib.sha256(repr(choices).encode()).hexdigest()[:12]

@@ -11,19 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from moosearch.accuracy.profiling.channels import CHANNEL_LEVELS, is_down_projection, remove_channels
+from moosearch.accuracy.profiling.steps import Progress
 from moosearch.accuracy.profiling.torch_model import find_blocks, load_module, load_pretrained
 from moosearch.accuracy.profiling.weights import Weight, weights_of
 from moosearch.accuracy.quantisers.imatrix import Importance, read_imatrix
 from moosearch.accuracy.quantisers.rounding import activation_rounding, round_activations, round_weights
 from moosearch.deploy.checkpoints import open_checkpoint
 from moosearch.deploy.export import standalone_loader
+from moosearch.deploy.export.builders import resumable_builder
 from moosearch.deploy.export.bundle import Built, Bundle
+from moosearch.deploy.export.materials import Materials
+from moosearch.deploy.export.repair import needs_repair, repair_notes, require_repairable, with_profiled_text
 from moosearch.deploy.export.standalone_compressor import drop_blocks
 from moosearch.design.formats import Format
 from moosearch.design.pruning import NONE, pruned_shape
-from moosearch.errors import StorageError
+from moosearch.errors import InputError, StorageError
 from moosearch.inputs.storage import write_text
-from moosearch.inputs.text import PathLike
 from moosearch.runs.specification import Specification
 
 Rounder = Callable[[NDArray[np.float32], Format, NDArray[np.float32] | None], NDArray[np.float32]]
@@ -36,6 +39,7 @@ PRETRAINED_FILES = (
     *("added_tokens.json", "vocab.json", "vocab.txt", "merges.txt", "chat_template.jinja"),
 )
 
+_LOADS_AS_USUAL = "It loads with AutoModelForCausalLM.from_pretrained, or with `from load import load`."
 _ROWS_AT_A_TIME = 2048
 _WIDTH_KEYS = ("intermediate_size", "n_inner", "ffn_dim", "ffn_hidden_size")
 
@@ -43,7 +47,10 @@ _WIDTH_KEYS = ("intermediate_size", "n_inner", "ffn_dim", "ffn_hidden_size")
 def compress_module(
     module: Any, spec: Specification, importance: Importance, rounder: Rounder = round_weights
 ) -> list[tuple[Weight, Format]]:
-    """Change ``module`` into the design, and give each of its tensors that stay with its format."""
+    """Change ``module`` into the design, and give each of its tensors that stay with its format.
+
+    For a design that needs repair, ``module`` is that of its `Builder.repaired_checkpoint`.
+    """
     model = spec.model
     blocks = find_blocks(module, len(model.blocks))[1]
     weights = {weight.tensor.name: weight for weight in weights_of(model, None, module)}
@@ -94,18 +101,45 @@ def channel_notes(spec: Specification) -> list[str]:
     ]
 
 
-def transformers_bundle(spec: Specification, weights: PathLike | None, imatrix: Path | None) -> Bundle:
+def transformers_bundle(
+    spec: Specification, folder: Path, materials: Materials, progress: Progress | None = None
+) -> Bundle:
+    """``folder`` is where it will be written."""
+    require_repairable(spec, materials)
+    if materials.text and not needs_repair(spec):
+        raise InputError(
+            "--text is what pruning is repaired on, and this design has no repair. Leave it out."
+        )
     return Bundle(
         {},
         commands=[shlex.join(["python", "load.py", "Once upon a time"])],
+        notes=repair_notes(spec, materials),
         model_files=PRETRAINED_FILES,
-        build=partial(_build, spec, weights, imatrix),
+        build=partial(_build, spec, with_profiled_text(materials, spec), folder, progress),
     )
 
 
-def _build(spec: Specification, weights: PathLike | None, imatrix: Path | None, out: Path) -> Built:
-    importance = read_imatrix(imatrix, spec.model) if imatrix else {}
-    folder, warnings = open_checkpoint(spec, weights)
+def _build(
+    spec: Specification, materials: Materials, folder: Path, progress: Progress | None, out: Path
+) -> Built:
+    if not needs_repair(spec):
+        importance = read_imatrix(materials.imatrix, spec.model) if materials.imatrix else {}
+        checkpoint, warnings = open_checkpoint(spec, materials.weights)
+        return _round_and_save(spec, checkpoint, importance, warnings, out)
+    with resumable_builder(spec, materials, folder, as_checkpoint=True) as builder:
+        repaired = builder.repaired_checkpoint(spec, progress)
+        if spec.plan.dropped or not all(fmt.is_lossless for _, fmt in spec.plan.stored()):
+            return _round_and_save(spec, repaired, {}, builder.warnings, out)
+        # It is the design already, so the whole model need never be in memory.
+        for path in repaired.iterdir():
+            path.replace(out / path.name)
+    write_text(out / "load.py", inspect.getsource(standalone_loader))
+    return Built([_LOADS_AS_USUAL, *builder.warnings], {"parameters": spec.model.parameters})
+
+
+def _round_and_save(
+    spec: Specification, folder: Path, importance: Importance, warnings: list[str], out: Path
+) -> Built:
     module, tokenizer = load_module(folder), load_pretrained(folder, "AutoTokenizer")
     compress_module(module, spec, importance)
     is_standard = _state_width(module.config.get_text_config(), spec)
@@ -120,7 +154,7 @@ def _build(spec: Specification, weights: PathLike | None, imatrix: Path | None, 
     tokenizer.save_pretrained(out)
     write_text(out / "load.py", inspect.getsource(standalone_loader))
     how = (
-        "It loads with AutoModelForCausalLM.from_pretrained, or with `from load import load`."
+        _LOADS_AS_USUAL
         if is_standard
         else "Its MLPs differ in width, which a config cannot state. Load it with `from load import load`."
     )

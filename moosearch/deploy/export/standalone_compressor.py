@@ -29,9 +29,9 @@ _PER_BLOCK_KEYS = (
 )
 _BLOCK_NUMBER_KEYS = ("moe_layers", "full_attn_idxs")
 _BLOCK_COUNT_KEYS = ("num_hidden_layers", "n_layer")
-_SPECULATIVE_KEYS = ("num_nextn_predict_layers", "num_mtp_layers", "mtp_num_hidden_layers")
+SPECULATIVE_KEYS = ("num_nextn_predict_layers", "num_mtp_layers", "mtp_num_hidden_layers")
 # An engine asks for these even when it is told to serve text alone.
-_PROCESSOR_FILES = (
+PROCESSOR_FILES = (
     "preprocessor_config.json",
     "processor_config.json",
     "video_preprocessor_config.json",
@@ -64,7 +64,7 @@ def drop_blocks(model: Any, blocks: Any, dropped: Collection[int]) -> None:
         if isinstance(numbers := vars(config).get(key), list):
             setattr(config, key, [kept.index(number) for number in numbers if number in kept])
     # A speculative head was trained on the whole model, and is stored as the block after its last.
-    for key in _SPECULATIVE_KEYS:
+    for key in SPECULATIVE_KEYS:
         if getattr(config, key, 0):
             setattr(config, key, 0)
     # Some configs count their blocks from a list, and cannot be told the number.
@@ -169,7 +169,7 @@ def samples(path: Path, tokenizer: Any) -> dict[str, Any]:
 def copy_processor(source: str, out: Path) -> None:
     from transformers.utils import cached_file
 
-    for name in _PROCESSOR_FILES:
+    for name in PROCESSOR_FILES:
         if path := cached_file(source, name, _raise_exceptions_for_missing_entries=False):
             shutil.copyfile(path, out / name)
 

@@ -17,6 +17,7 @@ from moosearch.errors import InputError
 from moosearch.inputs.text import PathLike, read_text
 
 OWN_TEXT_NAME = "the model's own text"
+PROFILED_TEXT_NAME = "the profile's text"
 UNLIKE_TEXT_NOTE = (
     "The unlike text comes with moosearch. It has kinds that the model is not asked to write, such as a "
     "contract, a ship's log, a recipe, verse and a knitting pattern."

@@ -17,7 +17,7 @@ from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.deploy.designs import specification_of
 from moosearch.deploy.export.builder import CALIBRATION_FILE, Builder
 from moosearch.deploy.export.gguf_builder import GgufBuilder, assumes_imatrix, uses_imatrix
-from moosearch.deploy.export.materials import plan_digest
+from moosearch.deploy.export.repair import needs_repair, plan_digest
 from moosearch.deploy.llama_programs import Reading
 from moosearch.deploy.text.samples import OWN_TEXT_NAME, UNLIKE_TEXT_NOTE
 from moosearch.deploy.verify.local_speed import bench_device, predicted_speeds
@@ -96,7 +96,8 @@ def measure_beside_preset(
             "the one that you gave" if materials.imatrix else "from the text that the design learned from"
         )
         notes.append(f"{preset} was made with an importance matrix, {origin}.")
-    if spec.quantizer != PLAIN_ROUNDING and not materials.text and trial.text_name != OWN_TEXT_NAME:
+    is_calibrated = spec.quantizer != PLAIN_ROUNDING or needs_repair(spec)
+    if is_calibrated and not materials.text and trial.text_name != OWN_TEXT_NAME:
         notes.append(
             "The design was calibrated on the model's own text alone. If you build it with text of yours, "
             "give that here as --calibration-text."
@@ -139,8 +140,11 @@ def _flattering_text(spec: Specification, builder: Builder, trial: Trial) -> lis
 
 
 def _nearest_preset(spec: Specification, *, with_imatrix: bool) -> tuple[str, Specification]:
-    """Among the engine's presets, or else its uniform formats. Of two as near, the more accurate."""
-    model, engine = spec.model, spec.engine
+    """Among the engine's presets, or else its uniform formats. Of two as near, the more accurate.
+
+    It is of the unpruned model, as a download would be.
+    """
+    model, engine = spec.model.unpruned, spec.engine
     names = preset_names(engine, imatrix=with_imatrix) or [
         uniform_name(engine, fmt) for fmt in engine.default_formats
     ]
@@ -165,6 +169,8 @@ def _predictions(
         "kl": kl,
         "perplexity": readings["original_perplexity"].value * math.exp(min(kl, 50)),
     }
+    if narrowing := spec.sensitivity.narrowing:
+        predicted[UNLIKE_KL] = kl - narrowing.kl + narrowing.unlike_kl
     return predicted | (predicted_speeds(spec, device) if device else {})
 
 
@@ -187,8 +193,9 @@ def _plain_predictions(
 
 
 def _completed(spec: Specification) -> Sensitivity:
-    """A preset may use formats that the search left out."""
-    return spec.sensitivity.completed(prior_sensitivity(spec.model, spec.engine, imatrix=spec.imatrix))
+    """A preset may use formats that the search left out, and it is not narrowed."""
+    prior = prior_sensitivity(spec.model.unpruned, spec.engine, imatrix=spec.imatrix)
+    return replace(spec.sensitivity, narrowing=None).completed(prior)
 
 
 def _rows(subject: str, readings: dict[str, Reading], predicted: dict[str, float]) -> list[dict[str, Any]]:

@@ -171,7 +171,7 @@ class PyTorchMeter:
 
     def _rounded_in_memory(self, spec: Specification) -> tuple[Any, dict[str, Reading]]:
         """The module with the design's weights, and its size and speeds."""
-        module = load_module(self._builder.checkpoint)
+        module = load_module(self._builder.repaired_checkpoint(spec))
         stored = compress_module(module, spec, {})
         packed, quantisable = 0, 0
         for weight, fmt in stored:

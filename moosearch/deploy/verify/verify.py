@@ -9,8 +9,9 @@ from moosearch.deploy.designs import open_design, specification_of
 from moosearch.deploy.export.builders import builder_for, is_gguf
 from moosearch.deploy.export.gguf_builder import imatrix_notes
 from moosearch.deploy.export.materials import Materials
+from moosearch.deploy.export.repair import lost_text_warnings, require_repairable, with_profiled_text
 from moosearch.deploy.scratch import scratch_folder
-from moosearch.deploy.text.samples import OWN_TEXT_NAME, read_sample
+from moosearch.deploy.text.samples import OWN_TEXT_NAME, PROFILED_TEXT_NAME, read_sample
 from moosearch.deploy.verify.beside_preset import measure_beside_preset
 from moosearch.deploy.verify.measuring import FEWEST_LIKE_TOKENS, Trial
 from moosearch.deploy.verify.under_load import DEFAULT_REQUESTS, measure_under_load
@@ -64,6 +65,7 @@ def verify(
         served_model: Which of the models that ``url`` lists to ask for. Default: the only one, or else the
             one that is named like the design's.
         calibration_text: The file that `export` is given as ``text``. It is mixed with the model's own.
+            Default: for a narrowed design, the profile's.
 
     Example::
 
@@ -101,7 +103,10 @@ def verify(
         raise InputError(
             f"--gguf and --imatrix are for llama.cpp, and this design is for {spec.engine.name}."
         )
+    require_repairable(spec, materials)
     warnings = imatrix_notes(spec, materials) if is_gguf(spec) else []
+    warnings += lost_text_warnings(spec, materials)
+    materials = with_profiled_text(materials, spec)
 
     report(0, 1)
     with scratch_folder(run.folder) as scratch, device_memory_explained():
@@ -109,7 +114,11 @@ def verify(
         if content is None:
             samples = builder.draw_samples(like_tokens=max(tokens, FEWEST_LIKE_TOKENS))
             content = samples.like
-            name = Path(calibration_text or "").name if samples.is_like_the_users else OWN_TEXT_NAME
+            name = (
+                Path(calibration_text or PROFILED_TEXT_NAME).name
+                if samples.is_like_the_users
+                else OWN_TEXT_NAME
+            )
         else:
             name = Path(text or "").name
         trial = Trial(content, name, tokens, speed)

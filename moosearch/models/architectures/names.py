@@ -58,6 +58,16 @@ def named_weights(shapes: Mapping[str, tuple[int, ...]], keys: Keys) -> list[Sto
     return [entry for entry in weights if not (is_tied and entry.role == "output")]
 
 
+def place_in_blocks(key: str) -> tuple[int | None, str]:
+    """The text model's block that a weight lies in, and its name within that. Outside them it has no block.
+
+    >>> place_in_blocks("model.layers.3.mlp.up_proj.weight"), place_in_blocks("visual.blocks.3.norm.weight")
+    ((3, 'mlp.up_proj.weight'), (None, 'visual.blocks.3.norm.weight'))
+    """
+    found = None if _NOT_TEXT.search(key) else _IN_BLOCK.fullmatch(key)
+    return (int(found[1]), found[2]) if found else (None, key)
+
+
 def _stored(key: str, shape: tuple[int, ...]) -> Stored:
     module = key.removesuffix(".weight")
     found, end = _IN_BLOCK.fullmatch(module), _ENDS.get(module.rpartition(".")[2])
