@@ -68,6 +68,10 @@ def kind_and_part(outcome: Outcome) -> tuple[str, str]:
     engine, batch = row.subject.engine, row.deployment.batch
     if row.quantity == "power":
         return "power", "dense" if row.case == "dense" else "experts"
+    if row.deployment.prefill:
+        return "separate pools", f"{row.deployment.split} split"
+    if row.deployment.split == "expert":
+        return "mixtures on servers", "expert split"
     if engine.scheduler.paged_cache:
         batches = "batch up to 16" if batch <= 16 else "batch 17 to 128" if batch <= 128 else "batch over 128"
         return "dense servers" if row.case == "dense" else "mixtures on servers", batches

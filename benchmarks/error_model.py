@@ -78,7 +78,7 @@ _UNCALIBRATED = Term(0.65, is_fitted=False)
 _USUAL_CAUSES = dict.fromkeys(get_args(Cause), Term(0.08)) | {"uncalibrated": _UNCALIBRATED}
 _SHIFTING = ("batch", "routed batch", "large routed batch", "new to a dense server")
 #: A batch of prompts is cut into the same passes as one prompt.
-_NOT_OF_PREFILL = (*_SHIFTING, "larger batch", "longer context")
+_NOT_OF_PREFILL = (*_SHIFTING, "larger batch", "longer context", "separate pools")
 CAUSES = {
     "decode": {
         cause: term._replace(may_shift=cause in _SHIFTING)

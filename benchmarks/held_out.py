@@ -2,7 +2,9 @@
 
 Each row is predicted four times, from ever further away: without its sweep, which is its model and format on
 its hardware, and without its model, its device or its source. A user's ``calibrate`` is imitated too, on a
-few rows of each machine, from a fit that had not seen that machine.
+few rows of each machine, from a fit that had not seen that machine. A time on a server is predicted as
+``estimate`` gives it for the run's set-up. Separate pools take longer to estimate, so only without their
+device are those runs predicted whole, and only then do they count.
 
 Those fits take minutes, so their results are kept in ``data/held_out.json``. ``refit.py`` writes that file.
 """
@@ -11,12 +13,14 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import published
-from published import CURRENT, FOLDS, OLD, OWN_SPEED, device_of, model_series
+from published import CURRENT, FOLDS, OLD, OWN_SPEED, device_of, is_time_on_a_server, model_series
+from published_fleet import estimated_ratios, pool_ratios
 
 from moosearch.simulators.calibration.adjust import adjust
 from moosearch.simulators.calibration.fit import covering
@@ -31,7 +35,8 @@ UNITS = {
     "sweep": lambda row: (model_series(row), row.subject.precision, device_of(row), row.deployment.devices),
     "model": model_series,
     "device": device_of,
-    "source": lambda row: row.dataset,
+    # Copies of InferenceX's runs come by two routes, and with or without separate pools.
+    "source": lambda row: "inferencex" if "inferencex" in row.dataset else row.dataset,
 }
 #: An imitated user measures this many rows of each quantity, for each of at most so many models.
 _USER_ROWS, _USER_MODELS = 3, 3
@@ -59,24 +64,52 @@ class Outcome(NamedTuple):
         )
 
 
-def predict(rows: Sequence[Measurement], built_in: Calibration) -> dict:
-    """What the file holds, for ``rows`` and the calibration that is to ship."""
+def predict(rows: Sequence[Measurement], built_in: Calibration, earlier: dict | None = None) -> dict:
+    """What the file holds, for ``rows`` and the calibration that is to ship.
+
+    With the ``earlier`` document, only the servers' times are predicted anew. The other rows must then stand
+    in the same places as they did.
+    """
     document = {"built_in": _rounded(ratios(rows[::_CHECKED_STRIDE], built_in))}
-    fit = published.fit_built_in(rows)
+    served = [row for row in rows if is_time_on_a_server(row)]
+    others = [row for row in rows if not is_time_on_a_server(row)]
+    fit = None if earlier else published.fit_built_in(rows)
     for unit, unit_of in UNITS.items():
-        document[unit] = _rounded(fit.held_out(rows, published.in_folds(rows, unit_of)).values())
-    return document | {"users": list(imitated_users(rows))}
+        fold_of = published.in_folds(rows, unit_of)
+        found = dict(zip(rows, earlier[unit], strict=False)) if earlier else fit.held_out(others, fold_of)
+        for fold in range(FOLDS):
+            unseen = [row for row in served if fold_of(row) == fold]
+            calibration = _fitted_without(unit, fold, of_servers=True)
+            found |= zip(unseen, estimated_ratios(unseen, calibration), strict=True)
+            if unit == "device":
+                runs = [row for row in unseen if row.deployment.prefill]
+                found |= zip(runs, pool_ratios(runs, calibration), strict=True)
+        document[unit] = _rounded(found[row] for row in rows)
+    kept = [user for user in (earlier or {}).get("users", []) if rows[user["measured"][0]] in others]
+    return document | {"users": kept + list(imitated_users(rows, only_on_servers=bool(earlier)))}
 
 
-def imitated_users(rows: Sequence[Measurement]) -> Iterator[dict]:
+@cache
+def _fitted_without(unit: str, fold: int, *, of_servers: bool) -> Calibration:
+    """The times of the servers, or those of the other engines, fitted without one fold."""
+    rows = published.everything()
+    fold_of = published.in_folds(rows, UNITS[unit])
+    timed = [row for row in rows if row.quantity != "power" and is_time_on_a_server(row) == of_servers]
+    return published.fit_built_in(
+        [row for row in timed if row.is_fitted and fold_of(row) != fold]
+    ).calibration
+
+
+def imitated_users(rows: Sequence[Measurement], *, only_on_servers: bool) -> Iterator[dict]:
     """For each user, the places of the rows that were measured and of those predicted, with the ratios."""
-    fold_of, starts = published.in_folds(rows, device_of), {}
-    timed = [row for row in rows if row.quantity != "power"]
+    fold_of = published.in_folds(rows, device_of)
     for measured, others in users_of(rows):
-        fold = fold_of(rows[measured[0]])
-        if fold not in starts:
-            starts[fold] = published.fit_built_in([row for row in timed if fold_of(row) != fold]).calibration
-        adjusted = adjust([rows[place] for place in measured], starts[fold])
+        first = rows[measured[0]]
+        if only_on_servers and not is_time_on_a_server(first):
+            continue
+        start = _fitted_without("device", fold_of(first), of_servers=is_time_on_a_server(first))
+        # A user's rows are of the very release and text that are to be predicted.
+        adjusted = adjust([replace(rows[place], scatter=Measurement.scatter) for place in measured], start)
         found = ratios([rows[place] for place in others], adjusted)
         yield {"measured": measured, "predicted": others, "ratios": _rounded(found)}
 
@@ -88,7 +121,13 @@ def users_of(rows: Sequence[Measurement]) -> Iterator[tuple[list[int], list[int]
     """
     machines, random = defaultdict(list), np.random.default_rng(0)
     for place, row in enumerate(rows):
-        if row.dataset in CURRENT and row.is_fitted and row.quantity != "power":
+        # `calibrate` reads no runs with separate pools.
+        if (
+            row.dataset in CURRENT
+            and row.is_fitted
+            and row.quantity != "power"
+            and not row.deployment.prefill
+        ):
             machines[row.scope, row.case].append(place)
 
     def size(place: int) -> tuple[int, int]:
@@ -112,9 +151,13 @@ def save(document: dict) -> None:
     FILE.write_text(json.dumps(document, separators=(",", ":")) + "\n")
 
 
+def read() -> dict:
+    return json.loads(FILE.read_text())
+
+
 def load(rows: Sequence[Measurement]) -> dict:
     """The file, if it is of these rows and of today's simulator."""
-    document = json.loads(FILE.read_text())
+    document = read()
     if len(document["model"]) == len(rows):
         drift = np.log(ratios(rows[::_CHECKED_STRIDE], Calibration.load()) / document["built_in"])
         if np.abs(drift).mean() < 0.01:
@@ -133,8 +176,10 @@ def outcomes(rows: Sequence[Measurement], document: dict) -> list[Outcome]:
         seen, fold_of = _without_each_fold(rows, unit_of), published.in_folds(rows, unit_of)
         for row, ratio in zip(rows, document[unit], strict=True):
             uses_a_cpu = row.case == "offloaded" or row.scope[1] == "cpu"
-            tells_nothing = (unit in ("sweep", "model") and uses_a_cpu) or (
-                unit == "source" and row.quantity == "power"
+            tells_nothing = (
+                (unit in ("sweep", "model") and uses_a_cpu)
+                or (unit == "source" and row.quantity == "power")
+                or (unit != "device" and row.deployment.prefill is not None)
             )
             if row.dataset in CURRENT and row.is_fitted and not tells_nothing:
                 found.append(Outcome(row, -np.log(ratio), unit, fold_of(row), seen[fold_of(row)]))
@@ -170,4 +215,4 @@ def _without_each_fold(rows: Sequence[Measurement], unit_of) -> list[Calibration
 
 
 def _rounded(found) -> list[float]:
-    return [float(f"{ratio:.3g}") for ratio in found]
+    return [float(f"{ratio:.4g}") for ratio in found]

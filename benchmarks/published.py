@@ -8,8 +8,10 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import published_fleet
 import published_load
 from common import reference_file
+from published_fleet import KERNELS, POOLS
 from published_load import CHAT_PROMPT_TOKENS
 from scipy.optimize import least_squares
 
@@ -25,6 +27,7 @@ from moosearch.simulators.calibration.measurements import Measurement, Subject
 from moosearch.simulators.calibration.readers.speed_table import read_speed_table
 from moosearch.simulators.calibration.setups import Setups
 from moosearch.simulators.serving.fitted import Calibration
+from moosearch.simulators.serving.parameters import Scope
 
 MEASUREMENTS = reference_file("measurements")
 
@@ -41,12 +44,18 @@ CURRENT = (
     *("ggml_batched", "ggml_depth", "kyuz0_depth", "llama_server", "cuda_microbatch"),
     *("ghost91", "elvatis", "sweep_offload", "ikawrakow_cpu"),
     *("aic_moe", "aic_inferencex", "inferencemax", "cloudrift"),
+    *("inferencex", "inferencex" + POOLS, "aic_inferencex" + POOLS, "dstack" + POOLS),
 )
 #: Releases of 2024 and before. They add models, formats and devices, and each is allowed its own speed.
 OLD = ("scoreboard_apple_2023", "xiongjie", "argonne", "qwen", "modelopt", "nim", "trtllm_0.5")
 #: vLLM with its defaults of 2025, at an unstated version and with prompts of unstated length. It is allowed
 #: its own speed too, but its rows count towards the errors that are stored.
 OWN_SPEED = ("mlenergy_v3",)
+
+#: A mixture's time on a server depends on which of many kernels its release picks, and on how its text is
+#: routed. Runs of one set-up, some months apart, differ by about this much, as a logarithm.
+_SCATTER_OF_MIXTURES = 0.2
+SERVERS = ("vllm", "sglang", "tensorrt-llm")
 
 #: Models, and devices, are left out in this many groups.
 FOLDS = 6
@@ -103,7 +112,20 @@ def powers() -> list[Measurement]:
 def everything() -> list[Measurement]:
     """Every published row of speed and power. Those that are neither current nor old are not fitted."""
     rows = speeds() + powers() + published_load.measurements(MEASUREMENTS, table)
-    return [entry if entry.dataset in CURRENT + OLD else replace(entry, is_fitted=False) for entry in rows]
+    rows += published_fleet.measurements(MEASUREMENTS, table)
+    return [_with_its_standing(entry) for entry in rows]
+
+
+def _with_its_standing(entry: Measurement) -> Measurement:
+    if entry.dataset not in (*CURRENT, *OLD, KERNELS):
+        return replace(entry, is_fitted=False)
+    if is_time_on_a_server(entry) and entry.subject.model.has_experts and entry.is_whole_model:
+        return replace(entry, scatter=_SCATTER_OF_MIXTURES)
+    return entry
+
+
+def is_time_on_a_server(entry: Measurement) -> bool:
+    return entry.subject.engine.name in SERVERS and entry.quantity != "power"
 
 
 def thinned(measurements: Sequence[Measurement]) -> list[Measurement]:
@@ -119,12 +141,16 @@ def fit_built_in(measurements: Sequence[Measurement]) -> Fit:
     return Fit(measurements, Calibration.unfitted(), old_datasets=OLD + OWN_SPEED)
 
 
-def left_out(fit: Fit, rows: Sequence[Measurement], is_quick: bool) -> list[dict[Measurement, float]]:
-    """Predicted over measured without the row's model, and without its device. A quick run has two folds."""
-    if is_quick:
-        halves = {device: place % 2 for place, device in enumerate(dict.fromkeys(map(device_of, rows)))}
-        return [fit.held_out(rows, lambda entry: halves[device_of(entry)])] * 2
-    return [fit.held_out(rows, in_folds(rows, unit_of)) for unit_of in (model_series, device_of)]
+def fit_servers(measurements: Sequence[Measurement], others: Calibration) -> Calibration:
+    """The servers' times fitted afresh. Power, and every other engine, keep their values from ``others``."""
+    fitted = fit_built_in([row for row in measurements if is_time_on_a_server(row) and row.is_fitted])
+    kept = {scope: values for scope, values in others.settings.items() if not _is_of_a_server(scope)}
+    new = {scope: values for scope, values in fitted.calibration.settings.items() if _is_of_a_server(scope)}
+    return replace(others, settings=kept | new)
+
+
+def _is_of_a_server(scope: Scope) -> bool:
+    return bool(scope) and scope[0] in SERVERS
 
 
 def in_folds(rows: Sequence[Measurement], unit_of: Callable[[Measurement], Hashable]) -> Callable:

@@ -25,7 +25,7 @@ from moosearch.simulators.calibration.setups import Setups, UnusableRowError, kv
 #: ML.ENERGY does not state the prompts' lengths. This is an assumption, and the same for all its rows.
 CHAT_PROMPT_TOKENS = 512
 #: InferenceMAX draws each length between 0.8 and 1.0 times the one that it states.
-MEAN_LENGTH_SHARE = {"inferencemax": 0.9, "aic_inferencex": 0.9}
+MEAN_LENGTH_SHARE = {"inferencemax": 0.9, "aic_inferencex": 0.9, "inferencex": 0.9}
 #: As in the dense rows of this series, its time per token does not grow with the prompts that share a step.
 AIC_MOE_UNFITTED = "aic_moe (vLLM 0.12)"
 #: Why rows were left out, with how many.

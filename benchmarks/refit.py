@@ -28,6 +28,9 @@ def main() -> None:
     parser.add_argument(
         "--errors-only", action="store_true", help="keep the parameters, and refit the errors"
     )
+    parser.add_argument(
+        "--servers", action="store_true", help="refit and predict only the times of the three GPU servers"
+    )
     parser.add_argument("--predict", action="store_true", help="with --errors-only: predict the rows anew")
     arguments = parser.parse_args()
     if arguments.links:
@@ -41,11 +44,14 @@ def main() -> None:
     calibration = replace(Calibration.load(), coverage=held_out.coverage_of(rows))
     if not arguments.errors_only:
         fitted = published.thinned(rows) if arguments.quick else rows
-        calibration = replace(fit_built_in(fitted).calibration, source=SOURCE)
+        if arguments.servers:
+            calibration = published.fit_servers(fitted, calibration)
+        else:
+            calibration = replace(fit_built_in(fitted).calibration, source=SOURCE)
     if arguments.quick or (arguments.errors_only and not arguments.predict):
         predictions = held_out.load(rows)
     else:
-        predictions = held_out.predict(rows, calibration)
+        predictions = held_out.predict(rows, calibration, held_out.read() if arguments.servers else None)
         held_out.save(predictions)
 
     evidence = [Evidence.of(outcome) for outcome in held_out.outcomes(rows, predictions)]

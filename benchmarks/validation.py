@@ -1,6 +1,7 @@
 """How well the simulator predicts published measurements that its fit did not see, beside a plain roofline.
 
-With ``--plots`` it also draws docs/images/validation-*.png.
+The predictions are those that ``refit.py`` keeps in ``data/held_out.json``. With ``--plots`` it
+also draws docs/images/validation-*.png.
 
 Needs the published measurements in ../shared.
 """
@@ -10,19 +11,21 @@ from dataclasses import dataclass
 from itertools import cycle
 from operator import attrgetter
 
+import held_out
 import numpy as np
 import published
 import published_load
 from common import ROOT, command_line
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from published import AIC_UNFITTED, CURRENT, OLD
+from published import AIC_UNFITTED, CURRENT, OLD, SERVERS
+from published_fleet import KERNELS, estimated_ratios
 
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import load_engine
 from moosearch.hardware.catalogue import resolve_device
 from moosearch.hardware.cluster.links import LinkBehaviour, fitted_behaviours
-from moosearch.simulators.calibration.measurements import Measurement, plain_roofline_ratios, ratios
+from moosearch.simulators.calibration.measurements import Measurement, plain_roofline_ratios
 from moosearch.simulators.calibration.setups import Setups
 from moosearch.simulators.serving.fitted import Calibration
 
@@ -44,11 +47,11 @@ TRAITS = {
     "batch": lambda entry: entry.deployment.batch,
     "is_deep": lambda entry: entry.workload.cached_tokens >= 4096,
     "has_experts": lambda entry: entry.subject.model.has_experts,
+    "has_pools": lambda entry: entry.deployment.prefill is not None,
     "has_experts_on_host": lambda entry: (
         entry.case == "offloaded" and entry.deployment.offload.cpu_expert_blocks > 0
     ),
-} | {name: attrgetter(name) for name in ("dataset", "quantity", "case")}
-SERVERS = ("vllm", "sglang", "tensorrt-llm")
+} | {name: attrgetter(name) for name in ("dataset", "quantity", "case", "is_whole_model")}
 SCOREBOARDS = ("scoreboard_cuda", "scoreboard_rocm", "scoreboard_apple_2026")
 
 
@@ -80,6 +83,11 @@ def errors(predicted_over_measured: Iterable[float]) -> list[str]:
     return [f"{100 * value:.1f}" for value in np.quantile(misses, [0.5, 0.9])]
 
 
+def mean_error(predicted_over_measured: np.ndarray) -> str:
+    """In percent."""
+    return f"{100 * np.abs(predicted_over_measured - 1).mean():.1f}"
+
+
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n{title}\n")
     for cells in (header, ["---"] * len(header), *rows):
@@ -89,6 +97,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 def headlines(by_model: Ratios, by_device: Ratios) -> dict[str, Result]:
     token, prompt = {"quantity": ["decode"]}, {"quantity": ["prefill"]}
     llama = {"engine": ["llama.cpp"], "case": ["dense", "experts", "hybrid"]}
+    mixtures = token | {"engine": SERVERS, "has_experts": [True], "is_whole_model": [True]}
     table = {
         "llama.cpp decode, unseen device": (by_device, token | {"dataset": SCOREBOARDS}),
         "llama.cpp prefill, unseen device": (by_device, prompt | {"dataset": SCOREBOARDS}),
@@ -99,13 +108,12 @@ def headlines(by_model: Ratios, by_device: Ratios) -> dict[str, Result]:
         "decode on a CPU": (by_model, token | {"vendor": ["cpu"]}),
         "prefill on a CPU": (by_model, prompt | {"vendor": ["cpu"]}),
         "servers' time per token, dense": (by_model, {"dataset": ["aic_silicon", AIC_UNFITTED]}),
-        "servers' time per token, experts": (
-            by_model,
-            token | {"engine": SERVERS, "has_experts": [True]},
-        ),
+        "servers' time per token, experts": (by_model, mixtures | {"has_pools": [False]}),
+        "time per token with separate pools, unseen device": (by_device, mixtures | {"has_pools": [True]}),
+        "the experts' kernels": (by_model, {"dataset": [KERNELS]}),
         "power": (by_model, {"quantity": ["power"], "dataset": CURRENT + OLD}),
     }
-    units = {"prefill": "ms a prompt", "power": "W"}
+    units = {"prefill": "ms a prompt", "power": "W", "kernels": "ms a block"}
     return {
         title: result_of(
             title,
@@ -159,8 +167,8 @@ def print_every_dataset(measurements: list[Measurement]) -> None:
     table = []
     for group in sorted(set(map(key, measurements))):
         rows = [entry for entry in measurements if key(entry) == group]
-        found = ratios(rows, Calibration.load())
-        role = "fitted" if group[2] in CURRENT else "old release" if group[2] in OLD else "unseen"
+        found = estimated_ratios(rows, Calibration.load())
+        role = "fitted" if group[2] in (*CURRENT, KERNELS) else "old release" if group[2] in OLD else "unseen"
         plain = errors(plain_roofline_ratios(rows))[0]
         table.append([*group, role, len(rows), *errors(found), f"{100 * (np.median(found) - 1):+.0f}", plain])
     header = ["engine", "vendor", "dataset", "quantity", "role", "rows", "median", "90th", "bias", "plain"]
@@ -202,19 +210,26 @@ def draw(results: Sequence[Result], name: str) -> None:
 
 
 def main() -> None:
-    parser = command_line(__doc__, quick="a few rows of each dataset, and no pictures")
+    parser = command_line(__doc__, quick="a few rows of each dataset for the built-in fit")
     parser.add_argument("--plots", action="store_true", help="also draw the pictures of the docs")
     arguments, rows = parser.parse_args(), published.everything()
-    rows = published.thinned(rows) if arguments.quick else rows
-    fit = published.fit_built_in(rows)
-    by_model, by_device = published.left_out(fit, rows, arguments.quick)
+    predictions = held_out.load(rows)
+    by_model, by_device = (dict(zip(rows, predictions[unit], strict=True)) for unit in ("model", "device"))
     by_title = headlines(by_model, by_device)
     results = [*by_title.values(), allreduce()]
     print_table(
         "Error on data left out of the fit (%)",
-        ["what", "rows", "median", "90th percentile", "plain roofline: median", "90th"],
-        [[one.title, len(one.ours), *errors(one.ours), *errors(one.plain)] for one in results],
+        ["what", "rows", "median", "90th percentile", "mean", "plain roofline: median", "90th"],
+        [
+            [one.title, len(one.ours), *errors(one.ours), mean_error(one.ours), *errors(one.plain)]
+            for one in results
+        ],
     )
+    mixtures = by_title["servers' time per token, experts"]
+    is_earlier = np.array([not group.endswith(" inferencex") for group in mixtures.groups])
+    earlier = mixtures.ours[is_earlier]
+    median, mean = errors(earlier)[0], mean_error(earlier)
+    print(f"\nWithout inferencex, the {len(earlier)} mixtures' median is {median} % and their mean {mean} %.")
     parts = []
     for one in results:
         for group in dict.fromkeys(one.groups):
@@ -222,11 +237,12 @@ def main() -> None:
             parts.append([one.title, group, chosen.sum(), *errors(one.ours[chosen])])
     print_table("The same, by source (%)", ["what", "data", "rows", "median", "90th percentile"], parts)
     print_fits()
-    print_every_dataset(rows)
+    print_every_dataset(published.thinned(rows) if arguments.quick else rows)
     print_table("Rows left out", ["reason", "rows"], published_load.SKIPPED.items())
     if arguments.plots and not arguments.quick:
         draw([*results[:3]], "llama-cpp")
-        draw([results[4], *results[-4:-1]], "batched")
+        drawn = ("servers' time per token", "time per token with separate pools", "power")
+        draw([one for one in results if one.title.startswith(drawn)], "batched")
 
 
 if __name__ == "__main__":

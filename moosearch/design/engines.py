@@ -166,7 +166,10 @@ class Engine:
         traits, die = self.traits, deployment.device.die
         steps = () if die.architecture in traits.small_pass_architectures else traits.pass_tokens_from_gib
         reached = [tokens for least_gib, tokens in steps if die.visible_bytes >= least_gib * GIB]
-        return deployment.pass_tokens or max(reached, default=traits.pass_tokens)
+        usual_tokens = max(reached, default=traits.pass_tokens)
+        if traits.shares_default_pass:
+            usual_tokens = max(usual_tokens // deployment.data_parallel, 1)
+        return deployment.pass_tokens or usual_tokens
 
     def usable_bytes(self, deployment: Deployment) -> float:
         """How much of each device's memory it can fill."""

@@ -18,6 +18,10 @@ class Scheduler:
     usual_cap: int = 4
     #: A step may hold so many tokens even if they take several passes through the model.
     least_step_tokens: int = 1
+    #: Under an expert split, the most steps for which a prompt waits until the other devices have one too.
+    gathering_steps: int = 0
+    #: Whether a long prompt waits so before each of its passes, and not only before the first.
+    gathers_each_pass: bool = False
     #: The time that a request spends outside the engine's steps: in HTTP, and in the tokeniser.
     request_ms: float = 0.0
     prompt_token_us: float = 0.0

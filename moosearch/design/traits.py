@@ -50,6 +50,8 @@ class Traits:
     #: Larger passes for larger devices, as the least GiB and the tokens, and the architectures that get none.
     pass_tokens_from_gib: tuple[tuple[float, int], ...] = ()
     small_pass_architectures: tuple[str, ...] = ()
+    #: Whether the devices of an expert split share that default among them.
+    shares_default_pass: bool = False
     #: The bytes of each logit while it is sampled, with the sampler's copies.
     logit_bytes: int = 4
     #: Whether routed experts work in two buffers of their own, which nothing else reuses.

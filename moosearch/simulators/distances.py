@@ -117,6 +117,12 @@ def context_length(workload: Workload) -> int:
     return workload.cached_tokens + workload.prompt_tokens + workload.output_tokens
 
 
+def split_of(deployment: Deployment) -> str:
+    """Its split, as the measured ones are named. One that crosses the network counts as another."""
+    split = deployment.simplified().split
+    return split if deployment.ranks <= deployment.fabric.devices_per_node else f"{split} across nodes"
+
+
 def format_standing(situation: Situation, formats: frozenset[str]) -> FormatStanding:
     calibration, engine = situation.calibration, situation.engine
     grade = _format_grade(calibration, engine, situation.deployment.device.vendor, formats)
@@ -160,7 +166,9 @@ class Distances:
         # Servers were measured at a batch. The other engines were fitted mostly to single requests.
         is_server = load_engine(situation.engine).scheduler.paged_cache
         batch_doublings = np.zeros(len(batches)) if is_server else np.log2(within_reach)
-        large_doublings = np.log2(np.maximum(within_reach / _LARGE_BATCH, 1.0))
+        # Under an expert split each device has a scheduler and a batch of its own.
+        large_batch = _LARGE_BATCH * situation.deployment.data_parallel
+        large_doublings = np.log2(np.maximum(within_reach / large_batch, 1.0))
         on_architecture = near.on_architecture
         cases_on_architecture = {case for entry in on_architecture for case in entry.cases}
         is_new_model = not any(situation.model.parameters in entry.model_sizes for entry in on_architecture)
@@ -176,6 +184,7 @@ class Distances:
             # Such designs ran a little faster than predicted, and those that the fit had seen did not.
             "new to a dense server": is_dense_server and (is_new_model or not near.on_device),
             "model size": self._other_size,
+            "separate pools": situation.deployment.prefill is not None,
             "larger batch": np.log2(batches / within_reach),
             "longer prompt": self._longer_prompt,
             "longer context": self._longer_context,
@@ -230,12 +239,11 @@ class Distances:
         if near.model_sizes and not attentions <= near.attentions_of_vendor:
             parts["attention"] = _grade(False, attentions <= near.attentions)
         if deployment.ranks > 1:
-            split = deployment.simplified().split
-            in_one_node = deployment.ranks <= deployment.fabric.devices_per_node
+            split = split_of(deployment)
             alike = {split, WHOLE_EXPERTS} if split == "expert" else {split}
             parts["split"] = _grade(
-                in_one_node and any(split in entry.splits for entry in near.on_device),
-                in_one_node and any(alike.intersection(entry.splits) for entry in near.of_family),
+                any(split in entry.splits for entry in near.on_device),
+                any(alike.intersection(entry.splits) for entry in near.of_family),
             )
         if deployment.kv_cache != "F16":
             is_measured = any(deployment.kv_cache in entry.kv_caches for entry in near.of_vendor)

@@ -156,7 +156,8 @@ vllm:
   narrow_kv: {least: 8.0, least_for_latent: 8.9, least_for_sinks: 8.9}
   skips_tower_of: all
   usual_memory_share: 0.92
-  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2,
+  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2, gathering_steps: 30,
+              gathers_each_pass: true,
               prefix_page_tokens: 64, saves_states: at_pages, host_cache: copies}
   pools: {cap_within_blocks: true, page_step_tokens: 64}
   # It keeps the A100 and the GB10 at the smallest pass. The indexer's keys are FP8 with a scale for each 128.
@@ -196,6 +197,8 @@ vllm:
     scheduler.usual_cap: engine/arg_utils.py; the default below 70 GiB, which is 1,024 above
     scheduler.paged_cache: v1/core/block_pool.py
     scheduler.works_ahead: v1/core/sched/async_scheduler.py
+    scheduler.gathering_steps: v1/engine/core.py, with the --prefill-schedule-interval that is exported
+    scheduler.gathers_each_pass: config/scheduler.py
     scheduler.prefix_page_tokens: config/cache.py
     scheduler.host_cache: distributed/kv_transfer/kv_connector/v1/offloading/scheduler.py
     scheduler.saves_states: platforms/interface.py, v1/core/sched/scheduler.py
@@ -264,7 +267,7 @@ sglang:
   narrow_kv: {least: 8.0, least_for_latent: 8.9, least_for_sinks: 8.9}
   # Kimi K3 is read as kimi_linear. Gemma 4's unified models are not among them.
   skips_tower_of: [gemma4_text, deepseek_v4, kimi_linear]
-  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2,
+  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2, gathering_steps: 30,
               saves_states: at_chunks, state_chunk_tokens: 64, host_cache: copies}
   # A window is trimmed every 128 tokens, and a page of up to 64 lies at each of its ends.
   pools: {states_per_request: 1, states_with_prefix_cache: 5, float32_states: true, windows_apart: true,
@@ -289,6 +292,7 @@ sglang:
   # These architectures trim their windows with every attention back end. Gemma 3, for one, does not on an H100.
   traits: {pass_tokens: 2048, pass_tokens_from_gib: [[20, 4096], [60, 8192], [160, 16384]], runtime_mib: 1024,
            logit_bytes: 15, collective_mib: [[pcie, 256], [other, 1900]], window_holds_pass: once, index_bits: 8.25,
+           shares_default_pass: true,
            window_architectures: [gpt_oss, llama4_text, gemma4_text, gemma4_unified_text, deepseek_v4, laguna, mellum,
                                   mimo_v2_flash, step3p5],
            keeps_expert_buffers: true}
@@ -328,6 +332,7 @@ sglang:
     scheduler.usual_cap: srt/arg_groups/memory_hook.py; the batch that it captures graphs for on an 80 GB device
     scheduler.paged_cache: srt/mem_cache/memory_pool.py
     scheduler.works_ahead: srt/managers/scheduler.py
+    scheduler.gathering_steps: srt/arg_groups/fields/schedule.py, with the --enable-prefill-delayer that is exported
     scheduler.saves_states: srt/mem_cache/common.py
     scheduler.host_cache: srt/arg_groups/fields/memory.py; its default policy is write_through
     scheduler.state_chunk_tokens: srt/runtime_context.py; the chunk of most models
@@ -341,6 +346,7 @@ sglang:
     static_share: srt/arg_groups/memory_hook.py, srt/arg_groups/cuda_graph_hook.py
     traits.pass_tokens: srt/arg_groups/memory_hook.py
     traits.pass_tokens_from_gib: srt/arg_groups/memory_hook.py
+    traits.shares_default_pass: srt/arg_groups/parallel_hook.py
     traits.runtime_mib: "assumed: it lies within what static_share keeps free"
     traits.logit_bytes: "assumed: it lies within what static_share keeps free"
     traits.keeps_expert_buffers: "assumed: it lies within what static_share keeps free"
@@ -389,7 +395,7 @@ tensorrt-llm:
   sparse_attention_generations: [9, 10, 12]
   bf16_architectures: [gpt_oss]
   narrow_kv: {least: 8.0, least_for_latent: 8.9, least_for_sinks: 8.9}
-  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2,
+  scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2, gathering_steps: 60,
               prefix_page_tokens: 32, saves_states: never, host_cache: evicted}
   pools: {states_per_request: 1}
   traits: {pass_tokens: 8192, runtime_mib: 1024, memory_share: 0.95, collective_mib: [[pcie, 256], [other, 1900]]}
@@ -419,6 +425,7 @@ tensorrt-llm:
     scheduler.usual_cap: "assumed: a usual batch, and not its default"
     scheduler.paged_cache: docs/source/features/kvcache.md at 0076e93
     scheduler.works_ahead: docs/source/features/overlap-scheduler.md at 081661b
+    scheduler.gathering_steps: "assumed: the timeout_iters of attention_dp_config in InferenceX's runs, which is exported"
     scheduler.prefix_page_tokens: "assumed: its usual tokens_per_block"
     scheduler.saves_states: docs/source/features/kvcache.md at 0076e93
     scheduler.host_cache: "assumed: it offloads a block when it evicts it"

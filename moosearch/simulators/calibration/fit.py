@@ -12,11 +12,12 @@ from functools import cache
 import numpy as np
 
 from moosearch.arrays import Floats
+from moosearch.design.deployment import Deployment
 from moosearch.design.engines import engines
 from moosearch.simulators.calibration.measurements import Measurement, ratios
 from moosearch.simulators.calibration.solver import Freedom, Group, Solver
-from moosearch.simulators.distances import context_length, prompt_length, traits_of
-from moosearch.simulators.serving.fitted import WHOLE_EXPERTS, Calibration, Coverage
+from moosearch.simulators.distances import context_length, prompt_length, split_of, traits_of
+from moosearch.simulators.serving.fitted import Calibration, Coverage
 from moosearch.simulators.serving.parameters import (
     FORMAT_PREFIX,
     POWER_PARAMETERS,
@@ -28,7 +29,10 @@ from moosearch.simulators.serving.parameters import (
 #: How many times a parameter's spread each scope may move it, by the scope's length: vendor, kind of
 #: memory and architecture.
 VENDOR_FREEDOM = {2: 1.0, 3: 0.7, 4: 0.5}
-#: Engines that load the same formats share most kernels, so they move together. Each adds this share alone.
+#: The same for engines that load the same formats. They share most kernels, so they move together, and they
+#: run the same code for every vendor, so they also move as a whole.
+_KIN_FREEDOM = {1: 1.0, 2: 0.7, 3: 0.5, 4: 0.5}
+#: Within a vendor, each engine adds this share alone.
 _OWN_ENGINE_FREEDOM = 0.6
 #: The same for what an old release of an engine does differently.
 _OLD_RELEASE_FREEDOM = 2.0
@@ -54,13 +58,20 @@ def vendor_freedom(entry: Measurement, scope: Scope) -> dict[Group, Floats]:
     """No shift for a single device. Power was measured on few, so all engines and vendors share its fit."""
     if entry.quantity == "power":
         return {Group(((),)): spread_of(power=True)}
-    kin = [other for other in engines().values() if other.family == entry.subject.engine.family]
+    return dict(_groups_of(entry.subject.engine.family, scope))
+
+
+@cache
+def _groups_of(family: str, scope: Scope) -> dict[Group, Floats]:
+    kin = [engine for engine in engines().values() if engine.family == family]
+    freedom = _KIN_FREEDOM if len(kin) > 1 else VENDOR_FREEDOM
     spread = spread_of(power=False, leaving=_SAME_ON_EVERY_DEVICE)
-    groups = {Group(tuple((other.name,) for other in kin)): spread_of(power=False) - spread}
-    for length, times in VENDOR_FREEDOM.items():
-        groups[Group((scope[:length],))] = _OWN_ENGINE_FREEDOM * times * spread
+    of_the_models = spread_of(power=False) - spread
+    groups = {Group(tuple((other.name,) for other in kin)): of_the_models + freedom.get(1, 0.0) * spread}
+    for length in VENDOR_FREEDOM:
+        groups[Group((scope[:length],))] = _OWN_ENGINE_FREEDOM * freedom[length] * spread
         together = tuple((other.name, *scope[1:length]) for other in kin if scope[1] in other.vendors)
-        groups[Group(together or (scope[:length],))] = times * spread
+        groups[Group(together or (scope[:length],))] = freedom[length] * spread
     return groups
 
 
@@ -164,7 +175,7 @@ def covering(
     """``known``, with the timed rows that are fitted added. An old release vouches for no length."""
     coverage = {(entry.engine, entry.device): entry for entry in known}
     for entry in measurements:
-        if entry.quantity == "power" or not entry.is_fitted:
+        if entry.quantity == "power" or not entry.is_fitted or not entry.is_whole_model:
             continue
         engine, deployment = entry.subject.engine.name, entry.deployment
         model = traits_of(entry.subject.model)
@@ -172,7 +183,6 @@ def covering(
         prompt_tokens = prompt_length(entry.workload) if is_current else 0
         context_tokens = context_length(entry.workload) if is_current else 0
         key = (engine, deployment.device.calibration_id)
-        split = WHOLE_EXPERTS if deployment.expert_groups > 1 else deployment.split
         old = coverage.get(key) or Coverage(engine, deployment.device.vendor, key[1], (), (), 1, ())
         coverage[key] = replace(
             old,
@@ -180,7 +190,7 @@ def covering(
             kv_caches=tuple(sorted({*old.kv_caches, deployment.kv_cache})),
             cases=tuple(sorted({*old.cases, entry.case})),
             largest_batch=max(old.largest_batch, deployment.batch),
-            splits=tuple(sorted({*old.splits, *[split] * (deployment.ranks > 1)})),
+            splits=tuple(sorted({*old.splits, *_splits_shown(deployment)})),
             architecture=deployment.device.architecture,
             model_sizes=tuple(sorted({*old.model_sizes, model.parameters})),
             attentions=tuple(sorted({*old.attentions, *model.attentions})),
@@ -188,3 +198,7 @@ def covering(
             longest_context=max(old.longest_context or 0, context_tokens),
         )
     return tuple(coverage[key] for key in sorted(coverage))
+
+
+def _splits_shown(deployment: Deployment) -> list[str]:
+    return [split_of(deployment)] if deployment.ranks > 1 else []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -94,6 +94,10 @@ class Measurement:
     dataset: str = ""
     #: False for one that a fit only predicts.
     is_fitted: bool = True
+    #: How far a right model would still miss it, as a standard deviation of the logarithm.
+    scatter: float = 0.05
+    #: False for the time of a part of the model, which vouches for no design.
+    is_whole_model: ClassVar[bool] = True
 
     @property
     def scope(self) -> Scope:

@@ -15,8 +15,8 @@ from moosearch.simulators.calibration.measurements import Measurement, Predictor
 from moosearch.simulators.serving.fitted import Calibration
 from moosearch.simulators.serving.parameters import FORMAT_PREFIX, Scope, parameters
 
-#: The scatter of one measurement, and the miss beyond which one counts less and less, both as logarithms.
-_SCATTER, _OUTLIER = 0.05, 0.15
+#: The miss beyond which a measurement counts less and less, as a logarithm.
+_OUTLIER = 0.15
 #: Rows of one model on one device share their errors, so any number of them count as about this many.
 MOST_INDEPENDENT_ROWS = 8
 _STEP, _MOST_ROUNDS, _LEAST_GAIN = 1e-4, 25, 1e-3
@@ -59,8 +59,8 @@ class Solver:
         self._group, self._column = np.nonzero(self._spread)
         siblings = Counter(map(sibling_key, measurements))
         counts = np.array([siblings[sibling_key(entry)] for entry in measurements])
-        self._weight = np.minimum(MOST_INDEPENDENT_ROWS / counts, 1.0) / _SCATTER**2
-        self._weight *= [entry.is_fitted for entry in measurements]
+        self._weight = np.minimum(MOST_INDEPENDENT_ROWS / counts, 1.0)
+        self._weight *= [entry.is_fitted / entry.scatter**2 for entry in measurements]
 
     def shifts(self) -> dict[Group, Floats]:
         """Each group's shift, on the unbounded scale."""

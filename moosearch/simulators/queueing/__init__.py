@@ -8,6 +8,8 @@ the size of the cache. `prefix` has each engine's rules for reusing prompts, and
   `simulation` sums up their times, and `load` repeats that at other rates.
 - The closed form is for the many designs of a search. Start reading at `closed_form`.
 
+Both take from `side_by_side` what prompts cost under an expert split.
+
 A pipeline keeps one *micro-batch* of requests in each stage, and each micro-batch is modelled as a scheduler
 of its own. Without a pipeline, a replica is one micro-batch. Its *occupancy* is the number of requests that
 run in it at once.

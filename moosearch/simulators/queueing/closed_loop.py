@@ -22,6 +22,7 @@ import numpy as np
 from moosearch.arrays import Floats
 from moosearch.simulators.queueing.prompt_statistics import Prompts, Reuse
 from moosearch.simulators.queueing.servers import Servers
+from moosearch.simulators.queueing.side_by_side import SideBySide
 from moosearch.simulators.queueing.steps import RUNNING_KNOTS, between_knots
 from moosearch.simulators.queueing.summaries import MEAN
 from moosearch.simulators.queueing.traffic_statistics import TrafficStatistics
@@ -39,6 +40,9 @@ class ClosedLoop:
         #: [design, 1]: the steps of the mean reply, and the tokens that it takes of their budgets.
         self._reply_steps = servers.steps.steps_for(statistics.mean_decode_tokens)
         self._reply_tokens = self._reply_steps * servers.steps.verified_tokens
+        self._side_by_side = None
+        if servers.steps.peers.any():
+            self._side_by_side = SideBySide(servers, self._reply_steps, self.prompts.variability)
         most_in_a_step = np.maximum(servers.step_tokens // servers.steps.verified_tokens, 1.0)
         #: [design, 1]: the highest occupancy. Each running request also takes tokens of a step's budget.
         self.max_running = np.minimum(servers.max_running(statistics.traffic), most_in_a_step)
@@ -120,14 +124,37 @@ class ClosedLoop:
 
         A prompt's token is cheaper in a large chunk. The chunk holds ``prompts_in_step`` prompts of that
         length, or what the others leave of the token budget, and the prompt pays for its tokens at that
-        chunk's rate.
+        chunk's rate. Under an expert split it pays only its part of a step that it shares with others.
         """
+        computing_ms, in_step = self._computing_ms(others, prompts, prompts_in_step)
+        if self._side_by_side:
+            in_step = np.maximum(in_step, self._side_by_side.gathered(others).devices)
+            computing_ms = self._side_by_side.charged_ms(computing_ms, prompts.tokens, in_step)
+        return np.asarray(computing_ms + self.reuse.copy_ms)
+
+    def gathering_ms(self, running: Floats) -> Floats | float:
+        """[design, statistic]: what the gathering of an expert split adds to the time to the first token."""
+        if not self._side_by_side or not self.statistics.mean_decode_tokens:
+            return 0.0
+        others, delays_ms = running - 1, []
+        step_ms, mean_charged_ms = self.step_ms(np.maximum(others, 1.0)), self.prompt_work_ms(running)
+        for prompts in (self.prompts.typical, self.prompts.percentiles):
+            alone_ms, _ = self._computing_ms(others, prompts, 1.0)
+            delays_ms.append(
+                self._side_by_side.delay_ms(others, step_ms, alone_ms, prompts.tokens, mean_charged_ms)
+            )
+        return np.hstack([delays_ms[0].mean(axis=1, keepdims=True), delays_ms[1]])
+
+    def _computing_ms(
+        self, others: Floats, prompts: Prompts, prompts_in_step: Floats | float
+    ) -> tuple[Floats, Floats]:
+        """`added_ms` on one device or tensor group, without copies, and the prompts that a chunk holds."""
         steps = self.servers.steps
         room_tokens = np.maximum(self.servers.step_tokens - others * steps.verified_tokens, 1.0)
         chunk_tokens = np.minimum(prompts.tokens * prompts_in_step, room_tokens)
         chunk_ms = np.maximum(steps.mixed_ms(others, chunk_tokens) - steps.decoding_ms(others), 0.0)
         computing_ms = chunk_ms * prompts.tokens / chunk_tokens + prompts.pairs * steps.pair_ms
-        return np.asarray(computing_ms + self.reuse.copy_ms)
+        return computing_ms, chunk_tokens / prompts.tokens
 
     def _decoding(self, running: Floats) -> Floats:
         """How many of the ``running`` requests decode in a step.

@@ -101,6 +101,6 @@ def _slowed(servers: Servers, of_decoding: Floats, of_prompts: Floats) -> Server
     steps = copies(servers.steps)
     for name in ("decode_ms", "context_ms", "sample_ms"):
         steps[name] *= of_decoding.reshape(-1, 1)
-    for name in ("prompt_ms", "pair_ms"):
+    for name in ("prompt_ms", "pair_ms", "expert_token_ms"):
         steps[name] *= of_prompts.reshape(-1, 1)
     return replace(servers, steps=replace(servers.steps, **steps), **copies(servers))

@@ -188,7 +188,8 @@ class OpenLoop:
         """
         traffic = self._statistics.traffic
         alone_ms = self._closed.prompt_alone_ms
-        busy_ms = np.maximum(self._busy_ttft_ms(load, running, micro_batches), alone_ms)
+        busy_ms = self._busy_ttft_ms(load, running, micro_batches) + self._closed.gathering_ms(running)
+        busy_ms = np.maximum(busy_ms, alone_ms)
         # Where requests run one at a time, an admitted one always has the server to itself.
         busy = np.where(self._max_running > 1, 1 - idle, 0.0)
         in_engine_ms = alone_ms + _busy_weights(busy) * (busy_ms - alone_ms)

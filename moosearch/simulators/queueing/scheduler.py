@@ -18,6 +18,7 @@ from moosearch.arrays import Floats, Indices
 from moosearch.design.traffic import Requests
 from moosearch.simulators.queueing.host_cache import displaced_tokens
 from moosearch.simulators.queueing.servers import Servers
+from moosearch.simulators.queueing.side_by_side import SideBySide
 from moosearch.simulators.queueing.step_loop import Ledger, Machine, as_column, play
 from moosearch.simulators.queueing.steps import TOKEN_KNOTS, between_knots
 
@@ -59,7 +60,6 @@ def serve(
         share_sizes: If it is given, ``requests`` holds shares of these sizes one after another, and each is
             played to a micro-batch that starts empty.
     """
-    machine = _machine(server, requests, cached_prefix_tokens)
     arrival_ms = 1e3 * requests.arrival_s
     tokenised_ms = arrival_ms + server.scheduler.admission_ms(requests.prompt_tokens)
     prompts, outputs = requests.prompt_tokens.astype(int), requests.output_tokens.astype(int)
@@ -67,6 +67,11 @@ def serve(
     shared = np.minimum(cached, cached_prefix_tokens)
     loaded = np.zeros(len(requests)) if requests.loaded_tokens is None else requests.loaded_tokens
     copy_ms = server.copy_ms(loaded[None], displaced_tokens(requests, cached - loaded)[None])[0]
+
+    computed = np.maximum(prompts - cached, 1.0)
+    reply_steps = server.steps.steps_for(float(outputs.mean() - 1))
+    side_by_side = SideBySide(server, reply_steps, float(computed.var() / computed.mean() ** 2))
+    machine = _machine(server, requests, cached_prefix_tokens, side_by_side)
 
     admitted_ms, first_token_ms, last_token_ms = np.empty((3, len(requests)))
     running_ms, preemptions, start = 0.0, 0, 0
@@ -80,6 +85,11 @@ def serve(
         admitted_ms[share] = ledger.admitted_ms
         first_token_ms[share] = ledger.first_token_ms
         last_token_ms[share] = ledger.last_token_ms
+        if machine.attention_groups > 1 and size:
+            others = _decoding_at(admitted_ms[share], first_token_ms[share], last_token_ms[share])
+            delay_ms = _gathering_ms(side_by_side, others, computed[share], cached[share], requests)
+            first_token_ms[share] += delay_ms
+            last_token_ms[share] += delay_ms
         running_ms += share_running_ms
         preemptions += share_preemptions
         start += size
@@ -94,7 +104,32 @@ def serve(
     )
 
 
-def _machine(server: Servers, requests: Requests, cached_prefix_tokens: int) -> Machine:
+def _decoding_at(moments_ms: Floats, first_token_ms: Floats, last_token_ms: Floats) -> Floats:
+    """How many requests are between their first and their last token at each moment."""
+    started = np.searchsorted(np.sort(first_token_ms), moments_ms, side="right")
+    ended = np.searchsorted(np.sort(last_token_ms), moments_ms, side="right")
+    return (started - ended).astype(float)
+
+
+def _gathering_ms(
+    side_by_side: SideBySide, others: Floats, computed: Floats, cached: Indices, requests: Requests
+) -> Floats:
+    """[request]: how much later each is served, for being gathered while so many ``others`` decode."""
+    steps, others, tokens = side_by_side.servers.steps, others[None], computed[None]
+    pairs = tokens * (cached + tokens / 2)
+    decoding_ms = steps.decoding_ms(np.maximum(others, 1.0))
+    alone_ms = np.maximum(steps.mixed_ms(others, tokens) - decoding_ms, 0.0) + pairs * steps.pair_ms
+    context_tokens = requests.prompt_tokens.mean() + requests.output_tokens.mean() / 2
+    step_ms = decoding_ms + steps.context_ms * others * context_tokens
+    devices = side_by_side.gathered(others).devices
+    mean_alone_ms, mean_tokens = alone_ms.mean(keepdims=True), tokens.mean(keepdims=True)
+    mean_charged_ms = side_by_side.charged_ms(mean_alone_ms, mean_tokens, devices)
+    return np.asarray(side_by_side.delay_ms(others, step_ms, alone_ms, tokens, mean_charged_ms)[0])
+
+
+def _machine(
+    server: Servers, requests: Requests, cached_prefix_tokens: int, side_by_side: SideBySide
+) -> Machine:
     steps, micro_batches = server.steps, server.micro_batches.item()
     verified_tokens = float(steps.verified_tokens.item())
     most_tokens = requests.prompt_tokens.sum() + server.cap.item() * verified_tokens
@@ -105,6 +140,7 @@ def _machine(server: Servers, requests: Requests, cached_prefix_tokens: int) -> 
     prompt_ms = between_knots(TOKEN_KNOTS, steps.prompt_ms, np.arange(token_budget + 1.0)[None])[0]
     # A model with no cache but its state has tokens of next to no size.
     token_bytes = max(steps.token_bytes.item(), 1e-3)
+    gathered = side_by_side.gathered(np.arange(cap + 1.0)[None])
     return Machine(
         cap=cap,
         token_budget=token_budget,
@@ -118,4 +154,7 @@ def _machine(server: Servers, requests: Requests, cached_prefix_tokens: int) -> 
         state_tokens=steps.state_bytes.item() / token_bytes,
         verified_tokens=verified_tokens,
         accepted_length=float(steps.accepted_length.item()),
+        attention_groups=round(steps.attention_groups.item()),
+        longest_share=as_column(side_by_side.longest_share(gathered.devices)[0]),
+        expert_token_ms=float(steps.expert_token_ms.item()),
     )

@@ -167,8 +167,12 @@ class Servers:
 
 
 def step_tokens(engine: Engine, deployment: Deployment) -> int:
-    """The token budget of a step, which on some engines spans several passes through the model."""
-    return max(engine.pass_tokens(deployment), engine.scheduler.least_step_tokens)
+    """The token budget of a step, which on some engines spans several passes through the model.
+
+    Devices that compute prompts side by side each have a budget of their own.
+    """
+    devices = deployment.data_parallel if engine.scheduler.gathering_steps else 1
+    return devices * max(engine.pass_tokens(deployment), engine.scheduler.least_step_tokens)
 
 
 def idle_watts(engine: Engine, deployment: Deployment, calibration: Calibration) -> float:

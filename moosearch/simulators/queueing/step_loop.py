@@ -36,6 +36,11 @@ class Machine(NamedTuple):
     #: The tokens of the budget that a decoding request takes in a step, and those that it gains.
     verified_tokens: float
     accepted_length: float
+    #: The devices that each serve requests of their own. With several, `side_by_side` explains the other two:
+    #: the busiest one's share of gathered prompts by the count of decoding requests, and a token's time.
+    attention_groups: int
+    longest_share: _Column
+    expert_token_ms: float
 
 
 class Ledger(NamedTuple):
@@ -71,7 +76,8 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
     """
     cap, token_budget, steps_ahead, decode_ms, prompt_ms = machine[:5]
     context_ms, pair_ms, sample_ms, pool_tokens, state_tokens = machine[5:10]
-    verified_tokens, accepted_length = machine[10:]
+    verified_tokens, accepted_length = machine[10:12]
+    attention_groups, longest_share, expert_token_ms = machine[12:]
     ready_ms, prompts, outputs, cached, shared, copy_ms = ledger[:6]
     admitted_ms, first_token_ms, last_token_ms = ledger[6:]
     count = len(prompts)
@@ -105,7 +111,7 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
         # Fill what the decoding requests leave of the budget with chunks of prompts.
         decoding_tokens, gained_tokens = int(decoding * verified_tokens), decoding * accepted_length
         step_tokens, attention_pairs, is_blocked = decoding_tokens, 0.0, decoding_tokens >= token_budget
-        prompted, copying_ms = 0, 0.0
+        prompted, longest_chunk, copying_ms = 0, 0, 0.0
         while step_tokens < token_budget:
             if prefilling == _NONE:
                 head = preempted[-1][0] if preempted else next_request
@@ -133,6 +139,8 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
                 by_age.append(prefilling)
                 prompted += 1
                 prefilling = _NONE
+            if chunk > longest_chunk:
+                longest_chunk = chunk
             attention_pairs += chunk * (prefilled + chunk / 2)
             step_tokens += chunk
             prefilled += chunk
@@ -143,7 +151,13 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
             mixed_ms = prompt_ms[step_tokens] + decoding * sample_ms
             if mixed_ms > step_ms:
                 step_ms = mixed_ms
-            step_ms = step_ms + attention_pairs * pair_ms + context_tokens * context_ms + copying_ms
+            step_ms += attention_pairs * pair_ms
+            if attention_groups > 1:
+                prompt_tokens = step_tokens - decoding_tokens
+                share = min(max(longest_chunk / prompt_tokens, 1 / attention_groups), longest_share[decoding])
+                on_own_device_ms = step_ms - decode_ms[decoding] - prompt_tokens * expert_token_ms
+                step_ms -= (1 - share) * max(on_own_device_ms, 0.0)
+            step_ms = step_ms + context_tokens * context_ms + copying_ms
             stride, elapsed_ms = 1, step_ms
             running_ms += elapsed_ms * (decoding + prompted + (prefilling != _NONE))
         else:

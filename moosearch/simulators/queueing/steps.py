@@ -112,6 +112,10 @@ class StepCosts:
     #: With speculation, the mean number of tokens that a step checks for a request beside its own, and keeps.
     drafted_tokens: Floats = field(default_factory=lambda: np.zeros((1, 1)))
     kept_tokens: Floats = field(default_factory=lambda: np.zeros((1, 1)))
+    #: Under an expert split, the devices that can compute a prompt beside another's, and the time that each
+    #: token of such a prompt adds to the step.
+    peers: Floats = field(default_factory=lambda: np.zeros((1, 1)))
+    expert_token_ms: Floats = field(default_factory=lambda: np.zeros((1, 1)))
 
     @classmethod
     def from_totals(cls, totals: Mapping[str, Any]) -> "StepCosts":
@@ -126,6 +130,11 @@ class StepCosts:
         for cost in fields(cls):
             costs[cost.name] = np.column_stack([known[name] for name in _total_names(cost.name)])
         return cls(**costs)
+
+    @property
+    def attention_groups(self) -> Floats:
+        """The devices that each serve requests of their own."""
+        return 1 + self.peers
 
     @property
     def verified_tokens(self) -> Floats:
@@ -202,6 +211,7 @@ def step_parts(
     )
     figures["drafted_tokens"] = _by_cell(simulator.work.filled(1, fixed=drafted))
     figures["kept_tokens"] = _by_cell(simulator.work.filled(1, fixed=kept))
+    figures["peers"] = _by_cell(simulator.work.filled(1, fixed=deployment.data_parallel - 1))
     parts = {}
     for cost in fields(StepCosts):
         for name, by_cell in zip(_total_names(cost.name), figures[cost.name], strict=True):
@@ -255,6 +265,13 @@ def _time_and_energy(
     attending_tokens = _tokens_that_attend_across(simulator.work.engine, deployment, unshared_tokens)
     sample_ms += pair_ms * context * attending_tokens
 
+    # A prompt on every device, against one on a single device, gives what a token adds at the experts.
+    expert_token_ms, peers = np.zeros_like(pair_ms), deployment.data_parallel - 1
+    if peers:
+        tokens = min(int(TOKEN_KNOTS[-1]), simulator.work.engine.pass_tokens(deployment))
+        one_ms, all_ms = simulated("ttft_ms", [1, 1 + peers], prompt=tokens, cached=0, output=1)
+        expert_token_ms = (all_ms - one_ms)[None] / (peers * tokens)
+
     joules = simulated(
         "joules",
         RUNNING_KNOTS * micro_batches,
@@ -270,6 +287,7 @@ def _time_and_energy(
         "context_ms": context_ms,
         "pair_ms": pair_ms,
         "sample_ms": sample_ms,
+        "expert_token_ms": expert_token_ms,
         "joules": joules,
     }
 

@@ -45,7 +45,7 @@ Case = Literal[ModelKind, "offloaded", "any"]
 #: Beside plain attention over the whole context.
 AttentionKind = Literal["window", "latent", "sparse", "recurrent"]
 
-#: Among the splits that were measured: a tensor split in which each device held whole experts.
+#: Among the splits of calibrations before version 3: a tensor split in which each device held whole experts.
 WHOLE_EXPERTS = "whole experts"
 
 #: What makes a design's error larger than its regime's. `moosearch.simulators.distances` measures each.
@@ -63,6 +63,7 @@ Cause = Literal[
     "format",
     "KV cache",
     "split",
+    "separate pools",
     "larger batch",
     "longer prompt",
     "longer context",

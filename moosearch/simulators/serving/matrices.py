@@ -60,8 +60,8 @@ class Matrices:
         self._bytes, self._weights, self._widths = (
             table.ravel()[self.cell] for table in (cells.stored_bytes, cells.weights, cells.widths)
         )
-        self._experts, self.active, self.is_last = np.array(
-            [(shape.experts, shape.active_experts, shape.purpose.is_last) for shape in shapes], dtype=float
+        self._rows, self._experts, self.active, self.is_last = np.array(
+            [(s.rows, s.experts, s.active_experts, s.purpose.is_last) for s in shapes], dtype=float
         )[self._shape].T
         in_blocks = sum(t.shape.active_parameters for t in model.tensors if t.block is not None)
         self._block_share = (kind != "head") * self._weights * self.active * len(model.blocks) / in_blocks
@@ -83,7 +83,7 @@ class Matrices:
         seconds_a_byte, expert_s = share / (device.bandwidth_gb_s * 1e9), 2 * self._weights * share / peak
         operations = Operations(
             cell=self.cell,
-            runs_in_ttft=passes.in_ttft / (passes.prompt_passes if self.kind == "head" else 1),
+            runs_in_ttft=passes.once_in_ttft if self.kind == "head" else passes.in_ttft,
             runs_in_tpot=passes.in_tpot,
             weights_s=self._bytes * seconds_a_byte,
             memory_s=tokens * (self.active * self._widths * cells.traits.activation_bytes * seconds_a_byte),
@@ -98,6 +98,10 @@ class Matrices:
             prefill_share=self._block_share * HOLDS_PROMPT_TOKENS,
         )
         if self.kind == "routed":
+            # Unlike the products, this is not shared out where a tensor group cuts each expert.
+            state_bytes = self.is_last * self._rows * cells.traits.activation_bytes
+            shuffle_s = tokens * (self.active * state_bytes / (device.bandwidth_gb_s * 1e9))
+            operations = replace(operations, shuffle_s=shuffle_s)
             return self._routed(operations, tokens, deployment.data_parallel, deployment.expert_groups)
         # BLAS multiplies plain matrices only, and never a stack of experts.
         least_tokens = cells.traits.back_end(device).least_blas_tokens
@@ -124,12 +128,13 @@ class Matrices:
         of_tokens = groups * busiest_share(tokens * active, spread, peers * groups)
         return replace(
             operations,
-            dispatches=self.is_last,
+            dispatches=self.is_last if peers > 1 else 0.0,
             weights_s=operations.weights_s * of_experts,
             token_s=operations.token_s * of_experts,
             unpack_s=operations.unpack_s * of_experts,
             memory_s=operations.memory_s * of_tokens,
             arithmetic_s=operations.arithmetic_s * of_tokens,
+            shuffle_s=operations.shuffle_s * (of_tokens / groups),
         )
 
     def _format_rates(self, fmt: Format, device: Device) -> tuple[float, int, bool, int]:

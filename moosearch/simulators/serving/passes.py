@@ -9,6 +9,7 @@ from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine
 from moosearch.design.speculation import Speculation, decoding_steps
+from moosearch.simulators.serving.gathering import Gathering, gathering
 
 
 def by_pass(prefill: Floats | float, decode: Floats | float, mixed: Floats | float, like: Floats) -> Floats:
@@ -59,6 +60,11 @@ class Passes:
     verified_tokens: float = 1.0
     steps_per_token: float = 1.0
 
+    @property
+    def once_in_ttft(self) -> Floats:
+        """`in_ttft` for what a prompt does only once, in however many passes."""
+        return self.in_ttft / by_pass(self.prompt_passes, 1.0, 1.0, self.batch)
+
 
 def steps_per_token(speculation: Speculation | None, output_tokens: int) -> float:
     """How many passes through the model each token of a reply takes, after the first."""
@@ -86,7 +92,15 @@ def plan_passes(deployment: Deployment, batches: Floats, workload: Workload, eng
     prompt_passes = max(math.ceil(workload.prompt_tokens / most), 1)
     pass_tokens = most if engine.traits.fixed_shapes else workload.prompt_tokens / prompt_passes
     waiting_passes = (batch - 1) * (prompt_passes if workload.prompt_tokens else 0)
-    mixed_steps = np.minimum(waiting_passes, steps)
+    if peers == 1 or not workload.prompt_tokens:
+        gathered = Gathering(np.ones_like(batch), np.zeros_like(batch))
+    elif steps:
+        gathered = gathering(batch - 1, steps, peers, engine.scheduler.gathering_steps)
+    else:
+        # In a batch of nothing but prompts, each device takes its share of them.
+        gathered = Gathering(batch / own_batch, np.zeros_like(batch))
+    held_steps = gathered.held_steps * (prompt_passes if engine.scheduler.gathers_each_pass else 1)
+    mixed_steps = np.minimum(waiting_passes / gathered.devices, steps)
     # With more passes than steps to carry them, each step takes several, as few as can hold its tokens.
     carried_tokens = waiting_passes * pass_tokens / np.maximum(mixed_steps, 1e-9) * bool(steps)
     # Devices that serve their own requests step together, so all wait for the one that holds a prompt.
@@ -97,14 +111,16 @@ def plan_passes(deployment: Deployment, batches: Floats, workload: Workload, eng
     joined_passes = np.maximum(np.ceil(own_batch * workload.prompt_tokens / most), 1.0)
     joined = 1.0 if steps else own_batch * prompt_passes / joined_passes
     return Passes(
-        tokens=by_pass(pass_tokens, decoded, (decoded + carried_tokens) / passes_per_step, batch),
+        tokens=by_pass(
+            pass_tokens * gathered.devices, decoded, (decoded + carried_tokens) / passes_per_step, batch
+        ),
         sampled_tokens=by_pass(1 / prompt_passes, decoded, decoded / passes_per_step, batch),
         own_tokens=by_pass(
             pass_tokens, own_decoded, (own_decoded + own_carried_tokens) / passes_per_step, batch
         ),
         own_sampled_tokens=by_pass(1 / prompt_passes, own_decoded, own_decoded / passes_per_step, batch),
         # A request of one token has no later token to charge the wait to.
-        in_ttft=by_pass(prompt_passes * (1.0 if steps else own_batch), 0.0, 0.0, batch),
+        in_ttft=by_pass(prompt_passes * (1.0 if steps else own_batch), held_steps, 0.0, batch),
         in_tpot=per_token * by_pass(0.0, 1 - mixed_share, mixed_share * passes_per_step, batch),
         joined=by_pass(joined, 1.0, 1.0, batch),
         requests=requests,

@@ -53,6 +53,8 @@ class Operations:
     kv_s: Figures = 0.0
     #: The same for unpacking a quantised KV cache.
     kv_unpack_s: Figures = 0.0
+    #: The same for one copy of each token's hidden state for each of its experts.
+    shuffle_s: Figures = 0.0
     #: At the link's rate: the copy of its weights from the host.
     stream_s: Figures = 0.0
     #: At the peak: its arithmetic, that of one token on all of its weights, and the same on what it unpacks.
@@ -77,6 +79,9 @@ class Operations:
     dispatches: Figures = 0.0
     scans: Figures = 0.0
     handovers: Figures = 0.0
+    #: Blocks with latent attention, and those with a router. Each has small kernels that others lack.
+    latent_blocks: Figures = 0.0
+    routers: Figures = 0.0
     #: The weights that a build with BLAS converts to floats.
     converted_weights: Figures = 0.0
     #: Its share of a block, in a pass with prompt tokens. Those are not replayed from a captured graph, so
@@ -169,7 +174,8 @@ def run(operations: Operations, values: Values) -> tuple[Figures, Figures]:
     if not _is_absent(operations.idle_share):
         is_routed = operations.idle_share > 0
         read = share_read(operations.idle_share, operations.draws, values["routing_skew"])
-        cost = cost * np.where(is_routed, values["expert_cost"], 1.0)
+        narrow_cost = np.where(operations.kernel == Kernel.NARROW, values["expert_narrow_cost"], 1.0)
+        cost = cost * np.where(is_routed, values["expert_cost"] * narrow_cost, 1.0)
         read_cost = np.maximum(read_cost * np.where(is_routed, values["expert_read_cost"], 1.0), 1.0)
         tile_tokens = np.where(is_routed, values["expert_tile_tokens"], tile_tokens)
     if not _is_absent(operations.scans):
@@ -204,11 +210,14 @@ def run(operations: Operations, values: Values) -> tuple[Figures, Figures]:
     if not _is_absent(operations.prefill_share):
         seconds = np.maximum(seconds, operations.prefill_share * (1e-6 * values["prefill_block_us"]))
     running_s = seconds + _sum(
+        (operations.shuffle_s, values["shuffle_copies"]),
         (operations.passes, 1e-6 * values["step_us"]),
         (operations.sampled_tokens, 1e-6 * values["sequence_us"]),
         (operations.routings, 1e-6 * values["routing_us"]),
         (operations.dispatches, 1e-6 * values["dispatch_us"]),
         (operations.scans, 1e-6 * values["scan_us"]),
+        (operations.latent_blocks, 1e-6 * values["latent_us"]),
+        (operations.routers, 1e-6 * values["router_us"]),
         (operations.handovers, 1e-6 * values["handover_us"]),
         (operations.transfer_s, values["communication_cost"]),
     )

@@ -45,6 +45,7 @@ class ServingWork(Cells):
         width = self.traits.activation_bytes
         self._state_bytes = np.array([block.mixer.state.stored_bytes(width) for block in blocks], float)
         self._state_flops = np.array([block.mixer.state.flops_per_token for block in blocks], float)
+        self._is_latent = np.array([isinstance(block.mixer, LatentAttention) for block in blocks], float)
         trims = self.traits.trims_windows(model)
         self._attending = [b.mixer if trims else replace(b.mixer, window=None) for b in model.distinct_blocks]
         self._active_experts = [
@@ -95,7 +96,7 @@ class ServingWork(Cells):
         device, parts = deployment.device.die, deployment.tensor_parallel
         kv_bits, steps = self.engine.kv_bits[deployment.kv_cache], workload.output_tokens - 1
         start, end = workload.cached_tokens, workload.cached_tokens + workload.prompt_tokens
-        prompt_tokens = float(passes.tokens[0, 0, 0]) * passes.prompt_passes
+        prompt_tokens = float(passes.own_tokens[0, 0, 0]) * passes.prompt_passes
         flops, values_read, kernel, unpack_bytes = np.zeros((4, 3, len(self.model.distinct_blocks)))
         for at, mixer in enumerate(self._attending):
             if self.traits.fixed_shapes:
@@ -130,7 +131,7 @@ class ServingWork(Cells):
         is_unpacked = has_scales and not self.traits.back_end(device).widens_cache
         return Operations(
             cell=self._block_cell,
-            runs_in_ttft=passes.in_ttft / passes.prompt_passes,
+            runs_in_ttft=passes.once_in_ttft,
             runs_in_tpot=by_pass(passes.waiting_prompts, passes.steps_per_token, 0.0, passes.batch),
             kv_s=values_read * (kv_bits / 8 / (device.bandwidth_gb_s * 1e9)),
             kv_unpack_s=values_read * (unpack_bytes[:, self._block] / (device.bandwidth_gb_s * 1e9)),
@@ -179,6 +180,8 @@ class ServingWork(Cells):
             arithmetic_s=passes.own_tokens * (self._state_flops / parts / device.peak_ops_per_s("fp16")),
             kernel=Kernel.SCAN,
             scans=np.sign(self._state_flops),
+            latent_blocks=self._is_latent,
+            routers=np.sign(self._active_experts)[self._block].astype(float),
             launches=_OTHER_LAUNCHES * self._halves / 2,
             transfer_s=transfer_s,
         )
