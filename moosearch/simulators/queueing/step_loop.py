@@ -155,7 +155,7 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
             if attention_groups > 1:
                 prompt_tokens = step_tokens - decoding_tokens
                 share = min(max(longest_chunk / prompt_tokens, 1 / attention_groups), longest_share[decoding])
-                on_own_device_ms = step_ms - decode_ms[decoding] - prompt_tokens * expert_token_ms
+                on_own_device_ms = step_ms - decode_ms[max(decoding, 1)] - prompt_tokens * expert_token_ms
                 step_ms -= (1 - share) * max(on_own_device_ms, 0.0)
             step_ms = step_ms + context_tokens * context_ms + copying_ms
             stride, elapsed_ms = 1, step_ms
