@@ -61,7 +61,7 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def random_need(seed, objective="usd_per_month", *, on_a_trace=False, with_reuse=False):
+def random_need(seed, objective="usd_per_month", *, on_a_trace=False, with_reuse=False, with_drafts=False):
     """A config's keys, and the limits. The rate and the limits are multiples of what one replica can do."""
     random = np.random.default_rng(seed)
 
@@ -114,6 +114,9 @@ def random_need(seed, objective="usd_per_month", *, on_a_trace=False, with_reuse
     if objective in ("accuracy", "ttft_p99_ms"):
         most = keys["traffic"]["requests_per_second"] / busy.throughput * between(1, 4)
         where.append(f"replicas <= {math.ceil(most)}")
+    if with_drafts and engine != "generic":
+        method, length = one_of("eagle3", "eagle3", "eagle3", "ngram"), one_of(None, between(1.3, 3.5))
+        keys["speculative"] = {"method": method, "accepted_length": length}
     return with_conversations(keys, alone.latency, random) if with_reuse else keys, where
 
 
@@ -339,6 +342,7 @@ def main():
     parser.add_argument("--objective", choices=objectives, default=objectives[0])
     parser.add_argument("--traces", action="store_true", help="replay published traces")
     parser.add_argument("--reuse", action="store_true", help="let prompts repeat, as far as caches hold them")
+    parser.add_argument("--drafts", action="store_true", help="let the search choose a speculative draft")
     parser.add_argument("--nearest-miss", action="store_true", help='check what "No design" blames instead')
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + (len(ENGINES) if options.quick else options.needs))
@@ -356,7 +360,11 @@ def print_outcomes(seeds, options):
     outcomes = []
     for seed in seeds:
         chances = [CHANCES[seed % 2]] if options.quick else CHANCES
-        kind_of_traffic = {"on_a_trace": options.traces, "with_reuse": options.reuse}
+        kind_of_traffic = {
+            "on_a_trace": options.traces,
+            "with_reuse": options.reuse,
+            "with_drafts": options.drafts,
+        }
         for outcome in check(seed, options.objective, chances, **kind_of_traffic):
             outcomes.append(outcome)
             if outcome.by_hand > 0 or outcome.by_stricter > MARGIN:

@@ -18,6 +18,7 @@ import yaml
 
 from moosearch.accuracy.prior import prior_figures
 from moosearch.accuracy.published import published_models
+from moosearch.simulators.serving.drafting import fitted_overheads
 from moosearch.simulators.serving.fitted import Calibration, ErrorKey
 
 FOLDER = Path(__file__).parent.parent / "benchmarks"
@@ -33,6 +34,7 @@ NEED_SHARED = [
     "refit",
     "search_regret",
     "search_scaling",
+    "speculation",
     "validation",
 ]
 
@@ -271,6 +273,28 @@ def test_brute_force(printed):
     assert sum(int(row["rivals simulated"]) for row in rows) > 20
     for row in rows:
         assert (row["won by hand"], row["won by a stricter need"]) == ("0", "0")
+
+
+def test_speculation(printed):
+    """On models left out, and a refit must come back to the figures that the package ships."""
+    errors = named_rows(printed, "pairs")
+    for pairs in ("all", "dataset rtx5090_grid", "method eagle3", "method mtp"):
+        assert figure(errors[pairs]["median error, %"]) < 15, pairs
+    assert int(errors["all"]["count"]) > 80
+    by_concurrency = [
+        figures(row["draft of 3: measured, predicted"]) for row in table(printed, "concurrency")
+    ]
+    predicted = [speed_up for _, speed_up in by_concurrency]
+    assert predicted == sorted(predicted, reverse=True)
+    for measured, speed_up in (by_concurrency[0], by_concurrency[-1]):
+        assert speed_up == pytest.approx(measured, rel=0.15)
+    for engine, row in zip(("llama.cpp", "sglang"), table(printed, "engines"), strict=True):
+        assert (figure(row["step_us"]), figure(row["pass_us"])) == pytest.approx(
+            fitted_overheads(engine), rel=0.3
+        )
+    for method in ("mtp", "eagle3"):
+        row = named_rows(printed, "method")[method]
+        assert row["10th, 50th and 90th rate"] == row["shipped"]
 
 
 def test_traffic(printed):

@@ -73,7 +73,7 @@ def listed_eagle3_head(model: LanguageModel, engine: Engine) -> str | None:
 
 def available_head(model: LanguageModel, engine: Engine) -> Method | None:
     """The method that can be launched with nothing more from the user: the model's own head comes first."""
-    if method_refusal(model, engine, "mtp") is None:
+    if model.has_mtp_head and method_refusal(model, engine, "mtp") is None:
         return "mtp"
     if listed_eagle3_head(model, engine) and method_refusal(model, engine, "eagle3") is None:
         return "eagle3"
@@ -133,12 +133,18 @@ def _is_gguf(model: LanguageModel) -> bool:
     return model.hub_file is not None or model.source.lower().endswith(".gguf")
 
 
+def _may_have_mtp_head(model: LanguageModel) -> bool:
+    """A GGUF file shows whether it has one. Some configs do not say."""
+    unstated = read_package_data(__package__, "speculation.yaml")["unstated_mtp_heads"]
+    return model.has_mtp_head or (model.architecture in unstated and not _is_gguf(model))
+
+
 def method_refusal(model: LanguageModel, engine: Engine, method: Method) -> str | None:
     """Why ``engine`` cannot draft for ``model`` by ``method`` on any hardware, or None if it can."""
     rules = _engine_rules().get(engine.name)
     if rules is None:
         return f"{engine.name} has no speculative decoding; these do: {', '.join(_engine_rules())}."
-    if method == "mtp" and not model.unpruned.has_mtp_head:
+    if method == "mtp" and not _may_have_mtp_head(model.unpruned):
         return f"{model.name} has no MTP head. It can draft by the methods eagle3, draft and ngram."
     if method in HEAD_METHODS and model.is_narrowed:
         return f"A head was trained on the whole of {model.name}, and cannot draft for a narrowed copy."

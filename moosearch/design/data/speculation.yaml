@@ -42,54 +42,70 @@ engines:
     splits: {mtp: [tensor, expert], eagle3: [tensor, expert], draft: [tensor], ngram: [tensor]}
     pads_drafts: true
 
-# Published EAGLE-3 heads, by the Hub id of the model that each was trained on, and then by engine. Each pair is named in
-# that engine's own documents or tests, or in a published run: llama.cpp's docs/speculative.md, SGLang's
-# sglang/test/test_utils.py, SpecForge's results (github:sgl-project/SpecForge@a6b6b023), TensorRT-LLM's
-# features/speculative-decoding.md, and for vLLM github:justLxy/spec-decode-roofline-5090.
+# The architectures whose releases come with an MTP head that their configs do not mention. A user who names the method is
+# believed, but auto does not count on it, since fine-tunes may lack the head.
+unstated_mtp_heads: [qwen3_next]
+
+# Published EAGLE-3 heads, by the Hub id of the model that each was trained on, and then by an engine that is said to run it.
+# They are from llama.cpp's docs/speculative.md, the documents of vLLM's speculators library,
+# github:justLxy/spec-decode-roofline-5090, github:sgl-project/sgl-cookbook@88fe50c5 docs/benchmarks/SpecBundle.md, and
+# TensorRT-LLM's features/speculative-decoding.md.
 eagle3_heads:
   meta-llama/Llama-3.1-8B-Instruct:
     llama.cpp: yuhuili/EAGLE3-LLaMA3.1-Instruct-8B
     vllm: yuhuili/EAGLE3-LLaMA3.1-Instruct-8B
-    tensorrt-llm: yuhuili/EAGLE3-LLaMA3.1-Instruct-8B
     sglang: lmsys/SGLang-EAGLE3-Llama-3.1-8B-Instruct-SpecForge
+    tensorrt-llm: yuhuili/EAGLE3-LLaMA3.1-Instruct-8B
   meta-llama/Llama-3.3-70B-Instruct:
     llama.cpp: yuhuili/EAGLE3-LLaMA3.3-Instruct-70B
+    vllm: RedHatAI/Llama-3.3-70B-Instruct-speculator.eagle3
+    sglang: lmsys/SGLang-EAGLE3-Llama-3.3-70B-Instruct-SpecForge
   meta-llama/Llama-4-Scout-17B-16E-Instruct:
     sglang: lmsys/SGLang-EAGLE3-Llama-4-Scout-17B-16E-Instruct-SpecForge
   moonshotai/Kimi-K2-Instruct:
     sglang: AQ-MedAI/Kimi-K2-Instruct-eagle3
   openai/gpt-oss-20b:
     llama.cpp: RedHatAI/gpt-oss-20b-speculator.eagle3
+    vllm: RedHatAI/gpt-oss-20b-speculator.eagle3
+    sglang: zhuyksir/EAGLE3-gpt-oss-20b-bf16
   openai/gpt-oss-120b:
     llama.cpp: lmsys/EAGLE3-gpt-oss-120b-bf16
+    sglang: lmsys/EAGLE3-gpt-oss-120b-bf16
   Qwen/Qwen3-4B:
     llama.cpp: AngelSlim/Qwen3-4B_eagle3
   Qwen/Qwen3-8B:
     llama.cpp: AngelSlim/Qwen3-8B_eagle3
+    vllm: RedHatAI/Qwen3-8B-speculator.eagle3
   Qwen/Qwen3-14B:
     llama.cpp: AngelSlim/Qwen3-14B_eagle3
+    vllm: RedHatAI/Qwen3-14B-speculator.eagle3
   Qwen/Qwen3-32B:
     llama.cpp: AngelSlim/Qwen3-32B_eagle3
+    vllm: RedHatAI/Qwen3-32B-speculator.eagle3
   Qwen/Qwen3-30B-A3B:
     llama.cpp: AngelSlim/Qwen3-a3B_eagle3
+  Qwen/Qwen3-30B-A3B-Instruct-2507:
+    sglang: lmsys/SGLang-EAGLE3-Qwen3-30B-A3B-Instruct-2507-SpecForge-Nex
   Qwen/Qwen3-235B-A22B-Instruct-2507:
-    sglang: lmsys/SGLang-EAGLE3-Qwen3-235B-A22B-Instruct-2507-SpecForge
+    sglang: lmsys/SGLang-EAGLE3-Qwen3-235B-A22B-Instruct-2507-SpecForge-Meituan
+  Qwen/Qwen3-Coder-30B-A3B-Instruct:
+    sglang: lmsys/SGLang-EAGLE3-Qwen3-Coder-30B-A3B-Instruct-SpecForge
   Qwen/Qwen3-Coder-480B-A35B-Instruct:
     sglang: lmsys/SGLang-EAGLE3-Qwen3-Coder-480B-A35B-Instruct-SpecForge-EigenAI
   Qwen/Qwen3-Next-80B-A3B-Instruct-FP8:
-    sglang: lmsys/SGLang-EAGLE3-Qwen3-Next-80B-A3B-Instruct-FP8-SpecForge
+    sglang: lmsys/SGLang-EAGLE3-Qwen3-Next-80B-A3B-Instruct-FP8-perfect-blend-regenerated
 
 # The probability that a drafted token is kept, once those before it were: the 10th, the 50th and the 90th percentile
 # over published pairs of a draft and a kind of text. benchmarks/speculation.py works them out.
 acceptance:
   mtp:
-    rates: [0.70, 0.80, 0.90]
+    rates: [0.69, 0.83, 0.89]
     source: "SemiAnalysis InferenceX (SPEED-Bench), thc1006's study on an RTX 3090, and kyuz0's runs on Strix Halo"
   eagle3:
-    rates: [0.5, 0.75, 0.88]
+    rates: [0.53, 0.77, 0.90]
     source: "SGLang's SpecBundle, SemiAnalysis InferenceX (SPEED-Bench), and justLxy's sweep on an RTX 5090"
   draft:
-    rates: [0.45, 0.66, 0.8]
+    rates: [0.41, 0.65, 0.78]
     source: "one pair of models in thc1006's study; the spread is assumed to be that of EAGLE-3"
   ngram:
     rates: [0.0, 0.04, 0.08]
