@@ -34,9 +34,16 @@ from moosearch.simulators.serving.simulator import ServingSimulator
 METHODS = {"mtp": "mtp", "eagle3": "eagle3", "draft-model": "draft"}
 #: Unsloth's mixes are taken as the preset of their size.
 FORMATS = {"UD-Q4_K_XL": "Q4_K_M", "UD-Q4_K_M": "Q4_K_M", "UD-Q8_K_XL": "Q8_0"}
-#: SpecBundle does not state its count of GPUs. It is taken as the fewest of those in its heads' model cards
-#: that the weights fill to at most this share.
-CARD_COUNTS, FULLEST = (1, 4, 8), 0.9
+#: SpecBundle does not state its count of GPUs. For Qwen3 235B it is that in the model card of its head, and
+#: for the larger ones a whole server. The others get the fewest GPUs of 1, 4 and 8 that hold their weights.
+SPECBUNDLE_DEVICES = {
+    "llama-3.1-8b": 1,
+    "qwen3-next-80b-a3b": 1,
+    "llama-4-scout": 4,
+    "qwen3-235b-a22b": 8,
+    "qwen3-coder-480b-a35b": 8,
+    "kimi-k2": 8,
+}
 #: The draft model of the study on an RTX 3090. Its config is not at hand, so these shapes are assumed.
 QWEN_0_8B = {
     "model_type": "qwen3_5_text",
@@ -117,12 +124,9 @@ class Simulation:
 
     def pair(self, row) -> Pair:
         engine = load_engine(row.engine)
-        model, simulators, uses, weight_bytes = self._simulators(row.config, engine.name, str(row.format))
+        model, simulators, uses = self._simulators(row.config, engine.name, str(row.format))
         device = resolve_device(row.device)
-        fitting = [count for count in CARD_COUNTS if weight_bytes <= FULLEST * count * device.usable_bytes]
-        devices = (
-            min(fitting, default=CARD_COUNTS[-1]) if pd.isna(row.device_count) else int(row.device_count)
-        )
+        devices = SPECBUNDLE_DEVICES[row.config] if pd.isna(row.device_count) else int(row.device_count)
         split = "expert" if "dp attention yes" in str(row.note) else engine.splits[0]
         kv_cache = "Q8_0" if "Q8_0 KV" in str(row.note) else "F16"
         plain = Deployment(device, devices, int(row.concurrency), kv_cache, split)
@@ -184,7 +188,7 @@ class Simulation:
             ServingSimulator(model, engine, formats, ["none"], self._calibration, overheads=overheads)
             for overheads in PROBES
         ]
-        return model, simulators, simulators[0].work.uses(plan), engine.stored_bytes(plan)
+        return model, simulators, simulators[0].work.uses(plan)
 
 
 def config_of_release(config: str) -> str:

@@ -106,7 +106,9 @@ def narrowed_in_both(model):
 def test_llama_cpp_runs_a_narrowed_file_of_the_predicted_bytes_and_kl(
     small, profiled, designed, kl_in_llama_cpp, tmp_path, quantizer
 ):
-    run, design = designed(small, "llama.cpp", {}, rest="Q8_0", mlp_kept=0.75, quantizer=quantizer, **profiled)
+    run, design = designed(
+        small, "llama.cpp", {}, rest="Q8_0", mlp_kept=0.75, quantizer=quantizer, **profiled
+    )
     exported = ms.export(run, design, out=tmp_path, build=True)
     header = read_gguf(tmp_path / "model.gguf")
     assert header.tensors["blk.2.ffn_down.weight"].shape == (64, 192)
@@ -169,7 +171,9 @@ def test_compress_narrows_and_its_card_says_so(small, tmp_path):
 
 @pytest.mark.real
 @pytest.mark.parametrize("kind", FAMILIES)
-def test_a_familys_checkpoint_computes_what_the_profile_ran_even_after_an_interruption(family, tmp_path, kind):
+def test_a_familys_checkpoint_computes_what_the_profile_ran_even_after_an_interruption(
+    family, tmp_path, kind
+):
     import torch
 
     folder, model, network, repairer = family(kind)

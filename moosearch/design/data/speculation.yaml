@@ -108,5 +108,5 @@ acceptance:
     rates: [0.41, 0.65, 0.78]
     source: "one pair of models in thc1006's study; the spread is assumed to be that of EAGLE-3"
   ngram:
-    rates: [0.0, 0.04, 0.08]
-    source: "thc1006's study, on prompts whose replies repeat little"
+    rates: [0.0, 0.0, 0.08]
+    source: "thc1006's study, on replies that repeat little: three look-ups hardly drafted, and kept at most 8 % of it"

@@ -129,7 +129,7 @@ class Evidence:
             - _POWER_OF_AN_ADVANTAGE * advantage
         )
         change -= self._luck * (log_ratios(traits["rate"]) != 0)
-        for name in ("kind", "step_tokens"):
+        for name in ("kind", "step_tokens", "verified_tokens"):
             change[traits[name][rows, None] != traits[name][known]] = -np.inf
 
         floors, past_a_cliff = {}, np.minimum(advantage / _ADVANTAGE_PAST_A_CLIFF, 1.0)

@@ -113,8 +113,8 @@ class DesignTable:
     def _traits(self, designs: Sized, values: Values) -> Values:
         """Each design's times `ALONE`, and what else its times under load follow from.
 
-        ``kind``, ``step_tokens`` and ``checkpoints`` say how it is scheduled. ``rate`` is the requests a
-        second at each micro-batch, and ``reach`` the most that ever run in it at once.
+        ``kind``, ``step_tokens``, ``verified_tokens`` and ``checkpoints`` say how it is scheduled. ``rate``
+        is the requests a second at each micro-batch, and ``reach`` the most that ever run in it at once.
         """
         traits = {"kind": self._fleet.kinds_of(designs).astype(float)}
         for rows, alike in self._fleet.by_kind(designs):
@@ -126,6 +126,7 @@ class DesignTable:
             found = {ALONE + name: time_ms for name, time_ms in queue.least_times().items()}
             found |= {
                 "step_tokens": queue.servers.step_tokens[:, 0],
+                "verified_tokens": queue.servers.steps.verified_tokens[:, 0],
                 "checkpoints": queue.servers.host_cache.checkpoints[:, 0],
                 "rate": rate,
                 "reach": np.minimum(queue.closed_loop.max_running[:, 0], unreached),
