@@ -57,9 +57,13 @@ def has_separate_buffers(engine: Engine) -> bool:
     return rules is not None and rules.separate_buffers
 
 
-def published_rates(method: Method) -> tuple[float, float, float]:
+def published_rates(method: Method, architecture: str | None = None) -> tuple[float, float, float]:
     """The 10th, the 50th and the 90th percentile of the published rates of acceptance."""
-    low, median, high = read_package_data(__package__, "speculation.yaml")["acceptance"][method]["rates"]
+    data = read_package_data(__package__, "speculation.yaml")
+    entry = data["acceptance"][method]
+    if method == "mtp":
+        entry = data["mtp_acceptance"].get(architecture, entry)
+    low, median, high = entry["rates"]
     return low, median, high
 
 
@@ -97,7 +101,7 @@ def speculation_of(
     """
     accepted_range = None
     if rate is None:
-        low, rate, high = published_rates(method)
+        low, rate, high = published_rates(method, model.architecture)
         accepted_range = accepted_length_at(low, draft_tokens), accepted_length_at(high, draft_tokens)
 
     rules = _engine_rules().get(engine.name)

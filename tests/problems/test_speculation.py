@@ -97,6 +97,12 @@ def test_published_acceptance_is_less_sure_than_the_users_own():
     assert "published: " in published.details["speculation_note"]
 
 
+def test_deepseeks_head_has_its_own_published_length():
+    assert ms.estimate(**DEEPSEEK, speculative="mtp").details["accepted_length"] == pytest.approx(
+        2.44, rel=0.01
+    )
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     # Half of the drafted tokens are kept: 1 + 1/2 + 1/4 + 1/8.

@@ -110,3 +110,12 @@ acceptance:
   ngram:
     rates: [0.0, 0.0, 0.08]
     source: "thc1006's study, on replies that repeat little: three look-ups hardly drafted, and kept at most 8 % of it"
+
+# The same for the MTP heads of architectures that are known to keep less than the others.
+mtp_acceptance:
+  deepseek_v3: &deepseek
+    rates: [0.54, 0.68, 0.82]
+    source: "2.44 tokens a step with drafts of 3, in github:lm-sys/lm-sys.github.io@310092a7 blog/2025-07-17-mtp.md; the
+      spread on each side is assumed to be that below the median of all heads"
+  # Its head is assumed to do as well as that of the model from which it was trained.
+  deepseek_v32: *deepseek
