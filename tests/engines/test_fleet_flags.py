@@ -143,3 +143,10 @@ def test_vllm_gives_each_rank_the_port_that_the_router_is_told():
     assert (arguments.data_parallel_multi_port_external_lb, arguments.data_parallel_size_local) == (True, 4)
     annotations = workloads(manifests)["server"]["spec"]["template"]["metadata"]["annotations"]
     assert annotations == {"smg.ai/worker-ports": "8000,8001,8002,8003"}
+
+
+def test_an_expert_split_gathers_its_prompts_as_priced(ask_sglang):
+    keys = {"model": "qwen3-30b-a3b", "devices": 4, "split": "expert"}
+    assert server_arguments(*started("vllm", **keys).commands).prefill_schedule_interval == 30
+    parsed = ask_sglang("parsed", shlex.split(*started("sglang", **keys).commands)[3:])
+    assert (parsed["enable_prefill_delayer"], parsed["prefill_delayer_max_delay_passes"]) == (True, 30)

@@ -13,12 +13,14 @@ from moosearch.deploy.llama_programs import find_program, quantize
 from moosearch.deploy.scratch import scratch_folder
 from moosearch.design.speculation import Speculation
 from moosearch.models.readers.checkpoint import checkpoint_folder
+from moosearch.runs.specification import Specification
 
 _SIXTEEN_BIT_FILE = "draft-f16.gguf"
 
 
-def with_draft_file(bundle: Bundle, speculation: Speculation | None, *, build: bool) -> Bundle:
+def with_draft_file(bundle: Bundle, spec: Specification, *, build: bool) -> Bundle:
     """``bundle`` for llama.cpp, which also makes its draft's file, or else says how to."""
+    speculation = spec.deployment.speculation if spec.deployment else None
     if speculation is None or (name := converted_draft_file(speculation)) is None:
         return bundle
     source = str(speculation.draft_source)

@@ -120,7 +120,7 @@ def export(
     elif target == "llama.cpp":
         spec = specification_of(design)
         bundle = llama_cpp_bundle(spec, folder.path, materials, build=build, progress=progress)
-        bundle = with_draft_file(bundle, spec.deployment and spec.deployment.speculation, build=build)
+        bundle = with_draft_file(bundle, spec, build=build)
     elif target == "llm-compressor":
         bundle = checkpoint_bundle(
             _served_by(specification_of(design), engine), folder.path, materials, progress
@@ -147,7 +147,7 @@ def with_common_files(
         else:
             started = launch(spec, spec.deployment, bundle.served.path, bundle.served.checkpoint)
         test_texts, test_notes = load_test_files(spec)
-        notes = [*bundle.notes, *started.notes]
+        notes = [*started.summary, *bundle.notes, *started.notes]
         if spec is not designed:
             notes.append(
                 f"The design's numbers are those of {designed.engine.name}, not of {spec.engine.name}."

@@ -54,18 +54,24 @@ def kubernetes_launch(spec: Specification, deployment: Deployment, weights: Weig
     scaling, scaling_notes = _scaling(names, spec, pools)
     notes = [
         *(note for pool in pools for note in pool.servers.command.notes),
-        _hardware_note(pools),
+        *_hardware_notes(pools),
         *_storage_notes(names, spec, storage),
         *scaling_notes,
-        _access_note(names),
     ]
+    sizes = " ".join(f"{pool.servers.pool.size_in_words}." for pool in pools)
     commands = [
         f"od -An -N32 -tx1 /dev/urandom | tr -d ' \\n' | kubectl create secret generic {names.secret} "
         f"--from-file={KEY_ENTRY}=/dev/stdin",
         f"kubectl apply -f {MANIFESTS_FILE}",
     ]
     text = _as_yaml([*manifests, *workloads, *routers, *scaling])
-    return Launch({MANIFESTS_FILE: text}, commands, list(dict.fromkeys(notes)), network.SERVICE_PORT)
+    return Launch(
+        {MANIFESTS_FILE: text},
+        commands,
+        list(dict.fromkeys(notes)),
+        network.SERVICE_PORT,
+        [sizes, _access_note(names)],
+    )
 
 
 def _routers(
@@ -112,20 +118,14 @@ def _scaling(
     return [], [f"{unscaled} A trace is no timetable, so add an autoscaler on requests a second: {targets}."]
 
 
-def _hardware_note(pools: list[PoolWorkloads]) -> str:
-    deployments = [pool.servers.pool.deployment for pool in pools]
-    sizes = []
-    for pool, deployment in zip(pools, deployments, strict=True):
-        role = pool.servers.pool.role
-        subject = "The design" if role == "server" else f"The {role} pool"
-        replicas = "1 replica" if deployment.replicas == 1 else f"{deployment.replicas} replicas, each"
-        sizes.append(f"{subject} has {replicas} on {deployment.devices} x {deployment.device.name}.")
-    note = " ".join(sizes)
-    if resource := GPU_RESOURCES.get(deployments[0].device.vendor):
-        note += f" The pods ask for {resource}, so add a nodeSelector if your cluster has other kinds."
+def _hardware_notes(pools: list[PoolWorkloads]) -> list[str]:
+    resource = GPU_RESOURCES.get(pools[0].servers.pool.deployment.device.vendor)
+    if resource is None:
+        return []
+    note = f"The pods ask for {resource}, so add a nodeSelector if your cluster has several kinds of GPU."
     if len(pools) > 1 or any(pool.servers.nodes > 1 for pool in pools):
-        note += " They talk over the pods' network: add your cluster's RDMA resources for the priced speed."
-    return note
+        note += " For the priced speed between them, add its RDMA resources too."
+    return [note]
 
 
 def _storage_notes(names: Names, spec: Specification, storage: Storage) -> list[str]:
@@ -137,7 +137,7 @@ def _storage_notes(names: Names, spec: Specification, storage: Storage) -> list[
         )
         notes.append(
             f"The pods wait for a PersistentVolumeClaim named {names.volume_claim}, which you create. Every "
-            f"node must be able to read it. Put on it {copies}."
+            f"node must be able to read it. Copy to it: {copies}."
         )
         if not storage.fetches_model:
             notes[-1] += f" The model has about {spec.predicted_bytes() / 1e9:.3g} GB."

@@ -33,8 +33,9 @@ class Storage:
         copies = {}
         is_local = weights.is_built or Path(weights.path).is_absolute()
         if is_local:
-            copies[weights.path] = Path(weights.path).name
-            weights = replace(weights, path=_in_pod(copies[weights.path]))
+            path = Path(weights.path)
+            copies[str(path)] = path.name
+            weights = replace(weights, path=_in_pod(path.name))
         draft = _draft_of(spec, deployment)
         # A Hub id has an owner, and a file of the export's own folder has none.
         has_local_draft = draft is not None and (Path(draft).is_absolute() or "/" not in draft)

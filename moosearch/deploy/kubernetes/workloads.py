@@ -16,7 +16,7 @@ from moosearch.deploy.launch.command import HEAD_ADDRESS, NODE_RANK, Command
 from moosearch.deploy.launch.listening import NODE_INTERFACE, reachable
 from moosearch.deploy.launch.prompt_cache import PromptCache
 from moosearch.deploy.launch.router import STARTUP_SECONDS, Endpoint
-from moosearch.deploy.launch.servers import Servers
+from moosearch.deploy.launch.servers import PoolCommand
 from moosearch.errors import InputError
 from moosearch.hardware.device import GIB
 from moosearch.runs.specification import Specification
@@ -40,7 +40,7 @@ _SHARED_GIB_FOR_A_DEVICE = 4
 class PoolWorkloads:
     names: Names
     spec: Specification
-    servers: Servers
+    servers: PoolCommand
     storage: Storage
     #: Whether a router must be able to call each replica by name.
     has_named_replicas: bool = False

@@ -19,7 +19,12 @@ from moosearch.deploy.launch.command import (
     memory_share,
     node_count,
 )
-from moosearch.deploy.launch.drafting import sglang_draft_options, tensorrt_draft_settings, vllm_draft_config
+from moosearch.deploy.launch.drafting import (
+    sglang_draft_options,
+    sglang_mixes_prompts,
+    tensorrt_draft_settings,
+    vllm_draft_config,
+)
 from moosearch.deploy.launch.listening import (
     LOOPBACK_ADDRESS,
     NODE_INTERFACE,
@@ -76,6 +81,7 @@ def vllm(spec: Specification, deployment: Deployment, source: str, role: Role = 
         "--pipeline-parallel-size": _several(deployment.stages),
         "--data-parallel-size": _several(attention_groups),
         "--enable-expert-parallel": attention_groups > 1,
+        "--prefill-schedule-interval": _gathering_steps(spec, deployment, role),
         "--language-model-only": _skips_tower(spec),
         "--hf-overrides": _stretched_context(spec),
         "--speculative-config": vllm_draft_config(deployment.speculation),
@@ -146,6 +152,7 @@ def sglang(spec: Specification, deployment: Deployment, source: str, role: Role 
     attention_groups, nodes = deployment.data_parallel, even_node_count(deployment)
     memory = ServerMemory(spec, deployment, role)
     drops_prefix_cache = memory.state_slots is not None and not memory.shares_prefix
+    gathering_steps = _gathering_steps(spec, deployment, role)
     # Only between pools does the router name a rank in a way that SGLang 1.0 reads.
     takes_named_ranks = role == "prefill" and has_cache_on_each_rank(spec, deployment, role)
     options: dict[str, object] = {
@@ -156,7 +163,9 @@ def sglang(spec: Specification, deployment: Deployment, source: str, role: Role 
         "--max-running-requests": memory.group_batch * attention_groups,
         "--chunked-prefill-size": spec.engine.pass_tokens(deployment) * attention_groups,
         # Without this, no request decodes while a prompt is read.
-        "--enable-mixed-chunk": role == "server",
+        "--enable-mixed-chunk": role == "server" and sglang_mixes_prompts(deployment.speculation),
+        "--enable-prefill-delayer": gathering_steps is not None,
+        "--prefill-delayer-max-delay-passes": gathering_steps,
         "--mem-fraction-static": memory.static_share,
         "--max-mamba-cache-size": memory.state_slots,
         "--disable-radix-cache": drops_prefix_cache,
@@ -249,6 +258,9 @@ def tensorrt_llm(spec: Specification, deployment: Deployment, source: str, role:
         "kv_cache_config": cache,
         **tensorrt_draft_settings(deployment.speculation),
     }
+    if gathering_steps := _gathering_steps(spec, deployment, role):
+        balance = {"enable_balance": True, "batching_wait_iters": 0, "timeout_iters": gathering_steps}
+        settings["attention_dp_config"] = balance
     if role != "server":
         settings["cache_transceiver_config"] = {"backend": "NIXL"}
     if role == "prefill":
@@ -276,6 +288,16 @@ def tensorrt_llm(spec: Specification, deployment: Deployment, source: str, role:
         )
     files = {options_file: yaml.safe_dump(settings)}
     return Command(words, _port(8000, role), notes=notes, files=files, environment=environment, key_flag=None)
+
+
+def _gathering_steps(spec: Specification, deployment: Deployment, role: Role) -> int | None:
+    """For how many steps a prompt may wait for the other attention groups to have one, if it is to wait.
+
+    The groups of an expert split step together, so one group's prompt holds up the replies of all.
+    """
+    if role != "server" or deployment.data_parallel == 1:
+        return None
+    return spec.engine.scheduler.gathering_steps or None
 
 
 def _port(usual: int, role: Role) -> int:

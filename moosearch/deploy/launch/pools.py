@@ -26,6 +26,14 @@ class Pool:
     deployment: Deployment
 
     @property
+    def size_in_words(self) -> str:
+        """A sentence without its full stop."""
+        deployment = self.deployment
+        subject = "The design" if self.role == "server" else f"The {self.role} pool"
+        replicas = "1 replica" if deployment.replicas == 1 else f"{deployment.replicas} replicas, each"
+        return f"{subject} has {replicas} on {deployment.devices} x {deployment.device.name}"
+
+    @property
     def ranks_per_machine(self) -> int:
         deployment, device = self.deployment, self.deployment.device
         # An offload was priced with a host's whole memory and bandwidth.

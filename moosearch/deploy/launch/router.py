@@ -14,7 +14,7 @@ import yaml
 from moosearch.deploy.launch.command import Command, flags
 from moosearch.deploy.launch.listening import LOOPBACK_ADDRESS
 from moosearch.deploy.launch.pools import Role
-from moosearch.deploy.launch.servers import Servers
+from moosearch.deploy.launch.servers import PoolCommand
 from moosearch.design.deployment import Deployment
 from moosearch.runs.specification import Specification
 
@@ -38,7 +38,7 @@ class Endpoint:
     connector: str | None = None
 
     @classmethod
-    def of(cls, servers: Servers, host: str, copy: int) -> "Endpoint":
+    def of(cls, servers: PoolCommand, host: str, copy: int) -> "Endpoint":
         """The replica of the number ``copy`` on the machine ``host``."""
         endpoint = cls(servers.pool.role, host, servers.port(copy))
         transfer = servers.command.transfer
@@ -61,7 +61,7 @@ class Routing:
     names_ranks: bool = False
 
     @classmethod
-    def of(cls, spec: Specification, pools: list[Servers]) -> "Routing":
+    def of(cls, spec: Specification, pools: list[PoolCommand]) -> "Routing":
         computes_prompts = pools[0]
         command = computes_prompts.command
         has_a_choice = computes_prompts.pool.deployment.replicas > 1 or command.exposes_ranks

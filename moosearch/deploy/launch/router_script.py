@@ -13,7 +13,7 @@ from moosearch.deploy.launch.router import (
     tensorrt_router,
     with_endpoints,
 )
-from moosearch.deploy.launch.servers import Servers
+from moosearch.deploy.launch.servers import PoolCommand
 from moosearch.deploy.launch.shell import requirement, script
 from moosearch.design.deployment import Deployment
 from moosearch.runs.specification import Specification
@@ -27,7 +27,7 @@ def hosts_variable(role: Role) -> str:
 
 
 def router_script(
-    spec: Specification, deployment: Deployment, pools: list[Servers], *, is_local: bool
+    spec: Specification, deployment: Deployment, pools: list[PoolCommand], *, is_local: bool
 ) -> str:
     """``is_local`` says that all servers are on the router's machine, on loopback."""
     lines, endpoints = [], []
@@ -80,7 +80,7 @@ def _lines_that_read_hosts(role: Role, names: list[str]) -> list[str]:
     ]
 
 
-def _endpoints(servers: Servers, hosts: list[str]) -> list[Endpoint]:
+def _endpoints(servers: PoolCommand, hosts: list[str]) -> list[Endpoint]:
     endpoints = []
     for host, copies in zip(hosts, servers.pool.copies_by_machine, strict=True):
         for copy in range(copies):

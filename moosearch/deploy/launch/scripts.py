@@ -4,7 +4,7 @@ A design with two pools has ``serve-prefill.sh`` and ``serve-decode.sh`` instead
 as does one whose replicas must be chosen by a request's prefix.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from moosearch.deploy.checkpoints import weights_source
 from moosearch.deploy.launch.command import Command, node_count, shell_line
@@ -18,7 +18,7 @@ from moosearch.deploy.launch.listening import (
 from moosearch.deploy.launch.pools import VISIBLE_DEVICES, Pool, fit_one_machine
 from moosearch.deploy.launch.router import ROUTER_PORT, Routing, has_tensorrt_pools
 from moosearch.deploy.launch.router_script import ROUTER_SCRIPT, hosts_variable, router_script
-from moosearch.deploy.launch.servers import Servers, servers_of
+from moosearch.deploy.launch.servers import PoolCommand, servers_of
 from moosearch.deploy.launch.shell import serving_script
 from moosearch.deploy.launch.weights import Weights
 from moosearch.design.deployment import Deployment
@@ -36,6 +36,8 @@ class Launch:
     notes: list[str]
     #: Where it takes requests.
     port: int
+    #: What is started, to be said before all notes.
+    summary: list[str] = field(default_factory=list)
 
 
 def launch(spec: Specification, deployment: Deployment, source: str, checkpoint: str | None = None) -> Launch:
@@ -63,7 +65,7 @@ def launch(spec: Specification, deployment: Deployment, source: str, checkpoint:
     return Launch(files, commands, notes, command.port)
 
 
-def _behind_a_router(spec: Specification, deployment: Deployment, pools: list[Servers]) -> Launch:
+def _behind_a_router(spec: Specification, deployment: Deployment, pools: list[PoolCommand]) -> Launch:
     is_local = fit_one_machine([servers.pool for servers in pools])
     files: dict[str, str] = {}
     notes: list[str] = []
@@ -73,18 +75,27 @@ def _behind_a_router(spec: Specification, deployment: Deployment, pools: list[Se
         shares_machine = is_local and len(pools) > 1
         files |= _pool_files(routed, comment, first_rank if shares_machine else None)
         first_rank += servers.pool.deployment.ranks * servers.pool.deployment.replicas
-        notes += [*servers.command.notes, *_spanning_notes(servers), _replicas_sentence(servers.pool) + "."]
+        notes += [*servers.command.notes, *_spanning_notes(servers)]
     files[ROUTER_SCRIPT] = router_script(spec, deployment, pools, is_local=is_local)
-    notes.append(_router_note(spec, deployment, pools))
+    summary = [f"{_replicas_sentence(servers.pool)}." for servers in pools]
+    summary.append(_router_note(spec, deployment, pools))
     if not is_local:
         notes.append(_network_note(pools))
     commands = [f"sh {_script_name(servers.pool)}" for servers in pools]
     if is_local:
         commands = [f"{command} &" for command in commands]
-    return Launch(files, [*commands, f"sh {ROUTER_SCRIPT}"], list(dict.fromkeys(notes)), ROUTER_PORT)
+    elif deployment.prefill is None:
+        commands = [f"sh serve.sh {_opening_arguments(pools[0].command)}"]
+    return Launch(files, [*commands, f"sh {ROUTER_SCRIPT}"], list(dict.fromkeys(notes)), ROUTER_PORT, summary)
 
 
-def _as_routed(servers: Servers, *, is_local: bool) -> tuple[Servers, list[str]]:
+def _opening_arguments(command: Command) -> str:
+    """What opens ``serve.sh`` to a router elsewhere. An empty address would mean every interface."""
+    arguments = f'--host "${{{NODE_ADDRESS}:?}}"'
+    return f'{arguments} {command.key_flag} "${{{API_KEY}:?}}"' if command.key_flag else arguments
+
+
+def _as_routed(servers: PoolCommand, *, is_local: bool) -> tuple[PoolCommand, list[str]]:
     """The servers as a router needs them, each on a port of its own, and the comment of their script."""
     command = replace(servers.command, copies_flag=None)
     if servers.pool.role == "server":
@@ -101,7 +112,7 @@ def _script_name(pool: Pool, suffix: str = "") -> str:
     return f"serve{suffix}.sh" if pool.role == "server" else f"serve-{pool.role}{suffix}.sh"
 
 
-def _pool_files(servers: Servers, comment: list[str], first_rank: int | None = None) -> dict[str, str]:
+def _pool_files(servers: PoolCommand, comment: list[str], first_rank: int | None = None) -> dict[str, str]:
     """The script of a pool's machines, that of its last machine if it differs, and what they read."""
     machines = servers.pool.copies_by_machine
     copies_by_script = {_script_name(servers.pool): machines[0]}
@@ -119,7 +130,7 @@ def _pool_files(servers: Servers, comment: list[str], first_rank: int | None = N
     return files | servers.command.files
 
 
-def _process_lines(servers: Servers, copies: int, first_rank: int | None = None) -> list[str]:
+def _process_lines(servers: PoolCommand, copies: int, first_rank: int | None = None) -> list[str]:
     """The command of each process on one machine. The devices before ``first_rank`` are another pool's."""
     command = servers.command
     if copies == 1:
@@ -137,7 +148,7 @@ def _process_lines(servers: Servers, copies: int, first_rank: int | None = None)
     return lines
 
 
-def _copy_command(servers: Servers, copy: int, first_rank: int | None) -> Command:
+def _copy_command(servers: PoolCommand, copy: int, first_rank: int | None) -> Command:
     """One replica with what keeps it apart from others on its machine. With no ``first_rank`` it is alone."""
     command, deployment = servers.with_private_ports(copy), servers.pool.deployment
     if first_rank is None:
@@ -147,7 +158,7 @@ def _copy_command(servers: Servers, copy: int, first_rank: int | None) -> Comman
     return command.with_environment({VISIBLE_DEVICES[deployment.device.vendor]: devices})
 
 
-def _spanning_notes(servers: Servers) -> list[str]:
+def _spanning_notes(servers: PoolCommand) -> list[str]:
     if not servers.command.other_nodes:
         return []
     nodes = servers.nodes
@@ -162,11 +173,9 @@ def _spanning_notes(servers: Servers) -> list[str]:
 def _replicas_sentence(pool: Pool) -> str:
     """It has no full stop."""
     deployment, machines = pool.deployment, pool.copies_by_machine
-    replicas = "1 replica" if deployment.replicas == 1 else f"{deployment.replicas} replicas"
-    if pool.role == "server":
-        sentence = f"The design has {replicas}"
-    else:
-        sentence = f"The {pool.role} pool has {replicas} on {deployment.devices} x {deployment.device.name}"
+    sentence = pool.size_in_words
+    if pool.role == "server" and deployment.replicas > 1:
+        sentence = f"The design has {deployment.replicas} replicas"
     sentence += f", and {_script_name(pool)} starts {machines[0]}"
     if len(machines) > 1:
         kind = "groups of machines" if node_count(deployment) > 1 else "machines"
@@ -176,7 +185,7 @@ def _replicas_sentence(pool: Pool) -> str:
     return sentence
 
 
-def _router_note(spec: Specification, deployment: Deployment, pools: list[Servers]) -> str:
+def _router_note(spec: Specification, deployment: Deployment, pools: list[PoolCommand]) -> str:
     note = f"Send requests to {ROUTER_SCRIPT}, on port {ROUTER_PORT}."
     if Routing.of(spec, pools).by_prefix:
         note += " It picks the replica that holds a prompt's prefix, as the design's hit rate assumes."
@@ -190,16 +199,15 @@ def _router_note(spec: Specification, deployment: Deployment, pools: list[Server
     return f"{note}, and the servers need NIXL."
 
 
-def _network_note(pools: list[Servers]) -> str:
+def _network_note(pools: list[PoolCommand]) -> str:
     lists = " and ".join(hosts_variable(servers.pool.role) for servers in pools)
     has_key = pools[0].command.key_flag is not None
     note = f"For the router, list the machines' addresses in {lists}, in order and with spaces between them."
     if any(servers.nodes > 1 for servers in pools):
         note += " Of a copy that spans machines, list only the first."
-    if pools[0].pool.role == "server":
-        opening = f'--host ADDRESS --api-key "${API_KEY}"' if has_key else "--host ADDRESS"
-        return f"{note} Set {API_KEY} to a key, and start the servers with {opening}, on a private network."
-    note += f" On each machine, set {NODE_ADDRESS} to its address on a private network"
-    if has_key:
-        return f"{note}, and set {API_KEY} to one key everywhere. The cache's transfer has no key."
-    return f"{note}. These servers cannot ask for a key."
+    note += f" On each machine, set {NODE_ADDRESS} to its address on a private network."
+    if not has_key:
+        note += " These servers cannot ask for a key."
+        return note if len(pools) > 1 else f"{note} Set {API_KEY} to one for the router."
+    note += f" Set {API_KEY} to one key everywhere."
+    return f"{note} The cache's transfer has no key." if len(pools) > 1 else note

@@ -33,7 +33,7 @@ _RANKS_NOTE = (
 
 
 @dataclass(frozen=True)
-class Servers:
+class PoolCommand:
     """A pool, with the command that starts one of its replicas on loopback."""
 
     pool: Pool
@@ -69,7 +69,7 @@ class Servers:
         return command
 
 
-def servers_of(spec: Specification, deployment: Deployment, weights: Weights) -> list[Servers]:
+def servers_of(spec: Specification, deployment: Deployment, weights: Weights) -> list[PoolCommand]:
     """Each pool of ``deployment``, with every setting that its numbers assume.
 
     Raises:
@@ -95,7 +95,7 @@ def servers_of(spec: Specification, deployment: Deployment, weights: Weights) ->
         notes += [*command.notes, *parser_notes(spec.engine.name, spec.model, weights.checkpoint)]
         if has_cache_on_each_rank(spec, pool.deployment, pool.role) and not command.exposes_ranks:
             notes.append(_RANKS_NOTE)
-        found.append(Servers(pool, replace(command, notes=notes)))
+        found.append(PoolCommand(pool, replace(command, notes=notes)))
     return found
 
 

@@ -63,3 +63,10 @@ def test_the_hosts_cache_is_shared_out_as_each_engine_counts_it():
     assert options(*started("sglang", **keys).commands)["--hicache-size"] == "53"
     settings = yaml.safe_load(started("tensorrt-llm", **keys).files["trtllm-options.yaml"])
     assert settings["kv_cache_config"]["host_cache_size"] == 50 * 2**30
+
+
+@pytest.mark.parametrize(
+    ("method", "mixes"), [("mtp", True), ("eagle3", True), ("draft", False), ("ngram", False)]
+)
+def test_sglang_is_asked_to_mix_prompts_in_only_where_it_would(method, mixes):
+    assert ("--enable-mixed-chunk" in options(*drafting("sglang", method, HEAD).commands)) == mixes

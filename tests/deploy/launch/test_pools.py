@@ -141,3 +141,18 @@ def test_the_prefill_pool_fills_the_cache_of_a_draft_that_has_one(method, on_bot
 def test_llama_server_has_no_pools():
     with pytest.raises(InputError, match="cannot run separate prefill and decode pools"):
         started("llama.cpp", prefill=prefill_pool())
+
+
+@pytest.mark.parametrize(
+    ("engine", "setting"),
+    [
+        ("vllm", "--prefill-schedule-interval 30"),
+        ("sglang", "delay-passes 30"),
+        ("tensorrt-llm", "timeout_iters: 60"),
+    ],
+)
+def test_prompts_are_gathered_only_where_they_would_hold_up_replies(engine, setting):
+    split = {"devices": 2, "split": "expert"}
+    assert setting in "".join(started(engine, "qwen3-30b-a3b", **split).files.values())
+    for fields in ({"devices": 2}, split | {"prefill": prefill_pool(**split)}):
+        assert setting not in "".join(started(engine, "qwen3-30b-a3b", **fields).files.values())
