@@ -53,7 +53,9 @@ def check_result(spec: Specification, header: GgufHeader) -> None:
             continue
         if found is None or found.type_name != fmt.name:
             faults.append(f"{start}{role} is {found.type_name if found else 'missing'} instead of {fmt.name}")
-    if any(name.startswith(f"blk.{len(spec.plan.new_numbers)}.") for name in header.tensors):
+    # A multi-token head is stored as one more block. No pattern names it, so it has the type of `BASE`.
+    beyond = [name for name in header.tensors if name.startswith(f"blk.{len(spec.plan.new_numbers)}.")]
+    if beyond and not any(".nextn." in name for name in beyond):
         faults.append(f"it has more than {len(spec.plan.new_numbers)} blocks")
     if faults:
         raise InputError(

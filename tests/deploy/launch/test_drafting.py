@@ -1,13 +1,15 @@
 """The flags for a draft and for a cache in the host's memory. tests/engines gives them to the engines."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from moosearch.deploy.export.quantize_arguments import check_result
 from moosearch.design.speculation import Speculation
 from moosearch.errors import InputError
-from tests.deploy.launch.test_scripts import options, started
+from tests.deploy.launch.test_scripts import options, specified, started
 
 HEAD = "yuhuili/EAGLE3-LLaMA3.1-Instruct-8B"
 
@@ -70,3 +72,14 @@ def test_the_hosts_cache_is_shared_out_as_each_engine_counts_it():
 )
 def test_sglang_is_asked_to_mix_prompts_in_only_where_it_would(method, mixes):
     assert ("--enable-mixed-chunk" in options(*drafting("sglang", method, HEAD).commands)) == mixes
+
+
+def test_a_built_file_may_hold_a_multi_token_head_but_no_other_surplus_block():
+    spec = specified("llama.cpp", "glm-4.5-air")
+    tensors = {
+        f"{tensor.name}.weight": SimpleNamespace(type_name=fmt.name) for tensor, fmt in spec.plan.stored()
+    }
+    surplus = {"blk.46.attn_q.weight": None}
+    check_result(spec, SimpleNamespace(tensors=tensors | surplus | {"blk.46.nextn.eh_proj.weight": None}))
+    with pytest.raises(InputError, match="more than 46 blocks"):
+        check_result(spec, SimpleNamespace(tensors=tensors | surplus))
