@@ -7,7 +7,10 @@ from collections import Counter
 import pytest
 
 from moosearch.deploy.export.replay_file import block_tokens_for, replay_text
+from moosearch.deploy.prompt_origins import Origins
+from moosearch.design.trace_file import read_trace
 from moosearch.design.traffic import Lengths, Traffic
+from tests.conversations import conversations, write_trace
 
 
 @pytest.mark.parametrize(
@@ -19,9 +22,10 @@ from moosearch.design.traffic import Lengths, Traffic
     ],
 )
 def test_no_two_short_blocks_of_one_length_follow_the_same_block(prompts, prefix, block):
-    requests = Traffic(20, prompts, Lengths.uniform(1, 9), shared_prefix_tokens=prefix).first(6000)
-    assert block_tokens_for(requests, prefix) == block
-    records = list(map(json.loads, replay_text(requests, prefix).splitlines()))
+    traffic = Traffic(20, prompts, Lengths.uniform(1, 9), shared_prefix_tokens=prefix)
+    requests, origins = traffic.first(6000), Origins.of(traffic, 6000)
+    assert block_tokens_for(origins) == block
+    records = list(map(json.loads, replay_text(requests, origins).splitlines()))
     assert [record["input_length"] for record in records] == requests.prompt_tokens.tolist()
 
     place_of_number, uses = {}, Counter()
@@ -41,5 +45,23 @@ def test_no_two_short_blocks_of_one_length_follow_the_same_block(prompts, prefix
 
 
 def test_a_prefix_shorter_than_a_block_needs_no_numbers():
-    requests = Traffic(2, Lengths.uniform(1, 99), Lengths.uniform(1, 9)).first(10)
-    assert "hash_ids" not in replay_text(requests, 40)
+    traffic = Traffic(2, Lengths.uniform(1, 99), Lengths.uniform(1, 9), shared_prefix_tokens=40)
+    assert "hash_ids" not in replay_text(traffic.first(10), Origins.of(traffic, 10))
+
+
+def test_the_file_repeats_what_the_trace_repeats(tmp_path):
+    traffic = Traffic.replaying(read_trace(write_trace(tmp_path, conversations(seed=1, count=300))))
+    exported = tmp_path / "traffic.jsonl"
+    exported.write_text(replay_text(traffic.first(300), Origins.of(traffic, 300)))
+    lost_tokens = (
+        traffic.requests.cached_tokens - Traffic.replaying(read_trace(exported)).requests.cached_tokens
+    )
+    assert traffic.hit_rate > 0.5
+    assert 0 <= lost_tokens.min() <= lost_tokens.max() < 64
+
+
+def test_the_file_repeats_a_cached_share(tmp_path):
+    traffic = Traffic(2, Lengths.uniform(3000, 9000), Lengths.uniform(1, 9), cached_share=0.7)
+    exported = tmp_path / "traffic.jsonl"
+    exported.write_text(replay_text(traffic.first(300), Origins.of(traffic, 300)))
+    assert Traffic.replaying(read_trace(exported)).hit_rate == pytest.approx(0.7, abs=0.015)

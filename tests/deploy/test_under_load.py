@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import os
 import socket
 import subprocess
@@ -12,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import moosearch as ms
+from tests.conversations import conversations, lru_hits, write_trace
 
 TRAFFIC = {"requests_per_second": 100, "prompt_tokens": {"min": 150, "max": 250}, "output_tokens": 3}
 KEYS = {"model": "smollm2-135m", "engine": "vllm", "hardware": "h100-sxm"}
@@ -88,6 +90,17 @@ def test_the_traffic_is_sent_as_it_was_priced_and_kept_in_the_run(sized, server)
     assert rows.measured["latency_p50_ms"] >= 50
     assert rows.predicted["tpot_ms"] == pytest.approx(design.tpot_ms, rel=0.2)
     assert [record["requests"] for record in run.attachments("verifications").values()] == [10]
+
+
+def test_a_traces_prompts_are_sent_with_what_they_repeat(sized, server, tmp_path):
+    records = conversations(seed=2, count=20, open_at_once=3, turn_tokens=40, per_second=50)
+    records = [record | {"output_length": 2} for record in records]
+    design = ms.estimate(**KEYS, traffic=str(write_trace(tmp_path, records)))
+    ms.verify(sized[0], design, url=server.url, requests=20)
+    prompts = [body["prompt"] for body in server.received[1:]]
+    different_prefixes = {tuple(prompt[:end]) for prompt in prompts for end in range(1, len(prompt) + 1)}
+    expected = sum(record["input_length"] for record in records) - lru_hits(records, math.inf).sum()
+    assert len(different_prefixes) == pytest.approx(expected, abs=5)
 
 
 def test_failures_are_counted_and_named(sized, server):

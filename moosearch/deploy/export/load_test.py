@@ -7,6 +7,7 @@ from moosearch.deploy.export.replay_file import block_tokens_for, replay_text
 from moosearch.deploy.launch.command import flags
 from moosearch.deploy.launch.scripts import launch
 from moosearch.deploy.launch.servers import SERVERS
+from moosearch.deploy.prompt_origins import Origins
 from moosearch.design.traffic import Lengths, Requests, Traffic, duration_text
 from moosearch.runs.specification import Specification
 
@@ -25,13 +26,14 @@ def load_test_files(spec: Specification) -> tuple[dict[str, str], list[str]]:
         return {}, []
     traffic = spec.service.traffic
     requests = traffic.first(_request_count(traffic))
-    commands = {"bench.sh": _guidellm_command(block_tokens_for(requests, traffic.shared_prefix_tokens))}
+    origins = Origins.of(traffic, len(requests))
+    commands = {"bench.sh": _guidellm_command(block_tokens_for(origins))}
     if vllm_flags := _vllm_flags(spec, traffic, len(requests)):
         commands["bench-vllm.sh"] = (
             f'vllm bench serve --base-url "$URL" --tokenizer "$TOKENIZER" {shlex.join(vllm_flags)}'
         )
     port = launch(spec, spec.deployment, "model").port
-    texts = {_TRACE_FILE: replay_text(requests, traffic.shared_prefix_tokens)}
+    texts = {_TRACE_FILE: replay_text(requests, origins)}
     for name, command in commands.items():
         texts[name] = _script(command, port, spec.model.source)
     return texts, [_note(list(commands), traffic, requests)]

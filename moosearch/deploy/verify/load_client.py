@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from moosearch.accuracy.profiling.steps import Progress
+from moosearch.arrays import Indices
+from moosearch.deploy.prompt_origins import COMMON_TEXT, Origins
 from moosearch.deploy.verify.replies import CUT_OFF, Reply, read_stream
 from moosearch.deploy.verify.served_model import Listed
 from moosearch.design.traffic import Requests
@@ -52,7 +54,7 @@ def send(
     root: str,
     choose: Chooser,
     requests: Requests,
-    shared_prefix_tokens: int,
+    origins: Origins,
     vocabulary: int,
     progress: Progress,
 ) -> tuple[str, list[Reply]]:
@@ -61,7 +63,7 @@ def send(
     Prompts are token numbers, so their lengths are exact. They are new each time, since a server would
     answer an earlier run's from its cache.
     """
-    sending = _Sender(root, requests, shared_prefix_tokens, vocabulary, progress)
+    sending = _Sender(root, requests, origins, vocabulary, progress)
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -73,13 +75,17 @@ def send(
 
 class _Sender:
     def __init__(
-        self, root: str, requests: Requests, shared_prefix_tokens: int, vocabulary: int, progress: Progress
+        self, root: str, requests: Requests, origins: Origins, vocabulary: int, progress: Progress
     ) -> None:
         self._aiohttp = require("aiohttp", "load")
         self._root, self._requests, self._progress, self._done = root, requests, progress, 0
         self._random = np.random.default_rng()
         self._tokens = min(_FIRST_PLAIN_TOKEN, vocabulary // 4), min(_MOST_TOKENS_USED, vocabulary - 2)
-        self._prefix = self._random.integers(*self._tokens, shared_prefix_tokens).tolist()
+        self._origins = origins
+        self._common_text = self._new_tokens(origins.common_text_tokens)
+        #: The prompts that have been made and that a later request goes on from, by their number.
+        self._earlier_prompts: dict[int, Indices] = {COMMON_TEXT: self._common_text}
+        self._last_use = {earlier: number for number, earlier in enumerate(origins.earlier_request.tolist())}
 
     async def run(self, choose: Chooser) -> tuple[str, list[Reply]]:
         aiohttp, key, requests = self._aiohttp, os.environ.get(API_KEY_VARIABLE, "").strip(), self._requests
@@ -92,16 +98,34 @@ class _Sender:
             await self._warm_up(session, model)
             due = time.perf_counter() + 0.05 + requests.arrival_s - requests.arrival_s[0]
             self._done = 0
-            schedule = zip(requests.prompt_tokens, requests.output_tokens, due, strict=True)
-            asked = [
-                self._ask(session, model, int(prompt), int(output), at) for prompt, output, at in schedule
-            ]
+            asked = []
+            for number, at in enumerate(due.tolist()):
+                # Prompts are made in order, since each may go on from an earlier one.
+                await asyncio.sleep(at - time.perf_counter())
+                asking = self._ask(
+                    session, model, self._prompt(number), int(requests.output_tokens[number]), at
+                )
+                asked.append(asyncio.create_task(asking))
             return model, await asyncio.gather(*asked)
 
+    def _prompt(self, number: int) -> Indices:
+        earlier, repeated_tokens = (int(column[number]) for column in self._origins)
+        start = self._earlier_prompts[earlier][:repeated_tokens]
+        prompt = np.append(start, self._new_tokens(int(self._requests.prompt_tokens[number]) - len(start)))
+        if self._last_use[earlier] == number:
+            del self._earlier_prompts[earlier]
+        if number in self._last_use:
+            self._earlier_prompts[number] = prompt
+        return prompt
+
+    def _new_tokens(self, count: int) -> Indices:
+        return self._random.integers(*self._tokens, count)
+
     async def _warm_up(self, session: Any, model: str) -> None:
-        """Have one request answered before any is timed, which also caches the shared prefix."""
+        """Have one request answered before any is timed, which also caches the common text."""
         for _ in range(_WARM_UP_TRIES):
-            reply = await self._ask(session, model, len(self._prefix) + 8, 2, time.perf_counter())
+            prompt = np.append(self._common_text, self._new_tokens(8))
+            reply = await self._ask(session, model, prompt, 2, time.perf_counter())
             if not reply.failure:
                 return
         raise InputError(
@@ -129,14 +153,10 @@ class _Sender:
             raise InputError(f"{address}: the answer lists no model, as OpenAI's API would.")
         return listed
 
-    async def _ask(
-        self, session: Any, model: str, prompt_tokens: int, output_tokens: int, due: float
-    ) -> Reply:
-        await asyncio.sleep(due - time.perf_counter())
-        shared = self._prefix[: prompt_tokens - 1]
+    async def _ask(self, session: Any, model: str, prompt: Indices, output_tokens: int, due: float) -> Reply:
         body = {
             "model": model,
-            "prompt": shared + self._random.integers(*self._tokens, prompt_tokens - len(shared)).tolist(),
+            "prompt": prompt.tolist(),
             "max_tokens": output_tokens,
             "ignore_eos": True,
             # Otherwise a model that goes on with end-of-text tokens would stream no text to time.

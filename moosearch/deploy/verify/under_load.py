@@ -14,6 +14,7 @@ from moosearch.accuracy.profiling.steps import Progress
 from moosearch.deploy.export.gguf_builder import GgufBuilder, imatrix_notes, imatrix_tokens
 from moosearch.deploy.export.materials import Materials
 from moosearch.deploy.launch.llama_server import llama_server
+from moosearch.deploy.prompt_origins import Origins
 from moosearch.deploy.scratch import scratch_folder
 from moosearch.deploy.verify.load_client import api_root, send
 from moosearch.deploy.verify.local_server import has_gpu, running_llama_server
@@ -73,10 +74,10 @@ def measure_under_load(
         service = _service_on(spec, deployment, service)
     tested = 1 if root is None else replicas or spec.deployment.replicas
     rate = service.traffic.requests_per_second * tested / spec.deployment.replicas
-    service = Service(
-        service.server.sized(replicas=tested), replace(service.traffic, requests_per_second=rate)
-    )
-    requests = service.traffic.first(request_count)
+    # The prompts of a cached_share all start with one text, which no cache evicts.
+    traffic = replace(service.traffic, requests_per_second=rate, reuse_after_s=None)
+    service = Service(service.server.sized(replicas=tested), traffic)
+    requests = service.in_its_caches(traffic).first(request_count)
     if (seconds := len(requests) / min(rate, service.capacity_per_s)) > _LONGEST_S:
         raise InputError(
             f"{len(requests):,} requests would take {seconds / 3600:.1f} hours. Send fewer, with --requests."
@@ -91,7 +92,7 @@ def measure_under_load(
             root = api_root(stack.enter_context(running_llama_server(command, scratch / "server.log")))
         choose = partial(choose_model, design_names=[spec.model.source, spec.model.name], wanted=served_model)
         model, replies = send(
-            root, choose, requests, service.traffic.shared_prefix_tokens, spec.model.vocabulary, progress
+            root, choose, requests, Origins.of(traffic, request_count), spec.model.vocabulary, progress
         )
     if all(reply.failure for reply in replies):
         raise InputError(f"{root}: all {len(replies)} requests failed. The first: {replies[0].failure}")
