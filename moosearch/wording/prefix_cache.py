@@ -34,7 +34,7 @@ def cache_sentences(service: Service) -> str:
             "give traffic.reuse_after_s."
         )
     elif service.hit_rate < _NEARLY_ALL * traffic.hit_rate:
-        text += f" More kv_offload_gib could reach {traffic.hit_rate:.1%}."
+        text += f" A large kv_offload_gib could raise that to {traffic.hit_rate:.1%}."
     if server.replicas.item() > 1:
         text += " This needs a router that sends each request to the replica with its prefix."
     return text

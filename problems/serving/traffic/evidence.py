@@ -48,8 +48,9 @@ def _trusted_shares(traffic: Traffic) -> dict[str, float]:
     """For each time, the least share that a simulation gave of the logarithm of closed form over alone.
 
     The closed form is made for random arrivals. Even ones may never meet, and a trace has its own pattern.
+    Where prompts repeat their history, it overstates the tails about as much as on a trace.
     """
-    if traffic.trace is not None:
+    if traffic.trace is not None or traffic.repeats_history:
         return {"ttft": 0.0, "tpot": 0.5, "latency": 0.0}
     if traffic.burstiness < 1:
         return {"ttft": 0.45, "tpot": 0.0, "latency": 0.0}

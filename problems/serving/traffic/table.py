@@ -123,6 +123,9 @@ class DesignTable:
             rate = self._fleet.traffic.requests_per_second / micro_batches
             running = rate * (values["latency"] - values["ttft_ms"])[rows] / 1e3
             unreached = _UNREACHED_FACTOR * self._fleet.traffic.peak_load * running + _UNREACHED_COUNT
+            if queue.traffic.needs_cache_room and not queue.servers.scheduler.paged_cache:
+                # A slot in which no request runs still holds an earlier one.
+                unreached = np.full_like(unreached, np.inf)
             found = {ALONE + name: time_ms for name, time_ms in queue.least_times().items()}
             found |= {
                 "step_tokens": queue.servers.step_tokens[:, 0],
