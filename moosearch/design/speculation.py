@@ -44,6 +44,8 @@ class Speculation:
     drafting_share: float = 1.0
     #: The share of the steps that are run twice, since a recurrent state had to be restored after them.
     replayed_share: float = 0.0
+    #: The share of a step's decoding that cannot go on beside a prompt, and so takes a step of its own later.
+    unmixed_share: float = 0.0
 
     @property
     def verified_tokens(self) -> int:

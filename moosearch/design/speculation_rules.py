@@ -4,7 +4,7 @@ The facts are in ``data/speculation.yaml``, with their sources.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from pydantic import ConfigDict
@@ -37,6 +37,7 @@ class EngineDrafting:
     converts_to: str | None = None
     pads_drafts: bool = False
     separate_buffers: bool = False
+    beside_prompts: Mapping[Method, int] = field(default_factory=dict)
     replays_after: Sequence[Method] = ()
 
 
@@ -70,9 +71,8 @@ def published_rates(method: Method, architecture: str | None = None) -> tuple[fl
 def listed_eagle3_head(model: LanguageModel, engine: Engine) -> str | None:
     """The repository of a head that was trained on this very release, and that the engine is known to run."""
     heads = read_package_data(__package__, "speculation.yaml")["eagle3_heads"]
-    by_engine = next((entry for target, entry in heads.items() if fold(target) == fold(model.source)), {})
-    head: str | None = by_engine.get(engine.name)
-    return head
+    by_target: dict[str, dict[str, str]] = {fold(target): entry for target, entry in heads.items()}
+    return by_target.get(fold(model.source), {}).get(engine.name)
 
 
 def available_head(model: LanguageModel, engine: Engine) -> Method | None:
@@ -119,17 +119,20 @@ def speculation_of(
     replayed_share = 0.0
     if rules and method in rules.replays_after and model.state_elements_per_sequence:
         replayed_share = drafting_share - rate**draft_tokens
+    # Rounding gives a user's own length back as it was written.
+    accepted_length = round(accepted_length_at(rate, draft_tokens), 9)
+    beside_prompts = rules.beside_prompts.get(method, accepted_length) if rules else accepted_length
     return Speculation(
         method,
         draft_tokens,
-        # Rounding gives a user's own length back as it was written.
-        accepted_length=round(accepted_length_at(rate, draft_tokens), 9),
+        accepted_length,
         draft_source=source,
         draft_model=draft_model,
         draft_format=rules.converts_to if rules and is_converted else None,
         accepted_range=accepted_range,
         drafting_share=drafting_share,
         replayed_share=replayed_share,
+        unmixed_share=1 - beside_prompts / accepted_length,
     )
 
 

@@ -6,29 +6,25 @@ from moosearch.design.speculation import Method, Speculation
 from moosearch.wording.numbers import some_names
 
 HEAD_NEEDS_EVERY_BLOCK = "A head that drafts was trained on the whole model, so no block may be dropped."
-_DRAFTERS: dict[Method, str] = {
-    "mtp": "The model's MTP head",
-    "eagle3": "An EAGLE-3 head",
-    "draft": "A draft model",
-    "ngram": "A look-up of n-grams",
+_MEANS = {
+    "mtp": "the model's MTP head",
+    "eagle3": "an EAGLE-3 head",
+    "draft": "a smaller model",
+    "ngram": "a look-up of n-grams",
 }
 
 
 def draft_words(method: str, draft_tokens: int) -> str:
     """For the line that says where a design runs."""
-    return f"{method} drafts of {_tokens(draft_tokens)}"
+    return f"drafting {_tokens(draft_tokens)} with {_MEANS[method]}"
 
 
 def draft_sentences(speculation: Speculation) -> str:
     """What drafts, and what a design's numbers take a step to yield."""
-    drafter = _DRAFTERS[speculation.method]
-    if speculation.draft_model:
-        drafter = speculation.draft_model.name
-    elif speculation.draft_source:
-        drafter = f"The head {speculation.draft_source}"
+    drafter = speculation.draft_model.name if speculation.draft_model else speculation.draft_source
     text = (
-        f"{drafter} drafts {_tokens(speculation.draft_tokens)} a step, and a step is taken to yield "
-        f"{speculation.accepted_length:.3g}"
+        f"With {_tokens(speculation.draft_tokens)} drafted by {drafter or _MEANS[speculation.method]}, "
+        f"a step is taken to yield {speculation.accepted_length:.3g} tokens"
     )
     if speculation.accepted_range:
         low, high = speculation.accepted_range

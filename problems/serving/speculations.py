@@ -1,6 +1,8 @@
 """The ways of drafting that a config asks for, and the notes on them."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from moosearch.design.engines import Engine
 from moosearch.design.speculation import Speculation
@@ -22,6 +24,9 @@ def asked_speculations(
     if keys and keys.method == "draft" and keys.draft:
         with blame("speculative"):
             draft = load_language_model(keys.draft)
+    elif isinstance(draft, str) and Path(draft).is_absolute() and not os.path.exists(draft):  # noqa: PTH110
+        # A head's files are not read, so a mistyped path would otherwise show only when its server starts.
+        raise InputError(f"{draft}: no such file or folder.", "speculative")
     return {engine.name: _on_engine(keys, model, engine, draft) for engine in engines}
 
 

@@ -159,8 +159,14 @@ def test_a_config_says_whether_there_is_an_mtp_head(tmp_path):
         assert load_language_model(tmp_path).has_mtp_head == bool(layers)
 
 
-def test_an_idle_server_and_a_full_one_agree_with_a_fixed_batch():
-    keys = LLAMA | {"speculative": drafting("eagle3"), "prompt_tokens": 300, "output_tokens": 400}
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_an_idle_server_and_a_full_one_agree_with_a_fixed_batch(engine):
+    keys = LLAMA | {
+        "engine": engine,
+        "speculative": drafting("eagle3"),
+        "prompt_tokens": 300,
+        "output_tokens": 400,
+    }
     alone, full = (ms.estimate(**keys, batch=batch) for batch in (1, 32))
     idle, busy = (ms.estimate(**keys, batch=32, traffic={"requests_per_second": rate}) for rate in (0.01, 3))
     assert idle.tpot_ms == pytest.approx(alone.tpot_ms, rel=0.02)
@@ -215,6 +221,7 @@ def test_no_block_is_dropped_beside_a_head():
         (drafting("ngram", 0), "draft_tokens"),
         (drafting("ngram", draft="llama-3.2-1b"), "for the methods draft and eagle3"),
         (drafting("draft", draft="llama-3.2-1"), 'Did you mean "llama-3.2-1b"'),
+        (drafting("eagle3", draft="./no-head"), "no such file or folder"),
         (drafting("none"), "other than none"),
     ],
 )

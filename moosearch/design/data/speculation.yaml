@@ -7,6 +7,7 @@
 #   converts_to        the format of a draft that has to be converted for it
 #   pads_drafts        whether a step in which no n-gram matched still checks a whole draft
 #   separate_buffers   whether the draft has working memory of its own, and does not reuse the model's
+#   beside_prompts     by method, the tokens that a request gains in a step that carries a prompt, if it drafts none there
 #   replays_after      the methods after whose rejected draft it restores a recurrent state, and runs the pass again
 engines:
   llama.cpp:
@@ -35,6 +36,8 @@ engines:
              qwen3_vl_text]
     splits: {mtp: [tensor, expert], eagle3: [tensor, expert], draft: [tensor], ngram: [tensor]}
     pads_drafts: true
+    # srt/speculative/spec_info.py (supports_mixed_chunk)
+    beside_prompts: {mtp: 1, eagle3: 1, draft: 0, ngram: 0}
   tensorrt-llm:
     source: "NVIDIA/TensorRT-LLM 00458fc, docs/source/models/supported-models.md and features/speculative-decoding.md"
     mtp: [deepseek_v3, deepseek_v32, deepseek_v4, glm4_moe, glm_moe_dsa, nemotron_h, qwen3_5_moe_text, qwen4_exp_text]

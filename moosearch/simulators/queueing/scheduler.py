@@ -154,6 +154,7 @@ def _machine(
         state_tokens=steps.state_bytes.item() / token_bytes,
         verified_tokens=verified_tokens,
         accepted_length=float(steps.accepted_length.item()),
+        unmixed_share=float(steps.unmixed_share.item()),
         attention_groups=round(steps.attention_groups.item()),
         longest_share=as_column(side_by_side.longest_share(gathered.devices)[0]),
         expert_token_ms=float(steps.expert_token_ms.item()),

@@ -36,6 +36,7 @@ class Machine(NamedTuple):
     #: The tokens of the budget that a decoding request takes in a step, and those that it gains.
     verified_tokens: float
     accepted_length: float
+    unmixed_share: float
     #: The devices that each serve requests of their own. With several, `side_by_side` explains the other two:
     #: the busiest one's share of gathered prompts by the count of decoding requests, and a token's time.
     attention_groups: int
@@ -76,8 +77,8 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
     """
     cap, token_budget, steps_ahead, decode_ms, prompt_ms = machine[:5]
     context_ms, pair_ms, sample_ms, pool_tokens, state_tokens = machine[5:10]
-    verified_tokens, accepted_length = machine[10:12]
-    attention_groups, longest_share, expert_token_ms = machine[12:]
+    verified_tokens, accepted_length, unmixed_share = machine[10:13]
+    attention_groups, longest_share, expert_token_ms = machine[13:]
     ready_ms, prompts, outputs, cached, shared, copy_ms = ledger[:6]
     admitted_ms, first_token_ms, last_token_ms = ledger[6:]
     count = len(prompts)
@@ -148,7 +149,8 @@ def play(machine: Machine, ledger: Ledger) -> tuple[float, int]:
         step_ms = decode_ms[decoding]
         if step_tokens > decoding_tokens:
             # One step that carries prompt tokens.
-            mixed_ms = prompt_ms[step_tokens] + decoding * sample_ms
+            mixed_ms = prompt_ms[step_tokens - int(unmixed_share * decoding_tokens)] + decoding * sample_ms
+            mixed_ms += unmixed_share * (step_ms - decoding * sample_ms)
             if mixed_ms > step_ms:
                 step_ms = mixed_ms
             step_ms += attention_pairs * pair_ms

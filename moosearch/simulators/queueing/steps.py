@@ -112,6 +112,8 @@ class StepCosts:
     #: With speculation, the mean number of tokens that a step checks for a request beside its own, and keeps.
     drafted_tokens: Floats = field(default_factory=lambda: np.zeros((1, 1)))
     kept_tokens: Floats = field(default_factory=lambda: np.zeros((1, 1)))
+    #: See `Speculation.unmixed_share`. A step with a prompt is charged for the later step that it causes.
+    unmixed_share: Floats = field(default_factory=lambda: np.zeros((1, 1)))
     #: Under an expert split, the devices that can compute a prompt beside another's, and the time that each
     #: token of such a prompt adds to the step.
     peers: Floats = field(default_factory=lambda: np.zeros((1, 1)))
@@ -156,11 +158,14 @@ class StepCosts:
 
     def mixed_ms(self, running: Floats, prompt_tokens: Floats) -> Floats:
         """[design, place]: the time of a step that carries ``prompt_tokens`` too, less all attention."""
+        mixing = running * (1 - self.unmixed_share)
         matrices_ms = between_knots(
-            TOKEN_KNOTS, self.prompt_ms, running * self.verified_tokens + prompt_tokens
+            TOKEN_KNOTS, self.prompt_ms, mixing * self.verified_tokens + prompt_tokens
         )
         decoding_ms = np.where(running > 0, self.decoding_ms(running), 0.0)
-        return np.maximum(matrices_ms + running * self.sample_ms, decoding_ms)
+        return np.maximum(
+            matrices_ms + mixing * self.sample_ms + self.unmixed_share * decoding_ms, decoding_ms
+        )
 
 
 def _total_names(cost: str) -> list[str]:
@@ -211,6 +216,8 @@ def step_parts(
     )
     figures["drafted_tokens"] = _by_cell(simulator.work.filled(1, fixed=drafted))
     figures["kept_tokens"] = _by_cell(simulator.work.filled(1, fixed=kept))
+    unmixed_share = speculation.unmixed_share if speculation else 0.0
+    figures["unmixed_share"] = _by_cell(simulator.work.filled(1, fixed=unmixed_share))
     figures["peers"] = _by_cell(simulator.work.filled(1, fixed=deployment.data_parallel - 1))
     parts = {}
     for cost in fields(StepCosts):
@@ -225,11 +232,17 @@ def _time_and_energy(
     """The fields of `StepCosts` that are times or energy, each as [knot, cell]."""
     micro_batches = micro_batches_of(deployment)
 
+    # `StepCosts.mixed_ms` charges what cannot share a prompt's step, so the slopes must leave that out.
+    mixing = deployment
+    if deployment.speculation:
+        mixing = replace(deployment, speculation=replace(deployment.speculation, unmixed_share=0.0))
+
     def simulated(total: str, batches: ArrayLike, *, prompt: int, cached: int, output: int = 2) -> Floats:
         """[batch, cell]: a total of the simulator. A reply of two tokens has just one decoding step."""
         request = replace(workload, prompt_tokens=prompt, output_tokens=output, cached_tokens=cached)
         sizes = np.atleast_1d(batches).astype(float)
-        return _by_cell(simulator.times_by_batch(deployment, sizes, request, on_host=on_host)[total])
+        costed = deployment if total == "joules" else mixing
+        return _by_cell(simulator.times_by_batch(costed, sizes, request, on_host=on_host)[total])
 
     def alone_ms(*, prompt: int, cached: int) -> Floats:
         """[1, cell]: the time of one prompt."""

@@ -87,6 +87,8 @@ def plan_passes(deployment: Deployment, batches: Floats, workload: Workload, eng
     own_batch = batch if peers == 1 else np.ceil(batch / peers)
     verified = deployment.speculation.mean_verified_tokens if deployment.speculation else 1.0
     decoded, own_decoded = batch * verified, own_batch * verified
+    unmixed = deployment.speculation.unmixed_share if deployment.speculation else 0.0
+    beside_prompts, own_beside_prompts = (1 - unmixed) * decoded, (1 - unmixed) * own_decoded
     per_token = steps_per_token(deployment.speculation, workload.output_tokens)
     steps = (workload.output_tokens - 1) * per_token
     prompt_passes = max(math.ceil(workload.prompt_tokens / most), 1)
@@ -112,16 +114,22 @@ def plan_passes(deployment: Deployment, batches: Floats, workload: Workload, eng
     joined = 1.0 if steps else own_batch * prompt_passes / joined_passes
     return Passes(
         tokens=by_pass(
-            pass_tokens * gathered.devices, decoded, (decoded + carried_tokens) / passes_per_step, batch
+            pass_tokens * gathered.devices,
+            decoded,
+            (beside_prompts + carried_tokens) / passes_per_step,
+            batch,
         ),
-        sampled_tokens=by_pass(1 / prompt_passes, decoded, decoded / passes_per_step, batch),
+        sampled_tokens=by_pass(1 / prompt_passes, decoded, beside_prompts / passes_per_step, batch),
         own_tokens=by_pass(
-            pass_tokens, own_decoded, (own_decoded + own_carried_tokens) / passes_per_step, batch
+            pass_tokens, own_decoded, (own_beside_prompts + own_carried_tokens) / passes_per_step, batch
         ),
-        own_sampled_tokens=by_pass(1 / prompt_passes, own_decoded, own_decoded / passes_per_step, batch),
+        own_sampled_tokens=by_pass(
+            1 / prompt_passes, own_decoded, own_beside_prompts / passes_per_step, batch
+        ),
         # A request of one token has no later token to charge the wait to.
         in_ttft=by_pass(prompt_passes * (1.0 if steps else own_batch), held_steps, 0.0, batch),
-        in_tpot=per_token * by_pass(0.0, 1 - mixed_share, mixed_share * passes_per_step, batch),
+        in_tpot=per_token
+        * by_pass(0.0, 1 - (1 - unmixed) * mixed_share, mixed_share * passes_per_step, batch),
         joined=by_pass(joined, 1.0, 1.0, batch),
         requests=requests,
         batch=batch,

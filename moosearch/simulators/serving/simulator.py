@@ -9,6 +9,7 @@ import numpy as np
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import Engine
+from moosearch.design.speculation import Speculation
 from moosearch.hardware.device import Device
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.serving.cells import Parts
@@ -97,8 +98,13 @@ class ServingSimulator:
         """The ``ttft_ms`` of one request, as a batch of one. It is the same for drafts of any length."""
         speculation = deployment.speculation
         if speculation:
-            shortest = replace(
-                speculation, draft_tokens=1, accepted_length=1.0, accepted_range=None, replayed_share=0.0
+            shortest = Speculation(
+                speculation.method,
+                1,
+                1.0,
+                speculation.draft_source,
+                speculation.draft_model,
+                speculation.draft_format,
             )
             deployment = replace(deployment, speculation=shortest)
         return self._shared_prompts(deployment, workload, on_host)

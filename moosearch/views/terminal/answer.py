@@ -43,7 +43,17 @@ _WORDS = {"tokens_per_second": "speed for each user", "usd_per_million_tokens": 
 _WORDS_WITH_COPIES = {"throughput": "throughput of each copy", "memory": "memory of each copy"}
 _PARTS_ON_THE_HOST = {"host_memory_gb": "offloaded", "looked_up_on_host_gb": "on the host"}
 #: The columns that may say where another design runs.
-_SETUP = ("model", "engine", "hardware", "devices", "replicas", "batch", "mlp_kept", "experts_kept")
+_SETUP = (
+    "model",
+    "engine",
+    "hardware",
+    "devices",
+    "replicas",
+    "batch",
+    "draft_tokens",
+    "mlp_kept",
+    "experts_kept",
+)
 #: The numbers that another design shows, beside the one that was asked for.
 _OF_OTHER_DESIGNS = ("accuracy", "tokens_per_second")
 #: A smaller size, such as that of a phone's network, is shown in megabytes.

@@ -37,6 +37,15 @@ def test_a_prompts_chunks_get_what_the_drafts_leave_of_a_step():
     assert served.latency_ms[0] == pytest.approx(20 + 114 + 114 + 64 + 14 + 14)
 
 
+def test_decoding_that_cannot_share_a_prompts_step_takes_its_own():
+    server = drafting_server(4, token_ms=1.0)
+    apart = replace(server, steps=replace(server.steps, unmixed_share=np.ones((1, 1))))
+    served = serve(apart, requests((0, 10, 13), (0.015, 250, 1)))
+    # Both prompts have their steps to themselves, and the reply still needs its five.
+    assert served.latency_ms[0] == pytest.approx(20 + 260 + 5 * 14)
+    assert apart.steps.mixed_ms(np.ones((1, 1)), np.full((1, 1), 250.0)).item() == pytest.approx(260 + 14)
+
+
 def test_no_more_run_than_have_room_for_their_drafts():
     server, traffic = (
         drafting_server(64, step_tokens=40),

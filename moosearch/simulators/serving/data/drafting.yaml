@@ -4,4 +4,4 @@
 #   pass_us   for each pass of the draft: preparing it, and choosing its token
 llama.cpp: {step_us: 500, pass_us: 309}
 # Fitted on vLLM and SGLang together. No pair on TensorRT-LLM states its accepted length.
-other: {step_us: 388, pass_us: 151}
+other: {step_us: 335, pass_us: 123}
