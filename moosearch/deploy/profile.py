@@ -1,7 +1,6 @@
 """`profile`: measure what each choice costs a real model."""
 
 import contextlib
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -20,8 +19,9 @@ from moosearch.deploy.text.own_text import own_text
 from moosearch.deploy.text.profiled_text import text_record
 from moosearch.deploy.text.samples import Amounts, total_to_write, unlike_text
 from moosearch.design.engines import engines, load_engine
-from moosearch.errors import InputError
+from moosearch.errors import InputError, blame
 from moosearch.inputs.names import fold, quoted
+from moosearch.inputs.numerals import parse_share
 from moosearch.inputs.schema import as_list
 from moosearch.inputs.storage import named_path
 from moosearch.inputs.text import PathLike
@@ -182,15 +182,8 @@ def _shares(key: str, given: Shares, usual: Sequence[float]) -> list[float]:
         if fold(str(value)) == "auto":
             shares.update(usual)
             continue
-        try:
-            share = float(value)
-        except (TypeError, ValueError):
-            share = math.nan
-        if not 0 < share <= 1:
-            raise InputError(
-                f"{key}: write a share above 0 and at most 1, such as 0.75, not {quoted(value)}."
-            )
-        shares.add(share)
+        with blame(key):
+            shares.add(parse_share(value))
     return sorted(shares, reverse=True)
 
 

@@ -1,4 +1,4 @@
-"""Designs with narrower MLPs, fewer experts or a bridged block: profiled, built, and run by stock programs."""
+"""Designs with narrower MLPs, fewer experts or a bridged block, built and run by stock programs."""
 
 import json
 from pydoc_data.topics import topics
