@@ -16,8 +16,8 @@ from functools import partial
 from pathlib import Path
 
 from common import print_table
-from compensation_gain import KINDS, Case, built
-from real_models import cost_of, prepared, remembered, work_parser
+from compensation_gain import Case, built
+from real_models import TEST_KINDS, cost_of, prepared, remembered, work_parser
 
 from moosearch.accuracy.profiling.torch_model import load_pretrained
 
@@ -98,9 +98,9 @@ def main() -> None:
         ("auto-round", theirs, rival_seconds),
         ("ours", case.measured(out), our_seconds),
     ):
-        readings = ["{:#.3g} ± {:.4f}".format(*file[kind]) for kind in KINDS]
+        readings = ["{:#.3g} ± {:.4f}".format(*file[kind]) for kind in TEST_KINDS]
         rows.append([label, f"{file['bytes']:,}", *readings, f"{seconds:.0f}"])
-    print_table(["file", "bytes", *(f"KL, {kind}" for kind in KINDS), "processor seconds"], rows)
+    print_table(["file", "bytes", *(f"KL, {kind}" for kind in TEST_KINDS), "processor seconds"], rows)
 
 
 if __name__ == "__main__":

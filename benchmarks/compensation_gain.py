@@ -19,7 +19,18 @@ from typing import Any
 
 import numpy as np
 from common import print_table
-from real_models import cost_of, prepared, remembered, sixteen_bit, stem_of, title_of, work_parser
+from real_models import (
+    TEST_KINDS,
+    cost_of,
+    kl_in_llama_cpp,
+    prepared,
+    prose_and_code,
+    remembered,
+    sixteen_bit,
+    stem_of,
+    title_of,
+    work_parser,
+)
 
 import moosearch as ms
 from moosearch.accuracy.compensation.statistics import calibration_tokens
@@ -27,7 +38,6 @@ from moosearch.accuracy.profile_file import read_profile
 from moosearch.compression.build import build_together, write_imatrix
 from moosearch.deploy import llama_programs
 from moosearch.deploy.text.own_text import own_text
-from moosearch.deploy.text.samples import unlike_text
 from moosearch.deploy.text.standalone_writer import mixed, pieces
 from moosearch.design.formats import family_formats
 from moosearch.models.load import load_language_model
@@ -35,10 +45,6 @@ from moosearch.models.readers.checkpoint import checkpoint_folder
 from moosearch.models.readers.gguf_file import read_gguf
 
 PRESETS = ("Q4_K_M", "IQ4_XS", "Q3_K_M")
-KINDS = ("like", "unlike")
-WINDOW_TOKENS = 512
-#: llama-perplexity scores the second half of each window, so these give 2,040 tokens.
-TEST_WINDOWS = 8
 #: The pieces of text that are set aside for the profile's 2,048 tokens.
 PROFILE_PIECES = 5
 #: If even our smallest file beats Q4_K_M's KL, one more is built at this share of its size.
@@ -63,7 +69,7 @@ class Case:
         calibration, profiled = self.folder / "calibration.txt", self.folder / "profile.txt"
         if not profiled.exists():
             written = self._own_text(self.tokens // 2 if self.has_text else self.tokens)
-            parts = pieces(self._prose_and_code("profile") if self.has_text else written)
+            parts = pieces(prose_and_code(self.work, "profile") if self.has_text else written)
             rest = "".join(parts[PROFILE_PIECES:])
             calibration.write_text(mixed(rest, written) if self.has_text else rest, "utf-8")
             if self.has_text:
@@ -143,8 +149,11 @@ class Case:
     def measured(self, path: Path) -> dict[str, Any]:
         """A file's bytes, and for each kind of text its KL and the standard error of that."""
         readings = {
-            kind: remembered(path.with_suffix(f".{kind}.json"), partial(self._kl, path, kind))
-            for kind in KINDS
+            kind: remembered(
+                path.with_suffix(f".{kind}.json"),
+                partial(kl_in_llama_cpp, self.work, self.name, path, kind, self.is_quick),
+            )
+            for kind in TEST_KINDS
         }
         return {"bytes": read_gguf(path).tensor_bytes} | readings
 
@@ -159,20 +168,6 @@ class Case:
             # What a model with random weights writes is no text, so other prose stands in for it.
             return (self.work / "profile.txt").read_text("utf-8")[-20_000:]
         return own_text(self.checkpoint, tokens, self.work / f"{stem_of(self.name)}.own-{tokens}.txt")
-
-    def _prose_and_code(self, use: str) -> str:
-        return mixed(*((self.work / f"{use}{kind}.txt").read_text("utf-8") for kind in ("", "-code")))
-
-    def _kl(self, path: Path, kind: str) -> list[float]:
-        logits = self.work / f"{stem_of(self.name)}.{kind}.logits"
-        if not logits.exists():
-            text, partial_file = self.work / f"{kind}.txt", logits.with_suffix(".partial")
-            text.write_text(self._prose_and_code("test") if kind == "like" else unlike_text(), "utf-8")
-            windows = 2 if self.is_quick else TEST_WINDOWS
-            llama_programs.save_logits(self.source, text, WINDOW_TOKENS, windows, partial_file)
-            partial_file.replace(logits)
-        kl = llama_programs.compare_logits(path, logits, WINDOW_TOKENS)["kl"]
-        return [kl.value, kl.standard_error or 0.0]
 
 
 def built(plans: dict[Path, Any], source: Path, calibration: dict[str, Any]) -> None:
@@ -198,7 +193,7 @@ def compare(case: Case) -> None:
     rows = []
     for label, file in ours.items():
         row = [label, f"{theirs[label]['bytes']:,}" if label in theirs else "", f"{file['bytes']:,}"]
-        for kind in KINDS:
+        for kind in TEST_KINDS:
             cell = "{:#.3g} ± {:.4f}".format(*file[kind])
             if label in theirs:
                 preset_kl = theirs[label][kind][0]
@@ -206,12 +201,12 @@ def compare(case: Case) -> None:
             else:
                 row += ["", cell]
         rows.append([*row, f"{file['predicted']:#.3g}"])
-    columns = [f"{side}, {kind}" for kind in KINDS for side in ("preset's KL", "our KL")]
+    columns = [f"{side}, {kind}" for kind in TEST_KINDS for side in ("preset's KL", "our KL")]
     print_table(["preset", "preset's bytes", "our bytes", *columns, "predicted"], rows)
 
     errors = [abs(file["predicted"] / file["like"][0] - 1) for file in ours.values()]
     print(f"\nThe profile's median error on like text is {statistics.median(errors):.0%}.")
-    for kind in KINDS:
+    for kind in TEST_KINDS:
         size, is_between = size_at(usual[kind][0], list(ours.values()), kind)
         how = "interpolated" if is_between else "the nearest that was built"
         saving = 1 - size / usual["bytes"]

@@ -28,16 +28,23 @@ from typing import Any
 import common
 import psutil
 
+from moosearch.deploy import llama_programs
 from moosearch.deploy.export.gguf_conversion import convert_checkpoint, is_convertible
 from moosearch.deploy.export.llama_converter import find_converter, run_converter
 from moosearch.deploy.profile import profile
 from moosearch.deploy.scratch import scratch_folder
+from moosearch.deploy.text.samples import unlike_text
+from moosearch.deploy.text.standalone_writer import mixed
 from moosearch.models.load import load_language_model
 from moosearch.models.readers.checkpoint import checkpoint_folder
 
 MODELS = {"smollm2-135m": "SmolLM2 135M", "gpt2": "GPT-2"}
 #: Each kind of text, and what it adds to the names profile.txt and test.txt.
 KINDS = {"prose": "", "code": "-code"}
+#: Built files are measured on more prose and code, and on the unlike text that comes with moosearch.
+TEST_KINDS = ("like", "unlike")
+#: llama-perplexity scores the second half of each window, so these give 2,040 tokens.
+TEST_WINDOWS, WINDOW_TOKENS = 8, 512
 TINY = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 6, "num_attention_heads": 2}
 
 
@@ -107,6 +114,28 @@ def write_texts(work: Path) -> None:
     for name, modules in (("profile-code.txt", [calendar]), ("test-code.txt", [shlex, textwrap])):
         if not (work / name).exists():
             (work / name).write_text("".join(map(inspect.getsource, modules)), encoding="utf-8")
+
+
+def prose_and_code(work: Path, use: str) -> str:
+    """The two texts for ``profile`` or for ``test``, mixed."""
+    return mixed(*((work / f"{use}{suffix}.txt").read_text("utf-8") for suffix in KINDS.values()))
+
+
+def held_out_text(work: Path, kind: str) -> str:
+    return prose_and_code(work, "test") if kind == "like" else unlike_text()
+
+
+def kl_in_llama_cpp(work: Path, name: str, built: Path, kind: str, is_quick: bool) -> list[float]:
+    """The KL of a file that was ``built`` from the model ``name``, and its standard error."""
+    logits = work / f"{stem_of(name)}.{kind}.logits"
+    if not logits.exists():
+        text, partial_file = work / f"{kind}.txt", logits.with_suffix(".partial")
+        text.write_text(held_out_text(work, kind), "utf-8")
+        windows = 2 if is_quick else TEST_WINDOWS
+        llama_programs.save_logits(sixteen_bit(work, name), text, WINDOW_TOKENS, windows, partial_file)
+        partial_file.replace(logits)
+    kl = llama_programs.compare_logits(built, logits, WINDOW_TOKENS)["kl"]
+    return [kl.value, kl.standard_error or 0.0]
 
 
 def remembered(path: Path, measure: Callable[[], Any]) -> Any:
