@@ -397,6 +397,16 @@ def test_pruning_prior(printed):
 
 
 @pytest.mark.real
+def test_repair_gain(printed):
+    for row in table(printed, "kept"):
+        assert figure(row["repaired, like"]) < 0.67 * figure(row["plain, like"])
+    for row in table(printed, "run by"):
+        assert row["bytes off the prediction"] == "0"
+        assert figure(row["measured, like"]) == pytest.approx(figure(row["predicted, like"]), rel=0.5)
+    assert "llama.cpp, Q4_K_M wrote" in printed
+
+
+@pytest.mark.real
 def test_real_server(printed):
     """Its times follow the machine's load, so only their order is held, as predicted and as measured."""
     assert sentence(printed, "Median error on")[0] == 16

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from moosearch.accuracy.compensation.statistics import calibration_tokens
+from moosearch.accuracy.profile_file import read_profile, write_profile
 from moosearch.accuracy.profiling.sample_text import MAX_TOKENS
 from moosearch.accuracy.profiling.steps import Progress
 from moosearch.accuracy.profiling.torch_model import device_memory_explained
@@ -29,6 +30,7 @@ from moosearch.deploy.export.repair import with_profiled_text
 from moosearch.deploy.launch.scripts import launch
 from moosearch.deploy.profile import DEFAULT_TOKENS as PROFILE_TOKENS
 from moosearch.deploy.profile import profile
+from moosearch.deploy.text.profiled_text import text_record
 from moosearch.deploy.text.samples import OWN_TEXT_NAME, PROFILED_TEXT_NAME, Amounts, Samples, total_to_write
 from moosearch.deploy.verify.beside_preset import measure_beside_preset
 from moosearch.deploy.verify.measuring import FEWEST_LIKE_TOKENS, Trial
@@ -115,7 +117,9 @@ def compress(
     target = target_for(spec)
     require("torch", "profile")
     target.require_tools(spec, materials)
-    job = _Job(request, target, materials, folder, inputs, text_name)
+    job = _Job(
+        request, target, materials, folder, inputs, text_name, [Path(text).expanduser()] if text else []
+    )
     job.refuse_obstacles(stand_in)
     expected = forecast(spec, amounts, total_to_write(materials.text, amounts), len(request.narrowings))
     expected.require_disk(folder)
@@ -156,6 +160,7 @@ class _Job:
         folder: Where the result goes.
         inputs: The user's files, which are never replaced.
         text_name: The name of the user's file of text, or nothing.
+        text_files: That file, if it was given.
     """
 
     def __init__(
@@ -166,9 +171,10 @@ class _Job:
         folder: Path,
         inputs: Sequence[PathLike],
         text_name: str,
+        text_files: Sequence[Path],
     ) -> None:
         self._request, self._target, self._materials = request, target, materials
-        self._folder, self._text_name = folder, text_name
+        self._folder, self._text_name, self._text_files = folder, text_name, text_files
         self._export = OutputFolder(folder, "export", inputs)
         # These stay when another design of the run is exported into the folder.
         self._lasting = OutputFolder(folder, "compress", inputs)
@@ -242,6 +248,11 @@ class _Job:
                 **self._request.kept_shares,
                 **calibration,
             )
+        if self._request.narrowings:
+            # A later build looks for the text again, and the samples in the work folder will be gone.
+            measured = read_profile(path, self._request.model)
+            details = measured.details | text_record(self._text_files)
+            write_profile(path, self._request.model, replace(measured, details=details))
         return path
 
     def _build_within_size(
