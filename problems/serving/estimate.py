@@ -34,7 +34,7 @@ from .prefill_inputs import prefill_deployments, prefill_settings
 from .settings import ServingSettings, is_auto
 from .site import Site, resolve_site
 from .speculations import for_one_design
-from .tables import Draft
+from .tables import CandidateOutline
 
 
 def gather_estimate(settings: ServingSettings, choice: Choice) -> tuple[Inputs, Genes]:
@@ -74,9 +74,9 @@ def gather_estimate(settings: ServingSettings, choice: Choice) -> tuple[Inputs, 
     if not possible_offloads and _asks_for_offload(settings):
         refusals.append(reason_texts.cannot_offload(engine))
 
-    draft = Draft(choices, [deployment], [batch], possible_offloads, len(model.blocks), prefills)
+    outline = CandidateOutline(choices, [deployment], [batch], possible_offloads, len(model.blocks), prefills)
     level_genes = np.array([choices.levels.index(level) for level in plan.levels], dtype=np.int16)
-    return gather(settings, site, models, [draft], refusals=refusals), level_genes
+    return gather(settings, site, models, [outline], refusals=refusals), level_genes
 
 
 def _only_prefill_deployment(

@@ -44,7 +44,7 @@ from .settings import AUTO, ServingSettings, is_auto
 from .site import Site, resolve_site
 from .speculations import require_named_method, speculation_notes
 from .stored import DEPLOYMENT_GENES, ServingInputs, StoredCandidate, memory_prefix, search_prefix
-from .tables import Draft, batch_knots, build_tables
+from .tables import CandidateOutline, batch_knots, build_tables
 
 #: The most entries in one total's table, over all models, engines and deployments. A search holds about 20
 #: totals of 8 bytes an entry, so this keeps them to about 4 GB.
@@ -68,34 +68,34 @@ def gather_search(settings: ServingSettings) -> Inputs:
     models, engines = load_models_and_engines(settings)
     site = resolve_site(settings, engines)
     searched, notes = searched_models(settings, models)
-    drafts, refusals = _draft_candidates(settings, site, searched, engines)
-    if not drafts:
+    outlines, refusals = _outline_candidates(settings, site, searched, engines)
+    if not outlines:
         raise NoDesignError(reason_texts.nothing_can_run(_commonest_first(refusals)[:_REASONS_SHOWN]))
-    require_named_method(settings.speculative, drafts, _commonest_first(refusals))
-    drafts = _with_room(drafts)
+    require_named_method(settings.speculative, outlines, _commonest_first(refusals))
+    outlines = _with_room(outlines)
     if settings.disaggregated:
-        drafts, pool_notes = _with_prefill_pools(settings, site, drafts, refusals)
+        outlines, pool_notes = _with_prefill_pools(settings, site, outlines, refusals)
         notes += pool_notes
-    if sum(draft.table_entries for draft in drafts) > MAX_TABLE_ENTRIES:
+    if sum(outline.table_entries for outline in outlines) > MAX_TABLE_ENTRIES:
         raise InputError(
             "deployments x batches x kinds of layer x precisions x pruning levels pass the limit of "
             f"{MAX_TABLE_ENTRIES:,}. Shorten one of the config's lists."
         )
-    notes += _search_notes(settings, site, drafts, refusals)
-    return gather(settings, site, models, drafts, notes=notes, with_plain_twins=True)
+    notes += _search_notes(settings, site, outlines, refusals)
+    return gather(settings, site, models, outlines, notes=notes, with_plain_twins=True)
 
 
-def _draft_candidates(
+def _outline_candidates(
     settings: ServingSettings, site: Site, models: Sequence[LanguageModel], engines: Sequence[Engine]
-) -> tuple[list[Draft], Counter[str]]:
-    """A draft for each model and engine that can run, and how many deployments each reason has left out."""
+) -> tuple[list[CandidateOutline], Counter[str]]:
+    """An outline for each model and engine that can run, and how many deployments each reason leaves out."""
     known_precisions = {engine.name: as_spellings(precision_spellings(engine)) for engine in engines}
     known_levels = {engine.name: as_spellings(engine.pruning) for engine in engines}
     precisions = names_by_engine(settings.precisions, known_precisions, "precisions")
     levels = names_by_engine(settings.pruning, known_levels, "pruning")
     batches = None if is_auto(settings.batch) else settings.batch
 
-    drafts = []
+    outlines = []
     refusals = Counter[str]()
     for model in models:
         asked = deployments_by_engine(settings, engines, site, model)
@@ -115,9 +115,11 @@ def _draft_candidates(
             choices = searched_choices(
                 model, engine, precisions[engine.name], levels[engine.name], imatrix=settings.imatrix
             )
-            drafts.append(Draft(choices, runnable, knots, offloads(settings, site, model, engine), droppable))
-        check_count(sum(len(draft.deployments) for draft in drafts))
-    return drafts, refusals
+            outlines.append(
+                CandidateOutline(choices, runnable, knots, offloads(settings, site, model, engine), droppable)
+            )
+        check_count(sum(len(outline.deployments) for outline in outlines))
+    return outlines, refusals
 
 
 def _first_refusal(
@@ -131,41 +133,41 @@ def _first_refusal(
 
 
 def _with_prefill_pools(
-    settings: ServingSettings, site: Site, drafts: Sequence[Draft], refusals: Counter[str]
-) -> tuple[list[Draft], list[str]]:
-    """The drafts with the prefill deployments that can run, and a note if ``auto`` finds none.
+    settings: ServingSettings, site: Site, outlines: Sequence[CandidateOutline], refusals: Counter[str]
+) -> tuple[list[CandidateOutline], list[str]]:
+    """The outlines with the prefill deployments that can run, and a note if ``auto`` finds none.
 
     Where a design must have two pools, the deployments that none can feed are counted among ``refusals``.
     """
     kept, against_pairs = [], Counter[str]()
-    for draft in drafts:
-        model, engine = draft.choices.model, draft.choices.engine
-        prefills = _runnable_prefills(settings, site, draft, against_pairs)
+    for outline in outlines:
+        model, engine = outline.choices.model, outline.choices.engine
+        prefills = _runnable_prefills(settings, site, outline, against_pairs)
         fed = []
-        for deployment in draft.deployments:
+        for deployment in outline.deployments:
             refusal = engine_refusal(engine) or partner_refusal(model, deployment, prefills)
             if refusal:
                 against_pairs[refusal] += 1
             else:
                 fed.append(deployment)
         if settings.disaggregated == AUTO:
-            kept.append(replace(draft, prefill_deployments=prefills if fed else ()))
+            kept.append(replace(outline, prefill_deployments=prefills if fed else ()))
         elif fed:
-            kept.append(replace(draft, deployments=fed, prefill_deployments=prefills))
+            kept.append(replace(outline, deployments=fed, prefill_deployments=prefills))
     if not kept:
         raise NoDesignError(reason_texts.nothing_can_run(list(against_pairs)[:_REASONS_SHOWN]))
     if settings.disaggregated != AUTO:
         refusals.update(against_pairs)
-    if any(draft.prefill_deployments for draft in kept):
+    if any(outline.prefill_deployments for outline in kept):
         return kept, []
     return kept, [no_two_pools(next(iter(against_pairs)))]
 
 
 def _runnable_prefills(
-    settings: ServingSettings, site: Site, draft: Draft, refusals: Counter[str]
+    settings: ServingSettings, site: Site, outline: CandidateOutline, refusals: Counter[str]
 ) -> list[Deployment]:
     """Those on which the smallest plan fits, or else the roomiest. The others' reasons join ``refusals``."""
-    model, engine = draft.choices.model, draft.choices.engine
+    model, engine = outline.choices.model, outline.choices.engine
     of_pool = prefill_settings(settings).model_copy(update={"batch": [1]})
     runnable = []
     for deployment in prefill_deployments(settings, site, model, engine):
@@ -176,7 +178,7 @@ def _runnable_prefills(
             runnable.append(deployment)
     if not runnable:
         return []
-    room = _relative_room(replace(draft, deployments=runnable))
+    room = _relative_room(replace(outline, deployments=runnable))
     return list(itertools.compress(runnable, room >= min(1.0, room.max())))
 
 
@@ -185,43 +187,43 @@ def _commonest_first(refusals: Counter[str]) -> list[str]:
 
 
 def _search_notes(
-    settings: ServingSettings, site: Site, drafts: Sequence[Draft], refusals: Counter[str]
+    settings: ServingSettings, site: Site, outlines: Sequence[CandidateOutline], refusals: Counter[str]
 ) -> list[str]:
-    levels = {level for draft in drafts for level in draft.choices.levels}
+    levels = {level for outline in outlines for level in outline.choices.levels}
     notes = dropping_notes(settings.max_dropped_share, levels)
     if refusals:
         notes.append(note_texts.deployments_left_out(refusals.total(), _commonest_first(refusals)))
-    notes += speculation_notes(settings.speculative, drafts)
-    if site.host and not any(draft.offloads for draft in drafts):
+    notes += speculation_notes(settings.speculative, outlines)
+    if site.host and not any(outline.offloads for outline in outlines):
         notes.append(note_texts.HOST_UNUSED)
     if site.cluster:
         notes.append(note_texts.cluster_used(site.cluster))
     return notes
 
 
-def _with_room(drafts: Sequence[Draft]) -> list[Draft]:
-    """The drafts without the deployments that cannot hold the smallest plan, but for the roomiest few."""
-    rooms = [_relative_room(draft) for draft in drafts]
+def _with_room(outlines: Sequence[CandidateOutline]) -> list[CandidateOutline]:
+    """The outlines without the deployments that cannot hold the smallest plan, but for the roomiest few."""
+    rooms = [_relative_room(outline) for outline in outlines]
     roomiest = np.sort(np.concatenate(rooms))[-_ROOMIEST_KEPT:]
     least_room = min(1.0, roomiest[0])
     kept = []
-    for draft, room in zip(drafts, rooms, strict=True):
-        deployments = list(itertools.compress(draft.deployments, room >= least_room))
+    for outline, room in zip(outlines, rooms, strict=True):
+        deployments = list(itertools.compress(outline.deployments, room >= least_room))
         if deployments:
-            kept.append(replace(draft, deployments=deployments))
+            kept.append(replace(outline, deployments=deployments))
     return kept
 
 
-def _relative_room(draft: Draft) -> Floats:
+def _relative_room(outline: CandidateOutline) -> Floats:
     """[deployment]: its memory and its host's, over the bytes of the smallest plan. Below 1, nothing fits."""
-    host_bytes = draft.offloads[0].host.usable_bytes if draft.offloads else 0.0
-    device_bytes = [deployment.devices * deployment.device.usable_bytes for deployment in draft.deployments]
-    return np.asarray((np.array(device_bytes) + host_bytes) / max(_least_block_bytes(draft), 1.0))
+    host_bytes = outline.offloads[0].host.usable_bytes if outline.offloads else 0.0
+    device_bytes = [deployment.devices * deployment.device.usable_bytes for deployment in outline.deployments]
+    return np.asarray((np.array(device_bytes) + host_bytes) / max(_least_block_bytes(outline), 1.0))
 
 
-def _least_block_bytes(draft: Draft) -> float:
+def _least_block_bytes(outline: CandidateOutline) -> float:
     """A lower bound on the bytes of the blocks' weights, whatever the plan."""
-    choices = draft.choices
+    choices = outline.choices
     can_drop = choices.removing_level > 0
     # The levels prune more and more, and a level that drops the block is the last.
     most_pruned = choices.stored_bytes[..., -2 if can_drop else -1]
@@ -231,7 +233,7 @@ def _least_block_bytes(draft: Draft) -> float:
     by_unit = np.nan_to_num(by_kind[kind_of_unit], posinf=0.0)
     # The units outside the blocks have block -1. They fall into the first bin, which is left out.
     by_block = np.bincount(choices.block_of_unit + 1, by_unit)[1:]
-    kept_blocks = len(by_block) - draft.most_dropped if can_drop else len(by_block)
+    kept_blocks = len(by_block) - outline.most_dropped if can_drop else len(by_block)
     return float(np.sort(by_block)[:kept_blocks].sum())
 
 
@@ -239,16 +241,16 @@ def gather(
     settings: ServingSettings,
     site: Site,
     models: Sequence[LanguageModel],
-    drafts: Sequence[Draft],
+    outlines: Sequence[CandidateOutline],
     *,
     notes: Sequence[str] = (),
     refusals: Sequence[str] = (),
     with_plain_twins: bool = False,
 ) -> Inputs:
-    """Read the calibration, the prices and the profiles, and build the tables of ``drafts``.
+    """Read the calibration, the prices and the profiles, and build the tables of ``outlines``.
 
     Args:
-        models: All the config's models, even those without a draft, since scores and profiles may name them.
+        models: All the config's models, even those without an outline, as scores and profiles may name them.
         notes: Notes for the run to store.
         refusals: For an estimate, why its design cannot run whatever its totals are.
         with_plain_twins: Whether to add the candidates that `needs_plain_twin` tells of.
@@ -259,27 +261,27 @@ def gather(
         pricing = choose_pricing(site.all_hardware, settings.pricing)
     with blame("scores"):
         scores = _scores(settings.scores, models)
-    rounded = [(draft, quantizer_of(draft.choices, settings.quantizer)) for draft in drafts]
+    rounded = [(outline, quantizer_of(outline.choices, settings.quantizer)) for outline in outlines]
     deployment_genes: tuple[str, ...] = (*DEPLOYMENT_GENES, *NARROWING_KEYS)
-    if any(deployment.speculation for draft in drafts for deployment in draft.deployments):
+    if any(deployment.speculation for outline in outlines for deployment in outline.deployments):
         deployment_genes += ("draft_tokens",)
-    twins = [draft for draft, quantizer in rounded if needs_plain_twin(draft.choices.engine, quantizer)]
+    twins = [outline for outline, quantizer in rounded if needs_plain_twin(outline.choices.engine, quantizer)]
     if with_plain_twins and twins:
-        rounded += [(draft, PLAIN_ROUNDING) for draft in twins if not draft.choices.model.is_narrowed]
+        rounded += [(outline, PLAIN_ROUNDING) for outline in twins if not outline.choices.model.is_narrowed]
         deployment_genes += ("quantizer",)
     with blame("sensitivity"):
         sensitivities = _sensitivities(settings, models, rounded)
 
     candidates = []
     arrays: NamedArrays = {}
-    for number, (draft, quantizer) in enumerate(rounded):
+    for number, (outline, quantizer) in enumerate(rounded):
         sensitivity = sensitivities[number]
-        candidates.append(StoredCandidate.of(draft, sensitivity, quantizer))
-        tables, memory_parts = build_tables(draft, sensitivity, settings.workload, calibration)
+        candidates.append(StoredCandidate.of(outline, sensitivity, quantizer))
+        tables, memory_parts = build_tables(outline, sensitivity, settings.workload, calibration)
         arrays |= tables.to_arrays(search_prefix(number))
         arrays |= memory_parts.to_arrays(memory_prefix(number))
-        arrays |= pool_arrays(number, draft, sensitivity, settings, calibration)
-    drafted = {draft.choices.model.name for draft in drafts}
+        arrays |= pool_arrays(number, outline, sensitivity, settings, calibration)
+    outlined = {outline.choices.model.name for outline in outlines}
     stored = ServingInputs(
         candidates=candidates,
         devices=site.all_hardware,
@@ -294,25 +296,29 @@ def gather(
         unset=[key for key in ServingSettings.model_fields if key not in settings.model_fields_set],
         deployment_genes=deployment_genes,
         recovery=fitted_recovery(),
-        models_left_out=[model.name for model in models if model.name not in drafted],
+        models_left_out=[model.name for model in models if model.name not in outlined],
     )
     return Inputs.of(stored, arrays)
 
 
 def _sensitivities(
-    settings: ServingSettings, models: Sequence[LanguageModel], rounded: Sequence[tuple[Draft, Quantizer]]
+    settings: ServingSettings,
+    models: Sequence[LanguageModel],
+    rounded: Sequence[tuple[CandidateOutline, Quantizer]],
 ) -> list[Sensitivity]:
-    """For each draft and its way of rounding: its model's profile if there is one, or else the prior."""
+    """For each outline and its way of rounding: its model's profile if there is one, or else the prior."""
     profiles = profiles_by_model(settings.sensitivity or (), models)
     return [
         choices_sensitivity(
-            draft.choices,
-            profiles.get(draft.choices.model.name),
-            [deployment.kv_cache for deployment in draft.deployments],
-            imatrix=is_made_with_imatrix(draft.choices.model, draft.choices.engine, wanted=settings.imatrix),
+            outline.choices,
+            profiles.get(outline.choices.model.name),
+            [deployment.kv_cache for deployment in outline.deployments],
+            imatrix=is_made_with_imatrix(
+                outline.choices.model, outline.choices.engine, wanted=settings.imatrix
+            ),
             quantizer=quantizer,
         )
-        for draft, quantizer in rounded
+        for outline, quantizer in rounded
     ]
 
 

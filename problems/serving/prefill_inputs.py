@@ -24,7 +24,7 @@ from .pairing import Pairing
 from .settings import PrefillKeys, ServingSettings
 from .site import Site
 from .stored import DECODING, PREFILL, ServingInputs, memory_prefix, search_prefix
-from .tables import SIMULATED_BATCHES, Draft, build_tables
+from .tables import SIMULATED_BATCHES, CandidateOutline, build_tables
 
 #: Past this many prompts at once, a prefill replica's time is taken to grow in proportion.
 _MOST_PROMPTS_TABLED = 512
@@ -81,24 +81,28 @@ def partner_refusal(model: LanguageModel, decode: Deployment, prefills: Sequence
 
 
 def pool_arrays(
-    number: int, draft: Draft, sensitivity: Sensitivity, settings: ServingSettings, calibration: Calibration
+    number: int,
+    outline: CandidateOutline,
+    sensitivity: Sensitivity,
+    settings: ServingSettings,
+    calibration: Calibration,
 ) -> NamedArrays:
     """The arrays that the candidate of this ``number`` stores for its two pools.
 
     In a closed loop each pool's share of the requests is not known beforehand, so its tables cover every
     count. Under traffic the costs of steps take their place, and only the prefill pool needs tables.
     """
-    if not draft.prefill_deployments:
+    if not outline.prefill_deployments:
         return {}
     workload, has_traffic = settings.workload, settings.traffic is not None
     knots = [1] if has_traffic else _knots_up_to(_MOST_PROMPTS_TABLED)
-    prefill = replace(draft, deployments=draft.prefill_deployments, knots=knots)
+    prefill = replace(outline, deployments=outline.prefill_deployments, knots=knots)
     tables, memory_parts = build_tables(prefill, sensitivity, for_prefill(workload), calibration)
     arrays = tables.to_arrays(search_prefix(number, PREFILL))
     arrays |= memory_parts.to_arrays(memory_prefix(number, PREFILL))
     if has_traffic:
         return arrays
-    decoding = replace(draft, knots=_knots_up_to(draft.knots[-1]))
+    decoding = replace(outline, knots=_knots_up_to(outline.knots[-1]))
     tables, parts = build_tables(decoding, sensitivity, for_decode(workload), calibration)
     tables = replace(tables, fixed=tables.fixed | parts.fixed, by_kind=tables.by_kind | parts.by_kind)
     return arrays | tables.to_arrays(search_prefix(number, DECODING))

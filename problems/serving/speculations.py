@@ -13,7 +13,7 @@ from moosearch.models.language import LanguageModel
 from moosearch.models.load import load_language_model
 from moosearch.wording import speculation as speculation_texts
 
-from .tables import Draft
+from .tables import CandidateOutline
 
 
 def asked_speculations(
@@ -61,7 +61,7 @@ def for_one_design(keys: SpeculativeKeys | None) -> SpeculativeKeys | None:
 
 
 def require_named_method(
-    keys: SpeculativeKeys | None, candidates: Sequence[Draft], reasons: Sequence[str]
+    keys: SpeculativeKeys | None, candidates: Sequence[CandidateOutline], reasons: Sequence[str]
 ) -> None:
     """Refuse a method that runs nowhere, which a pick of plain decoding would hide.
 
@@ -73,7 +73,7 @@ def require_named_method(
         raise InputError(f"speculative: {reasons[0]}", "speculative")
 
 
-def speculation_notes(keys: SpeculativeKeys | None, candidates: Sequence[Draft]) -> list[str]:
+def speculation_notes(keys: SpeculativeKeys | None, candidates: Sequence[CandidateOutline]) -> list[str]:
     """Where the acceptance comes from, and for which models ``auto`` found nothing to draft with."""
     if keys is None or keys.method == "none":
         return []

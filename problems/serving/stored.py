@@ -27,7 +27,7 @@ from moosearch.simulators.serving.fitted import StoredCalibration
 
 from .candidate import Candidate
 from .settings import ServingSettings
-from .tables import MS_PER_REQUEST, Draft
+from .tables import MS_PER_REQUEST, CandidateOutline
 
 DEPLOYMENT_GENES = ("model", "engine", "hardware", "devices", "kv_cache", "split")
 #: These stand in the names of the arrays of `Candidate.prefill`, and of `Candidate.decoding`.
@@ -61,9 +61,11 @@ class StoredCandidate:
     prefill_deployments: list[DeploymentRow] = field(default_factory=list)
 
     @classmethod
-    def of(cls, draft: Draft, sensitivity: Sensitivity, quantizer: Quantizer) -> "StoredCandidate":
+    def of(
+        cls, outline: CandidateOutline, sensitivity: Sensitivity, quantizer: Quantizer
+    ) -> "StoredCandidate":
         speculations = list(
-            dict.fromkeys(entry.speculation for entry in draft.deployments if entry.speculation)
+            dict.fromkeys(entry.speculation for entry in outline.deployments if entry.speculation)
         )
 
         def row_of(deployment: Deployment) -> DeploymentRow:
@@ -77,13 +79,13 @@ class StoredCandidate:
             )
 
         return cls(
-            choices=draft.choices,
+            choices=outline.choices,
             sensitivity=sensitivity,
-            deployments=list(map(row_of, draft.deployments)),
-            offloads=[(offload.cpu_blocks, offload.cpu_expert_blocks) for offload in draft.offloads],
+            deployments=list(map(row_of, outline.deployments)),
+            offloads=[(offload.cpu_blocks, offload.cpu_expert_blocks) for offload in outline.offloads],
             quantizer=quantizer,
             speculations=speculations,
-            prefill_deployments=list(map(row_of, draft.prefill_deployments)),
+            prefill_deployments=list(map(row_of, outline.prefill_deployments)),
         )
 
     def rounded_by(self, settings: ServingSettings) -> Quantizer:

@@ -42,7 +42,7 @@ SIMULATED_BATCHES = np.array([1, *(factor * 2**power for power in range(30) for 
 
 
 @dataclass(frozen=True)
-class Draft:
+class CandidateOutline:
     """A candidate before its tables are built."""
 
     choices: LayerChoices
@@ -96,12 +96,12 @@ def simulated_batch_below(batches: Indices) -> Indices:
 
 
 def build_tables(
-    draft: Draft, sensitivity: Sensitivity, workload: Workload, calibration: Calibration
+    outline: CandidateOutline, sensitivity: Sensitivity, workload: Workload, calibration: Calibration
 ) -> tuple[Tables, Tables]:
     """The tables of the totals that the search needs, and those of the parts of memory."""
-    choices, deployments = draft.choices, draft.deployments
-    knot_count = len(draft.knots)
-    by_kind, fixed, caps = _simulate(draft, workload, calibration)
+    choices, deployments = outline.choices, outline.deployments
+    knot_count = len(outline.knots)
+    by_kind, fixed, caps = _simulate(outline, workload, calibration)
 
     memory_by_kind = {part: by_kind.pop(part) for part in MEMORY_PARTS}
     memory_fixed = {part: fixed.pop(part) for part in MEMORY_PARTS}
@@ -112,7 +112,7 @@ def build_tables(
     row_count = shape[0]
 
     def in_every_row_and_place(table: Floats) -> Floats:
-        return np.broadcast_to(np.tile(table, (draft.places, 1, 1)), shape)
+        return np.broadcast_to(np.tile(table, (outline.places, 1, 1)), shape)
 
     by_kind["size"] = in_every_row_and_place(choices.stored_bytes)
     fixed["size"] = np.full(row_count, float(choices.engine.fixed_bytes(choices.model)))
@@ -121,12 +121,12 @@ def build_tables(
     if DROP in choices.levels:
         by_kind["dropped"] = in_every_row_and_place(choices.dropped_blocks)
         caps["dropped"] = np.array(
-            [0.0 if has_head(entry) else draft.most_dropped for entry in deployments], dtype=float
+            [0.0 if has_head(entry) else outline.most_dropped for entry in deployments], dtype=float
         )
     unloadable = _unloadable(choices, deployments)
     if unloadable.any():
         by_row = np.repeat(unloadable, knot_count, axis=0)
-        by_kind["unloadable"] = np.tile(by_row, (1, draft.places, 1, 1))
+        by_kind["unloadable"] = np.tile(by_row, (1, outline.places, 1, 1))
         caps["unloadable"] = np.zeros(len(deployments))
 
     _, kind_of_unit = choices.kinds
@@ -140,22 +140,22 @@ def build_tables(
         by_layer={"kl": sensitivity.kl_table(choices)},
         caps=caps,
         removing_level=choices.removing_level,
-        knots=np.array(draft.knots),
-        layouts=_layouts(draft),
+        knots=np.array(outline.knots),
+        layouts=_layouts(outline),
     )
     varying_parts = {part: table for part, table in memory_by_kind.items() if table.any()}
     return searched, replace(searched, fixed=memory_fixed, by_kind=varying_parts, by_layer={}, caps={})
 
 
-def _layouts(draft: Draft) -> Indices | None:
+def _layouts(outline: CandidateOutline) -> Indices | None:
     """[offload, unit]: each unit's kind, which is in the second half if the offload puts it on the host."""
-    if not draft.offloads:
+    if not outline.offloads:
         return None
-    kinds, kind_of_unit = draft.choices.kinds
-    first_tensors = [unit[0] for unit in draft.choices.units]
+    kinds, kind_of_unit = outline.choices.kinds
+    first_tensors = [unit[0] for unit in outline.choices.units]
     layouts = []
-    for offload in draft.offloads:
-        is_tensor_on_host, _ = held_on_host(draft.choices.model, offload)
+    for offload in outline.offloads:
+        is_tensor_on_host, _ = held_on_host(outline.choices.model, offload)
         layouts.append(np.where(is_tensor_on_host[first_tensors], kind_of_unit + len(kinds), kind_of_unit))
     return np.array(layouts)
 
@@ -166,15 +166,15 @@ def simulator_for(choices: LayerChoices, calibration: Calibration) -> ServingSim
     return ServingSimulator(choices.model, choices.engine, format_names, choices.levels, calibration)
 
 
-def _simulate(draft: Draft, workload: Workload, calibration: Calibration) -> _Simulated:
-    choices = draft.choices
+def _simulate(outline: CandidateOutline, workload: Workload, calibration: Calibration) -> _Simulated:
+    choices = outline.choices
     simulator = simulator_for(choices, calibration)
-    batches, weights = _interpolation(np.array(draft.knots))
+    batches, weights = _interpolation(np.array(outline.knots))
     # The cells cost the same whatever an offload's counts, so the first offload serves for all.
-    offload = draft.offloads[0] if draft.offloads else None
+    offload = outline.offloads[0] if outline.offloads else None
     costs = [
         simulator.costs_by_batch(replace(deployment, offload=offload), batches.tolist(), workload)
-        for deployment in draft.deployments
+        for deployment in outline.deployments
     ]
     uses = cell_uses(choices)
 
@@ -199,7 +199,7 @@ def _simulate(draft: Draft, workload: Workload, calibration: Calibration) -> _Si
         for total in by_kind | on_host
     }
     # A device that shares the host's memory has nowhere else to put a block.
-    shares_memory = [deployment.device.shared_memory for deployment in draft.deployments]
+    shares_memory = [deployment.device.shared_memory for deployment in outline.deployments]
     caps["host_bytes"] = np.where(shares_memory, 0.0, [cost.host_cap_bytes for cost in costs])
     return _Simulated(in_both_places, fixed, caps)
 
