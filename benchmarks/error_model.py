@@ -135,15 +135,36 @@ def with_errors(
     calibration: Calibration, evidence: Sequence[Evidence], of_users: Sequence[Evidence]
 ) -> Calibration:
     """``calibration`` with the errors that the ``evidence`` shows, and that ``of_users`` who calibrated."""
-    errors, widening, after_calibrating = {}, {}, {}
+    errors, widening, on_servers, after_calibrating = {}, {}, {}, {}
     for quantity, regimes in REGIMES.items():
-        sizes = fit_terms(regimes | CAUSES[quantity], _of_quantity(evidence, quantity))
+        terms, of_quantity = regimes | CAUSES[quantity], _of_quantity(evidence, quantity)
+        if quantity == "decode":
+            # The same distance, such as another architecture, means another error on a server.
+            sizes = fit_terms(terms, [one for one in of_quantity if not _is_on_a_server(one)])
+            server_sizes = fit_terms(terms, [one for one in of_quantity if _is_on_a_server(one)])
+            on_servers[quantity] = {cause: server_sizes[cause] for cause in CAUSES[quantity]}
+        else:
+            sizes = server_sizes = fit_terms(terms, of_quantity)
         for name, regime in regimes.items():
-            errors |= {ErrorKey(*place, "any", quantity): _as_misses(sizes[name]) for place in regime.places}
+            size = server_sizes[name] if name.startswith("server") else sizes[name]
+            errors |= {ErrorKey(*place, "any", quantity): _as_misses(size) for place in regime.places}
         widening[quantity] = {cause: sizes[cause] for cause in CAUSES[quantity]}
-        from_users = [_from_user(one, sizes) for one in _of_quantity(of_users, quantity)]
+        from_users = [
+            _from_user(one, server_sizes if _is_on_a_server(one) else sizes)
+            for one in _of_quantity(of_users, quantity)
+        ]
         after_calibrating[quantity] = fit_terms(AFTER_CALIBRATING, from_users)
-    return replace(calibration, errors=errors, widening=widening, after_calibrating=after_calibrating)
+    return replace(
+        calibration,
+        errors=errors,
+        widening=widening,
+        widening_on_servers=on_servers,
+        after_calibrating=after_calibrating,
+    )
+
+
+def _is_on_a_server(evidence: Evidence) -> bool:
+    return evidence.outcome.row.subject.engine.scheduler.paged_cache
 
 
 def _from_user(evidence: Evidence, sizes: Mapping[str, Widening]) -> Evidence:

@@ -76,6 +76,9 @@ def print_errors(calibration: Calibration) -> None:
         for cause, size in sizes.items()
     ]
     print_table(["cause", "quantity", "shift", "below", "above"], causes)
+    print()
+    on_servers = [[cause, *size] for cause, size in calibration.widening_on_servers["decode"].items()]
+    print_table(["decoding on a server", "shift", "below", "above"], on_servers)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,6 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
-from moosearch.design.engines import load_engine
 from moosearch.design.speculation import Speculation
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.distances import GRADES, Distances, FormatStanding, Situation, format_standing
@@ -175,7 +174,8 @@ class ErrorsByBatch:
         by_grade = {grade: self._regime(quantity, grade) for grade in set(self._grades)}
         typical, low, high, median = np.array([by_grade[grade] for grade in self._grades]).T
         regime = LogError(np.log(median), np.log(median / low), np.log(high / median), np.log1p(typical))
-        error = regime.widened(self._amounts, calibration.widening.get(quantity, {}))
+        causes = calibration.sizes_of_causes(quantity, on_a_server=self._situation.is_on_a_server)
+        error = regime.widened(self._amounts, causes)
 
         sizes = calibration.after_calibrating.get(quantity, {})
         for rows in self._situation.user_rows:
@@ -225,7 +225,7 @@ class ErrorsByBatch:
         decoding = (workload.output_tokens - 1) * _PROMPT_TOKENS_PER_RIDGE_POINT * operations_per_byte
         other_prompts = (batches - 1) * workload.prompt_tokens
         reply = decoding + other_prompts
-        if load_engine(situation.engine).scheduler.paged_cache:
+        if situation.is_on_a_server:
             # A server's time per token was measured with the other requests' prompts in it.
             other_prompts = np.zeros(len(batches))
         prompts = workload.prompt_tokens + other_prompts

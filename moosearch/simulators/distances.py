@@ -79,6 +79,11 @@ class Situation(NamedTuple):
         return cls(calibration, engine, traits_of(model), case_of(model, deployment), deployment, workload)
 
     @property
+    def is_on_a_server(self) -> bool:
+        """Whether its engine is made for large batches, as one that pages its cache is."""
+        return load_engine(self.engine).scheduler.paged_cache
+
+    @property
     def user_rows(self) -> list[UserRows]:
         """What the user has measured of this case, on this engine and device."""
         here = (self.engine, self.deployment.device.calibration_id, self.case)
@@ -164,11 +169,11 @@ class Distances:
         situation, near, kinds = self._situation, self._near, self._kinds
         within_reach = np.minimum(batches, max(near.largest_batch, 1))
         # Servers were measured at a batch. The other engines were fitted mostly to single requests.
-        is_server = load_engine(situation.engine).scheduler.paged_cache
+        is_server = situation.is_on_a_server
         batch_doublings = np.zeros(len(batches)) if is_server else np.log2(within_reach)
-        # Under an expert split each device has a scheduler and a batch of its own.
-        large_batch = _LARGE_BATCH * situation.deployment.data_parallel
-        large_doublings = np.log2(np.maximum(within_reach / large_batch, 1.0))
+        large_doublings = np.log2(np.maximum(within_reach / _LARGE_BATCH, 1.0))
+        # Expert splits were measured with thousands of requests, and ran no slower than predicted.
+        may_slow_down = situation.model.has_experts and situation.deployment.data_parallel == 1
         on_architecture = near.on_architecture
         cases_on_architecture = {case for entry in on_architecture for case in entry.cases}
         is_new_model = not any(situation.model.parameters in entry.model_sizes for entry in on_architecture)
@@ -176,7 +181,7 @@ class Distances:
         amounts: dict[Cause, Floats | float] = {
             "batch": batch_doublings,
             "routed batch": batch_doublings if situation.model.has_experts else 0.0,
-            "large routed batch": large_doublings if situation.model.has_experts else 0.0,
+            "large routed batch": large_doublings if may_slow_down else 0.0,
             "device": not near.on_device,
             "architecture": not on_architecture,
             "kind of model": situation.case not in ("dense", *cases_on_architecture),

@@ -178,6 +178,8 @@ class Calibration:
         default_factory=dict
     )
     user_rows: tuple[UserRows, ...] = ()
+    #: What takes the place of `widening` on the engines that page their cache, where it is known apart.
+    widening_on_servers: Mapping[Quantity, Mapping[Cause, Widening]] = field(default_factory=dict)
 
     @classmethod
     def load(cls, path: PathLike | None = None) -> "Calibration":
@@ -217,6 +219,12 @@ class Calibration:
                 return self.errors[wider]
         return None
 
+    def sizes_of_causes(self, quantity: Quantity, *, on_a_server: bool) -> Mapping[Cause, Widening]:
+        """What each distance from the data adds to an error."""
+        if on_a_server and quantity in self.widening_on_servers:
+            return self.widening_on_servers[quantity]
+        return self.widening.get(quantity, {})
+
     def describe(self) -> str:
         """A sentence for a run's notes."""
         return f"Speed and power are simulated, with parameters fitted to {self.source}."
@@ -235,6 +243,7 @@ class Calibration:
             "scopes": scopes,
             "coverage": coverage,
             "widening": _as_lists(self.widening),
+            "widening_on_servers": _as_lists(self.widening_on_servers),
             "after_calibrating": _as_lists(self.after_calibrating) or None,
             "user_rows": [asdict(rows) for rows in self.user_rows],
         }
@@ -254,6 +263,7 @@ class Calibration:
             stored.widening,
             after_calibrating,
             tuple(stored.user_rows),
+            stored.widening_on_servers,
         )
 
 
@@ -344,6 +354,7 @@ class _StoredCalibration(Schema):
     scopes: list[_StoredScope]
     coverage: list[Coverage]
     widening: dict[Quantity, Mapping[Cause, Widening]] = Field(default_factory=dict)
+    widening_on_servers: dict[Quantity, Mapping[Cause, Widening]] = Field(default_factory=dict)
     after_calibrating: dict[Quantity, Mapping[CauseAfterCalibrating, Widening]] | None = None
     user_rows: list[UserRows] = Field(default_factory=list)
 
