@@ -49,6 +49,7 @@ def _guidellm_command(block_tokens: int | None) -> str:
     kind = f"mooncake,hash_id_block_size={block_tokens}" if block_tokens else "trace_synthetic"
     backend = (
         "kind=openai_http,target=$URL,request_format=/v1/completions${SERVED_MODEL:+,model=$SERVED_MODEL}"
+        "${API_KEY:+,api_key=$API_KEY}"
     )
     return (
         f'guidellm run --backend "{backend}" --profile kind=replay '
@@ -63,6 +64,7 @@ def _script(command: str, port: int, model_source: str) -> str:
     if model_source and not Path(model_source).is_file():
         lines.append(f'[ -n "$TOKENIZER" ] || TOKENIZER={shlex.quote(model_source)}')
     lines.append(': "${TOKENIZER:?must be the Hub id or the folder of the tokenizer}"')
+    lines.append('[ -z "$API_KEY" ] || export OPENAI_API_KEY="$API_KEY"')
     lines.append(f'exec {command} "$@"')
     return "\n".join(lines) + "\n"
 
@@ -74,7 +76,8 @@ def _note(scripts: list[str], traffic: Traffic, requests: Requests) -> str:
         sent = f"a sample of {len(requests):,} requests at the traffic's full rate"
     return (
         f"Once the design is served, {' or '.join(scripts)} sends it {sent}, over "
-        f"{duration_text(float(requests.arrival_s[-1]))}. Set URL to the address in front of all replicas. "
+        f"{duration_text(float(requests.arrival_s[-1]))}. Set URL to the address in front of all replicas, "
+        "and API_KEY to any key. "
         "To stop sooner, run `./bench.sh --constraint kind=max_requests,count=200`. "
         "`moosearch calibrate` reads the result."
     )
