@@ -1,15 +1,18 @@
 """What `refine` gains over the tables' optimum on held-out text, beside random search at the same cost."""
 
+import itertools
 import json
 import time
 
 import numpy as np
 from common import print_table
+from front_gain import neighbours
 from real_models import prepared, remembered, stem_of, title_of, work_parser
 
 import moosearch as ms
-from moosearch.deploy.refine.refine import prepare
-from moosearch.search.evolution.operators import vary
+from moosearch.deploy.refine.bench import Bench, Materials
+from moosearch.deploy.refine.one_design import held_limits
+from moosearch.search.evaluator import Evaluator
 from moosearch.search.workers import Workers
 
 #: The model, its keys, and the most bits that each of its weights may take on average.
@@ -27,9 +30,9 @@ def optimum(work, name, tiny):
     model = tiny or model
     profile = work / f"{stem_of(model)}.refine-profile.json"
     if not profile.exists():
-        ms.profile(model, text=work / "profile.txt", engine=["generic", "llama.cpp"], out=profile)
+        ms.profile(model, text=work / "profile.txt", engine=["generic", "llama.cpp"], mlp_kept=1, out=profile)
     if not (work / name / "run.json").exists():
-        keys = keys | {"hardware": "rtx-4090", "batch": 1, "objectives": ["accuracy", "size"]}
+        keys = keys | {"hardware": "rtx-4090", "batch": 1, "mlp_kept": 1, "objectives": ["accuracy", "size"]}
         goals = {"constraints": "accuracy >= 0", "budget": "3000evals"}
         ms.optimize(model=model, sensitivity=profile, **keys, **goals, out=work / name)
     run = ms.load(work / name)
@@ -37,24 +40,18 @@ def optimum(work, name, tiny):
     return run, run.pick(maximize="accuracy", where=f"size <= {gigabytes:.5f}", nominal=True)
 
 
-def random_search(bench, measurements):
+def random_search(bench, evaluator, start, measurements):
     """The gain of the best of random neighbours that meet the limits, by successive halving."""
-    space, random = bench.space, np.random.default_rng(1)
-    plans = {space.identities(space.start[None])[0]: space.start}
-    while len(plans) < (wanted := int(0.7 * measurements)):
-        tried = np.tile(space.start, (2000, 1))
-        for _ in range(3):
-            vary(tried, np.flatnonzero(random.random(len(tried)) < 0.7), space.options, random)
-        tried = tried[space.evaluated(tried).violation <= 0]
-        plans |= zip(space.identities(tried), tried, strict=True)
-    alive, left, window = np.array(list(plans.values()))[:wanted], measurements, 0
-    totals = np.zeros(len(alive))
+    tried = neighbours(evaluator, start, np.random.default_rng(1))
+    alive = np.array([start, *itertools.islice(tried, int(0.7 * measurements) - 1)])
+    totals, left, window = np.zeros(len(alive)), measurements, 0
     while left >= len(alive) > 1:
-        totals += np.log(bench.measure(alive, window % len(bench.windows)))
+        totals += np.log(bench.losses(alive, [window % bench.selection_windows])[:, 0])
         left, window = left - len(alive), window + 1
         best = np.argsort(totals)[: max(2, min(len(alive) // 2, left // 2))]
         alive, totals = alive[best], totals[best]
-    before, after = np.mean(bench.judge(np.array([space.start, alive[0]])), axis=0)
+    held_out = range(bench.selection_windows, bench.selection_windows + bench.held_out_windows)
+    before, after = bench.losses(np.array([start, alive[0]]), held_out).mean(axis=1)
     return 1 - after / before
 
 
@@ -72,8 +69,12 @@ def measured(work, name, arguments):
 
 
 def randomly(work, name, arguments):
-    bench = prepare(*optimum(work, name, arguments.tiny), work / "test.txt", arguments.tokens, Workers())[0]
-    return random_search(bench, arguments.measurements)
+    run, design = optimum(work, name, arguments.tiny)
+    materials = Materials(work / "test.txt", arguments.tokens, None, None)
+    bench = Bench.of(run.problem.formulation.space, [design.specification], materials, Workers())
+    evaluator = Evaluator(run.problem, limits=held_limits(run, design))
+    with bench.opened():
+        return random_search(bench, evaluator, run.genes(design.name), arguments.measurements)
 
 
 def main(arguments):

@@ -6,40 +6,36 @@ from typing import Annotated
 import typer
 
 from moosearch.cli.export import Imatrix, Weights
-from moosearch.cli.options import AsJson, DesignName, Jobs, RunFolder, config_keys, print_json
+from moosearch.cli.options import AsJson, Jobs, RunFolder, config_keys, print_json
 
 
 def command(
     folder: RunFolder,
-    name: DesignName,
     text: Annotated[Path, typer.Option(help="Text like your traffic. Its last part is held out.")],
-    budget: Annotated[str | None, typer.Option(help="A time, or measurements, such as 200evals.")] = None,
+    name: Annotated[str | None, typer.Argument(help="A design of the run. Default: the whole front.")] = None,
+    budget: Annotated[
+        str | None, typer.Option(help="A time or measurements, such as 10m or 200evals.")
+    ] = None,
     tokens: Annotated[int | None, typer.Option(help="The tokens of one measurement.")] = None,
     seed: Annotated[int | None, typer.Option(help="For the breeding.")] = None,
+    algorithm: Annotated[str | None, typer.Option(help="What breeds the plans, such as nsga2.")] = None,
     jobs: Jobs = None,
     weights: Weights = None,
     imatrix: Imatrix = None,
     as_json: AsJson = False,
 ) -> None:
-    """Evolve a design's plan on the real model's KL, within the same limits."""
-    from moosearch.deploy.refine.refine import refine, verdict
-    from moosearch.views.terminal.console import print_lines
+    """Evolve a run's front, or one design's plan, on the real model's KL."""
+    from moosearch.deploy.refine.refine import refine
+    from moosearch.runs.run import Run
+    from moosearch.views.terminal.refined import print_refined_design, print_refined_front
     from moosearch.views.terminal.steps import step_progress
 
-    given = config_keys(None, budget=budget, tokens=tokens, seed=seed, jobs=jobs)
+    given = config_keys(None, budget=budget, tokens=tokens, seed=seed, jobs=jobs, algorithm=algorithm)
     with step_progress("Refining") as progress:
-        design = refine(folder, name, text=text, weights=weights, imatrix=imatrix, progress=progress, **given)
+        result = refine(folder, name, text=text, weights=weights, imatrix=imatrix, progress=progress, **given)
     if as_json:
-        print_json(design.to_dict())
-        return
-    summary = design.details["refinement"]
-    spent = f"{summary['measurements']} measurements of {summary['plans']} plans"
-    print_lines(
-        [
-            f"{design.name}: {design.labels['mix']}",
-            verdict(summary),
-            f"It was chosen by {spent}, within: {', '.join(summary['limits']) or 'the memory'}.",
-            *design.warnings,
-            f"show, export and verify know it by its name in {folder}.",
-        ]
-    )
+        print_json(result.to_dict())
+    elif isinstance(result, Run):
+        print_refined_front(result)
+    else:
+        print_refined_design(result, folder)

@@ -21,6 +21,7 @@ from moosearch.inputs.names import fold, lookup, quoted
 from moosearch.inputs.schema import Many, Schema, Text, as_list, located, spell_keys, validate
 from moosearch.inputs.text import PathLike
 from moosearch.runs.functions import with_functions
+from moosearch.runs.refine_keys import RefineKeys
 from moosearch.search.algorithms import pymoo_object
 from moosearch.search.budget import Budget, parse_budget
 from moosearch.search.configurable import ConfigurableProblem
@@ -44,6 +45,8 @@ _FILE_SUFFIXES = {
     ".gguf",
     ".safetensors",
 }
+# These are the paths within other keys: of traffic, speculative, prefill, and the last three of refine.
+_NESTED_PATH_KEYS = ("trace", "draft", "hardware", "text", "weights", "imatrix")
 
 
 def _single(value: Any) -> Any:
@@ -91,6 +94,9 @@ class RunKeys(Schema):
     )
     scheduler: Text | None = Field(
         None, description="with dask, the scheduler's address; default: a local cluster"
+    )
+    refine: RefineKeys | None = Field(
+        None, description="for compare only: search on the real model's KL, as in {text: sample.txt}"
     )
 
     @model_validator(mode="after")
@@ -213,7 +219,7 @@ def read_experiment(config: PathLike | Mapping[str, Any] | None, keys: Mapping[s
     # A path in the file starts from the file's folder, and the caller's from the current folder. Both are
     # made absolute, which also keeps the config that a run stores usable from the run's folder.
     config_folder = Path(config_file).expanduser().absolute().parent if config_file else Path.cwd()
-    path_keys = problem_class.settings_type.path_keys if problem_class else ()
+    path_keys = (*problem_class.settings_type.path_keys, "refine") if problem_class else ()
     file_keys = _with_absolute_paths(file_keys, path_keys, config_folder)
     caller_keys = _with_absolute_paths(caller_keys, path_keys, Path.cwd())
     return Experiment(file_keys | caller_keys, problem_class, document, given)
@@ -258,8 +264,7 @@ def _resolved(value: Any, folder: Path) -> Any:
     if isinstance(value, list | tuple):
         return [_resolved(item, folder) for item in value]
     if isinstance(value, Mapping):
-        # The only nested paths are traffic.trace, speculative.draft and prefill.hardware.
-        nested_keys = [key for key in value if fold(str(key)) in ("trace", "draft", "hardware")]
+        nested_keys = [key for key in value if fold(str(key)) in _NESTED_PATH_KEYS]
         return _with_absolute_paths(value, nested_keys, folder)
     if isinstance(value, str | os.PathLike):
         return _absolute_path(os.fspath(value).strip(), folder) or value

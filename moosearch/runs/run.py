@@ -24,8 +24,17 @@ from moosearch.runs.picking.discovered import discovered_models
 from moosearch.runs.picking.mix_or_plain import MixOrPlain
 from moosearch.runs.picking.needs import read_need
 from moosearch.runs.picking.pick import describe_answer, recommend
+from moosearch.runs.refined import (
+    CORRECTED_KL,
+    MEASURED_KL,
+    PREDICTED_KL,
+    loss_terms,
+    refined_answer,
+    refined_problem,
+    refined_results,
+)
 from moosearch.runs.shown import Shown
-from moosearch.runs.stored.folder import RunFolder
+from moosearch.runs.stored.folder import RefinedResults, RunFolder
 from moosearch.runs.stored.frozen import FrozenFront
 from moosearch.runs.stored.picks import SavedDesign
 from moosearch.runs.stored.restore import stored_experiment
@@ -34,12 +43,15 @@ from moosearch.search.budget import parse_budget
 from moosearch.search.configurable import Inputs
 from moosearch.search.cost_model import Description
 from moosearch.search.estimate import Estimate
-from moosearch.search.evaluator import Memory
+from moosearch.search.evaluator import Evaluator, Memory
 from moosearch.search.judge import Known, estimate_of, values_of
+from moosearch.search.measured.corrected import CorrectedProblem
+from moosearch.search.measured.findings import Findings
 from moosearch.search.metrics import Metric
 from moosearch.search.need import parse_limit
 from moosearch.search.problem import Problem
 from moosearch.wording.answers import measured_sentences
+from moosearch.wording.refining import front_headline, front_note
 
 #: The keys whose values may be Python objects.
 CODE_KEYS = ("problem", "objectives", "simulator", "algorithm")
@@ -81,11 +93,20 @@ class Run(Shown):
             self.metrics = {metric["name"]: Metric(**metric) for metric in self.info["metrics"]}
             self.objectives = tuple(self.metrics[name] for name in self.config["objectives"])
             self.limits = tuple(parse_limit(text, self.metrics) for text in self.config["constraints"])
-            self._results = folder.read_results()
+            self._searched = self._results = folder.read_results()
+            self._refined = folder.read_refined()
+            #: For a run whose front `refine` has measured, what it gained and spent. Otherwise None.
+            self.refinement: dict[str, Any] | None = None
+            if self._refined is not None:
+                self._show_refined(self._refined)
             self._names: list[str] = self._results.front["name"].tolist()
             self._headline = self._describe_search()
         #: The non-dominated designs, the best in the first objective first.
         self.front: pd.DataFrame = self._results.front.copy()
+        #: The front that the search found. It differs from `front` once that has been refined.
+        self.predicted_front: pd.DataFrame = (
+            self.front if self._refined is None else self._searched.front.copy()
+        )
         self.progress: pd.DataFrame = self._results.progress
         #: What one would choose without a search, with the columns ``baseline`` and ``meets_limits``.
         self.baselines: pd.DataFrame = self._results.baselines
@@ -118,9 +139,10 @@ class Run(Shown):
         name = _full_name(name, [*saved, *stored])
         with self._folder.reading():
             if name in saved:
-                return self._restored(name, SavedDesign.from_json(saved[name], self.problem))
+                return self._restored(name, self._saved(saved[name]))
             designs, row = stored[name]
-            return describe_design(self.problem, designs.genes[row], designs.values[row], name)
+            values = designs.values[row]
+            return describe_design(self._problem_of(values), designs.genes[row], values, name)
 
     def pick(
         self,
@@ -135,7 +157,8 @@ class Run(Shown):
         """Search again for the best design for one need, and save it in the run under its name.
 
         Unless it is ``nominal``, that is the best plain format where a mix gains too little, or may gain
-        nothing. Raises `NoDesignError`, naming the nearest miss, if no design is found.
+        nothing. On a refined front it is the best measured design, unless another is clearly better by the
+        corrected tables. Raises `NoDesignError`, naming the nearest miss, if no design is found.
 
         Args:
             minimize: The number to make least.
@@ -153,9 +176,19 @@ class Run(Shown):
         """
         self._folder.refuse_if_replaced()
         need = read_need(
-            self.problem, minimize=minimize, maximize=maximize, where=where, chance=chance, nominal=nominal
+            self._front_problem,
+            minimize=minimize,
+            maximize=maximize,
+            where=where,
+            chance=chance,
+            nominal=nominal,
         )
         effort = None if budget is None else parse_budget(budget)
+        if isinstance(self._front_problem, CorrectedProblem):
+            answer, design = refined_answer(
+                self._front_problem, need, self._known, effort, or_likeliest=chance is None
+            )
+            return self._keep("picks", answer.design, design)
         answer = recommend(self.problem, need, self._known, effort, or_likeliest=chance is None)
         choice = MixOrPlain(self.problem, answer)
         answer, baseline = choice.lead()
@@ -170,7 +203,7 @@ class Run(Shown):
         table = discovered_models(front, self.objectives, self.front_estimate, self.limits)
         if self.problem.formulation.verifier is not None:
             rows = [self._names.index(name) for name in table["name"]]
-            values = verified(self.problem, self._results.designs.genes[rows])
+            values = verified(self._front_problem, self._results.designs.genes[rows])
             table[list(self.metrics)] = values[:, : len(self.metrics)]
             table[SIMULATED] = True
         return table
@@ -178,12 +211,14 @@ class Run(Shown):
     @cached_property
     def front_estimate(self) -> Estimate:
         """The numbers that the search stored for the designs on the front, with their errors."""
-        return estimate_of(self.problem, self._results.designs[: len(self._names)])
+        return estimate_of(self._front_problem, self._results.designs[: len(self._names)])
 
     def baseline_estimate(self, rows: Iterable[int]) -> Estimate | None:
         """As `front_estimate`, for these rows of `baselines`. None if there are none, or no choices."""
         designs, chosen = self._results.baseline_designs, np.array(list(rows), dtype=np.intp)
-        return estimate_of(self.problem, designs[chosen]) if designs is not None and len(chosen) else None
+        return (
+            estimate_of(self._front_problem, designs[chosen]) if designs is not None and len(chosen) else None
+        )
 
     def outlines(self) -> Iterable[Description]:
         """The layers' choices of each design on the front, in its order."""
@@ -214,10 +249,45 @@ class Run(Shown):
     def genes(self, name: str) -> Genes:
         """The genes of a design on the front, or of one that was saved in the run."""
         saved = self._saved_documents()
-        name = lookup(name, {known: known for known in [*saved, *self._names]}, "design")
+        name = lookup(name, {known: known for known in [*saved, *self._stored_rows]}, "design")
         if name in saved:
             return np.array(saved[name]["genes"], self.problem.gene_type)
-        return np.asarray(self._results.designs.genes[self._names.index(name)])
+        designs, row = self._stored_rows[name]
+        return np.asarray(designs.genes[row])
+
+    @property
+    def predicted_genes(self) -> Genes:
+        """[design, gene], for the rows of `predicted_front`."""
+        return self._searched.designs.genes[: len(self._searched.front)]
+
+    def require_refinable(self) -> None:
+        """Raise `InputError`, ahead of long work, if a file of yours is in the way of a refined front."""
+        self._folder.require_refinable()
+
+    def keep_refined_front(
+        self, findings: Findings, front: Genes, others: Genes, summary: dict[str, Any]
+    ) -> None:
+        """Save a measured ``front`` beside the searched one. ``others`` were measured too, and are beaten."""
+        results = refined_results(
+            refined_problem(self.problem, findings, front), front, others, self._searched
+        )
+        self._folder.write_refined(RefinedResults(results, summary, findings.to_record()))
+
+    def keep_refined(
+        self, genes: Genes, name: str | None, summary: dict[str, Any], warnings: Sequence[str]
+    ) -> Design:
+        """Save one design among the picks with its ``refinement``. Default ``name``: its lasting one."""
+        found = Evaluator(self.problem)(genes[None])
+        name = name or str(design_table(self.problem, found)["name"][0])
+        earlier = self.attachments("picks").get(name)
+        if earlier is not None:
+            saved = self._saved(earlier)
+        else:
+            designs, row = self._stored_rows.get(name, (found, 0))
+            saved = SavedDesign(designs.genes[row], designs.values[row])
+        cautions = list(dict.fromkeys([*saved.cautions, *warnings]))
+        self.attach("picks", name, replace(saved, refinement=summary, cautions=cautions).to_json())
+        return self.design(name)
 
     def own_code(self) -> dict[str, Any]:
         """The keys that this run was given in this process and that may hold code, which no folder stores."""
@@ -236,33 +306,69 @@ class Run(Shown):
                 {"folder": self.folder, "front_size": len(self._names)}
                 | {key: self.info[key] for key in keys}
                 | {key: self.config[key] for key in ("problem", "objectives", "constraints")}
+                | ({} if self.refinement is None else {"refinement": self.refinement})
                 | {"discovered": self.discovered().to_dict("records"), "notes": self.notes}
             )
         )
 
     def _shown(self) -> tuple[list[str], pd.DataFrame, list[str]]:
-        columns = ["best_for", "name", *(metric.name for metric in self.objectives), "mix"]
+        names = dict.fromkeys([*(metric.name for metric in self.objectives), MEASURED_KL])
+        columns = ["best_for", "name", *names, "mix"]
         return self._headline, self.discovered().filter(columns), self.notes
 
     def _describe_search(self) -> list[str]:
         info = self.info
         ending = info["stop_reason"] or "still running, or killed"
+        subject = "Before it was refined" if self.refinement else self.folder
         return [
-            f"{self.folder}: {len(self._names):,} designs on the front, from {info['evaluations']:,} "
+            *(front_headline(self.folder, self.refinement) if self.refinement else ()),
+            f"{subject}: {len(self._searched.front):,} designs on the front, from {info['evaluations']:,} "
             f"evaluations in {info['seconds']:.1f} s "
             f"({self.config['algorithm']['name']}, seed {info['seed']}; {ending}).",
             f"Limits: {', '.join(map(str, self.limits)) or 'none'}.",
             *filter(None, [info.get("warning")]),
         ]
 
+    def _show_refined(self, refined: RefinedResults) -> None:
+        """Put the measured front in the place of the searched one."""
+        self._results, self.refinement = refined.results, refined.summary
+        self.notes.insert(0, front_note(refined.summary))
+        self.metrics |= {name: Metric(name) for name in (MEASURED_KL, CORRECTED_KL)}
+        self.objectives = tuple(
+            self.metrics[MEASURED_KL] if metric.name == PREDICTED_KL else metric for metric in self.objectives
+        )
+
+    @cached_property
+    def _front_problem(self) -> Problem:
+        """The problem that gives the numbers of `front`. For a refined run, it has the measured KL."""
+        if self._refined is None:
+            return self.problem
+        findings = Findings(loss_terms(self.problem), self.problem.options)
+        with self._folder.reading():
+            findings.restore(self._refined.findings)
+        return refined_problem(self.problem, findings, self._results.designs.genes)
+
+    def _problem_of(self, values: Sequence[float] | Floats) -> Problem:
+        """The problem that gave a design these values. One from before a refinement keeps its numbers."""
+        has_measured_metrics = self._refined is not None and len(values) > len(self.metrics)
+        return self._front_problem if has_measured_metrics else self.problem
+
+    def _saved(self, document: Mapping[str, Any]) -> SavedDesign:
+        return SavedDesign.from_json(document, self._problem_of(document["values"]))
+
     @cached_property
     def _stored_rows(self) -> dict[str, tuple[Batch, int]]:
-        """Where each design of the front, and each baseline, is kept."""
+        """Where each design of the front, each baseline, and each design of the searched front is kept."""
         results = self._results
-        rows = {name: (results.designs, row) for row, name in enumerate(self._names)}
-        if (baselines := results.baseline_designs) is not None:
-            for row, name in enumerate(results.baselines["name"]):
-                rows.setdefault(name, (baselines, row))
+        rows: dict[str, tuple[Batch, int]] = {}
+        for table, designs in [
+            (results.front, results.designs),
+            (results.baselines, results.baseline_designs),
+            (self._searched.front, self._searched.designs),
+        ]:
+            if designs is not None:
+                for row, name in enumerate(table["name"]):
+                    rows.setdefault(name, (designs, row))
         return rows
 
     @cached_property
@@ -275,7 +381,8 @@ class Run(Shown):
         return self.attachments("plain") | self.attachments("picks")
 
     def _restored(self, name: str, saved: SavedDesign) -> Design:
-        problem, answer = self.problem, saved.recommendation(self.problem)
+        problem = self._problem_of(saved.values)
+        answer = saved.recommendation(problem)
         limits = answer.need.limits if answer else None
         design = replace(
             describe_design(problem, saved.genes, saved.values, name, limits),
@@ -300,18 +407,26 @@ class Run(Shown):
 
     def _put_on_the_front(self, name: str, values: Sequence[float] | Floats) -> None:
         """Give a saved design's row, if it has one, the verifier's numbers in place of the cost model's."""
-        if SIMULATED in self.front:
+        if SIMULATED in self.front and len(values) >= len(self.metrics):
             is_its_row = self.front["name"] == name
             self.front.loc[is_its_row, list(self.metrics)] = np.array(values[: len(self.metrics)], float)
             self.front.loc[is_its_row, SIMULATED] = True
 
     def _with_advice(self, design: Design, choice: MixOrPlain | None = None) -> Design:
-        """Each piece of advice takes a search of its own, which an expensive problem cannot afford."""
-        if design.recommendation is None or self.problem.expensive:
+        """Each piece of advice takes a search of its own, which an expensive problem cannot afford.
+
+        Nor does a pick from a refined front get any, since the designs to compare it with were not measured.
+        """
+        if design.recommendation is None or self.problem.expensive or MEASURED_KL in design.metrics:
             return design
         keep, is_plain = partial(self._keep, "plain"), design.baseline is not None
         advice = Advice(
-            self.problem, design.recommendation, self._known, keep, is_plain=is_plain, choice=choice
+            self.problem,
+            design.recommendation,
+            Known(self._searched.designs),
+            keep,
+            is_plain=is_plain,
+            choice=choice,
         )
         return replace(design, advice=advice)
 

@@ -87,6 +87,11 @@ def run_experiment(
     # A wrong algorithm and a taken folder are refused first, since building the problem can take long.
     with experiment.locating():
         algorithm_keys(run_keys.algorithm)
+        if run_keys.refine is not None:
+            raise InputError(
+                "refine is a key of compare. Search without it, and then run `moosearch refine` on the run.",
+                "refine",
+            )
     folder = RunFolder(unused_path(folder_stem(config, experiment)) if out is None else out)
     folder.refuse_if_taken(overwrite=overwrite)
 

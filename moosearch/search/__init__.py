@@ -7,4 +7,5 @@ A `problem` is a `space`, a `cost_model` and a `proposer`. The cost model gives 
   need with a chance.
 - For a Pareto front, the `driver` runs an algorithm of `evolution` within a `budget`, and keeps the best
   designs in the `archive`. `quality` scores fronts.
+- Where the loss of a design can be measured, `measured` runs the same algorithms on that.
 """

@@ -125,6 +125,18 @@ def is_seeded(algorithm: Any) -> bool:
     return bool(getattr(instance, "seeded", False)) or samples_seeds(instance)
 
 
+def with_default_sizes(algorithm: Any, pop_size: int, n_offsprings: int) -> Any:
+    """The algorithm with these sizes, unless it has no population, or the user has set it up themselves.
+
+    >>> with_default_sizes("nsga2", 24, 100)
+    {'name': 'nsga2', 'pop_size': 24, 'n_offsprings': 100}
+    """
+    keys = algorithm_keys(algorithm)
+    if keys.get("object") or keys["name"] in _WITHOUT_POPULATION or {"pop_size", "n_offsprings"} & set(keys):
+        return algorithm
+    return keys | {"pop_size": pop_size, "n_offsprings": n_offsprings}
+
+
 def strategy_for(algorithm: Any, problem: Problem) -> Strategy:
     """A new strategy that runs ``algorithm`` on ``problem``."""
     keys = algorithm_keys(algorithm)

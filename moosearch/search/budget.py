@@ -115,6 +115,12 @@ class Allowance:
         if share.is_cut:
             self.is_cut = True
 
+    def give_back(self, unused: int) -> None:
+        """Take back evaluations that were granted, but that the time did not suffice for."""
+        self.spent -= unused
+        if unused > 0:
+            self.is_cut = True
+
     def interrupt(self, unused: int) -> None:
         """Grant nothing more, and take back the ``unused`` evaluations that were granted but not made."""
         self.spent -= unused

@@ -123,6 +123,10 @@ class ConfigurableProblem(Problem, Generic[S]):
         """Each thing that a user could measure, and this problem with the errors that would then be left."""
         return ()
 
+    def on_the_real_model(self, keys: Any) -> Problem:
+        """This problem with its loss measured and not predicted. ``keys`` are those of the key ``refine``."""
+        raise InputError("refine: only the serving problem can be measured on the real model.", "refine")
+
     def hints(self, need: Need, genes: Genes) -> Iterable[str]:
         """Where ``need``, whose answer is ``genes``, may not be what the user meant by these settings."""
         return ()

@@ -46,6 +46,8 @@ class Problem(PymooProblem):  # type: ignore[misc]
 
     #: Whether an evaluation costs enough to be remembered, and to be spread over workers.
     expensive = True
+    #: Whether its searches are so short that islands would only cut their generations into small parts.
+    has_short_searches = False
     #: Whether objectives span orders of magnitude, as costs and losses do, so that ratios matter in a front.
     spans_decades = True
     #: Names that a user may take for metrics, each with the rest of a sentence on why it is none.

@@ -10,6 +10,7 @@ from moosearch.arrays import Floats, Indices
 from moosearch.errors import InputError, NoDesignError
 from moosearch.inputs.names import lookup, match
 from moosearch.inputs.schema import as_list
+from moosearch.runs.refined import MEASURED_KL
 from moosearch.runs.run import Run
 from moosearch.search.batch import nondominated
 from moosearch.search.metrics import Metric
@@ -66,12 +67,18 @@ def knee_name(run: Run) -> str:
 def choose_pair(
     numbers: Mapping[str, Metric], objectives: Sequence[Metric], x: str | None, y: str | None
 ) -> tuple[Metric, Metric]:
-    """The numbers named, or by default size and accuracy where they are objectives, or else the first two."""
+    """The numbers named, or by default size and accuracy where they are objectives, or else the first two.
+
+    A refined run shows its measured KL in place of the accuracy.
+    """
     names = list(dict.fromkeys([*(metric.name for metric in objectives), *numbers]))
     x, y = (None if name is None else match(name, numbers, "number") for name in (x, y))
     if len(names) < 2:
         raise InputError(f"A front needs two numbers to be drawn, and this problem reports only {names[0]}.")
     searched = names[: len(objectives)]
+    if y is None and MEASURED_KL in numbers and x != MEASURED_KL:
+        y = MEASURED_KL
+        names = [name for name in names if name != "accuracy"]
     if y is None and "accuracy" in searched and x != "accuracy":
         y = "accuracy"
     x = x or next(name for name in [*{"size"}.intersection(searched), *names] if name != y)

@@ -13,13 +13,14 @@ from moosearch.design.traffic import Traffic
 from moosearch.errors import InputError, MoosearchError
 from moosearch.inputs.documents import parse_yaml
 from moosearch.inputs.schema import validate
+from moosearch.runs.refine_keys import RefineKeys
 from moosearch.runs.stored.traffic import stored_traffic
 from moosearch.search.configurable import Choice, FormulatedProblem, Inputs, Space
 from moosearch.search.exact.additive import Additive
 from moosearch.search.exact.deployment_genes import DeploymentGenes
 from moosearch.search.metrics import SEVEN, Metric
 from moosearch.search.need import Need
-from moosearch.search.problem import Formulation
+from moosearch.search.problem import Formulation, Problem
 from moosearch.search.proposer import Proposer
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
 
@@ -73,7 +74,7 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
     """
 
     settings_type = ServingSettings
-    absent = _ABSENT
+    absent = _ABSENT | {"measured_kl": "needs the real model. Measure a front with `moosearch refine RUN`."}
 
     def gather(self) -> Inputs:
         if self.settings.traffic is None:
@@ -222,6 +223,11 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
     def _only_options(self) -> Genes:
         """An estimate's tables hold a single format for each layer."""
         return np.zeros(len(self.candidates[0].choices.units), dtype=np.int16)
+
+    def on_the_real_model(self, keys: RefineKeys) -> Problem:
+        from moosearch.deploy.refine.whole_front import measured_problem
+
+        return measured_problem(self, keys)
 
     # Advice on the config
 

@@ -1,7 +1,8 @@
-"""`refine`: evolution on the KL that the real model gives.
+"""`refine`: search on the KL that the real model gives, for one design or for a whole front.
 
-`space` has the plans that a design could take, and `bench` measures their KL with the PyTorch code in
-`meter`. The `race` spends a budget in rounds. In each, `corrections` learns from all measurements so far how
-the tables err, by the factors of `error_factors`, and `breeding` chooses the plans to measure next. `refine`
-checks the input, runs the race, and saves the winner.
+The search is `moosearch.search.measured`. This package is its gauge: `bench` cuts the text into windows and
+shares the plans among workers, each of which has a `meter`. That runs the blocks that the `workshop` prunes
+and rounds, and `tensor_store` keeps each rounded tensor on disk for all workers. `refine` checks the input
+and saves the findings after each round. `one_design` and `whole_front` set up the two kinds of search, and
+keep their results in the run.
 """

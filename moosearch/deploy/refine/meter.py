@@ -1,229 +1,182 @@
-"""The KL of many plans of one model in PyTorch, without building any of them whole.
+"""The KL of many builds of one model in PyTorch, as cheaply as it can be had.
 
-All plans go through the model together, a block at a time. Each *variant* of a block, which is a level of
-pruning with a format for each tensor, is built once from the original weights, run for the plans that have
-it, and thrown away. So a plan needs memory only for its hidden states, and plans share those for as long
-as they agree.
+- No build is ever assembled. Its blocks come from the `workshop` one at a time, around tensors that were
+  rounded once.
+- A build starts at the first block in which it differs from the one before it.
+- What the original model makes of a window is worked out once, and kept for all workers.
+- Where the hardware multiplies in bfloat16, which is several times as fast, the products are made in that.
+  Their error gives even the original a small KL, the *floor*. That is measured and subtracted, and a build
+  whose KL is not far above it runs in single precision.
 """
 
-import tempfile
-from collections import OrderedDict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
-
-from moosearch.accuracy.compensation.rounder import Rounder
-from moosearch.accuracy.profiling.calibration_sweep import gather_statistics
-from moosearch.accuracy.profiling.channels import remove_channels
-from moosearch.accuracy.profiling.sample_text import Sample
-from moosearch.accuracy.profiling.torch_model import TorchModel, device_memory_explained, load_module
-from moosearch.accuracy.profiling.weights import Weight, weights_of
-from moosearch.accuracy.quantisers.imatrix import read_imatrix
-from moosearch.accuracy.rounding_methods import is_rounded_by_gptq
-from moosearch.deploy.export.pytorch_build import round_inputs, round_tensor
-from moosearch.design.formats import Format
-from moosearch.design.plan import Plan
-from moosearch.design.pruning import DROP, NONE, pruned_shape
+from moosearch.accuracy.compensation.arithmetic import product_precision
+from moosearch.accuracy.profiling.torch_model import device_memory_explained, in_pieces, open_network
+from moosearch.deploy.export.pytorch_build import round_inputs
+from moosearch.deploy.refine.workshop import Build, Checkpoint, Variant, Workshop, variant_of, variants_of
 from moosearch.inputs.extras import require
-from moosearch.models.language import LanguageModel
 
-# Rounding a tensor takes far longer than using it, so rounded ones are kept in this share of the free memory.
-# The share is a choice, which leaves the rest to the hidden states and to other programs.
-_CACHED_SHARE_OF_MEMORY = 0.25
-
-#: The name and the format of each tensor that is rounded. Tensors that stay as they are do not appear.
-_Formats = tuple[tuple[str, Format], ...]
+#: A build runs in bfloat16 if its predicted KL is at least this many times the floor. The floor of one window
+#: is within about half of that of another, so its error is then about 5 % of the KL at most.
+_LEAST_KL_OVER_THE_FLOOR = 10
+_TOKENS_FOR_THE_FLOOR = 128
 
 
-class _Variant(NamedTuple):
-    """What a plan makes of one block."""
-
-    level: str
-    formats: _Formats
+_Window = tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    """What a `Meter` is made from. It is small, so that it can be sent to a worker."""
+class _Reference(NamedTuple):
+    """The original's predictions for a window."""
 
-    folder: Path
-    model: LanguageModel
-    #: The profile's ranking of each MLP's channels.
-    channels: Mapping[str, str]
-    imatrix: Path | None
-    #: The windows of tokens that the rounding learns from, if it needs any, and whether it is GPTQ.
-    calibration: Sequence[Sequence[int]]
-    is_compensated: bool
-    #: How many meters share the machine.
-    jobs: int
-    #: Tells one call of `refine` from another, in a worker that outlives it.
-    call: str
+    #: [token, vocabulary], in the pieces of `in_pieces`.
+    probabilities: list[Any]
+    #: The sum over all tokens of the entropy of its prediction, in nats.
+    entropy: float
+
+
+class _Step(NamedTuple):
+    """One block of the latest build, or its embedding, and the hidden state that came out of it."""
+
+    variant: Variant
+    hidden: Any
 
 
 class Meter:
-    """One loaded model. Its *ends* are the tensors outside the blocks: the embedding and the head."""
+    """One loaded model, with its files under ``work``. ``probe`` is a window to measure the floor on."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, work: Path, probe: Sequence[int]) -> None:
         self._torch = require("torch", "profile")
-        self._model = checkpoint.model
-        self._channels = checkpoint.channels
-        self._importance = read_imatrix(checkpoint.imatrix, self._model) if checkpoint.imatrix else {}
-        self._rounder: Rounder | None = None
-        if checkpoint.calibration:
-            self._calibrate(checkpoint)
-        self._runner = TorchModel(load_module(checkpoint.folder), len(self._model.blocks))
+        self._model, self._probe = checkpoint.model, tuple(probe[:_TOKENS_FOR_THE_FLOOR])
+        self._network = open_network(checkpoint.folder, len(checkpoint.model.blocks))
+        self._workshop = Workshop(checkpoint, self._network, work)
+        self._device_type = self._torch.device(self._network.device).type
+        self._quick = product_precision(self._device_type)
+        self._original = Build.original(self._model)
+        #: Those of the latest window, by their precision.
+        self._references: dict[Any, _Reference] = {}
+        self._referred_window: _Window = ()
+        #: The steps of the latest build, and the window and the precision that they were for.
+        self._steps: list[_Step] = []
+        self._steps_for: object = None
 
-        self._ends = weights_of(self._model, None, self._runner.module)
-        self._original_ends = [end.matrices.to("cpu", copy=True) for end in self._ends]
-        #: The formats that the ends are in now, and the hooks that round their inputs.
-        self._end_formats: _Formats = ()
-        self._end_hooks: list[Any] = []
-
-        #: Rounded tensors by their name, format and level, with the least recently used first.
-        self._cache: OrderedDict[tuple[str, str, str], Any] = OrderedDict()
-        self._cached_bytes = 0
-        self._most_cached_bytes = (
-            _CACHED_SHARE_OF_MEMORY * psutil.virtual_memory().available / checkpoint.jobs
-        )
-
-    def _calibrate(self, checkpoint: Checkpoint) -> None:
-        # The folder goes when this meter does.
-        self._work = tempfile.TemporaryDirectory(prefix="moosearch-")
-        windows = [self._torch.tensor(window) for window in checkpoint.calibration]
-        sample = Sample(windows, text_of_window=[0] * len(windows), fingerprint=[])
-        statistics = gather_statistics(self._model, checkpoint.folder, sample, Path(self._work.name))
-        if checkpoint.is_compensated:
-            self._rounder = Rounder(statistics)
-        else:
-            self._importance = statistics.importance()
-            self._work.cleanup()
-
-    def divergences(self, plans: Sequence[Plan], window: Sequence[int]) -> list[float]:
-        """Each plan's mean KL from the original model, in nats, over the tokens of ``window``."""
-        runner = self._runner
-        tokens = self._torch.tensor(window)
-        # The lists below have an entry for the original model, and then one for each plan.
-        end_formats: list[_Formats] = [()]
-        end_formats += [_lossy_formats(plan, None) for plan in plans]
+    def divergence(self, build: Build, window: Sequence[int], predicted_kl: float) -> float:
+        """The mean KL of ``build`` from the original model, in nats, over the tokens of ``window``."""
         with device_memory_explained(), self._torch.no_grad():
-            embedded = {}
-            for formats in dict.fromkeys(end_formats):
-                self._set_ends(formats)
-                embedded[formats] = runner.embed(tokens)
-            states = [embedded[formats] for formats in end_formats]
+            # Each worker first rounds what no other has begun on, so that none waits while there is work.
+            for variant in variants_of(build):
+                self._workshop.prepare(build.plan.model, variant)
+            precision, floor = self._torch.float32, 0.0
+            if self._quick != precision and predicted_kl >= _LEAST_KL_OVER_THE_FLOOR * self._floor:
+                precision, floor = self._quick, self._floor
+            reference = self._reference_for(tuple(window), precision)
+            return self._divergence(build, tuple(window), precision, reference) - floor
 
-            for index in range(runner.depth):
-                variants = [_Variant(NONE, ())]
-                variants += [_Variant(plan.levels[index], _lossy_formats(plan, index)) for plan in plans]
-                states = self._through_block(index, variants, states)
+    @cached_property
+    def _floor(self) -> float:
+        """What products in bfloat16 add to a KL. Those of the original and of the build each add half."""
+        exact = self._reference_for(self._probe, self._torch.float32)
+        return 2 * self._divergence(self._original, self._probe, self._quick, exact)
 
-            original_logits = self._logits(end_formats[0], states[0])
-            return [
-                float(runner.divergences(original_logits, self._logits(formats, state)).mean())
-                for formats, state in zip(end_formats[1:], states[1:], strict=True)
-            ]
+    def _divergence(self, build: Build, window: _Window, precision: Any, reference: _Reference) -> float:
+        predictions = self._predictions(build, self._last_hidden(build, window, precision), precision)
+        cross_entropy = 0.0
+        for log_probabilities, probabilities in zip(predictions, reference.probabilities, strict=True):
+            cross_entropy -= float(log_probabilities.mul_(probabilities).sum(-1).double().sum())
+        return (cross_entropy - reference.entropy) / len(window)
 
-    def _through_block(self, index: int, variants: list[_Variant], states: list[Any]) -> list[Any]:
-        """The hidden states after block ``index``, where each has gone through its variant of the block."""
-        after = list(states)
-        for variant in dict.fromkeys(variants):
-            if variant.level == DROP:
-                continue
-            block = self._built_block(index, variant)
-            # Plans that have agreed so far hold the very same tensor, and it is run once for them all.
-            outputs = {}
-            for row, state in enumerate(states):
-                if variants[row] != variant:
-                    continue
-                if id(state) not in outputs:
-                    outputs[id(state)] = self._runner.run_block(index, block, state)
-                after[row] = outputs[id(state)]
-        return after
+    def _reference_for(self, window: _Window, precision: Any) -> _Reference:
+        if window != self._referred_window:
+            self._references, self._referred_window = {}, window
+        if precision not in self._references:
+            key = f"window-{hashlib.sha256(repr((window, precision)).encode()).hexdigest()[:16]}"
+            make = partial(self._last_hidden, self._original, window, precision)
+            hidden = self._workshop.store.get(key, make).to(self._network.device)
+            probabilities, entropy = [], 0.0
+            for log_probabilities in self._predictions(self._original, hidden, precision):
+                probabilities.append(log_probabilities.exp())
+                entropy -= float(log_probabilities.mul_(probabilities[-1]).sum(-1).double().sum())
+            self._references[precision] = _Reference(probabilities, entropy)
+        return self._references[precision]
 
-    def _built_block(self, index: int, variant: _Variant) -> Any:
-        """A copy of block ``index``, pruned and rounded."""
-        block = self._runner.block(index)
-        weights = weights_of(self._model, index, block)
-        if variant.level != NONE:
-            remove_channels(weights, variant.level, self._channels)
-        self._apply_formats(weights, variant.formats, variant.level)
-        return block
+    def _predictions(self, build: Build, hidden: Any, precision: Any) -> Iterator[Any]:
+        """[token, vocabulary]: the logarithms of the probabilities, for a few tokens at a time."""
+        with self._head(variant_of(build, None), precision):
+            for piece in in_pieces(hidden):
+                yield self._network.logits(piece).log_softmax(-1)
 
-    def _logits(self, end_formats: _Formats, hidden: Any) -> Any:
-        self._set_ends(end_formats)
-        return self._runner.logits(hidden)
+    def _last_hidden(self, build: Build, window: _Window, precision: Any) -> Any:
+        """What leaves the last block."""
+        variants = variants_of(build)
+        if self._steps_for != (window, precision):
+            self._steps, self._steps_for = [], (window, precision)
+        shared = 0
+        while (
+            shared < min(len(variants), len(self._steps)) and self._steps[shared].variant == variants[shared]
+        ):
+            shared += 1
+        del self._steps[shared:]
 
-    def _set_ends(self, formats: _Formats) -> None:
-        """Put the embedding and the head, of which there is only one copy, in these formats."""
-        if formats == self._end_formats:
-            return
-        for hook in self._end_hooks:
-            hook.remove()
-        for end, original in zip(self._ends, self._original_ends, strict=True):
-            end.matrices.copy_(original)
-        self._end_hooks = self._apply_formats(self._ends, formats, NONE)
-        self._end_formats = formats
-
-    def _apply_formats(self, weights: Sequence[Weight], formats: _Formats, level: str) -> list[Any]:
-        """Round the weights in place, and give the hooks that round their inputs where a format does so."""
-        by_name = {weight.tensor.name: weight for weight in weights}
-        rounded = [(by_name[name], fmt) for name, fmt in formats]
-        for weight, fmt in rounded:
-            self._round(weight, fmt, level)
-        return round_inputs(rounded)
-
-    def _round(self, weight: Weight, fmt: Format, level: str) -> None:
-        """Round one weight in place, which has been pruned to ``level``."""
-        key = (weight.tensor.name, fmt.key, level)
-        if key not in self._cache:
-            if self._rounder and is_rounded_by_gptq(fmt):
-                for expert, matrix in enumerate(weight.matrices):
-                    matrix.copy_(self._rounder.round(weight.tensor, expert, matrix, fmt))
+        for variant in variants[shared:]:
+            index = variant.shape.index
+            if index is None:
+                hidden = self._embedded(variant, window)
             else:
-                round_tensor(weight, fmt, self._importance)
-            # Half precision moves a rounded weight far less than any format here, and halves the cache.
-            self._cache[key] = weight.matrices.to("cpu", self._torch.float16)
-            self._cached_bytes += self._cache[key].nbytes
-        self._cache.move_to_end(key)
-        # A fresh weight is read back as well, so that no result depends on what the cache held.
-        weight.matrices.copy_(self._cache[key])
-        while self._cached_bytes > self._most_cached_bytes:
-            _, evicted = self._cache.popitem(last=False)
-            self._cached_bytes -= evicted.nbytes
+                with (
+                    self._workshop.block(build.plan.model, variant, precision) as block,
+                    self._products_in(precision),
+                ):
+                    hidden = self._network.run_block(index, block, self._steps[-1].hidden)
+            self._steps.append(_Step(variant, hidden))
+        return self._steps[-1].hidden
 
+    def _products_in(self, precision: Any) -> Any:
+        return self._torch.autocast(self._device_type, self._torch.bfloat16, precision != self._torch.float32)
 
-def _lossy_formats(plan: Plan, block: int | None) -> _Formats:
-    """The tensors that ``plan`` rounds in one block, or with None outside the blocks."""
-    formats = []
-    for tensor, planned in zip(plan.model.tensors, plan.formats, strict=True):
-        if tensor.block != block:
-            continue
-        shape = pruned_shape(tensor.shape, plan.level(tensor))
-        if not shape:
-            continue
-        # A tensor whose shape does not suit the planned format is stored in another.
-        stored = planned.stored_as(shape)
-        if not stored.is_lossless:
-            formats.append((tensor.name, stored))
-    return tuple(formats)
+    def _embedded(self, ends: Variant, window: _Window) -> Any:
+        """What enters the first block. Only the rows that the window looks up are changed, and put back."""
+        tokens = self._torch.tensor(window)
+        embedding = next(end for end in self._workshop.ends if end.tensor.shape.looked_up)
+        if embedding.tensor.name not in dict(ends.formats):
+            return self._network.embed(tokens)
+        stored = self._workshop.matrices(self._model, ends, embedding.tensor.name, self._torch.float32)
+        table = embedding.matrices[0]
+        original_rows = table[tokens]
+        try:
+            table[tokens] = stored[tokens].to(table) + stored[-1].to(table)
+            return self._network.embed(tokens)
+        finally:
+            table[tokens] = original_rows
 
+    @contextmanager
+    def _head(self, ends: Variant, precision: Any) -> Iterator[None]:
+        """Make the network's head that of ``ends``, with its product in ``precision``."""
+        head = next(end for end in self._workshop.ends if end.tensor.shape.multiplied)
+        fmt = dict(ends.formats).get(head.tensor.name)
+        if fmt is None and precision == self._torch.float32:
+            yield
+            return
+        stored = self._workshop.matrices(self._model, ends, head.tensor.name, precision).to(
+            self._network.device
+        )
+        rows, mean_row = stored[:-1].to(precision), stored[-1:].float()
+        linear = self._torch.nn.functional.linear
 
-#: This process's meter, by the call of `refine` that it serves. There is at most one.
-_METERS: dict[str, Meter] = {}
+        def product(inputs: Any) -> Any:
+            logits = linear(inputs.to(precision), rows).float()
+            logits += linear(inputs, mean_row)
+            return logits if head.module.bias is None else logits + head.module.bias
 
-
-def measure(task: tuple[Checkpoint, Sequence[Plan], Sequence[int]]) -> list[float]:
-    """`Meter.divergences` of some plans on a window, in a worker that keeps its model between rounds."""
-    checkpoint, plans, window = task
-    if checkpoint.call not in _METERS:
-        forget_meters()
-        _METERS[checkpoint.call] = Meter(checkpoint)
-    return _METERS[checkpoint.call].divergences(plans, window)
-
-
-def forget_meters() -> None:
-    """Free the model that this process holds."""
-    _METERS.clear()
+        hooks = round_inputs([(head, fmt)] if fmt else [])
+        head.module.forward = product
+        try:
+            yield
+        finally:
+            del head.module.forward
+            for hook in hooks:
+                hook.remove()

@@ -16,6 +16,8 @@ from moosearch.search.batch import Batch
 from moosearch.search.budget import Budget
 from moosearch.search.configurable import ConfigurableProblem
 from moosearch.search.driver import Search, Stop
+from moosearch.search.measured.search import MeasuredSearch
+from moosearch.search.measured.verifier import MeasuredProblem
 from moosearch.search.problem import Problem
 
 # A snapshot of the front is taken whenever the evaluations have grown by this factor, which spaces the
@@ -89,10 +91,15 @@ class CellTask:
 
     def _search(self) -> Outcome:
         problem = self.problem
-        if isinstance(problem, ConfigurableProblem):
+        if isinstance(problem, ConfigurableProblem | MeasuredProblem):
             # With a copy, no cell gains time from what an earlier one has cached in the problem.
             problem = copy.deepcopy(problem)
-        search = Search(problem, self.algorithm, seed=self.seed)
+        if isinstance(problem, MeasuredProblem):
+            with problem.verifier.gauge.opened():
+                return self._outcome(MeasuredSearch(problem, self.algorithm, seed=self.seed))
+        return self._outcome(Search(problem, self.algorithm, seed=self.seed))
+
+    def _outcome(self, search: Search) -> Outcome:
         history = _History()
         stop = search.run(self.budget, history.note_epoch)
         if stop == Stop.INTERRUPTED:
@@ -103,7 +110,7 @@ class CellTask:
         front = search.front
         return Outcome(
             scores=front.scores,
-            losses=_losses(problem, front),
+            losses=_losses(search.problem, front),
             moments=np.array(history.moments, dtype=float),
             snapshots=history.snapshots,
             seed_evaluations=history.seed_evaluations,

@@ -19,8 +19,10 @@ from moosearch.inputs.names import quoted
 from moosearch.inputs.schema import as_list
 from moosearch.inputs.storage import plain
 from moosearch.runs.config import Experiment, RunKeys
+from moosearch.runs.refined import MEASURED_KL, PREDICTED_KL
 from moosearch.search.algorithms import algorithm_keys, is_seeded, pymoo_object, strategy_for
 from moosearch.search.configurable import ConfigurableProblem
+from moosearch.search.measured.verifier import MeasuredProblem
 from moosearch.search.problem import Problem
 
 #: A larger grid is taken for a mistake, and refused before any problem is built.
@@ -68,7 +70,8 @@ class Grid:
         """Whether a change in the user's code could alter the results without showing in `identity`."""
         if any(algorithm_keys(algorithm).get("object") for algorithm in self.algorithms.values()):
             return True
-        return any(not isinstance(problem, ConfigurableProblem) for problem in self.problems.values())
+        ours = (ConfigurableProblem, MeasuredProblem)
+        return any(not isinstance(problem, ours) for problem in self.problems.values())
 
     @property
     def seeded(self) -> list[str]:
@@ -118,7 +121,7 @@ def read_grid(experiment: Experiment) -> Grid:
     errors = []
     for name, target_keys in keys_by_target.items():
         try:
-            targets[name] = shared.replacing(**target_keys).build_problem(algorithms)
+            targets[name] = _problem_of(shared.replacing(**target_keys), algorithms)
         except MoosearchError as error:
             targets[name] = error
             errors.append(error)
@@ -131,6 +134,25 @@ def read_grid(experiment: Experiment) -> Grid:
         # This raises an error for a missing extra, or for an algorithm that cannot run on the problem.
         strategy_for(algorithm, first_problem)
     return grid
+
+
+def _problem_of(experiment: Experiment, algorithms: Sequence[Any]) -> Problem:
+    """The problem of one target. With the key ``refine``, its KL is measured on the real model."""
+    keys = experiment.run_keys()
+    if keys.refine is None:
+        return experiment.build_problem(algorithms)
+    # The measured KL takes the place of the tables' KL, so here the two names mean the same.
+    objectives = keys.objectives and [_as_predicted(objective) for objective in keys.objectives]
+    limits = [_as_predicted(limit) for limit in keys.constraints]
+    problem = experiment.replacing(objectives=objectives, constraints=limits).build_problem(algorithms)
+    with experiment.locating(), blame("refine"):
+        if not isinstance(problem, ConfigurableProblem):
+            raise InputError("refine: needs the serving problem, without your own code.")
+        return problem.on_the_real_model(keys.refine)
+
+
+def _as_predicted(entry: Any) -> Any:
+    return entry.replace(MEASURED_KL, PREDICTED_KL) if isinstance(entry, str) else entry
 
 
 def _entries(experiment: Experiment, key: str, default: Sequence[Any]) -> list[Any]:
@@ -264,6 +286,8 @@ def _fingerprint(problem: Problem | MoosearchError) -> str | None:
         [asdict(metric) for metric in problem.objectives],
         [str(limit) for limit in problem.limits],
     ]
+    if isinstance(problem, MeasuredProblem):
+        facts.append(problem.verifier.gauge.identity)
     digest = hashlib.blake2b(digest_size=12)
     if isinstance(base, ConfigurableProblem):
         facts.append(base.settings.model_dump(mode="json", exclude=set(base.settings.path_keys)))

@@ -17,6 +17,7 @@ import numpy as np
 
 from moosearch.arrays import Floats, Indices, Mask
 from moosearch.runs.comparing.cell import Outcome
+from moosearch.runs.refined import MEASURED_KL
 from moosearch.search.archive import thin
 from moosearch.search.batch import nondominated
 from moosearch.search.metrics import BLANK_RANK, Metric
@@ -157,8 +158,10 @@ def _scale(
 
 
 def regret_objectives(objectives: Sequence[Metric]) -> list[int]:
-    """The columns that needs minimise: the objectives with a loss, such as accuracy, or else all of them."""
-    with_loss = [column for column, metric in enumerate(objectives) if metric.loss]
+    """The columns that needs minimise: the objectives of accuracy, or else all of them."""
+    with_loss = [
+        column for column, metric in enumerate(objectives) if metric.loss or metric.name == MEASURED_KL
+    ]
     return with_loss or list(range(len(objectives)))
 
 

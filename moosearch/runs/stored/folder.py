@@ -2,10 +2,12 @@
 
 ``checkpoint.npz`` and ``plans.npz`` each hold all that their readers need, and are replaced whole, so a kill
 at any moment leaves both usable. ``front.csv``, ``progress.csv`` and ``config.yaml`` are copies for people
-and other tools.
+and other tools. ``refine`` changes none of them: its front is in ``measured-plans.npz``, with the copy
+``measured-front.csv``.
 """
 
 import contextlib
+import json
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 import pandas as pd
 import yaml
 
@@ -41,6 +44,8 @@ _TABLES = ("front", "baselines", "dominated", "progress")
 #: What a search writes again at each save: first what it goes on from, and then the copies.
 _STATE_FILES = ("checkpoint.npz", "plans.npz", "run.json")
 _COPIES = ("front.csv", "progress.csv", "config.yaml")
+_MEASURED_PLANS, _MEASURED_COPY = "measured-plans.npz", "measured-front.csv"
+_MEASURED_FORMAT_VERSION = 1
 #: The folders of documents about designs.
 _ATTACHED = ("picks", "plain", "verifications", "refinements")
 _STAMP_BYTES = 2048
@@ -57,6 +62,17 @@ class Results:
     progress: pd.DataFrame
     #: The rows of ``baselines``, if the run has stored them.
     baseline_designs: Batch | None
+
+
+@dataclass(frozen=True)
+class RefinedResults:
+    """What `refine` made of a run's front."""
+
+    results: Results
+    #: The run's ``refinement``.
+    summary: dict[str, Any]
+    #: The record of the `Findings`.
+    findings: dict[str, Any]
 
 
 def unused_path(stem: str) -> Path:
@@ -105,7 +121,7 @@ class RunFolder:
                 f"{self.path}: already holds a run. Choose another folder, go on with "
                 "`moosearch resume`, or pass --overwrite."
             )
-        self._files.require_replaceable([*_STATE_FILES, *_COPIES, *_input_names(inputs)])
+        self._files.require_replaceable([*_STATE_FILES, *_COPIES, _MEASURED_PLANS, *_input_names(inputs)])
         self._files.require_replaceable(
             [f"{kind}/{path.name}" for kind in _ATTACHED for path in self._document_paths(kind)],
             why="The new run would take it for one of its own.",
@@ -180,12 +196,7 @@ class RunFolder:
         return storage.read_arrays(path) if path.exists() else None
 
     def write_results(self, results: Results) -> None:
-        arrays = results.designs.to_arrays("designs")
-        if results.baseline_designs is not None:
-            arrays |= results.baseline_designs.to_arrays("baselines")
-        for name in _TABLES:
-            arrays |= table_to_arrays(getattr(results, name), name)
-        self._files.write({"plans.npz": storage.to_npz(arrays)})
+        self._files.write({"plans.npz": storage.to_npz(_results_to_arrays(results))})
         self._write_copies(_table_copies(results))
 
     @property
@@ -196,10 +207,39 @@ class RunFolder:
         path = self.path / "plans.npz"
         if not self.has_results:
             raise InputError(f"{self.path}: this run has no results yet. Go on with `moosearch resume`.")
-        arrays = storage.read_arrays(path)
-        front, baselines, dominated, progress = (table_from_arrays(arrays, name) for name in _TABLES)
-        plain = Batch.from_arrays(arrays, "baselines") if "baselines.genes" in arrays else None
-        return Results(Batch.from_arrays(arrays, "designs"), front, baselines, dominated, progress, plain)
+        return _results_from_arrays(storage.read_arrays(path))
+
+    def require_refinable(self) -> None:
+        """Refuse now what `write_refined` would refuse after the work."""
+        self._adopt_earlier_run()
+        self._files.require_replaceable([_MEASURED_PLANS, _MEASURED_COPY])
+
+    def write_refined(self, refined: RefinedResults) -> None:
+        self.read_info()
+        document = {
+            "format_version": _MEASURED_FORMAT_VERSION,
+            "summary": refined.summary,
+            "findings": refined.findings,
+        }
+        text = storage.json_file(document, compact=True).encode()
+        arrays = _results_to_arrays(refined.results) | {"document": np.frombuffer(text, dtype=np.uint8)}
+        self._files.write({_MEASURED_PLANS: storage.to_npz(arrays)})
+        self._write_copies({_MEASURED_COPY: storage.to_csv(refined.results.front)})
+
+    def read_refined(self) -> RefinedResults | None:
+        """None if the front has not been refined."""
+        path = self.path / _MEASURED_PLANS
+        if not path.exists():
+            return None
+        way_out = "Remove it to have the front as it was searched."
+        try:
+            arrays = storage.read_arrays(path)
+            document = json.loads(arrays["document"].tobytes())
+            if document["format_version"] <= _MEASURED_FORMAT_VERSION:
+                return RefinedResults(_results_from_arrays(arrays), document["summary"], document["findings"])
+        except (InputError, KeyError, IndexError, TypeError, ValueError):
+            raise InputError(f"{path}: damaged. {way_out}") from None
+        raise InputError(f"{path}: written by a later release of moosearch. Upgrade moosearch. {way_out}")
 
     def names_to_keep(self) -> dict[str, list[int]]:
         """The genes of each stored design, by its name, that a resumed search would otherwise rename."""
@@ -258,6 +298,21 @@ class RunFolder:
                 return _table_copies(self.read_results())
 
         adopt_run(self._files, [config_copy, table_copies])
+
+
+def _results_to_arrays(results: Results) -> NamedArrays:
+    arrays = results.designs.to_arrays("designs")
+    if results.baseline_designs is not None:
+        arrays |= results.baseline_designs.to_arrays("baselines")
+    for name in _TABLES:
+        arrays |= table_to_arrays(getattr(results, name), name)
+    return arrays
+
+
+def _results_from_arrays(arrays: NamedArrays) -> Results:
+    front, baselines, dominated, progress = (table_from_arrays(arrays, name) for name in _TABLES)
+    plain = Batch.from_arrays(arrays, "baselines") if "baselines.genes" in arrays else None
+    return Results(Batch.from_arrays(arrays, "designs"), front, baselines, dominated, progress, plain)
 
 
 def _info_text(info: Mapping[str, Any]) -> str:

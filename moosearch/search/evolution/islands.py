@@ -38,8 +38,8 @@ _ISLANDS_PER_SLICE = 4
 #: A seeded search also enumerates a space of up to this many designs, and stops once it has seen them all.
 LARGEST_SPACE_ENUMERATED = 1_000_000
 _DESIGNS_ENUMERATED_PER_EPOCH = 40_000
-# A space this small is enumerated at once, without seeds. An expensive problem enumerates no larger one.
-_TINY_SPACE = 4096
+#: A space this small is enumerated at once, without seeds. An expensive problem enumerates no larger one.
+TINY_SPACE = 4096
 _TINY_SPACE_IF_EXPENSIVE = 256
 
 # The most generations in an epoch. A fresher archive gives better parents, but each migration takes time.
@@ -79,7 +79,7 @@ class Islands(Strategy):
         space_size = problem.size
         if state.swept >= space_size:
             return None
-        tiny_space = _TINY_SPACE_IF_EXPENSIVE if problem.expensive else _TINY_SPACE
+        tiny_space = _TINY_SPACE_IF_EXPENSIVE if problem.expensive else TINY_SPACE
         if space_size <= tiny_space:
             return _enumerate(state, context.evaluator, allowance, space_size)
         if state.may_have_seeds_left:
@@ -120,7 +120,7 @@ class Islands(Strategy):
             return Pace(islands=1, generations=generations, algorithm=algorithm)
 
         latest_threshold = max(threshold for threshold in ISLANDS if threshold <= state.evaluations)
-        islands = ISLANDS[latest_threshold]
+        islands = 1 if problem.has_short_searches else ISLANDS[latest_threshold]
         has_few_objectives = len(evaluator.objectives) <= FEW_OBJECTIVES
 
         young_children = max(int(state.evaluations * _YOUNG_GENERATION_SHARE), _SMALLEST_GENERATION)

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 
 from moosearch.arrays import Floats
 from moosearch.inputs.text import PathLike
+from moosearch.runs.refined import MEASURED_KL
 from moosearch.runs.run import Run, as_run
 from moosearch.views.front_data import Groups, PairView, groups_of, near_baselines, pair_view
 from moosearch.views.plots.drawing import (
@@ -24,6 +25,7 @@ from moosearch.views.plots.drawing import (
 from moosearch.views.plots.footnote import note_prior
 from moosearch.views.plots.paper import paper_inches
 from moosearch.views.plots.point_labels import label_points
+from moosearch.views.plots.predictions import draw_predictions
 from moosearch.views.style import GREY, axis_title, colour, marker
 
 _MOST_OUTLINED_POINTS = 60
@@ -45,7 +47,7 @@ def plot_front(
     Args:
         run: A run, or its folder.
         x: The number across. Default: size.
-        y: The number up. Default: accuracy.
+        y: The number up. Default: accuracy, or for a refined run the measured KL, beside the predicted.
         color: The column of the front to colour by. Default: the first that varies, such as the hardware.
         ax: The axes to draw on. Default: a new figure.
 
@@ -62,6 +64,10 @@ def plot_front(
         note_prior(ax, run, [view.x, view.y])
     handles = [*group_handles(groups.names), *_draw_designs(ax, view, groups)]
     in_range = np.vstack([view.points, near_baselines(view)])
+    if view.y.name == MEASURED_KL:
+        of_predictions, predicted = draw_predictions(ax, run, view)
+        handles += of_predictions
+        in_range = np.vstack([in_range, predicted])
     finish_axis(ax, "x", axis_title(view.x), in_range[:, 0])
     finish_axis(ax, "y", axis_title(view.y), in_range[:, 1])
     # Poor designs would stretch the axes until the front is a speck, so the range is fixed before they come.
@@ -77,7 +83,7 @@ def plot_front(
                 color=GREY,
                 linewidths=0,
                 zorder=1,
-                label="dominated (a sample)",
+                label="dominated (a sample)" if run.refinement is None else "measured, and dominated",
             )
         )
     baselines = view.baselines[

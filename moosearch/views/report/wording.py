@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from moosearch.runs.refined import MEASURED_KL, PREDICTED_KL
 from moosearch.runs.run import Run
 from moosearch.search.metrics import Metric
 from moosearch.views.front_data import numbers_of
@@ -31,6 +32,8 @@ _MEANINGS = {
     "replicas": "The whole copies of the design that meet the demand.",
     "api_usd_per_month": "What the API would charge for the same requests.",
     "break_even_requests_per_second": "The mean rate at which the API's bill equals the design's.",
+    "measured_kl": "The real model's KL on held-out text. The accuracy follows from it.",
+    "corrected_kl": "The measured KL, or without one, the prediction as the measurements correct it.",
     "front": "The designs that no other beats in every objective at once.",
     "knee": "The design on the front that balances the objectives best.",
     "baseline": "What one would choose without a search, such as one format for every layer.",
@@ -100,6 +103,7 @@ def _scope(name: str) -> str:
 def leading_names(run: Run) -> list[str]:
     """The numbers that tables and filters have room for: objectives, limits, and a few often asked for."""
     names = [metric.name for metric in run.objectives]
+    names += [] if run.refinement is None else [MEASURED_KL, PREDICTED_KL]
     names += [limit.metric.name for limit in run.limits]
     names += [name for name in _OFTEN_ASKED if name in run.metrics and run.front[name].notna().any()]
     return list(dict.fromkeys(names))

@@ -1,0 +1,192 @@
+"""A run whose front has been refined: its problem with the measured KL, its tables, and its picks.
+
+The measured front is stored beside the searched one, with the findings that it came from. From those a later
+process rebuilds the corrections, so a pick needs neither the weights nor the text.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from moosearch.arrays import Floats, Genes, Values
+from moosearch.errors import InputError, NoDesignError
+from moosearch.runs.describing import design_table
+from moosearch.runs.design import Design
+from moosearch.runs.picking.pick import describe_answer, recommend
+from moosearch.runs.specification import Specification
+from moosearch.runs.stored.folder import Results
+from moosearch.search.batch import Batch
+from moosearch.search.budget import Budget
+from moosearch.search.cost_model import Verifier
+from moosearch.search.evaluator import Evaluator
+from moosearch.search.exact.additive import Additive
+from moosearch.search.judge import Judge, Known
+from moosearch.search.measured.corrected import CorrectedModel, CorrectedProblem
+from moosearch.search.measured.findings import Findings
+from moosearch.search.measured.terms import LossTerms, Plans
+from moosearch.search.need import Limit, Need
+from moosearch.search.problem import Formulation, Problem
+from moosearch.search.proposer import Bound, Proposer
+from moosearch.search.recommendation import Recommendation
+from moosearch.wording.refining import NOT_MEASURED
+
+PREDICTED_KL, MEASURED_KL, CORRECTED_KL = "kl", "measured_kl", "corrected_kl"
+
+#: A design that was not measured leads a pick only if it saves this share, as a mix must over a plain format.
+_LEAST_SAVING = 0.02
+#: Under traffic each proposed design is simulated, so only this many measured ones are proposed for a need.
+_MOST_PROPOSED = 8
+
+
+def example_specifications(problem: Problem) -> list[Specification]:
+    """A design of each set of tables: of each model on each engine, and of each narrower form of it."""
+    additive = getattr(problem, "additive", None)
+    specs = []
+    if isinstance(additive, Additive):
+        genes = np.zeros((len(additive.all_tables), problem.n_var), dtype=problem.gene_type)
+        genes[:, : len(additive.grid.options)] = additive.grid.genes[additive.first_deployment]
+        specs = [problem.formulation.space.decode(row) for row in genes]
+    if not specs or not all(isinstance(spec, Specification) for spec in specs):
+        raise InputError("refine needs a run of the serving problem, without your own code.")
+    return specs
+
+
+def loss_terms(problem: Problem) -> LossTerms:
+    """The terms of the KL of a problem of language models."""
+    narrowing_kls = [spec.sensitivity.narrowing_kl for spec in example_specifications(problem)]
+    return LossTerms(problem.additive, narrowing_kls)  # type: ignore[attr-defined]
+
+
+def refined_problem(base: Problem, findings: Findings, front: Genes) -> CorrectedProblem:
+    """``base`` with the KL that the ``findings`` give. ``front`` has the designs of the measured front."""
+    difficulty = cache(findings.held_out_difficulty)
+
+    def log_loss(plans: Plans) -> Floats:
+        """On the held-out text, so that it can be compared with what was measured there."""
+        return findings.corrections.mean.log_loss(plans) + difficulty()
+
+    beneath = base.formulation
+    model = CorrectedModel(beneath.model, findings.terms, log_loss, findings.held_out_loss)
+    by_the_model = CorrectedProblem(
+        Formulation(beneath.space, model, Proposer(beneath.space)), base.objectives, ()
+    )
+    proposer = _RefinedProposer(beneath.proposer, by_the_model, front)
+    verifier = None if beneath.verifier is None else _CorrectedVerifier(beneath.verifier, model)
+    return CorrectedProblem(
+        Formulation(beneath.space, model, proposer, verifier), base.objectives, base.limits
+    )
+
+
+def refined_results(problem: CorrectedProblem, front: Genes, others: Genes, searched: Results) -> Results:
+    """The tables of a refined run. ``others`` were measured too. ``searched`` is what the search found."""
+    evaluator = Evaluator(problem)
+    designs = evaluator(front)
+    designs = designs[np.lexsort(designs.scores.T[::-1])]
+    has_choices = searched.baseline_designs is not None
+    plain = evaluator(searched.baseline_designs.genes if searched.baseline_designs is not None else front[:0])
+    baselines = design_table(problem, plain).assign(
+        baseline=searched.baselines["baseline"].tolist() if has_choices else [],
+        meets_limits=plain.violation <= 0,
+    )
+    dominated = design_table(problem, evaluator(others))
+    return Results(designs, design_table(problem, designs), baselines, dominated, searched.progress, plain)
+
+
+def refined_answer(
+    problem: CorrectedProblem, need: Need, known: Known, budget: Budget | None, *, or_likeliest: bool
+) -> tuple[Recommendation, Design]:
+    """The best measured design for ``need``, unless one that was not measured is clearly better.
+
+    The other arguments are as for `recommend`.
+    """
+    answer = _recommended(problem, need, known, budget, or_likeliest=or_likeliest)
+    design = describe_answer(problem, answer, known)
+    if np.isnan(design.values[MEASURED_KL]):
+        design = replace(design, cautions=[*design.cautions, NOT_MEASURED])
+    return answer, design
+
+
+def _recommended(
+    problem: CorrectedProblem, need: Need, known: Known, budget: Budget | None, *, or_likeliest: bool
+) -> Recommendation:
+    overall = recommend(problem, need, known, budget, or_likeliest=or_likeliest)
+    measured_kl = problem.metrics[MEASURED_KL]
+    if not np.isnan(overall.value(measured_kl)):
+        return overall
+    # A blank meets no limit. Evolution finds no measured plan, so it gets the least budget that there is.
+    is_measured = Limit(measured_kl, ">=", 0.0)
+    of_measured = replace(overall.need, limits=(*need.limits, is_measured))
+    try:
+        measured = recommend(problem, of_measured, known, Budget(evaluations=1))
+    except NoDesignError:
+        return overall
+    measured = replace(measured, need=overall.need, wanted_chance=overall.wanted_chance)
+    return overall if _is_clearly_better(problem, overall, measured) else measured
+
+
+def _is_clearly_better(
+    problem: CorrectedProblem, unmeasured: Recommendation, measured: Recommendation
+) -> bool:
+    need = unmeasured.need
+    name = need.metric.name
+    value = unmeasured.estimate.nominal(name)
+    if name in (CORRECTED_KL, *problem.model.following):
+        # Its KL is only predicted, so it must lead even at the worse end of its interval.
+        value = unmeasured.estimate.quantile(name, 0.1 if need.maximize else 0.9)
+        return bool(need.rank(value) < need.rank(measured.estimate.nominal(name)))
+    to_beat = need.rank(measured.estimate.nominal(name))
+    return bool(to_beat - need.rank(value) > _LEAST_SAVING * np.abs(to_beat))
+
+
+class _RefinedProposer(Proposer):
+    """Proposes the best measured designs, and what the tables' own proposer finds. It proves nothing."""
+
+    def __init__(self, beneath: Proposer, by_the_model: CorrectedProblem, front: Genes) -> None:
+        super().__init__(beneath.space)
+        self._beneath, self._by_the_model, self._front = beneath, by_the_model, front
+        self._measured: Batch | None = None
+
+    def bound(self, need: Need) -> Bound:
+        judge = Judge(self._by_the_model, need)
+        everywhere = self._on_every_deployment()
+        measured = judge.measured_before(everywhere.genes, everywhere.values)
+        proposed = [measured.genes[np.lexsort((measured.scores[:, 0], measured.violation))[:_MOST_PROPOSED]]]
+        if not self._asks_for_a_measurement(need):
+            of_tables = self._beneath.bound(self._by_the_model.model.in_terms_of_tables(need))
+            proposed += [of_tables.candidates] if of_tables else []
+        return Bound(np.nan, np.vstack(proposed))
+
+    def baselines(self, need: Need) -> Iterable[tuple[str, Genes]]:
+        if self._asks_for_a_measurement(need):
+            return ()
+        return self._beneath.baselines(self._by_the_model.model.in_terms_of_tables(need))
+
+    def _on_every_deployment(self) -> Batch:
+        """The front, and its plans wherever else they run, which a need on other numbers may prefer."""
+        if self._measured is None:
+            terms = self._by_the_model.model.terms
+            one_of_each_plan = dict(zip(terms.keys(self._front), self._front, strict=True)).values()
+            variants = [self.space.variants(design) for design in one_of_each_plan]
+            self._measured = Evaluator(self._by_the_model)(np.vstack([self._front, *variants]))
+        return self._measured
+
+    @staticmethod
+    def _asks_for_a_measurement(need: Need) -> bool:
+        return MEASURED_KL in [
+            metric.name for metric in (need.metric, *(limit.metric for limit in need.limits))
+        ]
+
+
+class _CorrectedVerifier(Verifier):
+    """The verifier of the problem beneath, such as the scheduler under traffic, with the KL of ``model``."""
+
+    def __init__(self, beneath: Verifier, model: CorrectedModel) -> None:
+        self._beneath, self._model = beneath, model
+
+    def measure(self, genes: Genes) -> Values:
+        return self._model.with_corrections(genes, self._beneath.measure(genes))
+
+    def measure_in_full(self, genes: Genes) -> bool:
+        return self._beneath.measure_in_full(genes)
