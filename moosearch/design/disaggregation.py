@@ -9,10 +9,16 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import Engine, engines
+from moosearch.design.speculation import Speculation
 from moosearch.hardware.cluster.links import Link
 from moosearch.models.language import LanguageModel
+
+#: The most requests that a prefill replica runs at once. It holds only the prompts of a step or two, and a
+#: larger cap would set more recurrent states aside for nothing.
+PREFILL_CAP = 64
 
 
 def for_prefill(workload: Workload) -> Workload:
@@ -23,6 +29,23 @@ def for_prefill(workload: Workload) -> Workload:
 def for_decode(workload: Workload) -> Workload:
     """What the decode pool does of a request: its reply, with the whole prompt in the cache."""
     return replace(workload, prompt_tokens=0, cached_tokens=workload.cached_tokens + workload.prompt_tokens)
+
+
+def draft_in_prefill(speculation: Speculation | None) -> Speculation | None:
+    """What a prefill pool holds of a draft.
+
+    A draft with weights has a cache of its own, which that pool must compute and pass on. It drafts no token
+    there, so the shortest draft stands for every length.
+    """
+    if speculation is None or speculation.method == "ngram":
+        return None
+    return replace(speculation, draft_tokens=1, accepted_length=1.0, accepted_range=None)
+
+
+def cache_layout(deployment: Deployment) -> tuple[str, str | None]:
+    """What the two pools of a design must agree on: the KV format, and the method of any draft's cache."""
+    draft = draft_in_prefill(deployment.speculation)
+    return deployment.kv_cache, draft.method if draft else None
 
 
 def engine_refusal(engine: Engine) -> str | None:
@@ -49,6 +72,16 @@ def pair_refusal(model: LanguageModel, prefill: Deployment, decode: Deployment) 
     if not all(_link_to_other_pool(*ends).bytes_per_s for ends in ((prefill, decode), (decode, prefill))):
         return "No link joins the two pools. Give the cluster a network."
     return None
+
+
+class Transfer(NamedTuple):
+    """The cost of handing caches over, in ms. The last axis of each field is that of the designs."""
+
+    #: From the first byte to the last, for one request alone.
+    alone_ms: Floats
+    #: For how long it takes up the links of a whole prefill replica, and those of a whole decode replica.
+    sending_ms: Floats
+    receiving_ms: Floats
 
 
 class CacheLink(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from moosearch.arrays import Floats
 from moosearch.search.need import Limit
-from moosearch.simulators.queueing.load import Service
+from moosearch.simulators.queueing.load import UnderLoad
 from moosearch.simulators.queueing.simulation import TIMES
 
 _FOLLOWING_THE_LOAD = (*TIMES, "tokens_per_second", "utilization")
@@ -31,7 +31,7 @@ class Headroom:
         return self.most_per_s / self.demand_per_s - 1
 
 
-def headroom_of(service: Service, limits: Sequence[Limit]) -> Headroom:
+def headroom_of(service: UnderLoad, limits: Sequence[Limit]) -> Headroom:
     """The rate is bisected, with a short simulation at each step."""
     # More traffic cannot break a limit such as a least utilisation.
     at_risk = tuple(

@@ -13,6 +13,7 @@ from moosearch.design.plan import Plan
 from moosearch.hardware.device import Device
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.queueing.load import Service
+from moosearch.simulators.queueing.two_pools import TwoPoolService
 from moosearch.simulators.serving.fitted import Calibration
 
 
@@ -42,7 +43,7 @@ class Specification:
     calibration: Calibration | None = None
     placement: Placement | None = None
     #: With traffic. The workload is then its mean request, and the deployment's batch a cap.
-    service: Service | None = None
+    service: Service | TwoPoolService | None = None
     #: How the codes are chosen: ``rtn`` rounds plainly; the others need text.
     quantizer: Quantizer = "rtn"
     #: Set if the replicas follow the hour. The deployment's are then those of the busiest one.

@@ -13,7 +13,7 @@ from statistics import NormalDist
 import numpy as np
 from scipy.special import ndtr
 
-from moosearch.arrays import Floats, Mask, Values
+from moosearch.arrays import Floats, Indices, Mask, Values
 from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit, Need
 from moosearch.uncertainty import Ratio, Uncertainty
@@ -44,6 +44,14 @@ class Estimate:
     def nominal(self, metric: str) -> Floats:
         """The prediction, as it stands on paper."""
         return self.values[metric]
+
+    def for_designs(self, rows: Indices) -> "Estimate":
+        """The estimate of some of the designs, in this order."""
+        return replace(
+            self,
+            values={name: column[rows] for name, column in self.values.items()},
+            uncertainties={name: each.for_designs(rows) for name, each in self.uncertainties.items()},
+        )
 
     def has_known_error(self, metric: str) -> bool:
         """Whether anything is known of the metric's error, even if only that it has none."""

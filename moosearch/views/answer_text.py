@@ -5,6 +5,8 @@ A *plain* format is a uniform format or a preset, which needs no mix to be built
 
 import math
 
+import numpy as np
+
 from moosearch.design.pruning import DROP, NONE
 from moosearch.design.published import PUBLISHED
 from moosearch.runs.design import Design
@@ -153,9 +155,22 @@ def advice_sentences(design: Design, advice: Advice) -> list[str]:
         sentences = [_beside_the_whole_model(design, advice)]
     else:
         sentences = [" ".join([_mix_or_plain(design, advice), *_pruning_passed_over(advice)])]
+    if advice.could_have_other_pools:
+        sentences.append(_beside_the_other_pools(design, advice))
     if advice.measurement is not None:
         sentences.append(measurement_sentence(advice.measurement, advice.need.metric))
     return sentences
+
+
+def _beside_the_other_pools(design: Design, advice: Advice) -> str:
+    """What one pool would come to if ``design`` has two, and the reverse."""
+    other, metric = advice.with_other_pools, advice.need.metric
+    pools = "a single pool" if design.labels["disaggregated"] else "separate prefill and decode pools"
+    if other is None:
+        return f"No design with {pools} was found that meets this need."
+    text = f"With {pools}, the best design has {metric.name} {metric.format(other[metric.name])}"
+    ranks = advice.need.rank(np.array([other[metric.name], design[metric.name]]))
+    return f"{text}, which is not worth a second pool." if ranks[0] < ranks[1] else f"{text}."
 
 
 def _is_narrowed(design: Design) -> bool:

@@ -1,7 +1,9 @@
 """The numbers of serving a fixed batch: sums over layers, from the tables of a calibrated roofline."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -48,6 +50,12 @@ class ServingCostModel(DemandCostModel):
         self.most_copies_by_deployment = np.array(
             [owned_copies(stored, entry) if stored.inventory else np.inf for entry in space.deployments]
         )
+
+    def as_if_measured(self, subject: str) -> Self:
+        """This model with the errors that measuring the ``speed`` or the ``accuracy`` would leave."""
+        measured = copy.copy(self)
+        measured.errors = replace(self.errors, measured=(subject,))
+        return measured
 
     def measure(self, genes: Genes) -> Values:
         values = self.space.additive.measure(genes)

@@ -76,7 +76,11 @@ def design_labels(
 def prefill_word(deployment: Deployment) -> str:
     """What a prefill pool adds to a design's name, such as ``prefill-8xH200-ep``."""
     return "-".join(
-        ["prefill", _hardware_word(deployment), *_setting_words(replace(deployment, kv_cache="F16"))]
+        [
+            "prefill",
+            _hardware_word(deployment),
+            *_setting_words(replace(deployment, kv_cache="F16", speculation=None)),
+        ]
     )
 
 

@@ -5,16 +5,17 @@ the same plan on one of its candidate's `Candidate.prefill` deployments. Those f
 own, with tables like any other. `closed_loop` joins the two pools at a fixed batch, and `traffic` under load.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices, Mask
 from moosearch.design.deployment import Deployment
-from moosearch.design.disaggregation import CacheLink, pair_refusal
+from moosearch.design.disaggregation import CacheLink, Transfer, cache_layout, pair_refusal
 from moosearch.search.exact.additive import Additive
-from moosearch.search.need import Condition
+from moosearch.search.need import Condition, Need
 from moosearch.search.space import FixableLabels
 
 from .candidate import Candidate
@@ -26,16 +27,6 @@ ONE_POOL = -1
 SETUP_GENE, COUNT_GENE = 0, 1
 
 
-class Transfer(NamedTuple):
-    """The cost of handing a cache over, in ms. Each field is [design], or broadcasts with it."""
-
-    #: From the first byte to the last, for one request alone.
-    alone_ms: Floats
-    #: For how long it takes up the links of a whole prefill replica, and those of a whole decode replica.
-    sending_ms: Floats
-    receiving_ms: Floats
-
-
 class Pairing:
     """Pairs each deployment with the prefill deployments that can feed it.
 
@@ -44,10 +35,13 @@ class Pairing:
 
     Args:
         candidates: Each model on each engine. Some have a `Candidate.prefill`.
+        inventory: The count of each device that is owned, by its id. If it is empty, any number can be had.
         is_optional: Whether the gene's first option is to have no prefill pool.
     """
 
-    def __init__(self, candidates: Sequence[Candidate], *, is_optional: bool) -> None:
+    def __init__(
+        self, candidates: Sequence[Candidate], inventory: Mapping[str, int], *, is_optional: bool
+    ) -> None:
         self.is_optional = is_optional
         #: The prefill pools' own candidates, whose deployments are numbered one after another.
         self.candidates = [candidate.prefill for candidate in candidates if candidate.prefill]
@@ -65,6 +59,10 @@ class Pairing:
                 self.prefill_of[deployment, int(is_optional) :] = partners[0]
                 self.prefill_of[deployment, self.option_of[partners]] = partners
         self._links: dict[tuple[int, int], CacheLink] = {}
+        self._owned = np.array(list(inventory.values()), dtype=float)
+        #: [deployment, kind of device that is owned]: how many of them one replica takes.
+        self._taken_by_decode = _devices_taken(self._decoding, inventory)
+        self._taken_by_prefill = _devices_taken(self.deployments, inventory)
 
     @property
     def option_count(self) -> int:
@@ -74,6 +72,27 @@ class Pairing:
         """The prefill deployments that can feed one deployment."""
         numbers = np.unique(self.prefill_of[deployment])
         return numbers[numbers != ONE_POOL]
+
+    def feeds(self, prefill: int, deployment: int) -> bool:
+        return bool(self.prefill_of[deployment, self.option_of[prefill]] == prefill)
+
+    def owned_share(
+        self, deployment: Indices, prefill: Indices, replicas: Floats, prefill_replicas: Floats
+    ) -> Floats:
+        """[design]: the largest share that its pools take of a kind of device that is owned, or else 0."""
+        taken = replicas[:, None] * self._taken_by_decode[deployment]
+        taken += prefill_replicas[:, None] * self._taken_by_prefill[prefill]
+        return np.asarray((taken / self._owned).max(axis=1, initial=0.0))
+
+    def most_beside_prefill(self, prefill: int, replicas: float) -> Floats:
+        """[deployment]: the most decode replicas that the inventory holds beside that prefill pool."""
+        return _most_within(self._owned - replicas * self._taken_by_prefill[prefill], self._taken_by_decode)
+
+    def most_beside_decode(self, deployment: int, replicas: float) -> Floats:
+        """[prefill deployment]: the most replicas that the inventory holds beside that decode pool."""
+        return _most_within(
+            self._owned - replicas * self._taken_by_decode[deployment], self._taken_by_prefill
+        )
 
     def prefill_numbers(self, additive: Additive, genes: Genes) -> Indices:
         """[design]: the number of its prefill deployment, or `ONE_POOL`."""
@@ -118,7 +137,7 @@ class Pairing:
             hardware |= dict.fromkeys((deployment.device.name, deployment.device.id), deployment.device.id)
         splits = dict.fromkeys(["none", *(deployment.split for deployment in self.deployments)])
         return {
-            "disaggregated": {"true": "true", "false": "false"},
+            "disaggregated": {word: word for word in (["true", "false"] if self.is_optional else ["true"])},
             "prefill_hardware": hardware,
             "prefill_devices": None,
             "prefill_split": {split: split for split in splits},
@@ -133,6 +152,11 @@ class Pairing:
             if condition.label in labels:
                 is_met &= condition.holds(labels[condition.label])
         return is_met
+
+    def without_its_conditions(self, need: Need) -> Need:
+        """``need`` without the conditions that are about the pools."""
+        labels = self.fixable_labels()
+        return replace(need, conditions=tuple(each for each in need.conditions if each.label not in labels))
 
     def allowed_partners(self, conditions: Sequence[Condition]) -> Mask:
         """[prefill deployment]: which the conditions leave."""
@@ -166,6 +190,19 @@ def with_plans(target: Additive, deployments: Indices, source: Additive, genes: 
     return moved
 
 
+def _devices_taken(deployments: Sequence[Deployment], inventory: Mapping[str, int]) -> Floats:
+    taken = [
+        [entry.devices if entry.device.id == owned else 0 for owned in inventory] for entry in deployments
+    ]
+    return np.array(taken, dtype=float)
+
+
+def _most_within(left: Floats, taken: Floats) -> Floats:
+    """[deployment]: how many replicas fit into the devices that are ``left``. It is infinite without any."""
+    counts = np.where(taken > 0, np.maximum(left, 0.0) // np.maximum(taken, 1.0), np.inf)
+    return np.asarray(counts.min(axis=1, initial=np.inf))
+
+
 def _setup(deployment: Deployment) -> tuple[str, int, str]:
     return deployment.device.id, deployment.devices, deployment.split
 
@@ -177,7 +214,11 @@ def _partners(candidates: Sequence[Candidate], is_optional: bool) -> Iterator[li
         prefills = dict(enumerate(candidate.prefill.deployments if candidate.prefill else [], first_number))
         first_number += len(prefills)
         for decode in candidate.deployments:
-            alike = [number for number, prefill in prefills.items() if prefill.kv_cache == decode.kv_cache]
+            alike = [
+                number
+                for number, prefill in prefills.items()
+                if cache_layout(prefill) == cache_layout(decode)
+            ]
             able = [number for number in alike if not pair_refusal(candidate.model, prefills[number], decode)]
             # A search that must have two pools has left out the deployments that none can feed. The one
             # design of an estimate stays, and has its numbers even if its pools could not work together.

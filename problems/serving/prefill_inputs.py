@@ -9,7 +9,13 @@ import numpy as np
 from moosearch.accuracy.sensitivity import Sensitivity
 from moosearch.arrays import NamedArrays
 from moosearch.design.deployment import Deployment
-from moosearch.design.disaggregation import for_decode, for_prefill, pair_refusal
+from moosearch.design.disaggregation import (
+    cache_layout,
+    draft_in_prefill,
+    for_decode,
+    for_prefill,
+    pair_refusal,
+)
 from moosearch.design.engines import Engine
 from moosearch.errors import InputError
 from moosearch.models.language import LanguageModel
@@ -34,8 +40,7 @@ def prefill_settings(settings: ServingSettings) -> ServingSettings:
     """The settings as they hold for the prefill pool: what ``prefill`` leaves out is as for the other."""
     given = settings.prefill or PrefillKeys()
     changes = {key: getattr(given, key) or getattr(settings, key) for key in ("devices", "split")}
-    # Only the pool that decodes has tokens to draft.
-    return settings.model_copy(update=changes | {"replicas": given.replicas, "speculative": None})
+    return settings.model_copy(update=changes | {"replicas": given.replicas})
 
 
 def keys_of_one_design(settings: ServingSettings) -> dict[str, Any]:
@@ -63,18 +68,21 @@ def prefill_deployments(
         return []
     pool_site = replace(site, hardware=site.prefill_hardware or site.hardware)
     try:
-        return deployments_by_engine(prefill_settings(settings), [engine], pool_site, model)[engine.name]
+        asked = deployments_by_engine(prefill_settings(settings), [engine], pool_site, model)[engine.name]
     except InputError as error:
         if settings.prefill is None:
             raise
         raise InputError(f"prefill: {error}", "prefill") from None
+    pools = (replace(entry, speculation=draft_in_prefill(entry.speculation)) for entry in asked)
+    return list(dict.fromkeys(pools))
 
 
 def partner_refusal(model: LanguageModel, decode: Deployment, prefills: Sequence[Deployment]) -> str | None:
     """Why none of ``prefills`` could feed ``decode``, or None if one can."""
-    alike = [prefill for prefill in prefills if prefill.kv_cache == decode.kv_cache]
+    alike = [prefill for prefill in prefills if cache_layout(prefill) == cache_layout(decode)]
     if not alike:
-        return f"No prefill pool can run with a {decode.kv_cache} KV cache."
+        draft = " and the draft" if draft_in_prefill(decode.speculation) else ""
+        return f"No prefill pool can run with a {decode.kv_cache} KV cache{draft}."
     if any(pair_refusal(model, prefill, decode) is None for prefill in alike):
         return None
     return pair_refusal(model, alike[0], decode)

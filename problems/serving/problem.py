@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from moosearch.arrays import Genes
+from moosearch.design.disaggregation import PREFILL_CAP
 from moosearch.design.traffic import Traffic
 from moosearch.errors import InputError, MoosearchError
 from moosearch.inputs.documents import parse_yaml
@@ -21,8 +22,8 @@ from moosearch.search.exact.deployment_genes import DeploymentGenes
 from moosearch.search.metrics import SEVEN, Metric
 from moosearch.search.need import Need
 from moosearch.search.problem import Formulation, Problem
-from moosearch.search.proposer import Proposer
 from moosearch.simulators.queueing.simulation import MEANS, TIMES
+from moosearch.simulators.queueing.two_pools import decode_traffic, prefill_traffic
 
 from ..demand import WITHOUT_DEMAND
 from .billing import API_BILL, BREAK_EVEN, Billing
@@ -47,6 +48,10 @@ from .traffic.fleet import Fleet
 from .traffic.inputs import allowed_caps, for_one_request, read_traffic, with_steps
 from .traffic.proposer import TrafficProposer
 from .traffic.space import TrafficSpace
+from .traffic.two_pools.cost_model import TwoPoolCostModel, TwoPoolVerifier
+from .traffic.two_pools.fleets import DecodeFleet, PrefillFleet
+from .traffic.two_pools.proposer import TwoPoolProposer
+from .traffic.two_pools.space import TwoPoolSpace
 
 #: What opens up each key whose default narrows the search.
 _WIDEST = {"devices": AUTO, "kv_cache": AUTO, "split": AUTO, "engine": AUTO, "hardware": "all"}
@@ -95,20 +100,30 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         metrics = (
             serving_metrics(self.settings, formulas.score, has_two_pools=has_two_pools) + billing.metrics
         )
-        if traffic is None and has_two_pools:
-            return self._for_closed_loops(formulas, metrics)
+        metrics = self._reported(metrics if traffic is None else traffic_metrics(metrics))
+        #: None at a fixed batch.
+        self.traffic = traffic
+        if not has_two_pools:
+            return (
+                self._for_fixed_batches(formulas, metrics)
+                if traffic is None
+                else self._for_traffic(formulas, metrics, traffic)
+            )
+        pairing = Pairing(
+            self.candidates, self.stored.inventory, is_optional=self.settings.disaggregated == AUTO
+        )
         if traffic is None:
-            return self._for_fixed_batches(formulas, self._reported(metrics))
-        return self._for_traffic(formulas, self._reported(traffic_metrics(metrics)), traffic)
+            return self._for_closed_loops(formulas, metrics, pairing)
+        return self._for_traffic_in_two_pools(formulas, metrics, traffic, pairing)
 
     def assemble(self) -> Space:
-        space, search_space = super().assemble(), self.formulation.space
+        space = super().assemble()
         models = {candidate.model.name for candidate in self.candidates}
         has_scores = not np.isnan([candidate.score for candidate in self.candidates]).all()
         # Each model's accuracy is a share of its own, so several are compared by their scores.
         objectives = ("score", *SEVEN[1:]) if len(models) > 1 and has_scores else SEVEN
         floors = list(space.floors)
-        if isinstance(search_space, TrafficSpace) and search_space.fleet.traffic.swings:
+        if self.traffic is not None and self.traffic.swings:
             floors.append(_FLOOR_FOR_PEAKS)
         return replace(space, default_objectives=objectives, floors=floors)
 
@@ -118,8 +133,9 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         model = ServingCostModel(space, metrics, self.stored, self.settings)
         return Formulation(space, model, ServingProposer(model))
 
-    def _for_closed_loops(self, formulas: MetricFormulas, metrics: list[Metric]) -> Formulation:
-        pairing = Pairing(self.candidates, is_optional=self.settings.disaggregated == AUTO)
+    def _for_closed_loops(
+        self, formulas: MetricFormulas, metrics: list[Metric], pairing: Pairing
+    ) -> Formulation:
         pool_genes = [pairing.option_count, *count_gene_options(self.settings, self.stored)]
         self.additive = self._sums(formulas, drivers_of(metrics, self.settings), self._batches(), pool_genes)
         of_prompts = prefill_settings(self.settings).model_copy(
@@ -136,16 +152,45 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         return range(1, knots[-1] + 1) if is_auto(self.settings.batch) else knots
 
     def _for_traffic(self, formulas: MetricFormulas, metrics: list[Metric], traffic: Traffic) -> Formulation:
-        drivers = drivers_of(
-            [metric for metric in metrics if metric.name in and_derived(OF_THE_PLAN)], self.settings
-        )
-        caps = allowed_caps(self.settings, [candidate.engine for candidate in self.candidates])
-        self.additive = self._sums(formulas, drivers, caps)
-        fleet = Fleet(self.candidates, self.additive, traffic, self.stored.inventory, self.settings.replicas)
-        space = TrafficSpace(self.candidates, fleet, self.stored, self.settings)
+        self.additive = self._sums_under_traffic(formulas, metrics)
+        space = self._traffic_space(Fleet, traffic)
         model = TrafficCostModel(space, metrics, self.stored, self.settings)
         verifier = SchedulerVerifier(model)
         return Formulation(space, model, TrafficProposer(model, verifier), verifier)
+
+    def _for_traffic_in_two_pools(
+        self, formulas: MetricFormulas, metrics: list[Metric], traffic: Traffic, pairing: Pairing
+    ) -> Formulation:
+        self.additive = self._sums_under_traffic(formulas, metrics, pool_genes=[pairing.option_count])
+        single, decoding = (
+            self._traffic_space(Fleet, traffic),
+            self._traffic_space(DecodeFleet, decode_traffic(traffic)),
+        )
+
+        context = {"context_tokens": single.workload.reserved_tokens}
+        of_prompts = prefill_settings(self.settings).model_copy(update=context)
+        sums = prefill_additive(pairing, self.stored, of_prompts, formulas.billing, loads=[PREFILL_CAP])
+        inventory, replicas = self.stored.inventory, of_prompts.replicas
+        fleet = PrefillFleet(pairing.candidates, sums, prefill_traffic(traffic), inventory, replicas)
+        prefill = TrafficSpace(pairing.candidates, fleet, self.stored, of_prompts)
+
+        space = TwoPoolSpace(single, prefill, decoding, pairing, self.stored, self.settings)
+        model = TwoPoolCostModel(space, metrics, self.stored, self.settings)
+        verifier = TwoPoolVerifier(model)
+        return Formulation(space, model, TwoPoolProposer(model, verifier), verifier)
+
+    def _traffic_space(self, fleet_type: type[Fleet], traffic: Traffic) -> TrafficSpace:
+        fleet = fleet_type(
+            self.candidates, self.additive, traffic, self.stored.inventory, self.settings.replicas
+        )
+        return TrafficSpace(self.candidates, fleet, self.stored, self.settings)
+
+    def _sums_under_traffic(
+        self, formulas: MetricFormulas, metrics: list[Metric], pool_genes: Sequence[int] = ()
+    ) -> Additive:
+        of_the_plan = [metric for metric in metrics if metric.name in and_derived(OF_THE_PLAN)]
+        caps = allowed_caps(self.settings, [candidate.engine for candidate in self.candidates])
+        return self._sums(formulas, drivers_of(of_the_plan, self.settings), caps, pool_genes)
 
     def _sums(
         self,
@@ -217,6 +262,8 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
             raise InputError("an estimate is of one design. Give a single value for batch.", "batch")
         problem = cls(inputs=with_steps(inputs, settings, traffic), **keys | usual)
         space = problem.formulation.space
+        if isinstance(space, TwoPoolSpace):
+            return problem, space.with_all_replicas(problem._only_options(), levels)
         assert isinstance(space, TrafficSpace)
         return problem, space.with_least_offload_and_all_replicas(problem._only_options(), levels)
 
@@ -237,18 +284,15 @@ class ServingProblem(FormulatedProblem[ServingSettings]):
         yield from left_out_and_repriced(self.stored, self.candidates)
 
     def as_if_measured(self) -> Iterator[tuple[str, "ServingProblem"]]:
-        model, verifier = self.formulation.model, self.formulation.verifier
+        model, proposer = self.formulation.model, self.formulation.proposer
         assert isinstance(model, ServingCostModel)
+        assert isinstance(proposer, ServingProposer | ClosedLoopProposer | TrafficProposer | TwoPoolProposer)
         for subject in ("speed", "accuracy"):
-            measured = copy.copy(model)
-            measured.errors = replace(model.errors, measured=(subject,))
-            proposer: Proposer = ServingProposer(measured)
-            if isinstance(measured, ClosedLoopCostModel):
-                proposer = ClosedLoopProposer(measured)
-            if isinstance(measured, TrafficCostModel) and isinstance(verifier, SchedulerVerifier):
-                proposer = TrafficProposer(measured, verifier)
+            measured: Any = model.as_if_measured(subject)
             problem = copy.copy(self)
-            problem._formulation = replace(self.formulation, model=measured, proposer=proposer)
+            problem._formulation = replace(
+                self.formulation, model=measured, proposer=proposer.with_model(measured)
+            )
             yield subject, problem
 
     def widened(self) -> Iterator[tuple[str, "ServingProblem"]]:

@@ -34,6 +34,10 @@ class ServingProposer(Proposer):
         #: One pick asks for the same baselines several times.
         self._latest_baselines: tuple[Need, list[tuple[str, Genes]]] | None = None
 
+    def with_model(self, model: ServingCostModel) -> "ServingProposer":
+        """The same for a model of the same designs with other errors."""
+        return ServingProposer(model)
+
     def seeds(self, objectives: Sequence[Metric], limits: Sequence[Limit]) -> Iterable[Genes]:
         return weighted_seeds(self._additive, objectives, limits)
 

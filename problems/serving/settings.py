@@ -251,7 +251,6 @@ class ServingSettings(Schema):
         elif (self.kv_offload_gib or 0) > self.host.device().memory_gib:
             raise InputError("kv_offload_gib: that is more than the host's memory_gib.", "kv_offload_gib")
         if self.traffic:
-            self.refuse_changed(["disaggregated"], "is not yet modelled under traffic.")
             self.refuse_changed(["requests_per_second"], "belongs under traffic, where there is that key.")
             if not is_auto(self.cpu_blocks) and any(self.cpu_blocks or ()):
                 raise InputError("cpu_blocks: under traffic only experts can stay on the host.", "cpu_blocks")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from moosearch.arrays import Genes, Indices, Mask
+from moosearch.design.disaggregation import PREFILL_CAP
 from moosearch.runs.specification import Specification
 from moosearch.search.exact.additive import Additive, Within
 from moosearch.search.need import Condition, Shares
@@ -152,8 +153,9 @@ class ServingSpace(SearchSpace):
     ) -> Specification:
         """``specification`` with the prefill deployment of this ``number``, which holds the prefix cache."""
         assert self.prefill is not None and specification.deployment is not None
-        cap = specification.engine.scheduler.usual_cap
-        prefill = replace(self.prefill.deployments[number], batch=cap, replicas=prefill_replicas)
+        prefill = replace(self.prefill.deployments[number], batch=PREFILL_CAP, replicas=prefill_replicas)
+        if prefill.speculation:
+            prefill = replace(prefill, speculation=specification.deployment.speculation)
         deployment = replace(
             specification.deployment, replicas=replicas, prefill=prefill, kv_offload_gib=None
         )

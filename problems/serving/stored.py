@@ -65,7 +65,11 @@ class StoredCandidate:
         cls, outline: CandidateOutline, sensitivity: Sensitivity, quantizer: Quantizer
     ) -> "StoredCandidate":
         speculations = list(
-            dict.fromkeys(entry.speculation for entry in outline.deployments if entry.speculation)
+            dict.fromkeys(
+                entry.speculation
+                for entry in (*outline.deployments, *outline.prefill_deployments)
+                if entry.speculation
+            )
         )
 
         def row_of(deployment: Deployment) -> DeploymentRow:

@@ -12,6 +12,7 @@ from moosearch.hardware.device import GIB
 from moosearch.models.blocks import Mixer
 from moosearch.runs.specification import Specification
 from moosearch.simulators.queueing.host_cache import HostCache
+from moosearch.simulators.queueing.load import Service
 from moosearch.simulators.queueing.prefix import host_memory, needs_checkpoints
 from moosearch.simulators.serving.cache import RequestCache
 from moosearch.simulators.serving.offload import held_on_host
@@ -30,7 +31,7 @@ class PromptCache(NamedTuple):
     @classmethod
     def of(cls, spec: Specification, deployment: Deployment) -> "PromptCache":
         """Under traffic, what the design was priced with. Else what is usual, as far as there is room."""
-        if spec.service is not None:
+        if isinstance(spec.service, Service):
             kept = spec.service.server.host_cache
         else:
             wanted = host_memory(spec.model, spec.engine, deployment, None)
@@ -63,7 +64,7 @@ class PromptCache(NamedTuple):
             )
         if spec.deployment is not None and spec.deployment.kv_offload_gib == 0:
             return "The prompt cache in the host's memory is off, as kv_offload_gib says."
-        if spec.service is not None and not np.any(spec.service.server.wanted_host_bytes):
+        if isinstance(spec.service, Service) and not np.any(spec.service.server.wanted_host_bytes):
             return (
                 "The prompt cache in the host's memory is off, since this traffic would only wait for its "
                 "copies. For conversations, give traffic.cached_share."

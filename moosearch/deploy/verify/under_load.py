@@ -25,10 +25,11 @@ from moosearch.errors import InputError
 from moosearch.hardware.discovery import host_cpu
 from moosearch.inputs.names import quoted
 from moosearch.runs.specification import Specification
-from moosearch.simulators.queueing.load import Service
+from moosearch.simulators.queueing.load import Service, UnderLoad
 from moosearch.simulators.queueing.prefix import with_cached_prefix
 from moosearch.simulators.queueing.servers import one_server
 from moosearch.simulators.queueing.simulation import TIMES, replay, summarise
+from moosearch.simulators.queueing.two_pools import TwoPoolService
 from moosearch.simulators.serving.fitted import Calibration
 from moosearch.simulators.serving.simulator import ServingSimulator
 
@@ -76,8 +77,19 @@ def measure_under_load(
     rate = service.traffic.requests_per_second * tested / spec.deployment.replicas
     # The prompts of a cached_share all start with one text, which no cache evicts.
     traffic = replace(service.traffic, requests_per_second=rate, reuse_after_s=None)
-    service = Service(service.server.sized(replicas=tested), traffic)
-    requests = service.in_its_caches(traffic).first(request_count)
+    if isinstance(service, TwoPoolService):
+        if tested != spec.deployment.replicas:
+            raise InputError("replicas: a design with two pools is tested whole, behind its router.")
+        with_its_rules = replace(
+            service.prefill.traffic, output_tokens=traffic.output_tokens, trace=traffic.trace
+        )
+        traffic = replace(with_its_rules, reuse_after_s=None)
+        requests = service.prefill.in_its_caches(traffic).first(request_count)
+        predicted = service.replay(requests)
+    else:
+        service = Service(service.server.sized(replicas=tested), traffic)
+        requests = service.in_its_caches(traffic).first(request_count)
+        predicted = replay(service.server, requests, service.traffic.cached_prefix_tokens)
     if (seconds := len(requests) / min(rate, service.capacity_per_s)) > _LONGEST_S:
         raise InputError(
             f"{len(requests):,} requests would take {seconds / 3600:.1f} hours. Send fewer, with --requests."
@@ -97,10 +109,7 @@ def measure_under_load(
     if all(reply.failure for reply in replies):
         raise InputError(f"{root}: all {len(replies)} requests failed. The first: {replies[0].failure}")
 
-    predicted, measured = (
-        replay(service.server, requests, service.traffic.cached_prefix_tokens),
-        _times(replies),
-    )
+    measured = _times(replies)
     rows = [
         {
             "subject": "design",
@@ -134,7 +143,7 @@ def measure_under_load(
     }
 
 
-def _service_on(spec: Specification, deployment: Deployment, service: Service) -> Service:
+def _service_on(spec: Specification, deployment: Deployment, service: UnderLoad) -> Service:
     engine, calibration = spec.engine, spec.calibration or Calibration.load()
     simulator = ServingSimulator(spec.model, engine, list(engine.formats), engine.pruning, calibration)
     uses = simulator.work.uses(spec.plan)

@@ -109,6 +109,19 @@ class Advice:
         """In that case, the narrowed design."""
         return self._kept(self._choice.pruning.optimum.design) if self.could_stay_whole else None
 
+    # One pool and two
+
+    @property
+    def could_have_other_pools(self) -> bool:
+        """Whether the search has tried designs with one pool, and designs with two."""
+        return self._choice.pools.has_a_choice
+
+    @cached_property
+    def with_other_pools(self) -> Design | None:
+        """In that case, the best design with two pools if the pick has one, and else the reverse."""
+        other = self._choice.pools.other
+        return self._kept(other.design) if other else None
+
     # Other designs
 
     @cached_property
@@ -152,7 +165,11 @@ class Advice:
             for relaxation in self.relaxations
         ]
         plain, mix = self.plain, self.best_mix
-        compared = {"best_narrowed": self.best_narrowed, "best_whole": self.best_whole}
+        compared = {
+            "best_narrowed": self.best_narrowed,
+            "best_whole": self.best_whole,
+            "with_other_pools": self.with_other_pools,
+        }
         return {
             **{key: design.labels | design.values for key, design in compared.items() if design},
             "plain": plain.labels | plain.values | {"baseline": plain.baseline} if plain else None,

@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from moosearch.runs.picking.one_pool_or_two import OnePoolOrTwo
 from moosearch.runs.picking.pruned_or_whole import PrunedOrWhole
 from moosearch.runs.specification import Specification
 from moosearch.search import alternatives
@@ -37,7 +38,8 @@ class MixOrPlain:
     """Sets ``optimum``, the best design for a need, beside the best plain one."""
 
     def __init__(self, problem: Problem, optimum: Recommendation) -> None:
-        self.pruning = PrunedOrWhole(problem, optimum)
+        self.pools = OnePoolOrTwo(problem, optimum)
+        self.pruning = PrunedOrWhole(problem, self.pools.lead)
         self._problem, self.optimum = problem, self.pruning.lead
 
     @cached_property
@@ -45,7 +47,7 @@ class MixOrPlain:
         name = self._problem.formulation.space.baseline_name(self.optimum.design.genes[0])
         if name is not None:
             return BestBaseline(name, self.optimum)
-        return alternatives.best_baseline(self._problem, self.optimum.need)
+        return alternatives.best_baseline(self._problem, self.pools.need_of_lead)
 
     @property
     def saving(self) -> float | None:

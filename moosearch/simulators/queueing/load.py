@@ -1,6 +1,7 @@
 """One design under its traffic: its times, those at other rates, and how much more it can take."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,8 +26,38 @@ _BISECTIONS = 6
 _RUNNING_IN_A_SAMPLE, _MOST_DOUBLINGS = 100, 3
 
 
+class UnderLoad(ABC):
+    """A design under its traffic, whether it has one pool of replicas or two."""
+
+    traffic: Traffic
+
+    @property
+    @abstractmethod
+    def capacity_per_s(self) -> float:
+        """The mean rate at which it no longer keeps up."""
+
+    @property
+    @abstractmethod
+    def times(self) -> dict[str, float]:
+        """The `simulation.TIMES` at the traffic's own rate."""
+
+    @abstractmethod
+    def at(self, requests_per_second: float) -> dict[str, float]:
+        """The times and the ``utilization`` at another mean rate."""
+
+    def most_requests_per_second(self, is_met: Callable[[dict[str, float]], bool]) -> float:
+        """The highest rate, up to its capacity, at which ``is_met`` holds of what `at` gives."""
+        rate, capacity = self.traffic.requests_per_second, self.capacity_per_s
+        holds_now = rate < capacity and is_met(self.times | {"utilization": rate / capacity})
+        low, high = (rate, capacity) if holds_now else (0.0, min(rate, capacity))
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            low, high = (middle, high) if is_met(self.at(middle)) else (low, middle)
+        return low
+
+
 @dataclass(frozen=True, eq=False)
-class Service:
+class Service(UnderLoad):
     """All the replicas of one design, and their traffic."""
 
     server: Servers
@@ -35,7 +66,6 @@ class Service:
 
     @cached_property
     def capacity_per_s(self) -> float:
-        """The mean rate at which it no longer keeps up."""
         return float(self._closed_form.capacity_per_s[0] * self.server.replicas.item())
 
     @cached_property
@@ -65,7 +95,7 @@ class Service:
 
     @cached_property
     def times(self) -> dict[str, float]:
-        """The `simulation.TIMES` at the traffic's own rate. Every request of a trace is played."""
+        """Every request of a trace is played."""
         traffic = self.in_its_caches(self.traffic)
         if traffic.trace:
             return played(self.server, whole_trace(traffic, self._micro_batch), traffic.cached_prefix_tokens)
@@ -83,20 +113,9 @@ class Service:
         return self._on_a_sample(self.traffic, SAMPLE_OF_A_TRACE)
 
     def at(self, requests_per_second: float) -> dict[str, float]:
-        """The times and the ``utilization`` at another mean rate."""
         found = self._roughly(requests_per_second)
         scaled = {name: time * self._scales[name] for name, time in found.items()}
         return scaled | {"utilization": requests_per_second / self.capacity_per_s}
-
-    def most_requests_per_second(self, is_met: Callable[[dict[str, float]], bool]) -> float:
-        """The highest rate, up to its capacity, at which ``is_met`` holds of what `at` gives."""
-        rate, capacity = self.traffic.requests_per_second, self.capacity_per_s
-        holds_now = rate < capacity and is_met(self.times | {"utilization": rate / capacity})
-        low, high = (rate, capacity) if holds_now else (0.0, min(rate, capacity))
-        for _ in range(_BISECTIONS):
-            middle = (low + high) / 2
-            low, high = (middle, high) if is_met(self.at(middle)) else (low, middle)
-        return low
 
     @cached_property
     def _closed_form(self) -> ClosedForm:

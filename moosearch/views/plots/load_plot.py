@@ -10,7 +10,7 @@ from moosearch.inputs.text import PathLike
 from moosearch.runs.design import Design
 from moosearch.runs.run import Run, as_run
 from moosearch.runs.specification import Specification
-from moosearch.simulators.queueing.load import Service
+from moosearch.simulators.queueing.load import UnderLoad
 from moosearch.simulators.queueing.simulation import MEANS, PERCENTILES
 from moosearch.views.front_data import knee_name
 from moosearch.views.plots.drawing import Panels, finish_axis, literal, panels
@@ -29,7 +29,7 @@ _RATE_LINES: dict[str, dict[str, Any]] = {
 }
 
 
-def service_of(design: Design) -> Service | None:
+def service_of(design: Design) -> UnderLoad | None:
     return design.specification.service if isinstance(design.specification, Specification) else None
 
 

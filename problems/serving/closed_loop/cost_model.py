@@ -137,10 +137,15 @@ class ClosedLoopCostModel(ServingCostModel):
         overflows = [
             *space.additive.overflows(loop.deployment, of_decode),
             *space.prefill.additive.overflows(loop.prefill, of_prefill),
-            np.maximum(space.owned_share(loop) - 1, 0.0),
+            np.maximum(self._owned_share(loop) - 1, 0.0),
             np.maximum(ROUNDING - self._share_of_demand_met(loop), 0.0),
         ]
         return np.asarray(np.sum(overflows, axis=0) + len(self._stored.refusals))
+
+    def _owned_share(self, loop: Loop) -> Floats:
+        return self.space.pairing.owned_share(
+            loop.deployment, loop.prefill, loop.replicas, loop.prefill_replicas
+        )
 
     def _share_of_demand_met(self, loop: Loop) -> Floats:
         if self.requests_per_second is None:
@@ -215,7 +220,7 @@ class ClosedLoopCostModel(ServingCostModel):
         reasons = reasons_against(replace(candidate, tables=candidate.decoding), one_request)
         of_prefill = reasons_against(*space.prefill.choices_of(space.on_prefill(genes[None])))
         reasons += wording.of_the_prefill_pool([reason for reason in of_prefill if reason not in reasons])
-        if self.space.owned_share(loop)[0] > 1:
+        if self._owned_share(loop)[0] > 1:
             reasons.append(wording.MORE_THAN_IS_OWNED)
         if self._share_of_demand_met(loop)[0] < ROUNDING:
             reasons.append(wording.demand_unmet(values["total_throughput"], self.requests_per_second))

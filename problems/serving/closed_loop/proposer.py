@@ -56,6 +56,12 @@ class ClosedLoopProposer(Proposer):
         self._one_pool = ServingProposer(model)
         self._latest_plain: tuple[Need, Genes] | None = None
 
+    def with_model(self, model: ClosedLoopCostModel) -> "ClosedLoopProposer":
+        """The same for a model of the same designs with other errors."""
+        proposer = ClosedLoopProposer(model)
+        proposer._measured_balanced = self._measured_balanced
+        return proposer
+
     def seeds(self, objectives: Sequence[Metric], limits: Sequence[Limit]) -> Iterable[Genes]:
         random = np.random.default_rng(0)
         for seeds in self._one_pool.seeds(objectives, limits):

@@ -5,7 +5,7 @@ the count of decode replicas, or under a demand the margin over the count that j
 stays in proportion, and still meets its demand, when evolution changes its formats or its hardware.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices
 from moosearch.runs.specification import Specification
-from moosearch.search.exact.additive import Additive
 from moosearch.search.exact.tables import Tables
 from moosearch.simulators.serving.two_pools import Balance, Curve, TwoPools
 
@@ -68,23 +67,6 @@ class ClosedLoopSpace(ServingSpace):
 
     pairing: Pairing
     prefill: ServingSpace
-
-    def __init__(
-        self,
-        candidates: Sequence[Candidate],
-        additive: Additive,
-        stored: ServingInputs,
-        settings: ServingSettings,
-        pairing: Pairing,
-        prefill: ServingSpace,
-    ) -> None:
-        super().__init__(candidates, additive, stored, settings, pairing, prefill)
-        self._decode_devices, self._prefill_devices = (
-            np.array([deployment.devices for deployment in space.deployments]) for space in (self, prefill)
-        )
-        self._decode_ids, self._prefill_ids = (
-            np.array([deployment.device.id for deployment in space.deployments]) for space in (self, prefill)
-        )
 
     def loops(self, genes: Genes) -> Iterator[tuple[Indices, Loop]]:
         """For each candidate, the rows of its designs that have two pools, and their steady state."""
@@ -157,12 +139,6 @@ class ClosedLoopSpace(ServingSpace):
         places = plan_of_design.reshape(-1, 1), np.maximum(numbers - first, 0)
         is_paired = numbers != ONE_POOL
         return np.where(is_paired, alone_ms[places], np.inf), np.where(is_paired, per_ms[places], 0.0)
-
-    def owned_share(self, loop: Loop) -> Floats:
-        """[design]: the largest share that its pools take of a kind of device that is owned, or else 0."""
-        if not self._stored.inventory:
-            return np.zeros(len(loop.batch))
-        return self._owned_share(loop.deployment, loop.prefill, loop.replicas, loop.prefill_replicas)
 
     def _loop(self, candidate: Candidate, genes: Genes) -> Loop:
         assert candidate.prefill is not None and candidate.decoding is not None
@@ -244,21 +220,9 @@ class ClosedLoopSpace(ServingSpace):
         )
         while (too_many - enough > 1).any():
             middle = (enough + too_many) // 2
-            is_owned = self._owned_share(deployment, prefill, middle, prefill_replicas(middle)) <= 1
+            is_owned = self.pairing.owned_share(deployment, prefill, middle, prefill_replicas(middle)) <= 1
             enough, too_many = np.where(is_owned, middle, enough), np.where(is_owned, too_many, middle)
         return enough
-
-    def _owned_share(
-        self, deployment: Indices, prefill: Indices, replicas: Floats, prefill_replicas: Floats
-    ) -> Floats:
-        shares = []
-        for device_id, owned in self._stored.inventory.items():
-            decoding = (
-                replicas * self._decode_devices[deployment] * (self._decode_ids[deployment] == device_id)
-            )
-            prefilling = prefill_replicas * self._prefill_devices[prefill]
-            shares.append((decoding + prefilling * (self._prefill_ids[prefill] == device_id)) / owned)
-        return np.asarray(np.max(shares, axis=0))
 
 
 def _curves(tables: Tables, deployment: Indices, options: Genes, levels: Genes) -> dict[str, Curve]:

@@ -7,6 +7,8 @@ The package has the four parts of a formulation:
   `fleet` turns sums over layers into the servers that they measure.
 - `proposer` gives seeds for a front, and through `answers` the best design for a need.
 
+`two_pools` joins such parts into designs with a prefill pool and a decode pool.
+
 To understand a pick, read these in turn:
 
 1. `goal`: what a design must meet to be the next answer.

@@ -58,7 +58,7 @@ class Answers:
         A rough search starts from the answers to earlier needs. A thorough one falls back on those only if
         it finds nothing, so that its answer does not turn on what was asked before.
         """
-        bench, sites = self._bench(need), self.sites(need.limits, within)
+        bench, sites = self.bench(need), self.sites(need.limits, within)
         plain = self._earlier(bench, need, within, is_plain=True) if roughly else None
         plain = self._search(bench, need, sites, plain, is_plain=True, roughly=roughly)
         best = self._search(bench, need, sites, plain, is_plain=False, roughly=roughly)
@@ -126,10 +126,11 @@ class Answers:
         """What was found on a sample of a trace may since have been played all of it, and have missed."""
         if not is_long_trace(self._space.fleet.traffic):
             return True
-        bench = self._bench(need)
+        bench = self.bench(need)
         return all(bench.simulate(Goal(need), design.row) for design in (answer.plain, answer.best) if design)
 
-    def _bench(self, need: Need) -> Bench:
+    def bench(self, need: Need) -> Bench:
+        """One with no evidence yet. What has been simulated before is not simulated again."""
         evidence = Evidence(self._table, self._space.fleet.traffic, need)
         return Bench(self._model, self._verifier, self._table, evidence)
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices, Values
+from moosearch.design.deployment import Deployment
 from moosearch.design.scheduling import Scheduler
 from moosearch.design.traffic import SECONDS_PER_HOUR, Traffic
 from moosearch.hardware.pricing import HOURS_PER_MONTH
@@ -23,7 +24,7 @@ from moosearch.simulators.queueing.steps import StepCosts, micro_batches_of
 
 from ..billing import BREAK_EVEN
 from ..candidate import Candidate
-from ..metrics import MetricFormulas, and_derived, with_derived
+from ..metrics import PREFILL_REPLICAS, MetricFormulas, and_derived, with_derived
 
 #: The share of the prompts' tokens that are not computed.
 HIT_RATE = "prefix_hit_rate"
@@ -116,13 +117,19 @@ class Fleet:
                 [deployment, replace(deployment, kv_offload_gib=0)] if host.checkpoints else [deployment]
             )
             for cap in (1, 2):
-                met = [
-                    with_cached_prefix(traffic, candidate.model, engine, replace(each, batch=cap))
-                    for each in choices
+                met = [self._traffic_on(candidate, replace(each, batch=cap)) for each in choices]
+                numbers = [
+                    kinds.setdefault(_Kind(self._scheduler(candidate), each), len(kinds)) for each in met
                 ]
-                numbers = [kinds.setdefault(_Kind(engine.scheduler, each), len(kinds)) for each in met]
                 self._kind_numbers[number, cap - 1] = numbers[0], numbers[-1]
         self._kinds = list(kinds)
+
+    def _scheduler(self, candidate: Candidate) -> Scheduler:
+        return candidate.engine.scheduler
+
+    def _traffic_on(self, candidate: Candidate, deployment: Deployment) -> Traffic:
+        """The traffic as one deployment meets it, by its engine's rules for reusing prompts."""
+        return with_cached_prefix(self.traffic, candidate.model, candidate.engine, deployment)
 
     def servers(self, designs: Sized) -> Servers:
         """One replica of each of ``designs``, which have the same scheduler."""
@@ -298,6 +305,7 @@ class Fleet:
         values |= {name: queued[name] for name in TIMES}
         values |= {
             "utilization": utilization,
+            PREFILL_REPLICAS: np.zeros(len(replicas)),
             HIT_RATE: queue.hit_rate,
             "peak_utilization": utilization * self.traffic.peak_load,
             "throughput": queue.capacity_per_s,

@@ -24,6 +24,8 @@ class Goal:
     to_beat: float = math.inf
     #: Further limits, which need hold only on paper.
     on_paper: tuple[Limit, ...] = ()
+    #: For each deployment, the most replicas that another pool leaves of an inventory, if there is one.
+    most_by_deployment: tuple[float, ...] = ()
 
     def better_than(self, rank: float) -> "Goal":
         return replace(self, to_beat=min(self.to_beat, rank - CLOSE_ENOUGH * abs(rank)))
@@ -59,6 +61,8 @@ class Goal:
     def most_replicas(self, fleet: Fleet, deployment: int) -> float:
         """The most that a deployment can have and the bill allows, which may be infinite."""
         most = fleet.replica_range[1, deployment]
+        if self.most_by_deployment:
+            most = min(most, self.most_by_deployment[deployment])
         for limit in self.limits:
             if limit.is_upper and limit.metric.name in BILLED:
                 most = min(most, fleet.most_replicas_within(deployment, limit))

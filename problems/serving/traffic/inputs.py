@@ -5,30 +5,38 @@ the scheduler's steps are sums over layers too, so they are then added to the sa
 Under traffic the key ``batch`` is a *cap*: the most requests that the server runs at once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from moosearch.arrays import Floats, NamedArrays
 from moosearch.design.deployment import Deployment, Workload
+from moosearch.design.disaggregation import PREFILL_CAP, for_decode, for_prefill
 from moosearch.design.engines import Engine
 from moosearch.design.traffic import Traffic
 from moosearch.errors import InputError, blame
 from moosearch.runs.stored.traffic import traffic_as_inputs
 from moosearch.search.configurable import Inputs
 from moosearch.simulators.queueing.prefix import with_cached_prefix
-from moosearch.simulators.queueing.steps import mean_workload, step_parts
+from moosearch.simulators.queueing.steps import RUNNING_KNOTS, TOTAL_PREFIX, mean_workload, step_parts
+from moosearch.simulators.queueing.two_pools import prefill_traffic
+from moosearch.simulators.serving.cache import RequestCache
 from moosearch.simulators.serving.cells import Parts
+from moosearch.simulators.serving.simulator import ServingSimulator
 
 from ..candidate import Candidate
 from ..settings import ServingSettings, is_auto
-from ..stored import ServingInputs, memory_prefix, restore_candidates, search_prefix
+from ..stored import PREFILL, ServingInputs, memory_prefix, restore_candidates, search_prefix
 from ..tables import cell_uses, simulator_for
 
 #: A server refuses or cuts a request that passes its context. If more than this share of the requests do, the
 #: context is taken for a mistake. The share is a choice, which lets a few outliers through.
 _MOST_CUT_SHARE = 0.01
+#: The totals of a decode pool: the energy of a reply alone while each of the `RUNNING_KNOTS` run, and the
+#: bytes that are handed over for each request whatever its length.
+REPLY_JOULES = tuple(f"decode_pool.joules.{knot}" for knot in RUNNING_KNOTS)
+HANDED_STATE_BYTES = "decode_pool.state_bytes"
 
 
 def read_traffic(settings: ServingSettings) -> Traffic:
@@ -74,14 +82,20 @@ def with_steps(inputs: Inputs, settings: ServingSettings, traffic: Traffic) -> I
     """``inputs``, which were gathered `for_one_request`, with the traffic and the totals of the steps."""
     one_request = for_one_request(settings, traffic)
     candidates = restore_candidates(inputs.read(ServingInputs), one_request, inputs.arrays)
+    of_prompts = prefill_traffic(traffic) if settings.disaggregated else traffic
     arrays: NamedArrays = {}
     for number, candidate in enumerate(candidates):
-        for name, array in _step_arrays(candidate, traffic, one_request.workload).items():
-            arrays[search_prefix(number) + name] = array
-        # No total depends on the cap, so the tables hold at a single batch, or knot: the largest cap.
-        largest_cap = _largest_cap(settings, candidate.engine)
-        for prefix in (search_prefix(number), memory_prefix(number)):
-            arrays[f"{prefix}knots"] = np.array([largest_cap])
+        pools = [("", candidate, traffic, one_request.workload, _largest_cap(settings, candidate.engine))]
+        if candidate.prefill is not None:
+            pools.append(
+                (PREFILL, candidate.prefill, of_prompts, for_prefill(one_request.workload), PREFILL_CAP)
+            )
+        for pool, of_pool, its_traffic, workload, largest_cap in pools:
+            for name, array in _step_arrays(of_pool, its_traffic, workload).items():
+                arrays[search_prefix(number, pool) + name] = array
+            # No total depends on the cap, so the tables hold at a single batch, or knot: the largest cap.
+            for prefix in (search_prefix(number, pool), memory_prefix(number, pool)):
+                arrays[f"{prefix}knots"] = np.array([largest_cap])
     of_traffic = traffic_as_inputs(traffic)
     return Inputs(inputs.documents | of_traffic.documents, inputs.arrays | arrays | of_traffic.arrays)
 
@@ -103,7 +117,10 @@ def _step_arrays(candidate: Candidate, traffic: Traffic, workload: Workload) -> 
         deployment = replace(base, offload=offload)
         # The totals serve every cap, so a request's energy is taken with what several at once find cached.
         cached = with_cached_prefix(traffic, candidate.model, candidate.engine, replace(deployment, batch=2))
-        return step_parts(simulator, deployment, cached, workload, on_host=on_host)
+        steps = step_parts(simulator, deployment, cached, workload, on_host=on_host)
+        if candidate.prefill is not None:
+            steps |= _decode_pool_parts(simulator, deployment, workload, steps)
+        return steps
 
     # As in `build_tables`, each kind is on the device, and then with an offload each is on the host.
     on_device = [steps_on(deployment, on_host=False) for deployment in candidate.deployments]
@@ -122,6 +139,25 @@ def _step_arrays(candidate: Candidate, traffic: Traffic, workload: Workload) -> 
         if table.any():
             arrays[f"by_kind.{total}"] = table.reshape(len(on_device), -1, option_count, level_count)
     return arrays
+
+
+def _decode_pool_parts(
+    simulator: ServingSimulator, deployment: Deployment, workload: Workload, steps: Mapping[str, Parts]
+) -> dict[str, Parts]:
+    """The further totals that a deployment needs as a decode pool, beside those of its ``steps``."""
+    joules = simulator.costs_by_batch(deployment, RUNNING_KNOTS.astype(float), for_decode(workload)).parts[
+        "joules"
+    ]
+    parts = {name: joules.at(place) for place, name in enumerate(REPLY_JOULES)}
+
+    cells = simulator.work
+    handed_bytes = steps[TOTAL_PREFIX + "state_bytes"]
+    if cells.engine.pools.states_per_request:
+        # Such an engine holds recurrent states apart from a request's cache, but they are handed over too.
+        cache = RequestCache(cells.model, cells.engine, deployment, workload.reserved_tokens)
+        by_block = np.array([cache.state_bytes(block.mixer) for block in cells.model.distinct_blocks])
+        handed_bytes = handed_bytes._replace(blocks=handed_bytes.blocks + cells.kept * by_block[:, None])
+    return parts | {HANDED_STATE_BYTES: handed_bytes}
 
 
 def _cells(parts: Parts) -> Floats:

@@ -32,6 +32,8 @@ _STEPS_IN_A_DECADE = 64
 _COARSE_STEPS = (_STEPS_IN_A_DECADE * np.arange(-4, 9)).tolist()
 # Stands for the uniform formats and presets where the number of a path is expected.
 _PLAIN = -1
+# The same for plans that were chosen elsewhere.
+_GIVEN = -2
 
 # The tabled steps that stand for a busy server: one that reads this many tokens of prompts, and one that
 # writes a token for each of this many running requests.
@@ -62,6 +64,7 @@ class Plans:
         self.knapsack = Knapsack(space.additive, region, allowances.rows(deployment))
         #: The plans that are known so far, by their path and step.
         self._genes: dict[tuple[int, int], Genes] = {}
+        self._given: dict[bytes, list[Span]] = {}
 
     def at(self, places: Sequence[tuple[int, int]]) -> Genes:
         """The plan at each pair of a path and a step, as a design at the deployment's first load."""
@@ -75,13 +78,25 @@ class Plans:
     def plain(self) -> list[Span]:
         """The uniform formats and presets that are within the limits on plans."""
         genes = self._space.plain_on(self.deployment, self.layout)
+        numbers = np.flatnonzero(self._are_within_limits(genes)).tolist()
+        self._genes |= {(_PLAIN, number): genes[number] for number in numbers}
+        return [Span(_PLAIN, number, number) for number in numbers]
+
+    def given(self, options: Genes, levels: Genes) -> list[Span]:
+        """One plan, such as that of another pool, in a list that is empty if it misses the limits."""
+        genes = self._space.additive.join(self.deployment, options, levels, layout=self.layout)
+        key, number = genes.tobytes(), len(self._given)
+        if key not in self._given:
+            self._genes[_GIVEN, number] = genes[0]
+            self._given[key] = [Span(_GIVEN, number, number)] if self._are_within_limits(genes)[0] else []
+        return self._given[key]
+
+    def _are_within_limits(self, genes: Genes) -> Mask:
         totals = self._space.additive.totals(genes)
         is_within = np.ones(len(genes), dtype=bool)
         for row in self.knapsack.rows:
             is_within &= row.sign * totals[row.total] <= row.most
-        numbers = np.flatnonzero(is_within).tolist()
-        self._genes |= {(_PLAIN, number): genes[number] for number in numbers}
-        return [Span(_PLAIN, number, number) for number in numbers]
+        return is_within
 
     @cached_property
     def mixed(self) -> list[Span]:
@@ -129,11 +144,11 @@ class Plans:
     def _edges(self) -> dict[int, int]:
         """For each path that has one, the first step whose plan is within the limits."""
         sweep = Sweep(self.knapsack, self._costs, self._kl)
-        exponents = sweep.bisect(self._is_within_limits, _EXPONENTS, _HALVINGS).enough
-        paths = np.flatnonzero(self._is_within_limits(sweep.at(exponents))).tolist()
+        exponents = sweep.bisect(self._loses_little_enough, _EXPONENTS, _HALVINGS).enough
+        paths = np.flatnonzero(self._loses_little_enough(sweep.at(exponents))).tolist()
         return {path: round(exponents[path] * _STEPS_IN_A_DECADE) for path in paths}
 
-    def _is_within_limits(self, plans: Optima) -> Mask:
+    def _loses_little_enough(self, plans: Optima) -> Mask:
         """Which plans lose little enough, and drop few enough blocks."""
         knapsack = self.knapsack
         is_within = np.ones(len(plans.cost), dtype=bool)

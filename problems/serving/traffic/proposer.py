@@ -16,7 +16,7 @@ from moosearch.search.proposer import Bound, Proposer
 from .answers import Answers
 from .cost_model import SchedulerVerifier, TrafficCostModel
 from .goal import Goal
-from .search import least_rank
+from .search import least_rank_of_sites
 from .space import TrafficSpace
 
 #: As many as the seeds of a fixed batch, shared among the deployments, but at least a population for each.
@@ -38,6 +38,10 @@ class TrafficProposer(Proposer):
     @cached_property
     def answers(self) -> Answers:
         return Answers(self._model, self._verifier)
+
+    def with_model(self, model: TrafficCostModel) -> "TrafficProposer":
+        """The same for a model of the same designs with other errors."""
+        return TrafficProposer(model, self._verifier)
 
     def seeds(self, objectives: Sequence[Metric], limits: Sequence[Limit]) -> Iterator[Genes]:
         sites = self.answers.sites(limits, self.space.additive.everything)
@@ -61,14 +65,9 @@ class TrafficProposer(Proposer):
 
     def bound(self, need: Need) -> Bound:
         """Only the bill has a bound, from the capacity that any plan can have."""
-        goal, fleet = Goal(need), self.space.fleet
         best = self.answers.to(need).best
         reached = math.inf if best is None else float(need.rank(best.values[need.metric.name])[0])
-        least = reached
-        for site in self.answers.sites(need.limits, self.space.within(need.conditions)):
-            if least_rank(fleet, goal, site, 1) < least:
-                replicas = site.least_replicas(need.limits)
-                least = least if replicas is None else min(least, least_rank(fleet, goal, site, replicas))
+        least = self.least_rank(need, reached)
         # Ranks are in single precision, which a gap must not show.
         if math.isclose(least, reached, rel_tol=1e-6):
             least = reached
@@ -89,17 +88,26 @@ class TrafficProposer(Proposer):
             following = self.answers.within(need, Within(is_open, loads), roughly=most is not None).best
         return self.answers.genes(found)
 
-    def _nearest(self, need: Need) -> Genes:
-        """For a need that nothing meets, the plain design that comes nearest by the closed form, if any.
+    def least_rank(self, need: Need, at_most: float) -> float:
+        """A proven bound on the rank of a design that meets ``need``, or ``at_most`` if that is lower."""
+        sites = self.answers.sites(need.limits, self.space.within(need.conditions))
+        return least_rank_of_sites(self.space.fleet, Goal(need), sites, at_most)
+
+    def usual_designs(self, need: Need) -> Genes:
+        """The plain formats in usual fleets, wherever the need's conditions allow and whatever its limits.
 
         A narrowed model has no plain designs, so a few of its mixes stand in.
         """
-        space, designs = self.space, []
+        space, designs = self.space, [self.answers.genes([])]
         for site in self.answers.sites((), space.within(need.conditions)):
             plain = space.plain_on(site.deployment, site.plans.layout)
             designs.append(space.in_usual_fleets(plain if len(plain) else site.plans.outline(), site.caps))
-        if not designs:
-            return self.answers.genes([])
-        genes = np.vstack(designs)
-        values = space.closed_form_values(genes)
+        return np.vstack(designs)
+
+    def _nearest(self, need: Need) -> Genes:
+        """For a need that nothing meets, the usual design that comes nearest by the closed form, if any."""
+        genes = self.usual_designs(need)
+        if not len(genes):
+            return genes
+        values = self.space.closed_form_values(genes)
         return genes[[np.argmin(values[VIOLATION] + Estimate(values).shortfall(need.on_paper))]]

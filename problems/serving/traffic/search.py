@@ -14,7 +14,7 @@ Effort is limited by counts and never by time, so the same need always gets the 
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ from .bounds import Site
 from .boxes import Box, Side, corners, first_boxes, halves, possible_dips
 from .fleet import MOST_SPARE, Fleet
 from .goal import CLOSE_ENOUGH, Goal, Misses
+from .plans import Span
 from .sizing import fewest_replicas
 
 #: Until some design is found, a site is first searched up to these multiples of its proven least replicas.
@@ -55,11 +56,19 @@ class Search:
         bench: Measures the designs.
         goal: What the first design must meet.
         is_plain: Whether to search the uniform formats and presets, or else the mixes.
+        spans: Gives the plans to search on a site, in place of all of those.
     """
 
-    def __init__(self, bench: Bench, goal: Goal, *, is_plain: bool) -> None:
+    def __init__(
+        self,
+        bench: Bench,
+        goal: Goal,
+        *,
+        is_plain: bool,
+        spans: Callable[[Site], Sequence[Span]] | None = None,
+    ) -> None:
         self._bench, self._table, self._fleet = bench, bench.table, bench.model.space.fleet
-        self._is_plain = is_plain
+        self._spans = spans or (lambda site: site.plans.plain if is_plain else site.plans.mixed)
         self._misses_left = _MOST_MISSES_OF_PLAIN if is_plain else _MOST_MISSES_OF_MIXES
         self._error_steps = (
             np.zeros(0, np.intp) if goal.need.chance is None else bench.model.errors.batch_steps
@@ -109,7 +118,7 @@ class Search:
         """Search one site until no box is left. ``least`` is the reading by which boxes are ruled out."""
         if replicas[0] > min(replicas[1], self.goal.most_replicas(self._fleet, site.deployment)):
             return
-        boxes = first_boxes(site, site.plans.plain if self._is_plain else site.plans.mixed, replicas)
+        boxes = first_boxes(site, self._spans(site), replicas)
         tried: set[int] = set()
         while self._misses_left > 0:
             still_open = self._not_ruled_out(site, self._affordable(site, boxes), least)
@@ -229,6 +238,16 @@ def least_rank(fleet: Fleet, goal: Goal, site: Site, replicas: int) -> float:
     if not goal.is_on_the_bill:
         return -math.inf
     return float(goal.ranks(fleet.bill(np.array([site.deployment]), np.array([float(replicas)])))[0])
+
+
+def least_rank_of_sites(fleet: Fleet, goal: Goal, sites: Sequence[Site], at_most: float = math.inf) -> float:
+    """A proven bound on the rank of any design on ``sites``, or ``at_most`` if that is lower."""
+    least = at_most
+    for site in sites:
+        if least_rank(fleet, goal, site, 1) < least:
+            replicas = site.least_replicas(goal.need.limits)
+            least = least if replicas is None else min(least, least_rank(fleet, goal, site, replicas))
+    return least
 
 
 def _halved(

@@ -112,19 +112,23 @@ class TrafficSpace(ServingSpace):
 
         ``plans`` are rows of genes without the last.
         """
-        fleet = self.fleet
-        designs = self.sized(with_spare(plans))
-        largest_caps = fleet.largest_useful_caps(designs, caps)
-        capped = self.with_caps(plans, largest_caps)
+        fleets = self.at_usual_utilizations(self.with_largest_useful_caps(plans, caps))
+        return np.unique(np.vstack(fleets), axis=0)
 
-        queue = fleet.queue(designs._replace(cap=largest_caps.astype(float)))
+    def with_largest_useful_caps(self, plans: Genes, caps: Genes) -> Genes:
+        return self.with_caps(plans, self.fleet.largest_useful_caps(self.sized(with_spare(plans)), caps))
+
+    def at_usual_utilizations(self, plans: Genes) -> list[Genes]:
+        """Plans of one candidate, with their caps, in a tight, a middling and a roomy fleet."""
+        fleet = self.fleet
+        queue = fleet.queue(self.sized(with_spare(plans)))
         least = fleet.least_replicas(queue)
         peak_per_s = fleet.traffic.requests_per_second * fleet.traffic.peak_load
         fleets = []
         for utilization in _USUAL_UTILIZATIONS:
             spare = queue.least_replicas(peak_per_s / utilization) - least
-            fleets.append(with_spare(capped, np.clip(spare, 0, self.options[-1] - 1)))
-        return np.unique(np.vstack(fleets), axis=0)
+            fleets.append(with_spare(plans, np.clip(spare, 0, self.options[-1] - 1)))
+        return fleets
 
     def with_least_offload_and_all_replicas(self, options: Genes, levels: Genes) -> Genes:
         """One plan on the first deployment, with as little on the host as lets the server start."""

@@ -81,7 +81,7 @@ class DesignTable:
         fresh = np.array([row for row in np.unique(rows).tolist() if row not in self._place_in_errors])
         if len(fresh):
             added = self._model.estimate(self.genes(fresh), self.take(fresh))
-            self._errors = added if self._errors is None else _joined(self._errors, added)
+            self._errors = added if self._errors is None else joined_estimates(self._errors, added)
             for row in fresh.tolist():
                 self._place_in_errors[row] = len(self._place_in_errors)
         assert self._errors is not None
@@ -143,7 +143,7 @@ def _appended(columns: Mapping[str, Floats], added: Mapping[str, Floats]) -> Val
     return {name: np.append(columns.get(name, []), column) for name, column in added.items()}
 
 
-def _joined(first: Estimate, second: Estimate) -> Estimate:
+def joined_estimates(first: Estimate, second: Estimate) -> Estimate:
     """The designs of both in one estimate."""
 
     def joined(before: Uncertainty, after: Uncertainty) -> Uncertainty:

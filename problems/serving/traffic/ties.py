@@ -23,7 +23,7 @@ from .goal import CLOSE_ENOUGH, Goal
 #: of thumb for a queue, whose waits grow steeply beyond it.
 _COMFORTABLE_STRAIN = 0.8
 #: So many designs are simulated in the hope of a better one for the same bill.
-_MOST_TRIALS = 2
+MOST_TRIALS = 2
 #: Equal numbers may differ by this share, since they are summed in different orders.
 _ROUNDING = 1e-6
 
@@ -66,22 +66,23 @@ def best_for_the_bill(
             candidates.append(table.rows(plans[:, None], caps, int(most)).ravel())
     rows = np.unique(np.concatenate(candidates))
 
-    for _ in range(_MOST_TRIALS):
+    for _ in range(MOST_TRIALS):
         rows = rows[bench.passing(goal, rows, bench.evidence.expected) | (rows == found.row)]
-        preferred = int(rows[_in_order_of_preference(bench, goal, rows)[0]])
+        preferred = int(rows[in_order_of_preference(goal, _expected(bench, need, rows))[0]])
         if preferred == found.row:
             break
         found = bench.simulate(goal, preferred) or found
     return found
 
 
-def _in_order_of_preference(bench: Bench, goal: Goal, rows: Indices) -> Indices:
+def _expected(bench: Bench, need: Need, rows: Indices) -> Estimate:
     values = bench.evidence.expected(rows)
-    estimate = (
-        Estimate(values)
-        if goal.need.chance is None
-        else bench.table.with_errors(rows, values, goal.need.limits)
-    )
+    return Estimate(values) if need.chance is None else bench.table.with_errors(rows, values, need.limits)
+
+
+def in_order_of_preference(goal: Goal, estimate: Estimate) -> Indices:
+    """The places of some designs that meet ``goal``, from the one to prefer down."""
+    values = estimate.values
     strain = _strain(goal.need, estimate)
     kl = values["kl"].astype(np.float32).astype(float)
     return np.lexsort([strain, kl, np.maximum(strain, _COMFORTABLE_STRAIN), goal.ranks(values)])

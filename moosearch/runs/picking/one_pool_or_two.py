@@ -1,0 +1,80 @@
+"""Whether to deploy separate prefill and decode pools, or a single pool that does both.
+
+Two pools are more to run, with a router and a fast link between them, and their numbers are less sure. So
+where a config leaves the choice open, they must win by more than a little.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+from moosearch.runs.specification import Specification
+from moosearch.search import alternatives
+from moosearch.search.need import Condition, Need
+from moosearch.search.problem import Problem
+from moosearch.search.recommendation import Recommendation
+from moosearch.search.solve import solve
+
+_LEAST_GAIN = 0.02
+_LABEL = "disaggregated"
+
+
+class OnePoolOrTwo:
+    """Sets ``optimum``, the best design for a need, beside the best one with the other number of pools."""
+
+    def __init__(self, problem: Problem, optimum: Recommendation) -> None:
+        self._problem, self._optimum = problem, optimum
+
+    @cached_property
+    def has_a_choice(self) -> bool:
+        """Whether the run has designs of both kinds, and the need says nothing of the pools."""
+        spellings = self._problem.formulation.space.fixable_labels().get(_LABEL) or {}
+        labels = [condition.label for condition in self._optimum.need.conditions]
+        is_settled = any(label == _LABEL or label.startswith("prefill_") for label in labels)
+        return len(spellings) > 1 and not is_settled
+
+    @cached_property
+    def lead(self) -> Recommendation:
+        """The answer to give."""
+        optimum = self._optimum
+        if not self.has_a_choice or not self._has_two_pools or self._is_worth_two_pools(self._rival):
+            return optimum
+        single = solve(self._problem, self._need_with(two_pools=False))
+        if not single.is_met:
+            return optimum
+        proof = optimum.proof
+        if proof is not None:
+            proof = proof.widened(optimum.value(proof.metric), single.value(proof.metric))
+        return replace(optimum, design=single.design, estimate=single.estimate, proof=proof)
+
+    @property
+    def need_of_lead(self) -> Need:
+        """The need, with the condition of one pool if two have been passed over."""
+        return self._optimum.need if self.lead is self._optimum else self._need_with(two_pools=False)
+
+    @property
+    def other(self) -> Recommendation | None:
+        """Where there is a choice, the best design of the kind that `lead` is not, if one meets the need."""
+        if not self.has_a_choice:
+            return None
+        return self._rival if self.lead is self._optimum else self._optimum
+
+    @cached_property
+    def _has_two_pools(self) -> bool:
+        decoded = self._problem.formulation.space.decode(self._optimum.design.genes[0])
+        return isinstance(decoded, Specification) and bool(decoded.deployment and decoded.deployment.prefill)
+
+    @cached_property
+    def _rival(self) -> Recommendation | None:
+        """The best design of the kind that the optimum is not."""
+        found = solve(self._problem, self._need_with(two_pools=not self._has_two_pools), roughly=True)
+        return found if found.is_met else None
+
+    def _need_with(self, *, two_pools: bool) -> Need:
+        need = self._optimum.need
+        condition = Condition(_LABEL, "==", "true" if two_pools else "false")
+        return replace(need, conditions=(*need.conditions, condition))
+
+    def _is_worth_two_pools(self, single: Recommendation | None) -> bool:
+        if single is None:
+            return True
+        return alternatives.gain(self._problem, self._optimum.need, single, self._optimum) >= _LEAST_GAIN
