@@ -109,21 +109,23 @@ def repeats_of_runs(runs: Indices, prompt_tokens: Floats, block_tokens: int) -> 
 
 
 def described_repeats(
-    prompt_tokens: Floats, *, shared_tokens: int, history_share: float, requests_between: float
+    prompt_tokens: Floats, *, shared_tokens: int, history_share: float, requests_between: float, seed: int = 0
 ) -> Repeats:
     """One repeat for each request, where there are no hashes: a share of its prompt past the shared prefix.
 
-    The gaps after which tokens are sent again are exponential, with a mean of ``requests_between`` arrivals.
-    A request within a gap adds its new tokens to the distance, and its history too if that was last sent
-    before the gap began. For a gap of ``g`` means, ``1 - exp(-g)`` times a mean's requests are such.
+    The pauses after which tokens are sent again are exponential, with a mean of ``requests_between``
+    arrivals. Each request within a pause adds its new tokens to the distance. It adds its history too if that
+    was last sent before the pause began. In a pause of ``p`` times the mean, that holds for
+    ``(1 - exp(-p)) * requests_between`` requests.
     """
     unshared_tokens = np.maximum(prompt_tokens - shared_tokens, 0.0)
     history_tokens = np.round(history_share * unshared_tokens)
     count = len(prompt_tokens)
-    shares = np.random.default_rng(0).permutation((np.arange(count) + 0.5) / count)
-    gaps = -np.log1p(-shares)
+    # The seed alone would give the order that the gaps between arrivals have.
+    shares = np.random.default_rng([seed, 1]).permutation((np.arange(count) + 0.5) / count)
+    pauses = -np.log1p(-shares)
     new_tokens = (unshared_tokens - history_tokens).mean()
-    distance_tokens = requests_between * (gaps * new_tokens + shares * history_tokens.mean())
+    distance_tokens = requests_between * (pauses * new_tokens + shares * history_tokens.mean())
     numbers = np.arange(count)
     return Repeats(numbers, numbers, history_tokens, shared_tokens + distance_tokens)
 

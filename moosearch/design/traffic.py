@@ -314,6 +314,7 @@ class Traffic:
             shared_tokens=self.shared_prefix_tokens,
             history_share=self._history_share,
             requests_between=self.requests_per_second * (self.reuse_after_s or 0.0),
+            seed=self.seed,
         )
 
     def in_caches_of(self, device_tokens: float, total_tokens: float) -> "Traffic":

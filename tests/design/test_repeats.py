@@ -9,6 +9,7 @@ import pytest
 import moosearch as ms
 from moosearch.design.repeats import described_repeats
 from moosearch.design.trace_file import read_trace
+from moosearch.design.traffic import Lengths, Traffic
 from tests.conversations import conversations, lru_hits, write_trace
 
 
@@ -78,6 +79,16 @@ def test_described_pauses_give_the_hits_of_conversations_that_pause_so():
     for cache_tokens in (30_000, 80_000, 130_000):
         expected = lru_hits(records, cache_tokens)[1000:].mean()
         assert repeats.found_tokens(cache_tokens, 5000).mean() == pytest.approx(expected, rel=0.05)
+
+
+def test_which_requests_miss_is_independent_of_their_arrivals_and_lengths():
+    lengths = Lengths.uniform(100, 9000)
+    traffic = Traffic(10, lengths, lengths, cached_share=0.9, reuse_after_s=60).in_caches_of(2e6, 2e6)
+    requests = traffic.requests
+    misses = requests.cached_tokens == 0
+    assert 0.2 < misses.mean() < 0.8
+    for other in (np.diff(requests.arrival_s, prepend=0), requests.prompt_tokens, requests.output_tokens):
+        assert abs(np.corrcoef(misses, other)[0, 1]) < 0.03
 
 
 @pytest.mark.parametrize(

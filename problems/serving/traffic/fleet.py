@@ -278,7 +278,7 @@ class Fleet:
         peak_per_s = self.traffic.peak_load * self.traffic.requests_per_second
         at_peak = np.floor(peak_per_s / queue.among(least).capacity_per_s) + 1
         options = at_peak - least + _SPARE_FACTOR * at_peak + _SPARE_COUNT + 1
-        return np.clip(options, _SPARE_COUNT + 1, SPARE_OPTIONS)
+        return np.asarray(np.clip(options, _SPARE_COUNT + 1, SPARE_OPTIONS))
 
     def _replicas(self, designs: Sized, queue: ClosedForm, spare: Genes) -> Floats:
         least = self.least_replicas(queue)
