@@ -19,6 +19,9 @@ from moosearch.models.language import LanguageModel
 from moosearch.uncertainty import Ratio
 
 PROFILE_VERSION = 3
+#: The keys of a profile's details that say what pruning removes, each by the name of a down projection: the
+#: channels of a narrowed model, its experts, and the channels of a block's pruning level.
+CHANNEL_RANKINGS, EXPERT_RANKINGS, LEVEL_RANKINGS = "channel_tiers", "expert_saliences", "channels"
 
 
 class _ProfileFile(Schema):

@@ -43,7 +43,14 @@ from .prefill_inputs import partner_refusal, pool_arrays, prefill_deployments, p
 from .settings import AUTO, ServingSettings, is_auto
 from .site import Site, resolve_site
 from .speculations import require_named_method, speculation_notes
-from .stored import DEPLOYMENT_GENES, ServingInputs, StoredCandidate, memory_prefix, search_prefix
+from .stored import (
+    DEPLOYMENT_GENES,
+    ServingInputs,
+    StoredCandidate,
+    memory_prefix,
+    search_prefix,
+    with_rankings_once,
+)
 from .tables import CandidateOutline, batch_knots, build_tables
 
 #: The most entries in one total's table, over all models, engines and deployments. A search holds about 20
@@ -283,7 +290,7 @@ def gather(
         arrays |= pool_arrays(number, outline, sensitivity, settings, calibration)
     outlined = {outline.choices.model.name for outline in outlines}
     stored = ServingInputs(
-        candidates=candidates,
+        candidates=with_rankings_once(candidates),
         devices=site.all_hardware,
         cluster=site.cluster,
         calibration=calibration,

@@ -8,10 +8,11 @@ and of the arrays are part of the format of a run.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from moosearch.accuracy.profile_file import CHANNEL_RANKINGS, EXPERT_RANKINGS, LEVEL_RANKINGS
 from moosearch.accuracy.recovery import RecoveryCurve
 from moosearch.accuracy.rounding_methods import PLAIN_ROUNDING, Quantizer, quantizer_of
 from moosearch.accuracy.sensitivity import Sensitivity
@@ -32,6 +33,7 @@ from .tables import MS_PER_REQUEST, CandidateOutline
 DEPLOYMENT_GENES = ("model", "engine", "hardware", "devices", "kv_cache", "split")
 #: These stand in the names of the arrays of `Candidate.prefill`, and of `Candidate.decoding`.
 PREFILL, DECODING = "prefill.", "decoding."
+_RANKINGS = (CHANNEL_RANKINGS, EXPERT_RANKINGS, LEVEL_RANKINGS)
 
 
 class DeploymentRow(NamedTuple):
@@ -128,6 +130,18 @@ class ServingInputs:
     models_left_out: list[str] = field(default_factory=list)
 
 
+def with_rankings_once(candidates: Sequence[StoredCandidate]) -> list[StoredCandidate]:
+    """A profile's rankings can take megabytes, so only the first candidate of each model stores them."""
+    stored, seen = [], set()
+    for entry in candidates:
+        details = entry.sensitivity.details
+        if entry.choices.model.name in seen:
+            details = {key: value for key, value in details.items() if key not in _RANKINGS}
+        seen.add(entry.choices.model.name)
+        stored.append(replace(entry, sensitivity=replace(entry.sensitivity, details=details)))
+    return stored
+
+
 def search_prefix(candidate_number: int, pool: str = "") -> str:
     """How the names of the arrays of `Candidate.tables` start. ``pool`` may be `PREFILL` or `DECODING`."""
     return f"{candidate_number}.{pool}search."
@@ -143,7 +157,10 @@ def restore_candidates(
 ) -> list[Candidate]:
     """The candidates of a run, from its document, its config and its arrays."""
     candidates = []
+    first_details: dict[str, dict[str, Any]] = {}
     for number, entry in enumerate(stored.candidates):
+        first = first_details.setdefault(entry.choices.model.name, entry.sensitivity.details)
+        details = {key: first[key] for key in _RANKINGS if key in first} | entry.sensitivity.details
         deployments = _restore_deployments(entry.deployments, entry, stored, settings)
         offloads = []
         if stored.host:
@@ -156,7 +173,7 @@ def restore_candidates(
             caps[MS_PER_REQUEST] = 1000 * copies / settings.requests_per_second
         candidate = Candidate(
             choices=entry.choices,
-            sensitivity=entry.sensitivity,
+            sensitivity=replace(entry.sensitivity, details=details),
             deployments=deployments,
             offloads=offloads,
             calibration=stored.calibration,

@@ -133,6 +133,17 @@ def test_transformers_runs_a_narrowed_checkpoint_and_verify_compares_it_with_the
 
 
 @pytest.mark.real
+def test_a_run_stores_the_rankings_once_and_each_of_its_designs_has_them(small, profiled, tmp_path):
+    keys = SITE | profiled | {"engine": "llama.cpp", "budget": "200evals", "jobs": 1}
+    ms.optimize(model=small, objectives=["accuracy", "size"], out=tmp_path, **keys)
+    tiers = json.loads(profiled["sensitivity"].read_text())["details"]["channel_tiers"]
+    stored = "".join(path.read_text() for path in tmp_path.glob("inputs/*.json"))
+    assert stored.count(tiers["blk.0.ffn_down"]) == 1
+    design = ms.load(tmp_path).pick(minimize="size", where="mlp_kept <= 0.8", nominal=True)
+    assert design.specification.profile["channel_tiers"] == tiers
+
+
+@pytest.mark.real
 def test_a_bridge_is_priced_and_built_only_with_gptq(small, profiled, designed, kl_in_llama_cpp, tmp_path):
     kl, predicted = {}, {}
     for quantizer in ("rtn", "gptq"):

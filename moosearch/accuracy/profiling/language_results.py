@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from moosearch.accuracy.profile_file import LEVEL_RANKINGS
 from moosearch.accuracy.profiling.costs import BRIDGED
 from moosearch.accuracy.profiling.language_job import WINDOWS_A_ROUND, LanguageJob
 from moosearch.accuracy.profiling.spread import log_spread, text_levels
@@ -88,7 +89,7 @@ def gathered(job: LanguageJob, done: dict[str, Any], names: list[str]) -> Sensit
             "text_fingerprint": sample.fingerprint,
             "imatrix": job.is_weighted,
             "calibration_tokens": job.calibration.tokens if job.calibration else 0,
-            "channels": level_rankings(done, depth),
+            LEVEL_RANKINGS: level_rankings(done, depth),
             BRIDGED_DROPS: bridged,
         },
     )

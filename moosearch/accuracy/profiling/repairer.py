@@ -15,6 +15,7 @@ import numpy as np
 from moosearch.accuracy.compensation.arithmetic import product_precision
 from moosearch.accuracy.compensation.moments import Moments
 from moosearch.accuracy.compensation.statistics import Statistics
+from moosearch.accuracy.profile_file import CHANNEL_RANKINGS, EXPERT_RANKINGS
 from moosearch.accuracy.profiling.channels import is_down_projection, mlp_of
 from moosearch.accuracy.profiling.mixtures import keep_experts, watching_experts
 from moosearch.accuracy.profiling.taps import Tap
@@ -35,8 +36,8 @@ from moosearch.inputs.extras import require
 from moosearch.models.language import LanguageModel
 from moosearch.models.tensors import Tensor
 
-#: The keys of a profile's details that hold the rankings, each by the name of a down projection.
-RANKING_KEYS = _CHANNEL_RANKINGS, _EXPERT_RANKINGS = "channel_tiers", "expert_saliences"
+#: The keys of a profile's details that a repair goes by.
+RANKING_KEYS = (CHANNEL_RANKINGS, EXPERT_RANKINGS)
 
 #: The experts' gains are one number each, so a few windows settle them.
 _GAIN_WINDOWS = 4
@@ -154,7 +155,7 @@ class Repairer:
 
     def _saliences(self, down: Tensor) -> Any:
         """[expert]: each one's share of what the experts add to the output."""
-        known = self._rankings[_EXPERT_RANKINGS]
+        known = self._rankings[EXPERT_RANKINGS]
         if down.name not in known:
             sums = self._statistics.expert_saliences(down.block)
             if sums is None:
@@ -168,7 +169,7 @@ class Repairer:
 
     def _tiers(self, down: Tensor) -> Any:
         """[expert, channel]: the tier in which each goes."""
-        known = self._rankings[_CHANNEL_RANKINGS]
+        known = self._rankings[CHANNEL_RANKINGS]
         if down.name not in known:
             assert down.block is not None
             weight, moments = Weight(self.original(down.block), down), self._moments(down)
