@@ -76,9 +76,9 @@ REGIMES = {
 #: No row can show the error where nothing alike was measured. This is about that of a plain roofline.
 _UNCALIBRATED = Term(0.65, is_fitted=False)
 _USUAL_CAUSES = dict.fromkeys(get_args(Cause), Term(0.08)) | {"uncalibrated": _UNCALIBRATED}
-_SHIFTING = ("batch", "routed batch", "large routed batch", "new to a dense server")
+_SHIFTING = ("batch", "routed batch", "large routed batch", "large dense batch", "new to a dense server")
 #: A batch of prompts is cut into the same passes as one prompt.
-_NOT_OF_PREFILL = (*_SHIFTING, "larger batch", "longer context", "separate pools")
+_NOT_OF_PREFILL = (*_SHIFTING, "larger batch", "longer context")
 CAUSES = {
     "decode": {
         cause: term._replace(may_shift=cause in _SHIFTING)
@@ -135,6 +135,9 @@ def with_errors(
     calibration: Calibration, evidence: Sequence[Evidence], of_users: Sequence[Evidence]
 ) -> Calibration:
     """``calibration`` with the errors that the ``evidence`` shows, and that ``of_users`` who calibrated."""
+    # Many runs with separate pools capped their decoding at a figure that they do not state, and so seem
+    # faster than predicted. They test the errors, and do not narrow them.
+    evidence = [one for one in evidence if not one.outcome.row.deployment.prefill]
     errors, widening, on_servers, after_calibrating = {}, {}, {}, {}
     for quantity, regimes in REGIMES.items():
         terms, of_quantity = regimes | CAUSES[quantity], _of_quantity(evidence, quantity)

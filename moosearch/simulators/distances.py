@@ -37,7 +37,7 @@ GRADES: tuple[Grade, ...] = get_args(Grade)
 _REACH = 4
 #: A model within this factor of the sizes that were measured counts as one of them.
 _ALIKE_IN_SIZE = 2
-#: Most benchmarks of servers stop at this batch. Beyond it, mixtures often run slower than predicted.
+#: Most benchmarks of servers stop at this batch. Beyond it, models often run slower than predicted.
 _LARGE_BATCH = 128
 _CASE_NAMES = {
     "dense": "dense model",
@@ -182,6 +182,7 @@ class Distances:
             "batch": batch_doublings,
             "routed batch": batch_doublings if situation.model.has_experts else 0.0,
             "large routed batch": large_doublings if may_slow_down else 0.0,
+            "large dense batch": large_doublings if is_dense_server else 0.0,
             "device": not near.on_device,
             "architecture": not on_architecture,
             "kind of model": situation.case not in ("dense", *cases_on_architecture),
@@ -189,7 +190,6 @@ class Distances:
             # Such designs ran a little faster than predicted, and those that the fit had seen did not.
             "new to a dense server": is_dense_server and (is_new_model or not near.on_device),
             "model size": self._other_size,
-            "separate pools": situation.deployment.prefill is not None,
             "larger batch": np.log2(batches / within_reach),
             "longer prompt": self._longer_prompt,
             "longer context": self._longer_context,
