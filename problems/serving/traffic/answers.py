@@ -42,6 +42,12 @@ class Answers:
         self._site = cache(self._new_site)
         self._answers: dict[Need, Answer] = {}
 
+    def with_model(self, model: TrafficCostModel) -> "Answers":
+        """Answers for a model of the same designs with other errors. The sites serve both."""
+        other = Answers(model, self._verifier)
+        other._allowances, other._plans, other._site = self._allowances, self._plans, self._site
+        return other
+
     def to(self, need: Need, *, roughly: bool = False) -> Answer:
         """The answer, which is searched for only once. A rough one may be a few percent from the best."""
         earlier = self._answers.get(need)

@@ -38,11 +38,12 @@ class Site:
         self.deployment = plans.deployment
         self._least_by_fullness: dict[float, float] = {}
 
-    def least_replicas(self, limits: tuple[Limit, ...]) -> int | None:
+    def least_replicas(self, limits: tuple[Limit, ...], *, with_their_caches: bool = False) -> int | None:
         """No design with fewer replicas meets the limits. None if no design does.
 
         The replicas must keep up, and no queue makes a request faster than it is alone. This leaves out all
-        waiting, so it does not rest on the closed form's times.
+        waiting, so it does not rest on the closed form's times. Unless it is ``with_their_caches``, it also
+        takes every prompt to find all that it repeats.
         """
         capacity_per_s, least_times = self._ideal
         fullest = 1.0
@@ -56,7 +57,7 @@ class Site:
             return None
         fewest, most = self._fleet.replica_range[:, self.deployment]
         replicas = max(np.ceil(self._fleet.traffic.requests_per_second / capacity_per_s / fullest), fewest)
-        if self._fleet.traffic.needs_cache_room and replicas <= most:
+        if with_their_caches and self._fleet.traffic.needs_cache_room and replicas <= most:
             replicas = max(replicas, self._least_with_their_caches(fullest))
         return int(replicas) if replicas <= most else None
 

@@ -11,7 +11,7 @@ of two, so the first boxes end at those, and `Plans.mixed` cuts each path where 
 import math
 from collections.abc import Sequence
 from enum import IntEnum
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,7 @@ class Side(IntEnum):
 class Box(NamedTuple):
     """Each range includes both its ends."""
 
+    site: Site
     plans: Span
     caps: tuple[int, int]
     replicas: tuple[int, int]
@@ -53,7 +54,7 @@ def first_boxes(site: Site, spans: Sequence[Span], replicas: tuple[int, int]) ->
     """Boxes that together hold every design of the ``spans``."""
     ladder = cap_ladder(site.caps)
     ranges = list(pairwise(ladder)) or [(ladder[0], ladder[0])]
-    return [Box(span, caps, replicas) for span in spans for caps in ranges]
+    return [Box(site, span, caps, replicas) for span in spans for caps in ranges]
 
 
 def cap_ladder(caps: Indices) -> list[int]:
@@ -69,14 +70,18 @@ def cap_ladder(caps: Indices) -> list[int]:
     return list(np.unique(caps[places]).tolist())
 
 
-def corners(table: DesignTable, site: Site, boxes: Sequence[Box], *, with_fewest: bool) -> Indices:
+def corners(table: DesignTable, boxes: Sequence[Box], *, with_fewest: bool) -> Indices:
     """[box, plan, cap, replicas]: the rows of the designs at both ends of each side.
 
     Without ``with_fewest``, more replicas do no harm, so only the corners with the most are of interest.
     """
-    places = [(box.plans.path, step) for box in boxes for step in (box.plans.first, box.plans.last)]
+    places = [(box.site, box.plans.path, step) for box in boxes for step in (box.plans.first, box.plans.last)]
     distinct = list(dict.fromkeys(places))
-    number_at = dict(zip(distinct, table.plan_numbers(site.plans.at(distinct)).tolist(), strict=True))
+    genes = [
+        site.plans.at([(path, step) for _, path, step in of_site])
+        for site, of_site in groupby(distinct, key=lambda place: place[0])
+    ]
+    number_at = dict(zip(distinct, table.plan_numbers(np.vstack(genes)).tolist(), strict=True))
     plans = np.array([number_at[place] for place in places]).reshape(-1, 2, 1, 1)
     caps = np.array([box.caps for box in boxes]).reshape(-1, 1, 2, 1)
     replicas = np.array([box.replicas for box in boxes]).reshape(-1, 1, 1, 2)
@@ -97,11 +102,12 @@ def possible_dips(table: DesignTable, corner_rows: Indices, error_steps: Indices
     return np.where(crosses_an_edge, np.inf, dips)
 
 
-def halves(site: Site, box: Box, side: Side, error_steps: Indices) -> list[Box]:
+def halves(box: Box, side: Side, error_steps: Indices) -> list[Box]:
     """Two boxes that share their middle, or the box's two ends if nothing lies between those.
 
     Caps are first parted at the `possible_dips`' ``error_steps``.
     """
+    site = box.site
     if side is Side.PLANS:
         path, first, last = box.plans
         ranges = _cut(first, (first + last) // 2, last)

@@ -41,7 +41,9 @@ class TrafficProposer(Proposer):
 
     def with_model(self, model: TrafficCostModel) -> "TrafficProposer":
         """The same for a model of the same designs with other errors."""
-        return TrafficProposer(model, self._verifier)
+        other = TrafficProposer(model, self._verifier)
+        other.answers = self.answers.with_model(model)
+        return other
 
     def seeds(self, objectives: Sequence[Metric], limits: Sequence[Limit]) -> Iterator[Genes]:
         sites = self.answers.sites(limits, self.space.additive.everything)

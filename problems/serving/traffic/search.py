@@ -15,7 +15,7 @@ Effort is limited by counts and never by time, so the same need always gets the 
 import heapq
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +36,8 @@ _FIRST_FLEETS = (1.6, 4.0)
 #: How many simulations may miss in a search. Among plain formats that only guards against an endless wait.
 #: Mixes are so many and so alike that the last few tenths of a percent could take hundreds.
 _MOST_MISSES_OF_PLAIN, _MOST_MISSES_OF_MIXES = 80, 12
+#: The first boxes of at most so many sites are read together. With more, a better design would waste more.
+_MOST_SITES_AT_ONCE = 32
 
 
 class _Open(NamedTuple):
@@ -80,19 +82,45 @@ class Search:
     def run(self, sites: Sequence[Site], *, roughly: bool = False) -> Found | None:
         """The best design. A rough search becomes a thorough one only if it finds none."""
         evidence = self._bench.evidence
-        for site, fewest in self._hopeful(sites):
+        for site, fewest in self._hopeful(sites, evidence.expected):
             for factor in _FIRST_FLEETS:
                 if self.goal.is_on_the_bill and self.goal.to_beat == math.inf:
                     self._explore(site, (fewest, math.ceil(factor * fewest)), evidence.expected)
             self._explore(site, (fewest, fewest + MOST_SPARE), evidence.expected)
         if not roughly or self.goal.to_beat == math.inf:
-            for site, fewest in self._hopeful(sites):
+            may_be_lucky = self._fleet.traffic.trace is not None and self.goal.is_on_the_bill
+            for site, fewest in self._hopeful(sites, evidence.least, may_be_lucky=may_be_lucky):
                 self._explore(site, (fewest, fewest + MOST_SPARE), evidence.least)
-                if self._fleet.traffic.trace and self.goal.is_on_the_bill:
+                if may_be_lucky:
                     self._explore_lucky_counts(site, fewest)
         return self.best
 
-    def _hopeful(self, sites: Sequence[Site]) -> Iterator[tuple[Site, int]]:
+    def _hopeful(
+        self, sites: Sequence[Site], least: Reading, *, may_be_lucky: bool = False
+    ) -> Iterator[tuple[Site, int]]:
+        """Each site that its bound and its first boxes leave open by then, with its least replicas.
+
+        Most sites are ruled out by their first boxes, and the closed form takes little longer for those of
+        many sites than for those of one. So they are read together, in groups that grow while the best design
+        stays the same. With ``may_be_lucky``, so are the boxes of the next smaller fleet.
+        """
+        bounded, group_size = self._by_their_bounds(sites), 1
+        while group := list(islice(bounded, group_size)):
+            boxes = []
+            for site, fewest in group:
+                most = self.goal.most_replicas(self._fleet, site.deployment)
+                counts = [min(most, fewest + MOST_SPARE)]
+                if may_be_lucky and most < math.inf:
+                    counts.append(_next_smaller(most))
+                for count in counts:
+                    if count >= fewest:
+                        boxes += first_boxes(site, self._spans(site), (fewest, int(count)))
+            still_open, goal_before = self._not_ruled_out(boxes, least), self.goal
+            open_sites = {box.site for box in still_open.boxes} if still_open else set()
+            yield from ((site, fewest) for site, fewest in group if site in open_sites)
+            group_size = min(2 * group_size, _MOST_SITES_AT_ONCE) if self.goal is goal_before else 1
+
+    def _by_their_bounds(self, sites: Sequence[Site]) -> Iterator[tuple[Site, int]]:
         """Each site that its bound leaves open by then, with the least replicas that it can need.
 
         A site waits by the price of one replica, and is bounded only when that comes up.
@@ -102,9 +130,11 @@ class Search:
         ]
         heapq.heapify(queue)
         while queue and self._misses_left > 0:
-            _, is_bounded, number = heapq.heappop(queue)
+            rank, is_bounded, number = heapq.heappop(queue)
+            if rank > self.goal.to_beat:
+                return
             site = sites[number]
-            if self.goal.most_replicas(self._fleet, site.deployment) < 1:
+            if self.goal.most_replicas(self._fleet, site.deployment) < 1 or not self._spans(site):
                 continue
             fewest = site.least_replicas(self.goal.limits)
             if fewest is None:
@@ -121,7 +151,7 @@ class Search:
         boxes = first_boxes(site, self._spans(site), replicas)
         tried: set[int] = set()
         while self._misses_left > 0:
-            still_open = self._not_ruled_out(site, self._affordable(site, boxes), least)
+            still_open = self._not_ruled_out(self._affordable(site, boxes), least)
             if still_open is None:
                 return
             boxes, rows, at_least, places = still_open
@@ -141,14 +171,12 @@ class Search:
             is_promising = (as_expected.at_best(by_box) <= 0) & (np.ptp(by_box, axis=1) > 0)
             if is_promising.any():
                 promising, waiting = list(compress(boxes, is_promising)), list(compress(boxes, ~is_promising))
-                boxes = waiting + _halved(
-                    site, promising, places[is_promising], as_expected, self._error_steps
-                )
+                boxes = waiting + _halved(promising, places[is_promising], as_expected, self._error_steps)
             elif lead is not None:
                 tried.add(int(rows[lead]))
                 self._try(int(rows[lead]), replicas[0], least)
             else:
-                boxes = _halved(site, boxes, places, at_least, self._error_steps)
+                boxes = _halved(boxes, places, at_least, self._error_steps)
 
     def _explore_lucky_counts(self, site: Site, fewest: int) -> None:
         """On a trace a fleet may meet the goal although a larger one does not, by the luck of the deal.
@@ -158,8 +186,7 @@ class Search:
         most = self.goal.most_replicas(self._fleet, site.deployment)
         while fewest < most < math.inf:
             simulated_before = len(self._simulated)
-            next_smaller = math.ceil((1 - CLOSE_ENOUGH) * most) - 1
-            most = min(next_smaller, self.goal.most_replicas(self._fleet, site.deployment))
+            most = min(_next_smaller(most), self.goal.most_replicas(self._fleet, site.deployment))
             self._explore(site, (fewest, int(most)), self._bench.evidence.least)
             if len(self._simulated) == simulated_before:
                 return
@@ -172,12 +199,12 @@ class Search:
             if box.replicas[0] <= most
         ]
 
-    def _not_ruled_out(self, site: Site, boxes: list[Box], least: Reading) -> _Open | None:
+    def _not_ruled_out(self, boxes: list[Box], least: Reading) -> _Open | None:
         """None if all are. The chance is dear to work out, so the limits on paper come first."""
         for on_paper in [True] if self.goal.need.chance is None else [True, False]:
             if not boxes:
                 return None
-            corner_rows = corners(self._table, site, boxes, with_fewest=self.goal.suffers_from_replicas)
+            corner_rows = corners(self._table, boxes, with_fewest=self.goal.suffers_from_replicas)
             rows, places = np.unique(corner_rows, return_inverse=True)
             places = places.reshape(corner_rows.shape)
             misses = self._bench.misses(self.goal, rows, least(rows), on_paper=on_paper)
@@ -233,6 +260,11 @@ class Search:
             self.best, self.goal = found, self.goal.better_than(self.goal.ranks(found.values)[0])
 
 
+def _next_smaller(replicas: float) -> int:
+    """The largest fleet that is cheaper by enough to count."""
+    return math.ceil((1 - CLOSE_ENOUGH) * replicas) - 1
+
+
 def least_rank(fleet: Fleet, goal: Goal, site: Site, replicas: int) -> float:
     """The least rank of a fleet of at least so many replicas. Only a goal on the bill has one."""
     if not goal.is_on_the_bill:
@@ -243,16 +275,19 @@ def least_rank(fleet: Fleet, goal: Goal, site: Site, replicas: int) -> float:
 def least_rank_of_sites(fleet: Fleet, goal: Goal, sites: Sequence[Site], at_most: float = math.inf) -> float:
     """A proven bound on the rank of any design on ``sites``, or ``at_most`` if that is lower."""
     least = at_most
-    for site in sites:
-        if least_rank(fleet, goal, site, 1) < least:
-            replicas = site.least_replicas(goal.need.limits)
-            least = least if replicas is None else min(least, least_rank(fleet, goal, site, replicas))
+    for site in sorted(sites, key=lambda site: least_rank(fleet, goal, site, 1)):
+        if least_rank(fleet, goal, site, 1) >= least:
+            break
+        # What the caches miss is dear to work out, and is only worth it for a site that would set the bound.
+        replicas = site.least_replicas(goal.need.limits)
+        if replicas is not None and least_rank(fleet, goal, site, replicas) < least:
+            replicas = site.least_replicas(goal.need.limits, with_their_caches=True)
+        if replicas is not None:
+            least = min(least, least_rank(fleet, goal, site, replicas))
     return least
 
 
-def _halved(
-    site: Site, boxes: Sequence[Box], places: Indices, misses: Misses, error_steps: Indices
-) -> list[Box]:
+def _halved(boxes: Sequence[Box], places: Indices, misses: Misses, error_steps: Indices) -> list[Box]:
     """Each box halved across the side along which its checks conflict most. A single design is dropped.
 
     A box is open although no corner may meet the goal, since each check is passed at some corner. The side to
@@ -269,5 +304,5 @@ def _halved(
     found = []
     for box, of_each_side in zip(boxes, np.transpose(conflicts), strict=True):
         if of_each_side.max() > -np.inf:
-            found += halves(site, box, list(Side)[of_each_side.argmax()], error_steps)
+            found += halves(box, list(Side)[of_each_side.argmax()], error_steps)
     return found

@@ -86,7 +86,10 @@ class TwoPoolProposer(Proposer):
 
     def with_model(self, model: TwoPoolCostModel) -> "TwoPoolProposer":
         """The same for a model of the same designs with other errors."""
-        return TwoPoolProposer(model, self._verifier, self._leaders)
+        other, (prefill, decode) = TwoPoolProposer(model, self._verifier, self._leaders), self._of_pools
+        other._single = self._single.with_model(model.pools.single)
+        other._of_pools = prefill.with_model(model.pools.prefill), decode.with_model(model.pools.decode)
+        return other
 
     def seeds(self, objectives: Sequence[Metric], limits: Sequence[Limit]) -> Iterator[Genes]:
         for seeds in self._single.seeds(objectives, limits):

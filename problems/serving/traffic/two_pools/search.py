@@ -205,11 +205,9 @@ class PairSearch:
         )
 
     def _least_prefill_bill(self) -> Values:
-        """What a prefill pool costs at the least, by the proven bound on each of its sites."""
-        limits, fleet = self._goal_of(self._prefill, {}, is_alone=True).limits, self._prefill.space.fleet
-        counts = {site.deployment: site.least_replicas(limits) for site in self._prefill.sites}
-        able = {deployment: count for deployment, count in counts.items() if count is not None}
-        bills = fleet.bill(np.array(list(able), dtype=np.intp), np.array(list(able.values()), dtype=float))
+        """What one replica costs on the cheapest prefill deployment, by each measure of the bill."""
+        deployments = np.array([site.deployment for site in self._prefill.sites], dtype=np.intp)
+        bills = self._prefill.space.fleet.bill(deployments, np.ones(len(deployments)))
         return {name: np.fmin.reduce(bill, keepdims=True, initial=np.inf) for name, bill in bills.items()}
 
     def _other_than(self, pool: Pool) -> Pool:
@@ -221,7 +219,7 @@ class PairSearch:
         return float(self._goal.ranks(prefill.values)[0] + self._goal.ranks(decode.values)[0])
 
     def _may_win(self, prefill: Found, decode: Found) -> bool:
-        """Whether a design that costs as much as these two would be the best so far, and within the limits."""
+        """Whether a design that costs as much as these two would be the best, and within the limits."""
         for limit in limits_of_a_pool(self._goal.need.limits, decode.values, is_prefill=True, is_alone=True):
             if limit.metric.name in BILLED and limit.excess(prefill.values[limit.metric.name])[0] > 0:
                 return False
