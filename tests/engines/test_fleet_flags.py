@@ -88,10 +88,11 @@ def test_sglang_parses_the_arguments_of_its_pods(ask_sglang, case):
 )
 def test_both_parse_each_method_of_drafting(ask_sglang, method, algorithm):
     speculation = Speculation(method, 3, 2.0, "someone/draft" if method in ("eagle3", "draft") else None)
-    (command,) = started("sglang", speculation=speculation).commands
+    model = "qwen3.5-27b" if method == "mtp" else "llama-3.1-8b"
+    (command,) = started("sglang", model, speculation=speculation).commands
     parsed = ask_sglang("parsed", shlex.split(command)[3:])
     assert (parsed["speculative_algorithm"], parsed["speculative_num_draft_tokens"]) == (algorithm, 4)
-    (command,) = started("vllm", speculation=speculation).commands
+    (command,) = started("vllm", model, speculation=speculation).commands
     assert server_arguments(command).speculative_config["num_speculative_tokens"] == 3
 
 

@@ -15,25 +15,31 @@ from moosearch.hardware.device import GIB
 from moosearch.models.blocks import Mixer
 from moosearch.runs.specification import Specification
 from moosearch.simulators.queueing.servers import one_server
+from moosearch.simulators.queueing.two_pools import decode_traffic, prefill_traffic
 from moosearch.simulators.serving.cache import RequestCache
 from moosearch.simulators.serving.fitted import Calibration
 from moosearch.simulators.serving.simulator import ServingSimulator
+
+#: What each of two pools does of a request, and of a traffic.
+_PHASES = {"prefill": (for_prefill, prefill_traffic), "decode": (for_decode, decode_traffic)}
 
 
 class ServerMemory:
     """The memory of one copy of ``spec`` on ``deployment``. Bytes are summed over its devices."""
 
     def __init__(self, spec: Specification, deployment: Deployment, role: Role = "server") -> None:
+        traffic = spec.service.traffic if spec.service else None
         if role != "server":
-            part_of = for_prefill if role == "prefill" else for_decode
-            spec = replace(spec, workload=part_of(spec.workload))
+            workload_of, traffic_of = _PHASES[role]
+            spec = replace(spec, workload=workload_of(spec.workload))
+            traffic = traffic_of(traffic) if traffic else None
         self._spec, self._deployment, engine = spec, deployment, spec.engine
         self._calibration = spec.calibration or Calibration.load()
         formats = list(engine.formats)
         self._simulator = ServingSimulator(spec.model, engine, formats, engine.pruning, self._calibration)
         self._uses = self._simulator.work.uses(spec.plan)
         self._cache = RequestCache(spec.model, engine, deployment, spec.workload.reserved_tokens)
-        self._traffic = spec.service.traffic if spec.service else None
+        self._traffic = traffic
         #: The requests that one attention group runs.
         self.group_batch = math.ceil(deployment.batch / deployment.data_parallel)
 

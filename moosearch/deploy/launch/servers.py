@@ -19,6 +19,7 @@ from moosearch.deploy.launch.weights import Weights
 from moosearch.design.deployment import Deployment
 from moosearch.design.disaggregation import engine_refusal, pair_refusal
 from moosearch.design.engines import load_engine
+from moosearch.design.speculation_rules import speculation_refusal
 from moosearch.errors import InputError
 from moosearch.runs.specification import Specification
 
@@ -83,10 +84,11 @@ def servers_of(spec: Specification, deployment: Deployment, weights: Weights) ->
     if spec.engine.kernels:
         # A stored run holds the rules of its day, and the command is for the engine as it is known now.
         spec = replace(spec, engine=load_engine(spec.engine.name))
-    if deployment.prefill is not None:
+    refusal = speculation_refusal(spec.model, spec.engine, deployment)
+    if refusal is None and deployment.prefill is not None:
         refusal = engine_refusal(spec.engine) or pair_refusal(spec.model, deployment.prefill, deployment)
-        if refusal:
-            raise InputError(refusal)
+    if refusal:
+        raise InputError(refusal)
     found = []
     for pool in pools_of(deployment):
         notes = check_start(spec, pool) if spec.engine.kernels else []

@@ -65,7 +65,9 @@ def test_requests_that_share_nothing_need_no_router(run, tmp_path):
 def test_two_pools_get_their_own_devices_and_counts(run, tmp_path):
     prefill = {"hardware": "h200", "devices": 2, "replicas": 2}
     speculative = {"method": "ngram", "draft_tokens": 4}
-    _, manifests = exported(run, tmp_path, prefill=prefill, replicas=3, speculative=speculative)
+    _, manifests = exported(
+        run, tmp_path, traffic=TRAFFIC, prefill=prefill, replicas=3, speculative=speculative
+    )
     found = workloads(manifests)
     assert {name: workload["spec"]["replicas"] for name, workload in found.items()} == {
         "prefill": 2,

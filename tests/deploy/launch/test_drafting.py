@@ -15,6 +15,7 @@ HEAD = "yuhuili/EAGLE3-LLaMA3.1-Instruct-8B"
 
 
 def drafting(engine, method, source=None, **fields):
+    fields.setdefault("model", "qwen3.5-27b" if method == "mtp" else "llama-3.1-8b")
     return started(engine, speculation=Speculation(method, 3, 2.0, source), **fields)
 
 
@@ -33,7 +34,8 @@ def test_each_server_drafts_a_chain_of_the_priced_length():
         "num-draft-tokens": "4",
     }
 
-    settings = yaml.safe_load(drafting("tensorrt-llm", "mtp").files["trtllm-options.yaml"])
+    launched = drafting("tensorrt-llm", "mtp", model="glm-4.5-air", devices=4)
+    settings = yaml.safe_load(launched.files["trtllm-options.yaml"])
     assert settings["speculative_config"] == {"decoding_type": "MTP", "max_draft_len": 3}
 
 
@@ -83,3 +85,8 @@ def test_a_built_file_may_hold_a_multi_token_head_but_no_other_surplus_block():
     check_result(spec, SimpleNamespace(tensors=tensors | surplus | {"blk.46.nextn.eh_proj.weight": None}))
     with pytest.raises(InputError, match="more than 46 blocks"):
         check_result(spec, SimpleNamespace(tensors=tensors | surplus))
+
+
+def test_a_draft_that_the_engine_would_not_start_with_is_refused():
+    with pytest.raises(InputError, match="needs a tensor split"):
+        drafting("sglang", "ngram", model="qwen3-30b-a3b", devices=2, split="expert")

@@ -133,7 +133,9 @@ def test_the_ranks_of_vllms_servers_never_share_a_side_channel(run):
 
 @pytest.mark.parametrize(("method", "on_both"), [("mtp", True), ("ngram", False)])
 def test_the_prefill_pool_fills_the_cache_of_a_draft_that_has_one(method, on_both):
-    files = started("sglang", speculation=Speculation(method, 3, 2.0), prefill=prefill_pool()).files
+    files = started(
+        "sglang", "qwen3.5-27b", speculation=Speculation(method, 3, 2.0), prefill=prefill_pool()
+    ).files
     assert "--speculative-algorithm" in files["serve-decode.sh"]
     assert ("--speculative-algorithm" in files["serve-prefill.sh"]) == on_both
 
