@@ -4,6 +4,8 @@ The prediction takes all replicas' caches as one, and deals the requests out in 
 LRU cache of its own, and each router's choices are played to the simulated scheduler. The router by prefix
 sends a request to the replica that holds the most of it, and where none holds more than the shared prefix, to
 the one with the least work left.
+
+Needs Mooncake's trace in ../shared.
 """
 
 import itertools
