@@ -71,13 +71,14 @@ def between_knots(knots: Any, values: Floats, at: Floats) -> Floats:
         at: [design, place], or [1, place] for the same places on every curve. The result is [design, place].
     """
     below = np.searchsorted(knots[1:-1], at, side="right")
-    share = (at - knots[below]) / (knots[below + 1] - knots[below])
+    # The closed form spends much of its time here, so each place is given as few passes as can be.
+    past_knot = at - knots.take(below)
+    slopes = np.empty(values.shape)
+    slopes[:, :-1] = (values[:, 1:] - values[:, :-1]) / (knots[1:] - knots[:-1])
     if len(at) == 1:
-        low, high = values[:, below[0]], values[:, below[0] + 1]
-    else:
-        flat_below = below + np.arange(len(values))[:, None] * len(knots)
-        low, high = values.take(flat_below), values.take(flat_below + 1)
-    return np.asarray(low + share * (high - low))
+        return np.asarray(values.take(below[0], axis=1) + slopes.take(below[0], axis=1) * past_knot)
+    below = below + np.arange(0, values.size, len(knots))[:, None]
+    return np.asarray(values.take(below) + slopes.take(below) * past_knot)
 
 
 @dataclass(frozen=True)

@@ -36,8 +36,8 @@ _FIRST_FLEETS = (1.6, 4.0)
 #: How many simulations may miss in a search. Among plain formats that only guards against an endless wait.
 #: Mixes are so many and so alike that the last few tenths of a percent could take hundreds.
 _MOST_MISSES_OF_PLAIN, _MOST_MISSES_OF_MIXES = 80, 12
-#: The first boxes of at most so many sites are read together. With more, a better design would waste more.
-_MOST_SITES_AT_ONCE = 32
+#: The first boxes of so many sites are read together. The groups double from the one size to the other.
+_FIRST_GROUP_OF_SITES, _LARGEST_GROUP_OF_SITES = 16, 32
 
 
 class _Open(NamedTuple):
@@ -82,10 +82,14 @@ class Search:
     def run(self, sites: Sequence[Site], *, roughly: bool = False) -> Found | None:
         """The best design. A rough search becomes a thorough one only if it finds none."""
         evidence = self._bench.evidence
+        if self._lacks_a_bill_to_beat:
+            for site, fewest in self._hopeful(sites, evidence.expected, most_factor=_FIRST_FLEETS[-1]):
+                for factor in _FIRST_FLEETS:
+                    if self._lacks_a_bill_to_beat:
+                        self._explore(site, (fewest, math.ceil(factor * fewest)), evidence.expected)
+                if self.best is not None:
+                    break
         for site, fewest in self._hopeful(sites, evidence.expected):
-            for factor in _FIRST_FLEETS:
-                if self.goal.is_on_the_bill and self.goal.to_beat == math.inf:
-                    self._explore(site, (fewest, math.ceil(factor * fewest)), evidence.expected)
             self._explore(site, (fewest, fewest + MOST_SPARE), evidence.expected)
         if not roughly or self.goal.to_beat == math.inf:
             may_be_lucky = self._fleet.traffic.trace is not None and self.goal.is_on_the_bill
@@ -95,30 +99,50 @@ class Search:
                     self._explore_lucky_counts(site, fewest)
         return self.best
 
+    @property
+    def _lacks_a_bill_to_beat(self) -> bool:
+        return self.goal.is_on_the_bill and self.goal.to_beat == math.inf
+
     def _hopeful(
-        self, sites: Sequence[Site], least: Reading, *, may_be_lucky: bool = False
+        self,
+        sites: Sequence[Site],
+        least: Reading,
+        *,
+        most_factor: float = math.inf,
+        may_be_lucky: bool = False,
     ) -> Iterator[tuple[Site, int]]:
         """Each site that its bound and its first boxes leave open by then, with its least replicas.
 
         Most sites are ruled out by their first boxes, and the closed form takes little longer for those of
-        many sites than for those of one. So they are read together, in groups that grow while the best design
-        stays the same. With ``may_be_lucky``, so are the boxes of the next smaller fleet.
+        many sites than for those of one. So they are read in groups, of which the roomiest site comes first.
+        The rest of a group is read again once a better design has been found.
+
+        Args:
+            sites: Those to go through.
+            least: The reading by which boxes are ruled out.
+            most_factor: The largest fleet to consider, as a multiple of a site's least replicas.
+            may_be_lucky: Whether the next smaller fleet keeps a site open too.
         """
-        bounded, group_size = self._by_their_bounds(sites), 1
-        while group := list(islice(bounded, group_size)):
-            boxes = []
-            for site, fewest in group:
-                most = self.goal.most_replicas(self._fleet, site.deployment)
-                counts = [min(most, fewest + MOST_SPARE)]
-                if may_be_lucky and most < math.inf:
-                    counts.append(_next_smaller(most))
-                for count in counts:
-                    if count >= fewest:
-                        boxes += first_boxes(site, self._spans(site), (fewest, int(count)))
-            still_open, goal_before = self._not_ruled_out(boxes, least), self.goal
-            open_sites = {box.site for box in still_open.boxes} if still_open else set()
-            yield from ((site, fewest) for site, fewest in group if site in open_sites)
-            group_size = min(2 * group_size, _MOST_SITES_AT_ONCE) if self.goal is goal_before else 1
+        bounded, group_size = self._by_their_bounds(sites), _FIRST_GROUP_OF_SITES
+        while waiting := dict(islice(bounded, group_size)):
+            group_size = min(2 * group_size, _LARGEST_GROUP_OF_SITES)
+            while waiting and self._misses_left > 0:
+                boxes = []
+                for site, fewest in waiting.items():
+                    boxes += self._first_boxes(site, fewest, most_factor, may_be_lucky)
+                waiting = {site: waiting[site] for site in _roomiest_first(self._not_ruled_out(boxes, least))}
+                goal_when_read = self.goal
+                while waiting and self.goal is goal_when_read:
+                    site = next(iter(waiting))
+                    yield site, waiting.pop(site)
+
+    def _first_boxes(self, site: Site, fewest: int, most_factor: float, may_be_lucky: bool) -> list[Box]:
+        affordable = self.goal.most_replicas(self._fleet, site.deployment)
+        counts = [min(affordable, fewest + MOST_SPARE, np.ceil(most_factor * fewest))]
+        if may_be_lucky and affordable < math.inf:
+            counts.append(_next_smaller(affordable))
+        ranges = [(fewest, int(count)) for count in counts if count >= fewest]
+        return [box for replicas in ranges for box in first_boxes(site, self._spans(site), replicas)]
 
     def _by_their_bounds(self, sites: Sequence[Site]) -> Iterator[tuple[Site, int]]:
         """Each site that its bound leaves open by then, with the least replicas that it can need.
@@ -258,6 +282,14 @@ class Search:
     def _keep(self, found: Found | None) -> None:
         if found is not None:
             self.best, self.goal = found, self.goal.better_than(self.goal.ranks(found.values)[0])
+
+
+def _roomiest_first(still_open: _Open | None) -> list[Site]:
+    """The sites of the open boxes, by the miss of their best corner."""
+    if still_open is None:
+        return []
+    by_box = still_open.misses.of_each()[still_open.places].reshape(len(still_open.boxes), -1).min(axis=1)
+    return list(dict.fromkeys(still_open.boxes[place].site for place in np.argsort(by_box, kind="stable")))
 
 
 def _next_smaller(replicas: float) -> int:
