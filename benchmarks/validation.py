@@ -40,6 +40,8 @@ STYLES = [
     ("#56B4E9", "v"),
     ("#D55E00", "P"),
     ("#000000", "X"),
+    ("#999999", "<"),
+    ("#F0E442", ">"),
 ]
 TRAITS = {
     "engine": lambda entry: entry.scope[0],
@@ -205,7 +207,7 @@ def draw(results: Sequence[Result], name: str) -> None:
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
             axis.set_minor_formatter(NullFormatter())
         axes.set_title(result.title, fontsize=9)
-        axes.legend(fontsize=7, frameon=False, loc="lower right")
+        axes.legend(fontsize=6, frameon=False, loc="upper left")
     figure.savefig(ROOT / "docs" / "images" / f"validation-{name}.png", dpi=90)
 
 

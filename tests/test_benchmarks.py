@@ -311,10 +311,15 @@ def test_traffic(printed):
 def test_validation(printed):
     left_out = table(printed, "plain roofline: median")
     assert len(left_out) >= 12
-    # The quick form fits only a few rows of each dataset, so a few kinds may lose to the plain roofline.
+    # Decoding on a CPU loses to the plain roofline.
     losing = [row["what"] for row in left_out if float(row["median"]) >= float(row["plain roofline: median"])]
-    assert len(losing) <= 2, losing
+    assert len(losing) <= 1, losing
     assert statistics.median(float(row["median"]) for row in left_out) < 35
+
+    medians = {row["what"]: float(row["median"]) for row in left_out}
+    assert medians["servers' time per token, dense"] < 9.6
+    assert medians["servers' time per token, experts"] < 18
+    assert medians["time per token with separate pools, unseen device"] < 20
 
     fitted = [row for row in table(printed, "bias") if row["role"] == "fitted"]
     assert statistics.median(float(row["median"]) for row in fitted) < 12

@@ -18,7 +18,6 @@ from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import engines, load_engine
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.serving.fitted import (
-    WHOLE_EXPERTS,
     AttentionKind,
     Calibration,
     Case,
@@ -245,10 +244,9 @@ class Distances:
             parts["attention"] = _grade(False, attentions <= near.attentions)
         if deployment.ranks > 1:
             split = split_of(deployment)
-            alike = {split, WHOLE_EXPERTS} if split == "expert" else {split}
             parts["split"] = _grade(
                 any(split in entry.splits for entry in near.on_device),
-                any(alike.intersection(entry.splits) for entry in near.of_family),
+                any(split in entry.splits for entry in near.of_family),
             )
         if deployment.kv_cache != "F16":
             is_measured = any(deployment.kv_cache in entry.kv_caches for entry in near.of_vendor)

@@ -1,7 +1,7 @@
 """Fitted parameters of the serving simulator, with what they were fitted to and how well they predict."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from itertools import product
 from typing import Annotated, Any, Literal, NamedTuple
@@ -44,9 +44,6 @@ Quantity = Literal["decode", "prefill", "power", "memory"]
 Case = Literal[ModelKind, "offloaded", "any"]
 #: Beside plain attention over the whole context.
 AttentionKind = Literal["window", "latent", "sparse", "recurrent"]
-
-#: Among the splits of calibrations before version 3: a tensor split in which each device held whole experts.
-WHOLE_EXPERTS = "whole experts"
 
 #: What makes a design's error larger than its regime's. `moosearch.simulators.distances` measures each.
 Cause = Literal[
@@ -258,7 +255,7 @@ class Calibration:
         return cls(
             {entry.scope: entry.values for entry in stored.scopes if entry.values},
             {key: misses for entry in stored.scopes for key, misses in entry.keyed_misses().items()},
-            tuple(stored.coverage),
+            _with_inferred_expert_splits(stored.coverage),
             stored.source,
             stored.widening,
             after_calibrating,
@@ -288,6 +285,20 @@ def _as_lists(widening: Mapping[Quantity, Mapping[Any, Widening]]) -> dict[str, 
         quantity: {cause: list(size) for cause, size in by_cause.items()}
         for quantity, by_cause in widening.items()
     }
+
+
+def _with_inferred_expert_splits(coverage: list[Coverage]) -> tuple[Coverage, ...]:
+    """Earlier files name "whole experts" in a tensor group, from which an expert split was inferred.
+
+    That is as if one had been measured on the same engine, but on no device that has a name.
+    """
+    entries = []
+    for entry in coverage:
+        splits = tuple(split for split in entry.splits if split != "whole experts")
+        entries.append(replace(entry, splits=splits))
+        if splits != entry.splits:
+            entries.append(replace(entry, device="", architecture="", splits=("expert",)))
+    return tuple(entries)
 
 
 _WITHOUT_MEDIAN = TypeAdapter(tuple[NonNegative, Positive, Positive])

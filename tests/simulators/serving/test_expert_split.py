@@ -9,6 +9,9 @@ import moosearch as ms
 from moosearch.design.deployment import Deployment, Workload
 from moosearch.design.engines import load_engine
 from moosearch.hardware.catalogue import resolve_device
+from moosearch.models.load import load_language_model
+from moosearch.simulators.confidence import confidence
+from moosearch.simulators.serving.fitted import Calibration
 from moosearch.simulators.serving.passes import plan_passes
 
 EIGHT_B200S = Deployment(resolve_device("b200"), 8, split="expert")
@@ -65,3 +68,21 @@ def test_an_expert_split_wins_at_a_large_batch_and_loses_at_a_small_one(engine):
         return expert.throughput / tensor.throughput
 
     assert gain(4) < 1 < gain(128) < 1.6
+
+
+def test_an_earlier_calibration_still_infers_an_expert_split_from_whole_experts():
+    stored = Calibration.load().to_dict()
+    entry = next(
+        entry for entry in stored["coverage"] if (entry["engine"], entry["device"]) == ("vllm", "b200")
+    )
+    model = load_language_model("deepseek-v3")
+
+    def grade(*splits):
+        calibration = Calibration.from_dict(stored | {"coverage": [entry | {"splits": splits}]})
+        return confidence(calibration, "vllm", model, EIGHT_B200S, ["FP8_BLOCK"]).parts["split"]
+
+    assert [grade("tensor"), grade("whole experts"), grade("expert")] == [
+        "uncalibrated",
+        "inferred",
+        "measured",
+    ]
