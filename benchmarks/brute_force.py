@@ -4,9 +4,12 @@ Each need is picked twice: on paper, and with a chance of 0.8. The brute force s
 It simulates every uniform format and preset on every deployment at some 20 caps, each in the largest fleet
 that would beat the pick by 1 %. Around the nearest misses it then tries closer caps and smaller fleets.
 
+With two pools it does so for the decode pool, behind each prefill deployment in five sizes from its least up.
+
 Where Numba is installed it compiles the scheduler's loop, which gives the same numbers ten times as fast.
 """
 
+import bisect
 import contextlib
 import importlib.util
 import math
@@ -19,6 +22,8 @@ import numpy as np
 from common import command_line, print_table, reference_file
 
 import moosearch as ms
+from moosearch.design.disaggregation import PREFILL_CAP
+from moosearch.design.engines import load_engine
 from moosearch.runs.picking.needs import read_need
 from moosearch.search.alternatives import nearest_miss
 from moosearch.search.estimate import Estimate
@@ -27,7 +32,8 @@ from moosearch.search.need import Condition, Need
 from moosearch.search.solve import solve
 from moosearch.simulators.queueing import scheduler, step_loop
 from moosearch_problems.serving import ServingProblem
-from moosearch_problems.serving.traffic.space import with_spare
+from moosearch_problems.serving.traffic.space import TrafficSpace, with_spare
+from moosearch_problems.serving.traffic.two_pools.space import TwoPoolSpace
 
 ENGINES = ["vllm", "llama.cpp", "sglang", "tensorrt-llm", "generic"]
 #: Published traces, with about their mean lengths.
@@ -44,6 +50,8 @@ MARGIN = 0.01
 MOST_REPLICAS = 20_000
 #: So many of the nearest misses get a closer look, if they miss by less than this.
 CLOSER_LOOKS, NEAR_MISS = 3, 0.1
+#: The sizes of a prefill pool that are tried, as multiples of the least that meets the need alone.
+PREFILL_SIZES = [1.0, 1.01, 1.06, 1.2, 1.6]
 
 
 class Outcome(NamedTuple):
@@ -61,7 +69,15 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def random_need(seed, objective="usd_per_month", *, on_a_trace=False, with_reuse=False, with_drafts=False):
+def random_need(
+    seed,
+    objective="usd_per_month",
+    *,
+    on_a_trace=False,
+    with_reuse=False,
+    with_drafts=False,
+    with_pools=False,
+):
     """A config's keys, and the limits. The rate and the limits are multiples of what one replica can do."""
     random = np.random.default_rng(seed)
 
@@ -71,7 +87,8 @@ def random_need(seed, objective="usd_per_month", *, on_a_trace=False, with_reuse
     def between(low, high):
         return float(f"{math.exp(random.uniform(math.log(low), math.log(high))):.3g}")
 
-    engine = ENGINES[seed % len(ENGINES)]
+    engines = [name for name in ENGINES if load_engine(name).disaggregates or not with_pools]
+    engine = engines[seed % len(engines)]
     model = one_of("llama-3.2-3b", "llama-3.1-8b", "llama-3.1-8b", "qwen3-30b-a3b", "llama-3.1-70b")
     if on_a_trace:
         # Its context holds the longest requests.
@@ -117,6 +134,9 @@ def random_need(seed, objective="usd_per_month", *, on_a_trace=False, with_reuse
     if with_drafts and engine != "generic":
         method, length = one_of("eagle3", "eagle3", "eagle3", "ngram"), one_of(None, between(1.3, 3.5))
         keys["speculative"] = {"method": method, "accepted_length": length}
+    if with_pools:
+        # Left to choose, most needs take one pool, and would not test the search for two.
+        keys["disaggregated"] = "auto" if seed // len(engines) % 2 else True
     return with_conversations(keys, alone.latency, random) if with_reuse else keys, where
 
 
@@ -164,15 +184,16 @@ def gain(rank, rival_rank):
 class BruteForce:
     """Simulates plain designs that would beat ``rank`` by the `MARGIN`, if they met the need."""
 
-    def __init__(self, problem, need, rank):
-        self.space, self.model = problem.formulation.space, problem.formulation.model
-        self.verifier = problem.formulation.verifier
-        self.need, self.to_beat = need.in_terms_of_loss(problem.metrics), (1 - MARGIN) * rank
+    def __init__(self, model, verifier, need, rank):
+        self.space, self.model, self.verifier = model.space, model, verifier
+        self.need, self.to_beat = need.in_terms_of_loss(model.metrics), (1 - MARGIN) * rank
         self.simulated, self.best_rank, self.best = 0, math.inf, None
 
-    def run(self):
+    def run(self, plans=None):
+        """``plans`` are rows of genes without the last. Default: every plain format on every deployment."""
         space = self.space
-        plans = np.vstack([space.plain_on(number, 0) for number in range(len(space.deployments))])
+        if plans is None:
+            plans = plain_plans(space)
         caps = np.unique(np.minimum(CAPS, space.additive.loads[-1]))
         plans, caps = np.repeat(plans, len(caps), axis=0), np.tile(caps, len(plans))
         counts = self._largest_fleets(plans, caps)
@@ -213,7 +234,7 @@ class BruteForce:
                 values = self.space.closed_form_values(self._genes(plans, caps, middle))
             else:
                 values = self.space.fleet.bill(self.space.deployment_numbers(plans), middle)
-            wins = values[name] <= self.to_beat
+            wins = values[name] <= self.to_beat - self._spent_elsewhere(name)
             enough, too_many = np.where(wins, middle, enough), np.where(wins, too_many, middle)
         return enough
 
@@ -234,7 +255,7 @@ class BruteForce:
         misses = np.full(len(genes), np.inf)
         if may_win.any():
             rivals = genes[may_win]
-            estimate = self.model.estimate(rivals, self.verifier.measure(rivals))
+            estimate = self._simulated(rivals)
             ranks = estimate.nominal(name)
             misses[may_win] = estimate.shortfall(self.need) + np.maximum(ranks / self.to_beat - 1, 0.0)
             self.simulated += len(rivals)
@@ -242,6 +263,73 @@ class BruteForce:
                 if ranks[row] < self.best_rank:
                     self.best_rank, self.best = ranks[row], rivals[row]
         return misses
+
+    def _simulated(self, genes):
+        return self.model.estimate(genes, self.verifier.measure(genes))
+
+    def _spent_elsewhere(self, name):
+        """What a design has of the objective beside these replicas."""
+        return 0.0
+
+
+class BehindPrefill(BruteForce):
+    """The same for the decode pools behind one prefill pool, whose genes are a batch of one."""
+
+    def __init__(self, whole, need, rank, prefill):
+        super().__init__(whole.model.pools.decode, whole.verifier.pools.decode, need, rank)
+        self.whole, self.prefill = whole, prefill
+        self.prefill_values = whole.space.prefill.closed_form_values(prefill)
+
+    def _simulated(self, genes):
+        both = self.whole.space.with_two_pools(self.prefill.repeat(len(genes), axis=0), genes)
+        return self.whole.model.estimate(both, self.whole.verifier.measure(both))
+
+    def _spent_elsewhere(self, name):
+        return self.prefill_values[name][0]
+
+
+def plain_plans(space):
+    return np.vstack([space.plain_on(number, 0) for number in range(len(space.deployments))])
+
+
+def brute_forces(problem, need, rank):
+    """The finished searches that together cover a problem: one for each prefill pool, and one without any."""
+    whole = problem.formulation
+    if not isinstance(whole.space, TwoPoolSpace):
+        yield BruteForce(whole.model, whole.verifier, need, rank).run()
+        return
+    space = whole.space
+    if space.pairing.is_optional:
+        yield BruteForce(whole.model.pools.single, whole.verifier.pools.single, need, rank).run()
+    for plan in plain_plans(space.prefill)[:, None]:
+        number = space.prefill.deployment_numbers(plan)[0]
+        fed = [place for place in range(len(space.deployments)) if space.pairing.feeds(number, place)]
+        decode_plans = space.additive.join(np.array(fed, dtype=int), *space.prefill.additive.split(plan, 0))
+        for prefill in prefill_pools(whole, need, rank, plan) if fed else []:
+            yield BehindPrefill(whole, need, rank, prefill).run(decode_plans)
+
+
+def prefill_pools(whole, need, rank, plan):
+    """One plan on one prefill deployment in the `PREFILL_SIZES`, as far as the need and ``rank`` allow."""
+    model, verifier = whole.model.pools.prefill, whole.verifier.pools.prefill
+    alone = BruteForce(model, verifier, need, rank)
+    (most,) = alone._largest_fleets(plan, np.array([PREFILL_CAP]))
+
+    def sized(count):
+        return alone._genes(plan, np.array([PREFILL_CAP]), np.array([float(count)]))
+
+    def meets(count):
+        genes = sized(count)
+        is_as_asked = model.space.replicas(genes[0]) == count
+        return is_as_asked and model.estimate(genes, verifier.measure(genes)).meets(need)[0]
+
+    if most < 1 or not meets(most):
+        return []
+    least = 1 + bisect.bisect_left(range(1, int(most)), True, key=meets)
+    counts = {math.ceil(size * least) for size in PREFILL_SIZES}
+    if need.metric.name != "usd_per_month":
+        counts.add(most)
+    return [sized(count) for count in sorted(counts) if count <= most]
 
 
 def check(seed, objective, chances, **kind_of_traffic):
@@ -253,21 +341,23 @@ def check(seed, objective, chances, **kind_of_traffic):
     directions["maximize" if objective == "accuracy" else "minimize"] = objective
     for number, chance in enumerate(chances):
         need = read_need(problem, **directions, where=where, chance=chance, nominal=chance is None)
-        with mock.patch.object(space, "service", wraps=space.service) as service:
+        with mock.patch.object(
+            TrafficSpace, "service", autospec=True, side_effect=TrafficSpace.service
+        ) as service:
             started = time.process_time()
             answer = solve(problem, need)
             seconds = time.process_time() - started
-        simulations = len({call.args[0].tobytes() for call in service.call_args_list})
-        rank, cap = rank_of(answer), int(space.sized(answer.design.genes).cap[0])
-        by_hand = BruteForce(problem, need, rank).run()
+        simulations = len({(id(call.args[0]), call.args[1].tobytes()) for call in service.call_args_list})
+        rank, cap = rank_of(answer), space.labels(answer.design.genes)["batch"][0]
+        by_hand = list(brute_forces(problem, need, rank))
         stricter_need = stricter(need, cap, problem, random, by_condition=(seed // 2 + number) % 2 == 0)
         yield Outcome(
             engine=keys["engine"],
             chance=chance,
             replicas=answer.value(problem.metrics["replicas"]) if answer.is_met else math.nan,
-            by_hand=gain(rank, by_hand.best_rank),
+            by_hand=gain(rank, min((search.best_rank for search in by_hand), default=math.inf)),
             by_stricter=gain(rank, rank_of(solve(problem, stricter_need))),
-            rivals=by_hand.simulated,
+            rivals=sum(search.simulated for search in by_hand),
             simulations=simulations,
             seconds=seconds,
         )
@@ -294,10 +384,8 @@ def check_nearest_miss(seed):
         else:
             # An accuracy is searched for as its loss.
             to_beat = -math.log(max(limit.value * (1 - excess), 1e-9) / 100)
-        if (
-            BruteForce(problem, Need(limit.metric, not limit.is_upper, others), to_beat).run().best
-            is not None
-        ):
+        searches = brute_forces(problem, Need(limit.metric, not limit.is_upper, others), to_beat)
+        if any(search.best is not None for search in searches):
             print(
                 f"Seed {seed} blames {blamed} by {excess:.1%}, but {limit} can be missed by less.", flush=True
             )
@@ -343,6 +431,7 @@ def main():
     parser.add_argument("--traces", action="store_true", help="replay published traces")
     parser.add_argument("--reuse", action="store_true", help="let prompts repeat, as far as caches hold them")
     parser.add_argument("--drafts", action="store_true", help="let the search choose a speculative draft")
+    parser.add_argument("--pools", action="store_true", help="let prompts have a pool of their own")
     parser.add_argument("--nearest-miss", action="store_true", help='check what "No design" blames instead')
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + (len(ENGINES) if options.quick else options.needs))
@@ -364,6 +453,7 @@ def print_outcomes(seeds, options):
             "on_a_trace": options.traces,
             "with_reuse": options.reuse,
             "with_drafts": options.drafts,
+            "with_pools": options.pools,
         }
         for outcome in check(seed, options.objective, chances, **kind_of_traffic):
             outcomes.append(outcome)

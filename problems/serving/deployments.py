@@ -24,6 +24,7 @@ MAX_DEPLOYMENTS = 20_000
 _MOST_SERVERS_ONE_BY_ONE = 8
 # Where nothing limits the devices, these counts of servers are tried if the model needs them.
 _DOUBLED_SERVERS = (2, 4)
+_WIDEST_IN_A_RACK = 64
 #: The room that an uncompressed model is taken to need: two bytes a weight, and a quarter more for the cache.
 _BYTES_PER_PARAMETER = 2.5
 
@@ -49,9 +50,15 @@ def deployments_by_engine(
             asked_splits = _proven_splits(engine)
         else:
             asked_splits = named_splits[engine.name] or default_splits
-        for count in _device_counts(settings, site, device, model):
-            # On a single die every split is the same.
-            splits = asked_splits if count * device.dies > 1 else default_splits[:1]
+        # On a single die every split is the same.
+        splits_by_count = {
+            count: asked_splits if count * device.dies > 1 else default_splits[:1]
+            for count in _device_counts(settings, site, device, model)
+        }
+        if "expert" in asked_splits:
+            for count in _wide_expert_counts(settings, site, device, model):
+                splits_by_count.setdefault(count, ["expert"])
+        for count, splits in splits_by_count.items():
             for kv_cache, split in itertools.product(kv_formats[engine.name] or (), splits):
                 deployment = Deployment(device, count, 1, kv_cache, split, site.cluster, settings.pass_tokens)
                 for speculation in speculations[engine.name]:
@@ -126,6 +133,22 @@ def _automatic_counts(site: Site, device: Device, model: LanguageModel) -> list[
     server_bytes = per_server * max(device.usable_bytes, 1.0)
     needed_servers = _BYTES_PER_PARAMETER * model.parameters / server_bytes
     return counts + [per_server * servers for servers in _DOUBLED_SERVERS if servers / 2 < needed_servers]
+
+
+def _wide_expert_counts(
+    settings: ServingSettings, site: Site, device: Device, model: LanguageModel
+) -> list[int]:
+    """What ``devices: auto`` adds for the decode pool of a mixture that takes much of a server.
+
+    With its experts spread over more devices than it needs, each reads fewer of them in a step and has more
+    room for caches. That takes a network port for each device. A cluster or an inventory has its own counts.
+    """
+    is_open = settings.disaggregated and is_auto(settings.devices) and not (site.cluster or site.inventory)
+    is_large = _BYTES_PER_PARAMETER * model.parameters > DEVICES_PER_SERVER * device.usable_bytes / 2
+    if not (is_open and is_large and model.has_experts and device.network_gbit_s):
+        return []
+    in_a_rack = [_WIDEST_IN_A_RACK] if (device.rack_devices or 0) >= _WIDEST_IN_A_RACK else []
+    return [*(DEVICES_PER_SERVER * servers for servers in _DOUBLED_SERVERS), *in_a_rack]
 
 
 def offloads(settings: ServingSettings, site: Site, model: LanguageModel, engine: Engine) -> list[Offload]:

@@ -40,7 +40,7 @@ def prefill_settings(settings: ServingSettings) -> ServingSettings:
     """The settings as they hold for the prefill pool: what ``prefill`` leaves out is as for the other."""
     given = settings.prefill or PrefillKeys()
     changes = {key: getattr(given, key) or getattr(settings, key) for key in ("devices", "split")}
-    return settings.model_copy(update=changes | {"replicas": given.replicas})
+    return settings.model_copy(update=changes | {"replicas": given.replicas, "disaggregated": False})
 
 
 def keys_of_one_design(settings: ServingSettings) -> dict[str, Any]:

@@ -102,10 +102,11 @@ class ServingSpace(SearchSpace):
         return self.pairing.prefill_numbers(self.additive, genes)
 
     def on_prefill(self, genes: Genes) -> Genes:
-        """The plans of designs with two pools, on their prefill deployments in the sums of `prefill`."""
+        """The plans of designs with two pools, as designs of `prefill` whose further genes are 0."""
         assert self.prefill is not None
         genes = self.additive.canonical(genes[:, : len(self.additive.options)])
-        return with_plans(self.prefill.additive, self.prefill_numbers(genes), self.additive, genes)
+        plans = with_plans(self.prefill.additive, self.prefill_numbers(genes), self.additive, genes)
+        return np.pad(plans, [(0, 0), (0, len(self.prefill.options) - plans.shape[1])])
 
     def by_candidate(self, genes: Genes) -> Iterator[tuple[Candidate, Indices, Designs]]:
         """Each candidate that has some of the designs, which rows those are, and their choices."""

@@ -134,6 +134,7 @@ vllm:
   kv_bits: {F16: 16, FP8: 8}
   splits: [tensor, pipeline, expert]
   disaggregates: true
+  handover_ms: 100
   vendors: [nvidia, amd, intel]
   least_compute_capability: 7.5
   # A format that is only emulated, by expanding its weights in every pass, is not listed.
@@ -176,6 +177,7 @@ vllm:
     kv_bits: config/cache.py
     splits: config/parallel.py
     disaggregates: distributed/kv_transfer/kv_connector/v1/nixl/connector.py
+    handover_ms: "assumed: as for SGLang and TensorRT-LLM"
     vendors: platforms/cuda.py, platforms/rocm.py, platforms/xpu.py
     least_compute_capability: model_executor/layers/quantization/compressed_tensors/schemes/compressed_tensors_wNa16.py
     kernels.fp8: model_executor/kernels/linear/__init__.py, model_executor/layers/fused_moe/experts/triton_moe.py
@@ -242,6 +244,7 @@ sglang:
   kv_bits: {F16: 16, FP8: 8}
   splits: [tensor, pipeline, expert]
   disaggregates: true
+  handover_ms: 100
   divides_experts_evenly: true
   vendors: [nvidia, amd]
   least_compute_capability: 8.0
@@ -308,6 +311,7 @@ sglang:
     kv_bits: srt/arg_groups/fields/model.py
     splits: srt/arg_groups/fields/parallel.py
     disaggregates: srt/disaggregation/common/conn.py
+    handover_ms: "measured: what published runs under light load take longer, by benchmarks/two_pools.py"
     divides_experts_evenly: srt/layers/moe/fused_moe_triton/layer.py
     vendors: srt/configs/model_config.py; its Intel back end is left out
     least_compute_capability: srt/layers/quantization/compressed_tensors/schemes/compressed_tensors_wNa16.py
@@ -381,6 +385,7 @@ tensorrt-llm:
   kv_bits: {F16: 16, FP8: 8}
   splits: [tensor, pipeline, expert]
   disaggregates: true
+  handover_ms: 100
   divides_experts_evenly: true
   vendors: [nvidia]
   least_compute_capability: 8.0
@@ -410,6 +415,7 @@ tensorrt-llm:
     kv_bits: tensorrt_llm/models/quant_config_utils.py
     splits: "assumed: as the flags of trtllm-serve suggest"
     disaggregates: "measured: InferenceX publishes such runs"
+    handover_ms: "measured: what published runs under light load take longer, by benchmarks/two_pools.py"
     divides_experts_evenly: "assumed: each device has as many slots for experts"
     vendors: docs/source/features/quantization.md at 03e27c7
     least_compute_capability: docs/source/features/quantization.md at 03e27c7

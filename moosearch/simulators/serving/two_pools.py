@@ -95,21 +95,27 @@ class TwoPools:
             # The decode pool sends the first token, in the step that it starts once the cache has arrived.
             in_handover = per_ms * (self.transfer_ms + token_ms)
             queued = np.maximum(before_first_token - in_handover, 0.0) / prefill_replicas
-            ahead = _prompts_ahead(queued) * np.maximum(1 - 1 / in_flight, 0.0)
-            prefill_ms = np.maximum(self.prefill_ms.at(1 + ahead), ahead * link_ms)
+            # A request never waits for itself.
+            ahead, rest_of_a_step = _found_on_arrival(queued) * np.maximum(1 - 1 / in_flight, 0.0)
+            # Prompts that would share a step for next to nothing still wait for the one that is under way.
+            after_that_step_ms = (1 + rest_of_a_step) * self.prefill_ms.at(queued / (1 + rest_of_a_step))
+            prefill_ms = np.maximum.reduce(
+                [self.prefill_ms.at(1 + ahead), after_that_step_ms, ahead * link_ms]
+            )
             prefill_keeps_up = queued * prefill_replicas >= per_ms * prefill_ms
             low, high = np.where(prefill_keeps_up, middle, low), np.where(prefill_keeps_up, high, middle)
         return Balance(decoding, 1 + ahead, 1e3 * per_ms, before_first_token / per_ms, token_ms)
 
 
-def _prompts_ahead(queued: Floats) -> Floats:
-    """The whole prompts' worth of work that an arrival finds at a replica that holds ``queued`` on average.
+def _found_on_arrival(queued: Floats) -> Floats:
+    """What an arrival finds at a replica that holds ``queued`` prompts on average, as [2, design].
 
-    The prompt that is under way is half done. How often there is one follows from the mean queue of equal
-    jobs under Poisson arrivals, ``queued = busy + busy ** 2 / (2 * (1 - busy))``. At a load of one half:
+    That is the prompts' worth of work ahead of it, and the mean share of a step that is still to run. A step
+    that is under way is half done. How often there is one follows from the mean queue of equal jobs under
+    Poisson arrivals, ``queued = busy + busy ** 2 / (2 * (1 - busy))``. At a load of one half:
 
-    >>> _prompts_ahead(np.array([0.0, 0.75])).tolist()
-    [0.0, 0.5]
+    >>> _found_on_arrival(np.array([0.75])).ravel().tolist()
+    [0.5, 0.25]
     """
     busy_share = 1 + queued - np.hypot(1.0, queued)
-    return np.asarray(queued - busy_share / 2)
+    return np.array([queued - busy_share / 2, busy_share / 2])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from moosearch.arrays import Genes, Indices, Values
+from moosearch.arrays import Floats, Genes, Indices, Values
 from moosearch.search.cost_model import Description, Verifier
 from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.search.metrics import Metric
@@ -43,10 +43,14 @@ def traffic_metrics(of_a_fixed_batch: Sequence[Metric]) -> list[Metric]:
     return [*of_a_fixed_batch, *(metric for metric in added if metric not in of_a_fixed_batch)]
 
 
-def _in_small_groups(kinds: Indices) -> Iterator[Indices]:
-    """The rows of designs that are of one kind, a few at a time."""
+def _in_small_groups(kinds: Indices, caps: Floats) -> Iterator[Indices]:
+    """The rows of designs that are of one kind, a few at a time.
+
+    A group takes as long as if all had its largest cap, so those with like caps go together.
+    """
+    by_cap = np.argsort(caps, kind="stable")
     for kind in np.unique(kinds):
-        rows = np.flatnonzero(kinds == kind)
+        rows = by_cap[kinds[by_cap] == kind]
         yield from np.array_split(rows, math.ceil(len(rows) / _DESIGNS_AT_ONCE))
 
 
@@ -99,7 +103,7 @@ class TrafficCostModel(ServingCostModel):
         missing_bytes = np.empty(len(genes))
         by_speed = {name: np.empty((SPEED_COUNT, len(genes))) for name in TIMES}
         kinds = fleet.kinds_of(designs)
-        for rows in _in_small_groups(kinds):
+        for rows in _in_small_groups(kinds, designs.cap):
             queue = fleet.queue(designs.take(rows), values["replicas"][rows])
             missing_bytes[rows] = queue.servers.missing_bytes[:, 0]
             speed, prefill = (found[name].for_designs(rows) for name in ("utilization", "ttft_ms"))

@@ -79,7 +79,7 @@ class TwoPoolSpace(ServingSpace):
             single_rows=np.flatnonzero(~is_paired),
             single=of_one_fleet[~is_paired],
             paired_rows=np.flatnonzero(is_paired),
-            prefill=with_spare(self.on_prefill(paired), paired[:, -1]),
+            prefill=with_spare(self.on_prefill(paired)[:, :-1], paired[:, -1]),
             decode=of_one_fleet[is_paired],
         )
 
