@@ -34,12 +34,11 @@ def for_decode(workload: Workload) -> Workload:
 def draft_in_prefill(speculation: Speculation | None) -> Speculation | None:
     """What a prefill pool holds of a draft.
 
-    A draft with weights has a cache of its own, which that pool must compute and pass on. It drafts no token
-    there, so the shortest draft stands for every length.
+    A draft with weights has a cache of its own, which that pool must compute and pass on.
     """
     if speculation is None or speculation.method == "ngram":
         return None
-    return replace(speculation, draft_tokens=1, accepted_length=1.0, accepted_range=None)
+    return speculation.for_prompts
 
 
 def cache_layout(deployment: Deployment) -> tuple[str, str | None]:

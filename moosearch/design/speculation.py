@@ -63,6 +63,23 @@ class Speculation:
         return 0 if self.replayed_share else self.draft_tokens
 
     @property
+    def decodes_beside_prompts(self) -> bool:
+        """Whether requests gain any token in a step that computes a prompt."""
+        return self.unmixed_share < 1
+
+    @property
+    def for_prompts(self) -> "Speculation":
+        """The same weights with the shortest draft. A prompt costs the same whatever is drafted after it."""
+        return Speculation(
+            self.method,
+            draft_tokens=1,
+            accepted_length=1.0,
+            draft_source=self.draft_source,
+            draft_model=self.draft_model,
+            draft_format=self.draft_format,
+        )
+
+    @property
     def label(self) -> str:
         """Its word in a design's name, such as ``mtp3`` or ``eagle3x2``."""
         separator = "x" if self.method[-1].isdigit() else ""

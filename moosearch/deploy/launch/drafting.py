@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from moosearch.deploy.launch.command import flags
 from moosearch.design.deployment import Deployment
-from moosearch.design.speculation import HEAD_METHODS, Speculation
+from moosearch.design.speculation import Speculation
 from moosearch.errors import InputError
 from moosearch.models.readers.hub_gguf import TAGGED_REPOSITORY
 
@@ -72,11 +72,6 @@ def sglang_draft_options(speculation: Speculation | None) -> dict[str, object]:
         # SGLang counts the model's own token among these.
         "--speculative-num-draft-tokens": speculation.verified_tokens,
     }
-
-
-def sglang_mixes_prompts(speculation: Speculation | None) -> bool:
-    """Whether requests can decode in the steps that compute a prompt. Only a head's drafts allow it."""
-    return speculation is None or speculation.method in HEAD_METHODS
 
 
 def tensorrt_draft_settings(speculation: Speculation | None) -> dict[str, object]:

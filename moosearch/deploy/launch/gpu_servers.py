@@ -21,7 +21,6 @@ from moosearch.deploy.launch.command import (
 )
 from moosearch.deploy.launch.drafting import (
     sglang_draft_options,
-    sglang_mixes_prompts,
     tensorrt_draft_settings,
     vllm_draft_config,
 )
@@ -155,6 +154,7 @@ def sglang(spec: Specification, deployment: Deployment, source: str, role: Role 
     gathering_steps = _gathering_steps(spec, deployment, role)
     # Only between pools does the router name a rank in a way that SGLang 1.0 reads.
     takes_named_ranks = role == "prefill" and has_cache_on_each_rank(spec, deployment, role)
+    can_mix = deployment.speculation is None or deployment.speculation.decodes_beside_prompts
     options: dict[str, object] = {
         "--model-path": source,
         "--host": LOOPBACK_ADDRESS,
@@ -163,7 +163,7 @@ def sglang(spec: Specification, deployment: Deployment, source: str, role: Role 
         "--max-running-requests": memory.group_batch * attention_groups,
         "--chunked-prefill-size": spec.engine.pass_tokens(deployment) * attention_groups,
         # Without this, no request decodes while a prompt is read.
-        "--enable-mixed-chunk": role == "server" and sglang_mixes_prompts(deployment.speculation),
+        "--enable-mixed-chunk": role == "server" and can_mix,
         "--enable-prefill-delayer": gathering_steps is not None,
         "--prefill-delayer-max-delay-passes": gathering_steps,
         "--mem-fraction-static": memory.static_share,

@@ -9,7 +9,6 @@ import numpy as np
 from moosearch.arrays import Floats
 from moosearch.design.deployment import Deployment, Offload, Workload
 from moosearch.design.engines import Engine
-from moosearch.design.speculation import Speculation
 from moosearch.hardware.device import Device
 from moosearch.models.language import LanguageModel
 from moosearch.simulators.serving.cells import Parts
@@ -96,17 +95,8 @@ class ServingSimulator:
 
     def prompt_alone_ms(self, deployment: Deployment, workload: Workload, *, on_host: bool = False) -> Parts:
         """The ``ttft_ms`` of one request, as a batch of one. It is the same for drafts of any length."""
-        speculation = deployment.speculation
-        if speculation:
-            shortest = Speculation(
-                speculation.method,
-                1,
-                1.0,
-                speculation.draft_source,
-                speculation.draft_model,
-                speculation.draft_format,
-            )
-            deployment = replace(deployment, speculation=shortest)
+        if deployment.speculation:
+            deployment = replace(deployment, speculation=deployment.speculation.for_prompts)
         return self._shared_prompts(deployment, workload, on_host)
 
     def _prompt_alone_ms(self, deployment: Deployment, workload: Workload, on_host: bool) -> Parts:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+import moosearch as ms
 from moosearch.deploy.export.quantize_arguments import check_result
 from moosearch.design.speculation import Speculation
 from moosearch.errors import InputError
@@ -73,7 +74,11 @@ def test_the_hosts_cache_is_shared_out_as_each_engine_counts_it():
     ("method", "mixes"), [("mtp", True), ("eagle3", True), ("draft", False), ("ngram", False)]
 )
 def test_sglang_is_asked_to_mix_prompts_in_only_where_it_would(method, mixes):
-    assert ("--enable-mixed-chunk" in options(*drafting("sglang", method, HEAD).commands)) == mixes
+    model = "qwen3.5-27b" if method == "mtp" else "llama-3.1-8b"
+    asked = {"method": method} | ({"draft": "llama-3.2-1b"} if method == "draft" else {})
+    priced = ms.estimate(model=model, engine="sglang", hardware="h200", speculative=asked)
+    launched = started("sglang", model=model, speculation=priced.specification.deployment.speculation)
+    assert ("--enable-mixed-chunk" in options(*launched.commands)) == mixes
 
 
 def test_a_built_file_may_hold_a_multi_token_head_but_no_other_surplus_block():
