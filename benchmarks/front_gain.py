@@ -23,7 +23,8 @@ from real_models import MODELS, prepared, remembered, stem_of, title_of, work_pa
 
 import moosearch as ms
 from moosearch.accuracy.profiling.sample_text import tokenise
-from moosearch.deploy.refine.bench import Bench, Materials
+from moosearch.deploy.refine.gauge import KlGauge
+from moosearch.runs.refine_keys import RefineKeys
 from moosearch.runs.refined import example_specifications
 from moosearch.search.evaluator import Evaluator
 from moosearch.search.evolution.operators import vary
@@ -105,16 +106,16 @@ class Study:
         def search_randomly():
             shutil.rmtree(self._tensors, ignore_errors=True)
             deadline = time.process_time() + self.arguments.seconds
-            bench, random = self._bench(), np.random.default_rng(self.arguments.seed)
+            gauge, random = self._gauge(), np.random.default_rng(self.arguments.seed)
             designs, measurements = {}, 0
-            with bench.opened(self._tensors):
+            with gauge.opened(self._tensors):
                 # What all sizes need is made first, so that each of them gets as long to search.
-                bench.losses(np.array(list(self.optima.values())), [0])
+                gauge.losses(np.array(list(self.optima.values())), [0])
                 for place, (bits, optimum) in enumerate(self.optima.items()):
                     seconds = (deadline - time.process_time()) / (len(self.optima) - place)
                     limit = Limit(self.run.metrics["size"], "<=", float(bits) * self.gigabytes_per_bit)
                     evaluator = Evaluator(self.run.problem, limits=[limit])
-                    best, count = successive_halving(bench, evaluator, np.array(optimum), seconds, random)
+                    best, count = successive_halving(gauge, evaluator, np.array(optimum), seconds, random)
                     designs[bits], measurements = best.tolist(), measurements + count
             return {"measurements": measurements, "designs": designs}
 
@@ -125,16 +126,16 @@ class Study:
         found = (self.optima, self.refined()["designs"], self.random()["designs"])
 
         def judge():
-            bench, length = self._bench(), self.arguments.tokens
-            folder = bench.checkpoint.folder
+            gauge, length = self._gauge(), self.arguments.tokens
+            folder = gauge.checkpoint.folder
             windows = tokenise(self.judging_text, "text", folder, JUDGING_WINDOWS * length, length)[
                 0
             ].tolist()
-            bench = replace(bench, text=bench.text._replace(selection=windows, held_out=[]))
+            gauge = replace(gauge, text=gauge.text._replace(selection=windows, held_out=[]))
             genes = np.array([designs[bits] for bits in self.optima for designs in found])
             distinct, places = np.unique(genes, axis=0, return_inverse=True)
-            with bench.opened(self._tensors):
-                losses = bench.losses(distinct, range(len(windows)))[places.ravel()]
+            with gauge.opened(self._tensors):
+                losses = gauge.losses(distinct, range(len(windows)))[places.ravel()]
             shutil.rmtree(self._tensors)
             return losses.reshape(len(self.optima), len(found), -1).tolist()
 
@@ -144,10 +145,10 @@ class Study:
     def _tensors(self):
         return self.work / f"{self.stem}.tensors"
 
-    def _bench(self):
+    def _gauge(self):
         self._tensors.mkdir(exist_ok=True)
-        problem, materials = self.run.problem, Materials(self.text, self.arguments.tokens, None, None)
-        return Bench.of(problem.formulation.space, example_specifications(problem), materials, Workers())
+        problem, measuring = self.run.problem, RefineKeys(text=str(self.text), tokens=self.arguments.tokens)
+        return KlGauge.of(problem.formulation.space, example_specifications(problem), measuring, Workers())
 
 
 def search(model, folder, **keys):
@@ -175,21 +176,21 @@ def neighbours(evaluator, start, random):
                 yield genes
 
 
-def successive_halving(bench, evaluator, start, seconds, random):
+def successive_halving(gauge, evaluator, start, seconds, random):
     """The best of ``start`` and its random neighbours, and the number of measurements that it took."""
     started = time.process_time()
-    alive, totals = [start], [np.log(bench.losses(start[None], [0])[0, 0])]
+    alive, totals = [start], [np.log(gauge.losses(start[None], [0])[0, 0])]
     for genes in neighbours(evaluator, start, random):
         if time.process_time() - started > NEW_PLANS_SHARE * seconds:
             break
         alive.append(genes)
-        totals.append(np.log(bench.losses(genes[None], [0])[0, 0]))
+        totals.append(np.log(gauge.losses(genes[None], [0])[0, 0]))
     alive, totals, measurements = np.array(alive), np.array(totals), len(alive)
-    for window in range(1, bench.selection_windows):
+    for window in range(1, gauge.selection_windows):
         if time.process_time() - started > seconds:
             break
         best = np.argsort(totals)[: max(len(alive) // (4 if window == 1 else 2), 3)]
-        alive, totals = alive[best], totals[best] + np.log(bench.losses(alive[best], [window])[:, 0])
+        alive, totals = alive[best], totals[best] + np.log(gauge.losses(alive[best], [window])[:, 0])
         measurements += len(alive)
     return alive[totals.argmin()], measurements
 
@@ -200,7 +201,7 @@ def print_gains(study):
     predicted = Evaluator(study.run.problem)(np.array(list(study.optima.values())))
     tables_kls = predicted.values[:, list(study.run.metrics).index("kl")]
     rows = [
-        [bits, *(f"{kl:.3f}" for kl in (tables_kl, *of_size)), *(f"{gain:.1%}" for gain in gains_of_size)]
+        [bits, *(f"{kl:.3g}" for kl in (tables_kl, *of_size)), *(f"{gain:.1%}" for gain in gains_of_size)]
         for bits, tables_kl, of_size, gains_of_size in zip(study.optima, tables_kls, kls, gains, strict=True)
     ]
     rows.append(["median", "", "", "", "", *(f"{gain:.1%}" for gain in np.median(gains, axis=0))])

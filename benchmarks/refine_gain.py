@@ -10,8 +10,9 @@ from front_gain import neighbours
 from real_models import prepared, remembered, stem_of, title_of, work_parser
 
 import moosearch as ms
-from moosearch.deploy.refine.bench import Bench, Materials
+from moosearch.deploy.refine.gauge import KlGauge
 from moosearch.deploy.refine.one_design import held_limits
+from moosearch.runs.refine_keys import RefineKeys
 from moosearch.search.evaluator import Evaluator
 from moosearch.search.workers import Workers
 
@@ -40,18 +41,18 @@ def optimum(work, name, tiny):
     return run, run.pick(maximize="accuracy", where=f"size <= {gigabytes:.5f}", nominal=True)
 
 
-def random_search(bench, evaluator, start, measurements):
+def random_search(gauge, evaluator, start, measurements):
     """The gain of the best of random neighbours that meet the limits, by successive halving."""
     tried = neighbours(evaluator, start, np.random.default_rng(1))
     alive = np.array([start, *itertools.islice(tried, int(0.7 * measurements) - 1)])
     totals, left, window = np.zeros(len(alive)), measurements, 0
     while left >= len(alive) > 1:
-        totals += np.log(bench.losses(alive, [window % bench.selection_windows])[:, 0])
+        totals += np.log(gauge.losses(alive, [window % gauge.selection_windows])[:, 0])
         left, window = left - len(alive), window + 1
         best = np.argsort(totals)[: max(2, min(len(alive) // 2, left // 2))]
         alive, totals = alive[best], totals[best]
-    held_out = range(bench.selection_windows, bench.selection_windows + bench.held_out_windows)
-    before, after = bench.losses(np.array([start, alive[0]]), held_out).mean(axis=1)
+    held_out = range(gauge.selection_windows, gauge.selection_windows + gauge.held_out_windows)
+    before, after = gauge.losses(np.array([start, alive[0]]), held_out).mean(axis=1)
     return 1 - after / before
 
 
@@ -70,11 +71,11 @@ def measured(work, name, arguments):
 
 def randomly(work, name, arguments):
     run, design = optimum(work, name, arguments.tiny)
-    materials = Materials(work / "test.txt", arguments.tokens, None, None)
-    bench = Bench.of(run.problem.formulation.space, [design.specification], materials, Workers())
+    measuring = RefineKeys(text=str(work / "test.txt"), tokens=arguments.tokens)
+    gauge = KlGauge.of(run.problem.formulation.space, [design.specification], measuring, Workers())
     evaluator = Evaluator(run.problem, limits=held_limits(run, design))
-    with bench.opened():
-        return random_search(bench, evaluator, run.genes(design.name), arguments.measurements)
+    with gauge.opened():
+        return random_search(gauge, evaluator, run.genes(design.name), arguments.measurements)
 
 
 def main(arguments):

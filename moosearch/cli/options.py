@@ -77,12 +77,13 @@ def print_result(
 ) -> None:
     """``folder`` is the run that a design is from."""
     from moosearch.runs.design import Design
+    from moosearch.runs.refined import is_refined_pick
     from moosearch.runs.run import Run
     from moosearch.views.terminal.tables import print_comparison, print_design, print_run
 
     if as_json:
         print_json(result.to_dict())
-    elif isinstance(result, Design) and result.advice and folder:
+    elif isinstance(result, Design) and folder and (result.advice or is_refined_pick(result)):
         from moosearch.views.terminal.answer import print_answer
 
         print_answer(result, folder, verbose=verbose)

@@ -1,4 +1,4 @@
-"""The key ``refine`` of a comparison, which has its algorithms search on the real model's KL."""
+"""What the real model's KL is measured with, in `refine` and under the key ``refine`` of a comparison."""
 
 from typing import Any
 
@@ -8,12 +8,15 @@ from moosearch.inputs.schema import Schema, Text
 
 
 class RefineKeys(Schema):
-    """What the KL is measured with. The keys are the arguments of `refine`, and a lone path is the text."""
+    """The keys are the arguments of `refine`, and a lone path is the text."""
 
     text: Text
     tokens: int | None = None
     weights: Text | None = None
     imatrix: Text | None = None
+
+    def with_usual_tokens(self, tokens: int) -> "RefineKeys":
+        return self.model_copy(update={"tokens": tokens}) if self.tokens is None else self
 
     @model_validator(mode="before")
     @classmethod

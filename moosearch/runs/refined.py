@@ -4,9 +4,10 @@ The measured front is stored beside the searched one, with the findings that it 
 process rebuilds the corrections, so a pick needs neither the weights nor the text.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from moosearch.runs.describing import design_table
 from moosearch.runs.design import Design
 from moosearch.runs.picking.pick import describe_answer, recommend
 from moosearch.runs.specification import Specification
-from moosearch.runs.stored.folder import Results
+from moosearch.runs.stored.folder import RefinedResults, Results, RunFolder
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Budget
 from moosearch.search.cost_model import Verifier
@@ -26,6 +27,7 @@ from moosearch.search.judge import Judge, Known
 from moosearch.search.measured.corrected import CorrectedModel, CorrectedProblem
 from moosearch.search.measured.findings import Findings
 from moosearch.search.measured.terms import LossTerms, Plans
+from moosearch.search.metrics import Metric
 from moosearch.search.need import Limit, Need
 from moosearch.search.problem import Formulation, Problem
 from moosearch.search.proposer import Bound, Proposer
@@ -38,28 +40,102 @@ PREDICTED_KL, MEASURED_KL, CORRECTED_KL = "kl", "measured_kl", "corrected_kl"
 _LEAST_SAVING = 0.02
 #: Under traffic each proposed design is simulated, so only this many measured ones are proposed for a need.
 _MOST_PROPOSED = 8
+_NOT_REFINABLE = "refine needs a run of the serving problem, without your own code."
+
+
+class RefinedFront:
+    """A stored run's measured front. ``base`` gives the run's own problem, which is slow to build."""
+
+    def __init__(self, folder: RunFolder, stored: RefinedResults, base: Callable[[], Problem]) -> None:
+        self._folder, self._findings, self._base = folder, stored.findings, base
+        self.results, self.summary = stored.results, stored.summary
+
+    @staticmethod
+    def stored_in(folder: RunFolder, base: Callable[[], Problem]) -> "RefinedFront | None":
+        stored = folder.read_refined()
+        return None if stored is None else RefinedFront(folder, stored, base)
+
+    @cached_property
+    def problem(self) -> CorrectedProblem:
+        base = self._base()
+        findings = Findings(loss_terms(base), base.options)
+        with self._folder.reading():
+            findings.restore(self._findings)
+        return _refined_problem(base, findings, self.results.designs.genes)
+
+    @staticmethod
+    def with_measured(
+        metrics: dict[str, Metric], objectives: tuple[Metric, ...]
+    ) -> tuple[dict[str, Metric], tuple[Metric, ...]]:
+        """A run's metrics and objectives once it is refined."""
+        metrics = metrics | {name: Metric(name) for name in (MEASURED_KL, CORRECTED_KL)}
+        return metrics, tuple(
+            metrics[MEASURED_KL] if each.name == PREDICTED_KL else each for each in objectives
+        )
+
+    def pick(self, need: Need, budget: Budget | None, *, or_likeliest: bool) -> tuple[Batch, Design]:
+        """The best measured design for ``need``, unless one that was not measured is clearly better.
+
+        The arguments are as for `recommend`.
+        """
+        known = Known(self.results.designs)
+        answer = _recommended(self.problem, need, known, budget, or_likeliest=or_likeliest)
+        design = describe_answer(self.problem, answer, known)
+        if np.isnan(design.values[MEASURED_KL]):
+            design = replace(design, cautions=[*design.cautions, NOT_MEASURED])
+        return answer.design, design
+
+
+def store_refined_front(
+    folder: RunFolder, base: Problem, findings: Findings, front: Genes, summary: dict[str, Any]
+) -> None:
+    """Save the measured ``front`` of the run in ``folder``, whose problem is ``base``."""
+    problem, searched = _refined_problem(base, findings, front), folder.read_results()
+    evaluator = Evaluator(problem)
+    designs = evaluator(front)
+    designs = designs[np.lexsort(designs.scores.T[::-1])]
+
+    # A run of an early release has not stored the choices of its baselines, and then has none here.
+    plain, labels = evaluator.empty(), []
+    if searched.baseline_designs is not None:
+        plain, labels = evaluator(searched.baseline_designs.genes), searched.baselines["baseline"].tolist()
+    baselines = design_table(problem, plain).assign(baseline=labels, meets_limits=plain.violation <= 0)
+
+    on_the_front, measured = set(findings.terms.keys(front)), findings.held_out_genes
+    beaten = evaluator(measured[[key not in on_the_front for key in findings.terms.keys(measured)]])
+    tables = (design_table(problem, designs), baselines, design_table(problem, beaten), searched.progress)
+    folder.write_refined(RefinedResults(Results(designs, *tables, plain), summary, findings.to_record()))
+
+
+def is_refined_pick(design: Design) -> bool:
+    return design.recommendation is not None and MEASURED_KL in design.metrics
 
 
 def example_specifications(problem: Problem) -> list[Specification]:
     """A design of each set of tables: of each model on each engine, and of each narrower form of it."""
-    additive = getattr(problem, "additive", None)
-    specs = []
-    if isinstance(additive, Additive):
-        genes = np.zeros((len(additive.all_tables), problem.n_var), dtype=problem.gene_type)
-        genes[:, : len(additive.grid.options)] = additive.grid.genes[additive.first_deployment]
-        specs = [problem.formulation.space.decode(row) for row in genes]
-    if not specs or not all(isinstance(spec, Specification) for spec in specs):
-        raise InputError("refine needs a run of the serving problem, without your own code.")
+    additive = _sums_of(problem)
+    genes = np.zeros((len(additive.all_tables), problem.n_var), dtype=problem.gene_type)
+    genes[:, : len(additive.grid.options)] = additive.grid.genes[additive.first_deployment]
+    specs = [problem.formulation.space.decode(row) for row in genes]
+    if not all(isinstance(spec, Specification) for spec in specs):
+        raise InputError(_NOT_REFINABLE)
     return specs
 
 
 def loss_terms(problem: Problem) -> LossTerms:
     """The terms of the KL of a problem of language models."""
     narrowing_kls = [spec.sensitivity.narrowing_kl for spec in example_specifications(problem)]
-    return LossTerms(problem.additive, narrowing_kls)  # type: ignore[attr-defined]
+    return LossTerms(_sums_of(problem), narrowing_kls)
 
 
-def refined_problem(base: Problem, findings: Findings, front: Genes) -> CorrectedProblem:
+def _sums_of(problem: Problem) -> Additive:
+    additive = getattr(problem, "additive", None)
+    if not isinstance(additive, Additive):
+        raise InputError(_NOT_REFINABLE)
+    return additive
+
+
+def _refined_problem(base: Problem, findings: Findings, front: Genes) -> CorrectedProblem:
     """``base`` with the KL that the ``findings`` give. ``front`` has the designs of the measured front."""
     difficulty = cache(findings.held_out_difficulty)
 
@@ -77,35 +153,6 @@ def refined_problem(base: Problem, findings: Findings, front: Genes) -> Correcte
     return CorrectedProblem(
         Formulation(beneath.space, model, proposer, verifier), base.objectives, base.limits
     )
-
-
-def refined_results(problem: CorrectedProblem, front: Genes, others: Genes, searched: Results) -> Results:
-    """The tables of a refined run. ``others`` were measured too. ``searched`` is what the search found."""
-    evaluator = Evaluator(problem)
-    designs = evaluator(front)
-    designs = designs[np.lexsort(designs.scores.T[::-1])]
-    has_choices = searched.baseline_designs is not None
-    plain = evaluator(searched.baseline_designs.genes if searched.baseline_designs is not None else front[:0])
-    baselines = design_table(problem, plain).assign(
-        baseline=searched.baselines["baseline"].tolist() if has_choices else [],
-        meets_limits=plain.violation <= 0,
-    )
-    dominated = design_table(problem, evaluator(others))
-    return Results(designs, design_table(problem, designs), baselines, dominated, searched.progress, plain)
-
-
-def refined_answer(
-    problem: CorrectedProblem, need: Need, known: Known, budget: Budget | None, *, or_likeliest: bool
-) -> tuple[Recommendation, Design]:
-    """The best measured design for ``need``, unless one that was not measured is clearly better.
-
-    The other arguments are as for `recommend`.
-    """
-    answer = _recommended(problem, need, known, budget, or_likeliest=or_likeliest)
-    design = describe_answer(problem, answer, known)
-    if np.isnan(design.values[MEASURED_KL]):
-        design = replace(design, cautions=[*design.cautions, NOT_MEASURED])
-    return answer, design
 
 
 def _recommended(

@@ -24,19 +24,11 @@ from moosearch.runs.picking.discovered import discovered_models
 from moosearch.runs.picking.mix_or_plain import MixOrPlain
 from moosearch.runs.picking.needs import read_need
 from moosearch.runs.picking.pick import describe_answer, recommend
-from moosearch.runs.refined import (
-    CORRECTED_KL,
-    MEASURED_KL,
-    PREDICTED_KL,
-    loss_terms,
-    refined_answer,
-    refined_problem,
-    refined_results,
-)
+from moosearch.runs.refined import MEASURED_KL, RefinedFront
 from moosearch.runs.shown import Shown
-from moosearch.runs.stored.folder import RefinedResults, RunFolder
+from moosearch.runs.stored.folder import RunFolder
 from moosearch.runs.stored.frozen import FrozenFront
-from moosearch.runs.stored.picks import SavedDesign
+from moosearch.runs.stored.picks import SavedDesign, is_refined
 from moosearch.runs.stored.restore import stored_experiment
 from moosearch.search.batch import Batch
 from moosearch.search.budget import parse_budget
@@ -45,8 +37,6 @@ from moosearch.search.cost_model import Description
 from moosearch.search.estimate import Estimate
 from moosearch.search.evaluator import Evaluator, Memory
 from moosearch.search.judge import Known, estimate_of, values_of
-from moosearch.search.measured.corrected import CorrectedProblem
-from moosearch.search.measured.findings import Findings
 from moosearch.search.metrics import Metric
 from moosearch.search.need import parse_limit
 from moosearch.search.problem import Problem
@@ -94,19 +84,17 @@ class Run(Shown):
             self.objectives = tuple(self.metrics[name] for name in self.config["objectives"])
             self.limits = tuple(parse_limit(text, self.metrics) for text in self.config["constraints"])
             self._searched = self._results = folder.read_results()
-            self._refined = folder.read_refined()
-            #: For a run whose front `refine` has measured, what it gained and spent. Otherwise None.
-            self.refinement: dict[str, Any] | None = None
+            self._headline = self._describe_search()
+            self._refined = RefinedFront.stored_in(folder, lambda: self.problem)
             if self._refined is not None:
                 self._show_refined(self._refined)
             self._names: list[str] = self._results.front["name"].tolist()
-            self._headline = self._describe_search()
+        #: For a run whose front `refine` has measured, what it gained and spent. Otherwise None.
+        self.refinement = None if self._refined is None else self._refined.summary
         #: The non-dominated designs, the best in the first objective first.
         self.front: pd.DataFrame = self._results.front.copy()
         #: The front that the search found. It differs from `front` once that has been refined.
-        self.predicted_front: pd.DataFrame = (
-            self.front if self._refined is None else self._searched.front.copy()
-        )
+        self.predicted_front: pd.DataFrame = self._searched.front.copy()
         self.progress: pd.DataFrame = self._results.progress
         #: What one would choose without a search, with the columns ``baseline`` and ``meets_limits``.
         self.baselines: pd.DataFrame = self._results.baselines
@@ -115,7 +103,7 @@ class Run(Shown):
         if SIMULATED in self.front:
             with folder.reading():
                 for name, document in self._saved_documents().items():
-                    self._put_on_the_front(name, document["values"])
+                    self._put_on_the_front(name, document["values"], of_refined=is_refined(document))
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -135,14 +123,13 @@ class Run(Shown):
 
     def design(self, name: str) -> Design:
         """A design on the front, a baseline, or one that `pick` returned, by its name or its closing tag."""
-        saved, stored = self._saved_documents(), self._stored_rows
-        name = _full_name(name, [*saved, *stored])
+        documents = self._saved_documents()
+        name = _full_name(name, [*documents, *self._stored_rows])
         with self._folder.reading():
-            if name in saved:
-                return self._restored(name, self._saved(saved[name]))
-            designs, row = stored[name]
-            values = designs.values[row]
-            return describe_design(self._problem_of(values), designs.genes[row], values, name)
+            saved = self.saved_design(name)
+            if name in documents:
+                return self._restored(name, saved)
+            return describe_design(self._problem_with(saved.is_refined), saved.genes, saved.values, name)
 
     def pick(
         self,
@@ -184,11 +171,8 @@ class Run(Shown):
             nominal=nominal,
         )
         effort = None if budget is None else parse_budget(budget)
-        if isinstance(self._front_problem, CorrectedProblem):
-            answer, design = refined_answer(
-                self._front_problem, need, self._known, effort, or_likeliest=chance is None
-            )
-            return self._keep("picks", answer.design, design)
+        if self._refined is not None:
+            return self._keep("picks", *self._refined.pick(need, effort, or_likeliest=chance is None))
         answer = recommend(self.problem, need, self._known, effort, or_likeliest=chance is None)
         choice = MixOrPlain(self.problem, answer)
         answer, baseline = choice.lead()
@@ -247,47 +231,21 @@ class Run(Shown):
         self._folder.refuse_if_replaced()
 
     def genes(self, name: str) -> Genes:
-        """The genes of a design on the front, or of one that was saved in the run."""
-        saved = self._saved_documents()
-        name = lookup(name, {known: known for known in [*saved, *self._stored_rows]}, "design")
-        if name in saved:
-            return np.array(saved[name]["genes"], self.problem.gene_type)
-        designs, row = self._stored_rows[name]
-        return np.asarray(designs.genes[row])
+        """The genes of a design that the run has stored."""
+        return self.saved_design(name).genes
 
-    @property
-    def predicted_genes(self) -> Genes:
-        """[design, gene], for the rows of `predicted_front`."""
-        return self._searched.designs.genes[: len(self._searched.front)]
-
-    def require_refinable(self) -> None:
-        """Raise `InputError`, ahead of long work, if a file of yours is in the way of a refined front."""
-        self._folder.require_refinable()
-
-    def keep_refined_front(
-        self, findings: Findings, front: Genes, others: Genes, summary: dict[str, Any]
-    ) -> None:
-        """Save a measured ``front`` beside the searched one. ``others`` were measured too, and are beaten."""
-        results = refined_results(
-            refined_problem(self.problem, findings, front), front, others, self._searched
-        )
-        self._folder.write_refined(RefinedResults(results, summary, findings.to_record()))
-
-    def keep_refined(
-        self, genes: Genes, name: str | None, summary: dict[str, Any], warnings: Sequence[str]
-    ) -> Design:
-        """Save one design among the picks with its ``refinement``. Default ``name``: its lasting one."""
-        found = Evaluator(self.problem)(genes[None])
-        name = name or str(design_table(self.problem, found)["name"][0])
-        earlier = self.attachments("picks").get(name)
-        if earlier is not None:
-            saved = self._saved(earlier)
-        else:
-            designs, row = self._stored_rows.get(name, (found, 0))
-            saved = SavedDesign(designs.genes[row], designs.values[row])
-        cautions = list(dict.fromkeys([*saved.cautions, *warnings]))
-        self.attach("picks", name, replace(saved, refinement=summary, cautions=cautions).to_json())
-        return self.design(name)
+    def saved_design(self, name: str) -> SavedDesign:
+        """What the run has stored of a design: of a pick, of a design on either front, or of a baseline."""
+        documents = self._saved_documents()
+        name = lookup(name, {known: known for known in [*documents, *self._stored_rows]}, "design")
+        if name in documents and is_refined(documents[name]) and self._refined is None:
+            # The measured front has been removed, so only the tables are left to go by.
+            found = Evaluator(self.problem)(np.array([documents[name]["genes"]]))
+            return SavedDesign(found.genes[0], found.values[0])
+        if name in documents:
+            return SavedDesign.from_json(documents[name], self._problem_with(is_refined(documents[name])))
+        designs, row, of_refined = self._stored_rows[name]
+        return SavedDesign(designs.genes[row], designs.values[row], is_refined=of_refined)
 
     def own_code(self) -> dict[str, Any]:
         """The keys that this run was given in this process and that may hold code, which no folder stores."""
@@ -318,70 +276,56 @@ class Run(Shown):
 
     def _describe_search(self) -> list[str]:
         info = self.info
-        ending = info["stop_reason"] or "still running, or killed"
-        subject = "Before it was refined" if self.refinement else self.folder
+        count, ending = len(self._searched.front), info["stop_reason"] or "still running, or killed"
         return [
-            *(front_headline(self.folder, self.refinement) if self.refinement else ()),
-            f"{subject}: {len(self._searched.front):,} designs on the front, from {info['evaluations']:,} "
+            f"{self.folder}: {count:,} designs on the front, from {info['evaluations']:,} "
             f"evaluations in {info['seconds']:.1f} s "
             f"({self.config['algorithm']['name']}, seed {info['seed']}; {ending}).",
             f"Limits: {', '.join(map(str, self.limits)) or 'none'}.",
             *filter(None, [info.get("warning")]),
         ]
 
-    def _show_refined(self, refined: RefinedResults) -> None:
+    def _show_refined(self, refined: RefinedFront) -> None:
         """Put the measured front in the place of the searched one."""
-        self._results, self.refinement = refined.results, refined.summary
+        self._results = refined.results
+        self.metrics, self.objectives = refined.with_measured(self.metrics, self.objectives)
         self.notes.insert(0, front_note(refined.summary))
-        self.metrics |= {name: Metric(name) for name in (MEASURED_KL, CORRECTED_KL)}
-        self.objectives = tuple(
-            self.metrics[MEASURED_KL] if metric.name == PREDICTED_KL else metric for metric in self.objectives
-        )
+        self._headline = [*front_headline(self.folder, refined.summary), *self._headline[1:]]
 
-    @cached_property
+    @property
     def _front_problem(self) -> Problem:
-        """The problem that gives the numbers of `front`. For a refined run, it has the measured KL."""
-        if self._refined is None:
-            return self.problem
-        findings = Findings(loss_terms(self.problem), self.problem.options)
-        with self._folder.reading():
-            findings.restore(self._refined.findings)
-        return refined_problem(self.problem, findings, self._results.designs.genes)
+        """The problem that gives the numbers of `front`."""
+        return self._problem_with(self._refined is not None)
 
-    def _problem_of(self, values: Sequence[float] | Floats) -> Problem:
-        """The problem that gave a design these values. One from before a refinement keeps its numbers."""
-        has_measured_metrics = self._refined is not None and len(values) > len(self.metrics)
-        return self._front_problem if has_measured_metrics else self.problem
-
-    def _saved(self, document: Mapping[str, Any]) -> SavedDesign:
-        return SavedDesign.from_json(document, self._problem_of(document["values"]))
+    def _problem_with(self, has_measured_kl: bool) -> Problem:
+        """A design from before the front was refined keeps the tables' numbers."""
+        return self._refined.problem if has_measured_kl and self._refined is not None else self.problem
 
     @cached_property
-    def _stored_rows(self) -> dict[str, tuple[Batch, int]]:
-        """Where each design of the front, each baseline, and each design of the searched front is kept."""
-        results = self._results
-        rows: dict[str, tuple[Batch, int]] = {}
-        for table, designs in [
-            (results.front, results.designs),
-            (results.baselines, results.baseline_designs),
-            (self._searched.front, self._searched.designs),
-        ]:
-            if designs is not None:
-                for row, name in enumerate(table["name"]):
-                    rows.setdefault(name, (designs, row))
+    def _stored_rows(self) -> dict[str, tuple[Batch, int, bool]]:
+        """Where each design of a front, and each baseline, is kept, and whether `refine` stored it."""
+        rows: dict[str, tuple[Batch, int, bool]] = {}
+        for results in (self._results, self._searched):
+            for table, designs in (
+                (results.front, results.designs),
+                (results.baselines, results.baseline_designs),
+            ):
+                if designs is not None:
+                    for row, name in enumerate(table["name"]):
+                        rows.setdefault(name, (designs, row, results is not self._searched))
         return rows
 
     @cached_property
     def _known(self) -> Known:
         checkpoint = self._folder.read_checkpoint() if self.problem.expensive else None
-        return Known(self._results.designs, Memory(checkpoint))
+        return Known(self._searched.designs, Memory(checkpoint))
 
     def _saved_documents(self) -> dict[str, dict[str, Any]]:
         """The picks, and the plain designs and runners-up that were set beside them."""
         return self.attachments("plain") | self.attachments("picks")
 
     def _restored(self, name: str, saved: SavedDesign) -> Design:
-        problem = self._problem_of(saved.values)
+        problem = self._problem_with(saved.is_refined)
         answer = saved.recommendation(problem)
         limits = answer.need.limits if answer else None
         design = replace(
@@ -391,42 +335,38 @@ class Run(Shown):
             refinement=saved.refinement,
             cautions=[*saved.cautions, *measured_sentences(self.attachments("verifications").get(name))],
         )
-        return self._with_advice(design)
+        # The designs that advice would set beside a pick from a refined front were not measured.
+        return design if saved.is_refined else self._with_advice(design)
 
     def _keep(self, kind: str, found: Batch, design: Design) -> Design:
         """Name a design that the front may lack, and save it in the run."""
         design = replace(design, name=self._name_for(found))
         # A verifier may have played all of its data since the design was found.
         values = np.array([*design.values.values(), found.values[0, -1]])
-        self._put_on_the_front(design.name, values)
+        saved = replace(
+            SavedDesign.of(design, found.genes[0], values), is_refined=MEASURED_KL in design.metrics
+        )
+        self._put_on_the_front(design.name, values, of_refined=saved.is_refined)
         try:
-            self.attach(kind, design.name, SavedDesign.of(design, found.genes[0], values).to_json())
+            self.attach(kind, design.name, saved.to_json())
         except (StorageError, FileInTheWayError) as error:
             return replace(design, cautions=[*design.cautions, f"Warning: this pick is not saved. {error}"])
         return design
 
-    def _put_on_the_front(self, name: str, values: Sequence[float] | Floats) -> None:
+    def _put_on_the_front(self, name: str, values: Sequence[float] | Floats, *, of_refined: bool) -> None:
         """Give a saved design's row, if it has one, the verifier's numbers in place of the cost model's."""
-        if SIMULATED in self.front and len(values) >= len(self.metrics):
+        if SIMULATED in self.front and of_refined == (self._refined is not None):
             is_its_row = self.front["name"] == name
             self.front.loc[is_its_row, list(self.metrics)] = np.array(values[: len(self.metrics)], float)
             self.front.loc[is_its_row, SIMULATED] = True
 
     def _with_advice(self, design: Design, choice: MixOrPlain | None = None) -> Design:
-        """Each piece of advice takes a search of its own, which an expensive problem cannot afford.
-
-        Nor does a pick from a refined front get any, since the designs to compare it with were not measured.
-        """
-        if design.recommendation is None or self.problem.expensive or MEASURED_KL in design.metrics:
+        """Each piece of advice takes a search of its own, which an expensive problem cannot afford."""
+        if design.recommendation is None or self.problem.expensive:
             return design
         keep, is_plain = partial(self._keep, "plain"), design.baseline is not None
         advice = Advice(
-            self.problem,
-            design.recommendation,
-            Known(self._searched.designs),
-            keep,
-            is_plain=is_plain,
-            choice=choice,
+            self.problem, design.recommendation, self._known, keep, is_plain=is_plain, choice=choice
         )
         return replace(design, advice=advice)
 

@@ -5,7 +5,12 @@ and bound, and by evolution where that leaves a gap. They are *measured* and ran
 problem has a verifier that went by a sample, the best design is measured again on all the data. Should it
 then miss the need, the verifier has *corrected* its numbers for that design and its like, and the loop
 repeats.
+
+Where the verifier measures the loss on the real model, evolution itself goes in rounds that measure and
+correct. `measured.search` passes that step in.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -38,6 +43,7 @@ def solve(
     *,
     budget: Budget | None = None,
     roughly: bool = False,
+    evolve: Callable[[Judge], Batch] | None = None,
 ) -> Recommendation:
     """The best design for ``need``, or the nearest miss, with what is proven about it.
 
@@ -48,6 +54,7 @@ def solve(
         budget: For evolution.
         roughly: Whether only the need's metric is wanted, as for a figure beside another answer. A design
             then needs no proof, and is neither evolved past a bound, tried in variants nor measured in full.
+        evolve: Gives the designs to choose among, in place of the usual evolution and of those proposed.
     """
     judge = Judge(problem, need.in_terms_of_loss(problem.metrics), known)
     while True:
@@ -58,7 +65,9 @@ def solve(
             pool = _with_designs_that_leave_a_margin(judge, pool)
         is_impossible = bound is not None and bound.impossible and not (pool.violation <= 0).any()
         is_settled = is_impossible or unproven is not None
-        if not is_settled and _is_worth_evolving(judge, _gap(judge, pool.best(), bound), roughly):
+        if evolve is not None:
+            pool = evolve(judge)
+        elif not is_settled and _is_worth_evolving(judge, _gap(judge, pool.best(), bound), roughly):
             pool = _evolved(judge, pool, budget)
         if not roughly and not problem.expensive:
             pool = _with_variants_of_the_best(judge, pool)

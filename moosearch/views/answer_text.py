@@ -12,6 +12,7 @@ from moosearch.design.published import PUBLISHED
 from moosearch.runs.design import Design
 from moosearch.runs.picking.advice import Advice
 from moosearch.runs.picking.mix_or_plain import WhyPlain
+from moosearch.runs.refined import MEASURED_KL
 from moosearch.runs.specification import Specification
 from moosearch.wording import bills
 from moosearch.wording.answers import likeliest_sentence, measurement_sentence
@@ -31,6 +32,7 @@ _ACCURACY_BASES = {
     "prior": "accuracy is a prior until you run `moosearch profile`",
     "published": "accuracy is from published measurements of this model",
     "profile": "accuracy is profiled",
+    "measured": "accuracy is measured on held-out text",
 }
 _PRICE_BASES = {"own": "prices are for owning", "rent": "prices are for renting"}
 
@@ -291,9 +293,10 @@ def caveats(design: Design) -> list[str]:
 
 def basis_text(design: Design) -> str:
     """What the speed, the accuracy and the prices rest on, as far as the design's problem says."""
+    is_measured = not math.isnan(design.values.get(MEASURED_KL, math.nan))
     bases = [
         _SPEED_BASES.get(design.columns.get("confidence", "")),
-        _ACCURACY_BASES.get(design.columns.get("sensitivity", "")),
+        _ACCURACY_BASES.get("measured" if is_measured else design.columns.get("sensitivity", "")),
         _PRICE_BASES.get(design.details.get("pricing", "")),
     ]
     text = "; ".join(filter(None, bases))

@@ -64,15 +64,15 @@ def compress_module(
     standalone_loader.restate_widths(module)
     stored = [(weights[tensor.name], fmt) for tensor, fmt in spec.plan.stored()]
     for weight, fmt in (pair for pair in stored if not pair[1].is_lossless):
-        round_tensor(weight, fmt, importance, rounder)
+        round_matrices(weight.matrices, fmt, importance.get(weight.tensor.name), rounder)
     return stored
 
 
-def round_tensor(
-    weight: Weight, fmt: Format, importance: Importance, rounder: Rounder = round_weights
+def round_matrices(
+    matrices: Any, fmt: Format, columns: NDArray[np.float32] | None, rounder: Rounder = round_weights
 ) -> None:
-    columns = importance.get(weight.tensor.name)
-    for expert, matrix in enumerate(weight.matrices):
+    """Round [expert, row, column] in place. ``columns`` has the importance of each [expert, column]."""
+    for expert, matrix in enumerate(matrices):
         for rows in matrix.split(_ROWS_AT_A_TIME):
             rounded = rounder(rows.float().numpy(), fmt, None if columns is None else columns[expert])
             rows.copy_(rows.new_tensor(rounded))

@@ -19,7 +19,14 @@ from typing import Any, NamedTuple
 from moosearch.accuracy.compensation.arithmetic import product_precision
 from moosearch.accuracy.profiling.torch_model import device_memory_explained, in_pieces, open_network
 from moosearch.deploy.export.pytorch_build import round_inputs
-from moosearch.deploy.refine.workshop import Build, Checkpoint, Variant, Workshop, variant_of, variants_of
+from moosearch.deploy.refine.workshop import (
+    BlockVariant,
+    Checkpoint,
+    PlanToBuild,
+    Workshop,
+    variant_of,
+    variants_of,
+)
 from moosearch.inputs.extras import require
 
 #: A build runs in bfloat16 if its predicted KL is at least this many times the floor. The floor of one window
@@ -43,11 +50,11 @@ class _Reference(NamedTuple):
 class _Step(NamedTuple):
     """One block of the latest build, or its embedding, and the hidden state that came out of it."""
 
-    variant: Variant
+    variant: BlockVariant
     hidden: Any
 
 
-class Meter:
+class KlMeter:
     """One loaded model, with its files under ``work``. ``probe`` is a window to measure the floor on."""
 
     def __init__(self, checkpoint: Checkpoint, work: Path, probe: Sequence[int]) -> None:
@@ -57,7 +64,7 @@ class Meter:
         self._workshop = Workshop(checkpoint, self._network, work)
         self._device_type = self._torch.device(self._network.device).type
         self._quick = product_precision(self._device_type)
-        self._original = Build.original(self._model)
+        self._original = PlanToBuild.original(self._model)
         #: Those of the latest window, by their precision.
         self._references: dict[Any, _Reference] = {}
         self._referred_window: _Window = ()
@@ -65,7 +72,7 @@ class Meter:
         self._steps: list[_Step] = []
         self._steps_for: object = None
 
-    def divergence(self, build: Build, window: Sequence[int], predicted_kl: float) -> float:
+    def divergence(self, build: PlanToBuild, window: Sequence[int], predicted_kl: float) -> float:
         """The mean KL of ``build`` from the original model, in nats, over the tokens of ``window``."""
         with device_memory_explained(), self._torch.no_grad():
             # Each worker first rounds what no other has begun on, so that none waits while there is work.
@@ -83,7 +90,9 @@ class Meter:
         exact = self._reference_for(self._probe, self._torch.float32)
         return 2 * self._divergence(self._original, self._probe, self._quick, exact)
 
-    def _divergence(self, build: Build, window: _Window, precision: Any, reference: _Reference) -> float:
+    def _divergence(
+        self, build: PlanToBuild, window: _Window, precision: Any, reference: _Reference
+    ) -> float:
         predictions = self._predictions(build, self._last_hidden(build, window, precision), precision)
         cross_entropy = 0.0
         for log_probabilities, probabilities in zip(predictions, reference.probabilities, strict=True):
@@ -104,13 +113,13 @@ class Meter:
             self._references[precision] = _Reference(probabilities, entropy)
         return self._references[precision]
 
-    def _predictions(self, build: Build, hidden: Any, precision: Any) -> Iterator[Any]:
+    def _predictions(self, build: PlanToBuild, hidden: Any, precision: Any) -> Iterator[Any]:
         """[token, vocabulary]: the logarithms of the probabilities, for a few tokens at a time."""
         with self._head(variant_of(build, None), precision):
             for piece in in_pieces(hidden):
                 yield self._network.logits(piece).log_softmax(-1)
 
-    def _last_hidden(self, build: Build, window: _Window, precision: Any) -> Any:
+    def _last_hidden(self, build: PlanToBuild, window: _Window, precision: Any) -> Any:
         """What leaves the last block."""
         variants = variants_of(build)
         if self._steps_for != (window, precision):
@@ -123,7 +132,7 @@ class Meter:
         del self._steps[shared:]
 
         for variant in variants[shared:]:
-            index = variant.shape.index
+            index = variant.shape.block
             if index is None:
                 hidden = self._embedded(variant, window)
             else:
@@ -138,7 +147,7 @@ class Meter:
     def _products_in(self, precision: Any) -> Any:
         return self._torch.autocast(self._device_type, self._torch.bfloat16, precision != self._torch.float32)
 
-    def _embedded(self, ends: Variant, window: _Window) -> Any:
+    def _embedded(self, ends: BlockVariant, window: _Window) -> Any:
         """What enters the first block. Only the rows that the window looks up are changed, and put back."""
         tokens = self._torch.tensor(window)
         embedding = next(end for end in self._workshop.ends if end.tensor.shape.looked_up)
@@ -154,7 +163,7 @@ class Meter:
             table[tokens] = original_rows
 
     @contextmanager
-    def _head(self, ends: Variant, precision: Any) -> Iterator[None]:
+    def _head(self, ends: BlockVariant, precision: Any) -> Iterator[None]:
         """Make the network's head that of ``ends``, with its product in ``precision``."""
         head = next(end for end in self._workshop.ends if end.tensor.shape.multiplied)
         fmt = dict(ends.formats).get(head.tensor.name)

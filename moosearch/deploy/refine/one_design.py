@@ -8,13 +8,16 @@ import numpy as np
 
 from moosearch.accuracy.profiling.sample_text import WINDOW_TOKENS
 from moosearch.deploy.designs import specification_of
-from moosearch.deploy.refine.bench import Bench
+from moosearch.deploy.refine.gauge import KlGauge
 from moosearch.errors import InputError
 from moosearch.inputs.names import quoted
 from moosearch.runs.config import RunKeys
+from moosearch.runs.describing import design_table
 from moosearch.runs.design import Design
 from moosearch.runs.refined import CORRECTED_KL, MEASURED_KL, PREDICTED_KL, loss_terms
 from moosearch.runs.run import Run
+from moosearch.runs.stored.picks import SavedDesign
+from moosearch.search.evaluator import Evaluator
 from moosearch.search.measured.search import MeasuredSearch
 from moosearch.search.measured.verifier import MeasuredProblem
 from moosearch.search.need import Limit
@@ -43,26 +46,33 @@ class OneDesign:
         # If nothing beats the design, the result is added to its own pick.
         run.require_attachable("picks", design.name)
 
-    def problem(self, bench: Bench) -> MeasuredProblem:
+    def problem(self, gauge: KlGauge) -> MeasuredProblem:
         limits = held_limits(self.run, self._design)
         return MeasuredProblem(
             self.run.problem,
             self._terms,
-            bench,
+            gauge,
             objectives=(),
             limits=limits,
             starts=self._start,
             keeps_deployment=True,
         )
 
-    def kept(self, search: MeasuredSearch, bench: Bench, keys: RunKeys) -> Design:
+    def kept(self, search: MeasuredSearch, gauge: KlGauge, keys: RunKeys) -> Design:
         """Save the winner among the picks, so that `export` and `verify` know its name."""
-        winner = search.chosen[:1]
-        is_start = self._terms.keys(winner) == self._terms.keys(self._start)
-        summary = self._summary(search, bench)
-        design = self.run.keep_refined(
-            winner[0], self._design.name if is_start else None, summary, bench.warnings
+        run, winner, summary = (
+            self.run,
+            Evaluator(self.run.problem)(search.chosen),
+            self._summary(search, gauge),
         )
+        name = self._design.name
+        if self._terms.keys(winner.genes) != self._terms.keys(self._start):
+            name = str(design_table(run.problem, winner)["name"][0])
+        is_stored = name in (self._design.name, *run.attachments("picks"), *run.front["name"])
+        saved = run.saved_design(name) if is_stored else SavedDesign(winner.genes[0], winner.values[0])
+        cautions = list(dict.fromkeys([*saved.cautions, *gauge.warnings]))
+        run.attach("picks", name, replace(saved, refinement=summary, cautions=cautions).to_json())
+        design = run.design(name)
         notes = [
             design_verdict(summary),
             "Its kl and accuracy do not rest on that measurement.",
@@ -70,7 +80,7 @@ class OneDesign:
         ]
         return replace(design, notes=notes)
 
-    def _summary(self, search: MeasuredSearch, bench: Bench) -> dict[str, Any]:
+    def _summary(self, search: MeasuredSearch, gauge: KlGauge) -> dict[str, Any]:
         """The ``refinement`` of the result."""
         findings = search.findings
         of_start, of_winner = (
@@ -85,7 +95,7 @@ class OneDesign:
             "kl_after": after,
             "gain": 1 - after / before if before else 0.0,
             "gain_standard_error": float(standard_error / (before or 1.0)),
-            "held_out_tokens": len(of_start) * bench.window_tokens,
+            "held_out_tokens": len(of_start) * gauge.window_tokens,
             "measurements": len(findings.samples),
             "plans": findings.sampled_plan_count,
             "limits": [str(limit) for limit in search.problem.limits],

@@ -7,12 +7,13 @@ call can resume.
 
 import hashlib
 import logging
+import os
 import time
-from typing import Any, overload
+from typing import Any
 
 from moosearch.accuracy.profiling.steps import Progress
 from moosearch.deploy.designs import open_design
-from moosearch.deploy.refine.bench import Bench, Materials
+from moosearch.deploy.refine.gauge import KlGauge
 from moosearch.deploy.refine.one_design import OneDesign
 from moosearch.deploy.refine.whole_front import WholeFront
 from moosearch.deploy.scratch import resumable_folder
@@ -22,6 +23,7 @@ from moosearch.inputs.signals import termination_as_interrupt
 from moosearch.inputs.text import PathLike
 from moosearch.runs.config import RunKeys
 from moosearch.runs.design import Design
+from moosearch.runs.refine_keys import RefineKeys
 from moosearch.runs.run import Run, as_run
 from moosearch.search.algorithms import algorithm_keys, strategy_for
 from moosearch.search.driver import Search, Stop
@@ -33,11 +35,7 @@ _LOG = logging.getLogger(__name__)
 _PROGRESS_STEPS = 1000
 
 
-@overload
-def refine(run: Run | PathLike, design: None = None, *, text: PathLike, **options: Any) -> Run: ...
-@overload
-def refine(run: Run | PathLike, design: Design | str, *, text: PathLike, **options: Any) -> Design: ...
-def refine(  # type: ignore[misc]
+def refine(
     run: Run | PathLike,
     design: Design | str | None = None,
     *,
@@ -84,15 +82,17 @@ def refine(  # type: ignore[misc]
     """
     started = time.monotonic()
     goal = WholeFront(as_run(run)) if design is None else OneDesign(*open_design(run, design))
-    given = {"budget": goal.usual_budget if budget is None else budget, "seed": seed, "jobs": jobs}
-    keys = validate(RunKeys, given | {"algorithm": algorithm})
+    budget = goal.usual_budget if budget is None else budget
+    keys = validate(RunKeys, {"budget": budget, "seed": seed, "jobs": jobs, "algorithm": algorithm})
     strategy_for(keys.algorithm, goal.run.problem)
-    materials = Materials(text, goal.usual_tokens if tokens is None else tokens, weights, imatrix)
+    paths = {"text": text, "weights": weights, "imatrix": imatrix}
+    given = {key: os.fspath(path) for key, path in paths.items() if path is not None}
+    measuring = validate(RefineKeys, {**given, "tokens": tokens}).with_usual_tokens(goal.usual_tokens)
 
     with keys.workers() as workers:
-        bench = Bench.of(goal.run.problem.formulation.space, goal.specifications, materials, workers)
-        problem = goal.problem(bench)
-        name = _name_of_findings(problem, bench, keys)
+        gauge = KlGauge.of(goal.run.problem.formulation.space, goal.specifications, measuring, workers)
+        problem = goal.problem(gauge)
+        name = _name_of_findings(problem, gauge, keys)
         goal.run.require_attachable("refinements", name)
         _restore_findings(goal.run, name, problem)
         search = MeasuredSearch(problem, keys.algorithm, seed=keys.seed)
@@ -105,21 +105,21 @@ def refine(  # type: ignore[misc]
             if progress:
                 progress(int(_PROGRESS_STEPS * spent), _PROGRESS_STEPS)
 
-        with resumable_folder(goal.run.folder, bench.identity) as work, bench.opened(work, workers):
+        with resumable_folder(goal.run.folder, gauge.identity) as work, gauge.opened(work, workers):
             with termination_as_interrupt():
                 if search.run(keys.budget, save) == Stop.INTERRUPTED:
                     raise KeyboardInterrupt("Stopped. The same command goes on from the last round.")
-            return goal.kept(search, bench, keys)
+            return goal.kept(search, gauge, keys)
 
 
-def _name_of_findings(problem: MeasuredProblem, bench: Bench, keys: RunKeys) -> str:
+def _name_of_findings(problem: MeasuredProblem, gauge: KlGauge, keys: RunKeys) -> str:
     """A digest of all that would change a measurement or the next round.
 
     So findings are resumed only by a call that would have made the same measurements.
     """
     start = problem.starts.tolist() if problem.keeps_deployment and problem.starts is not None else None
     limits = [str(limit) for limit in problem.limits]
-    facts = (bench.identity, keys.seed, algorithm_keys(keys.algorithm), start, limits)
+    facts = (gauge.identity, keys.seed, algorithm_keys(keys.algorithm), start, limits)
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from moosearch.arrays import Genes
-from moosearch.deploy.refine.bench import Bench, Materials
+from moosearch.deploy.refine.gauge import KlGauge
 from moosearch.errors import InputError, NoDesignError
 from moosearch.runs.config import RunKeys
 from moosearch.runs.refine_keys import RefineKeys
-from moosearch.runs.refined import MEASURED_KL, example_specifications, loss_terms
+from moosearch.runs.refined import MEASURED_KL, example_specifications, loss_terms, store_refined_front
 from moosearch.runs.run import Run, load
 from moosearch.runs.specification import Specification
+from moosearch.runs.stored.folder import RunFolder
 from moosearch.search.algorithms import algorithm_keys
 from moosearch.search.judge import column
 from moosearch.search.measured.search import MeasuredSearch
@@ -31,22 +32,24 @@ class WholeFront:
         self.run = run
         self.specifications = _specifications_of_one_model(run.problem)
         self._terms = loss_terms(run.problem)
-        self._starts = run.predicted_genes
+        self._folder = RunFolder(run.folder)
+        searched = self._folder.read_results()
+        self._starts = searched.designs.genes[: len(searched.front)]
         if not len(self._starts):
             raise NoDesignError(f"{run.folder}: no design meets the limits, so there is no front to refine.")
         if not self._terms.plan_loss(self._starts).any():
             raise InputError(
                 f"{run.folder}: no design of the front loses anything, so there is nothing to refine."
             )
-        run.require_refinable()
+        self._folder.require_refinable()
 
-    def problem(self, bench: Bench) -> MeasuredProblem:
+    def problem(self, gauge: KlGauge) -> MeasuredProblem:
         base = self.run.problem
         return MeasuredProblem(
-            base, self._terms, bench, objectives=base.objectives, limits=base.limits, starts=self._starts
+            base, self._terms, gauge, objectives=base.objectives, limits=base.limits, starts=self._starts
         )
 
-    def kept(self, search: MeasuredSearch, bench: Bench, keys: RunKeys) -> Run:
+    def kept(self, search: MeasuredSearch, gauge: KlGauge, keys: RunKeys) -> Run:
         """Save the measured front in the run, and open that again."""
         front, findings = search.front, search.findings
         if not len(front):
@@ -58,33 +61,31 @@ class WholeFront:
                 f"No plan that was measured meets the limits ({limits}): the least KL is {least:.4g}. The "
                 "run is as it was. A larger budget goes further."
             )
-        on_the_front = set(self._terms.keys(front.genes))
-        measured = findings.held_out_genes
-        others = measured[[key not in on_the_front for key in self._terms.keys(measured)]]
         comparisons = [_comparison(search, design, start) for design, start in search.comparisons]
         summary = {
             "gain": float(np.median([each["gain"] for each in comparisons])) if comparisons else None,
             "comparisons": sorted(comparisons, key=lambda each: each["size"]),
             "front_size": len(front),
-            "front_plans": len(on_the_front),
-            "held_out_tokens": len(next(iter(findings.held_out.values())).losses) * bench.window_tokens,
+            "front_plans": len(set(self._terms.keys(front.genes))),
+            "held_out_tokens": len(next(iter(findings.held_out.values())).losses) * gauge.window_tokens,
             "measurements": len(findings.samples),
             "plans": findings.sampled_plan_count,
             "seconds": findings.sampling_seconds + findings.held_out_seconds,
             "algorithm": algorithm_keys(keys.algorithm)["name"],
             "seed": keys.seed,
-            "text": bench.text_name,
-            "warnings": bench.warnings,
+            "text": gauge.text_name,
+            "warnings": gauge.warnings,
         }
-        self.run.keep_refined_front(findings, front.genes, others, summary)
+        self.run.refuse_if_replaced()
+        store_refined_front(self._folder, self.run.problem, findings, front.genes, summary)
         return load(self.run.folder)
 
 
 def measured_problem(base: Problem, keys: RefineKeys) -> MeasuredProblem:
     """``base`` on the real model's KL, for a comparison. Its algorithms start from the seeds of ``base``."""
-    materials = Materials(keys.text, keys.tokens or WholeFront.usual_tokens, keys.weights, keys.imatrix)
-    bench = Bench.of(base.formulation.space, _specifications_of_one_model(base), materials, Workers())
-    return MeasuredProblem(base, loss_terms(base), bench, objectives=base.objectives, limits=base.limits)
+    keys = keys.with_usual_tokens(WholeFront.usual_tokens)
+    gauge = KlGauge.of(base.formulation.space, _specifications_of_one_model(base), keys, Workers())
+    return MeasuredProblem(base, loss_terms(base), gauge, objectives=base.objectives, limits=base.limits)
 
 
 def _specifications_of_one_model(problem: Problem) -> list[Specification]:

@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import filelock
@@ -27,7 +26,7 @@ from moosearch.accuracy.profiling.torch_model import TorchModel
 from moosearch.accuracy.profiling.weights import Weight, weights_of
 from moosearch.accuracy.quantisers.imatrix import Importance, read_imatrix
 from moosearch.accuracy.rounding_methods import is_rounded_by_gptq
-from moosearch.deploy.export.pytorch_build import round_inputs, round_tensor
+from moosearch.deploy.export.pytorch_build import round_inputs, round_matrices
 from moosearch.deploy.refine.tensor_store import TensorStore
 from moosearch.design.formats import Format, family_formats
 from moosearch.design.plan import Plan
@@ -54,7 +53,7 @@ class Checkpoint:
     calibration: Sequence[Sequence[int]]
 
 
-class Build(NamedTuple):
+class PlanToBuild(NamedTuple):
     """A plan, and how its export goes about it."""
 
     plan: Plan
@@ -65,38 +64,38 @@ class Build(NamedTuple):
     bridges: bool = False
 
     @staticmethod
-    def original(model: LanguageModel) -> "Build":
+    def original(model: LanguageModel) -> "PlanToBuild":
         """The build that leaves ``model`` as it is."""
         lossless = family_formats("ggml")["F32"]
-        return Build(Plan.unpruned(model, [lossless] * len(model.tensors)))
+        return PlanToBuild(Plan.unpruned(model, [lossless] * len(model.tensors)))
 
 
-class Shape(NamedTuple):
-    """What pruning makes of one block. The tensors outside the blocks have the ``index`` None."""
+class BlockShape(NamedTuple):
+    """What pruning makes of one block. The tensors outside the blocks have the ``block`` None."""
 
-    index: int | None
+    block: int | None
     narrowing: Narrowing
     level: str
     #: How many dropped blocks after it it bridges.
     bridged: int
 
 
-class Variant(NamedTuple):
+class BlockVariant(NamedTuple):
     """What a build makes of one block, or of the tensors outside the blocks."""
 
-    shape: Shape
+    shape: BlockShape
     #: The name and the format of each tensor that is rounded.
     formats: tuple[tuple[str, Format], ...]
     is_compensated: bool
     is_weighted: bool
 
 
-def variants_of(build: Build) -> list[Variant]:
+def variants_of(build: PlanToBuild) -> list[BlockVariant]:
     """The variant of the tensors outside the blocks, and then that of each block that stays."""
     return [variant_of(build, index) for index in (None, *build.plan.new_numbers)]
 
 
-def variant_of(build: Build, index: int | None) -> Variant:
+def variant_of(build: PlanToBuild, index: int | None) -> BlockVariant:
     plan = build.plan
     formats = []
     for tensor, planned in zip(plan.model.tensors, plan.formats, strict=True):
@@ -105,13 +104,13 @@ def variant_of(build: Build, index: int | None) -> Variant:
         if shape and not planned.stored_as(shape).is_lossless:
             formats.append((tensor.name, planned.stored_as(shape)))
     if index is None:
-        block_shape = Shape(None, plan.model.unpruned.narrowing, NONE, 0)
+        block_shape = BlockShape(None, plan.model.unpruned.narrowing, NONE, 0)
     else:
         bridged = 0
         while build.bridges and plan.levels[index + 1 + bridged :][:1] == (DROP,):
             bridged += 1
-        block_shape = Shape(index, plan.model.narrowing, plan.levels[index], bridged)
-    return Variant(block_shape, tuple(formats), build.is_compensated, build.is_weighted)
+        block_shape = BlockShape(index, plan.model.narrowing, plan.levels[index], bridged)
+    return BlockVariant(block_shape, tuple(formats), build.is_compensated, build.is_weighted)
 
 
 @dataclass(frozen=True)
@@ -131,19 +130,19 @@ class Workshop:
         self._torch = require("torch", "profile")
         self._checkpoint, self._network, self._work = checkpoint, network, work
         self.store = TensorStore(work / "tensors")
-        self._frames: dict[Shape, _Frame] = {}
+        self._frames: dict[BlockShape, _Frame] = {}
         self._importances: dict[Narrowing, Importance] = {}
         #: A rounder holds large factorisations, so only the latest is kept.
         self._latest_rounder: tuple[Narrowing, Rounder] | None = None
         #: The embedding and the head. The network's own are never changed.
         self.ends = weights_of(checkpoint.model, None, network.module)
 
-    def prepare(self, model: LanguageModel, variant: Variant) -> None:
+    def prepare(self, model: LanguageModel, variant: BlockVariant) -> None:
         """Round what ``variant`` lacks, but for what another worker is rounding."""
         for name, fmt in variant.formats:
             self.store.prepare(*self._recipe(model, variant, name, fmt))
 
-    def matrices(self, model: LanguageModel, variant: Variant, name: str, precision: Any) -> Any:
+    def matrices(self, model: LanguageModel, variant: BlockVariant, name: str, precision: Any) -> Any:
         """One tensor of ``variant``, for products in ``precision``. The ends are `centred`."""
         key, make = self._recipe(model, variant, name, dict(variant.formats).get(name))
         stored = self.store.get(key, make)
@@ -153,7 +152,7 @@ class Workshop:
         return stored
 
     @contextmanager
-    def block(self, model: LanguageModel, variant: Variant, precision: Any) -> Iterator[Any]:
+    def block(self, model: LanguageModel, variant: BlockVariant, precision: Any) -> Iterator[Any]:
         """The module of ``variant``, with its matrices in ``precision``."""
         frame = self._frame(model, variant.shape)
         matrices = {name: self.matrices(model, variant, name, precision) for name in frame.weights}
@@ -167,7 +166,7 @@ class Workshop:
                 hook.remove()
             _empty(frame.weights.values())
 
-    def _frame(self, model: LanguageModel, shape: Shape) -> _Frame:
+    def _frame(self, model: LanguageModel, shape: BlockShape) -> _Frame:
         if shape not in self._frames:
             module, weights = self._pruned(model, shape)
             digests, sizes = {}, {}
@@ -180,9 +179,9 @@ class Workshop:
             self._frames[shape] = _Frame(module, model, weights, digests, sizes)
         return self._frames[shape]
 
-    def _pruned(self, model: LanguageModel, shape: Shape) -> tuple[Any, dict[str, Weight]]:
+    def _pruned(self, model: LanguageModel, shape: BlockShape) -> tuple[Any, dict[str, Weight]]:
         """A new module in ``shape``, and its weights by name."""
-        index = shape.index
+        index = shape.block
         assert index is not None
         if model.is_narrowed or shape.bridged:
             module = self._repairer.block(index, model, range(index + 1, index + 1 + shape.bridged))
@@ -190,21 +189,21 @@ class Workshop:
             module = self._network.block(index)
         weights = weights_of(model, index, module)
         if shape.level != NONE:
-            # A profile ranks the channels of the whole model, which are not those of a narrowed one.
+            # A profile ranks the channels of the whole model, and not those of a narrowed one.
             rankings = {} if model.is_narrowed else self._checkpoint.profile.get("channels", {})
             remove_channels(weights, shape.level, rankings)
         return module, {weight.tensor.name: weight for weight in weights}
 
     def _recipe(
-        self, model: LanguageModel, variant: Variant, name: str, fmt: Format | None
+        self, model: LanguageModel, variant: BlockVariant, name: str, fmt: Format | None
     ) -> tuple[str, Any]:
         """The key of one tensor in the store, and the function that makes it. None leaves it unrounded."""
         method = []
         if fmt is not None:
             is_compensated = variant.is_compensated and is_rounded_by_gptq(fmt)
-            is_weighted = variant.is_weighted and variant.shape.index is not None
+            is_weighted = variant.is_weighted and variant.shape.block is not None
             method = [fmt.key, "gptq" if is_compensated else "weighted" if is_weighted else "plain"]
-        if variant.shape.index is None:
+        if variant.shape.block is None:
             return _key(name, *method), partial(self._rounded_end, variant, name, fmt)
         frame = self._frame(model, variant.shape)
         key = _key(name, frame.digests[name], *method)
@@ -212,12 +211,12 @@ class Workshop:
             return key, lambda: self._compact(self._pruned(model, variant.shape)[1][name].matrices)
         return key, partial(self._rounded_in_block, frame, variant, name, fmt)
 
-    def _rounded_in_block(self, frame: _Frame, variant: Variant, name: str, fmt: Format) -> Any:
+    def _rounded_in_block(self, frame: _Frame, variant: BlockVariant, name: str, fmt: Format) -> Any:
         unrounded = self.matrices(frame.model, variant._replace(formats=()), name, self._torch.float32)
         matrices = self._rounded(frame.model, variant, frame.weights[name], unrounded, fmt)
         return matrices.to(self._stored_precision(fmt))
 
-    def _rounded_end(self, variant: Variant, name: str, fmt: Format | None) -> Any:
+    def _rounded_end(self, variant: BlockVariant, name: str, fmt: Format | None) -> Any:
         weight = next(end for end in self.ends if end.tensor.name == name)
         matrices = weight.matrices
         if fmt is not None:
@@ -225,7 +224,7 @@ class Workshop:
         return centred(matrices[0], self._stored_precision(fmt))
 
     def _rounded(
-        self, model: LanguageModel, variant: Variant, weight: Weight, unrounded: Any, fmt: Format
+        self, model: LanguageModel, variant: BlockVariant, weight: Weight, unrounded: Any, fmt: Format
     ) -> Any:
         matrices = unrounded.to("cpu", self._torch.float32, copy=True)
         if variant.is_compensated and is_rounded_by_gptq(fmt):
@@ -234,7 +233,7 @@ class Workshop:
                 matrix.copy_(rounder.round(weight.tensor, expert, matrix.to(self._network.device), fmt))
         else:
             importance = self._importance(model) if variant.is_weighted else {}
-            round_tensor(SimpleNamespace(tensor=weight.tensor, matrices=matrices), fmt, importance)
+            round_matrices(matrices, fmt, importance.get(weight.tensor.name))
         return matrices
 
     def _stored_precision(self, fmt: Format | None) -> Any:

@@ -31,6 +31,8 @@ class SavedDesign:
     baseline: str | None = None
     refinement: dict[str, Any] | None = None
     cautions: list[str] = field(default_factory=list)
+    #: Whether its values are those of a refined front, which has the measured KL among its metrics.
+    is_refined: bool = False
 
     @classmethod
     def of(cls, design: Design, genes: Genes, values: Floats) -> "SavedDesign":
@@ -69,6 +71,7 @@ class SavedDesign:
             baseline=document["baseline"],
             refinement=document["refinement"],
             cautions=document["cautions"],
+            is_refined=is_refined(document),
         )
 
     def recommendation(self, problem: Problem) -> Recommendation | None:
@@ -87,6 +90,11 @@ class SavedDesign:
             wanted_chance=self.wanted_chance,
             stored_chance=self.chance,
         )
+
+
+def is_refined(document: Mapping[str, Any]) -> bool:
+    """`SavedDesign.is_refined`, which says with which problem the document is to be read."""
+    return bool(document.get("is_refined"))
 
 
 def _from_version_1(old: Mapping[str, Any], problem: Problem) -> dict[str, Any]:

@@ -95,6 +95,8 @@ class Additive:
         self._layout_gene = _genes_after(self._load_gene, 1 if self.layout_counts.max() > 1 else 0)
         self._layer_genes = _genes_after(self._layout_gene, max(len(tables.options) for tables in all_tables))
         self._level_genes = _genes_after(self._layer_genes, max(len(tables.levels) for tables in all_tables))
+        #: The place of the plan in a row.
+        self.plan_genes = slice(self._layer_genes.start, self._level_genes.stop)
         #: The place of the carried genes in a row.
         self.carried = _genes_after(self._level_genes, len(carried))
         self._options_by_tables = self._count_options(carried)

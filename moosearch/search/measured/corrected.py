@@ -100,18 +100,20 @@ class CorrectedModel(CostModel):
         # What the deployment adds is not measured, and keeps its error.
         measured_share = measured / (measured + self.terms.deployment_loss(genes) + SMALLEST_LOSS)
 
-        def narrowed(end: Floats, deviations: float) -> Floats:
-            """The factor by which one end of the tables' interval moves."""
-            new_end = measured_share * np.exp(deviations * spread) + (1 - measured_share) * end
-            return np.where(np.isnan(measured), 1.0, new_end / end)
+        def end_of_measured(end_of_tables: Floats, deviations: float) -> Floats:
+            end = measured_share * np.exp(deviations * spread) + (1 - measured_share) * end_of_tables
+            return np.where(np.isnan(measured), end_of_tables, end)
 
-        lower, higher = narrowed(of_tables.low, -Z_90), narrowed(of_tables.high, Z_90)
-        of_loss = replace(of_tables, low=of_tables.low * lower, high=of_tables.high * higher)
+        low, high = end_of_measured(of_tables.low, -Z_90), end_of_measured(of_tables.high, Z_90)
+        of_measurement = replace(of_tables, low=low, high=high)
+        # A narrowed model loses far more on unlike text, which the tables' interval allows for.
+        high = np.where(self.terms.has_fixed_loss(genes), np.maximum(high, of_tables.high), high)
+        of_loss = replace(of_tables, low=low, high=high)
         for name in self.following:
             # One with an error beyond that of the loss, as a score on a task has, keeps its wide interval.
             if name in uncertainties and np.array_equal(uncertainties[name].high, of_tables.high):
                 uncertainties[name] = replace(uncertainties[name], low=of_loss.low, high=of_loss.high)
-        uncertainties |= {self.measured: of_loss, self.corrected: of_loss}
+        uncertainties |= {self.measured: of_measurement, self.corrected: of_loss}
         return replace(estimate, uncertainties=uncertainties)
 
     def with_spare_copies(self, genes: Genes, values: Values, need: Need) -> Values:
@@ -128,7 +130,7 @@ class CorrectedModel(CostModel):
         return self._base.outlines(genes)
 
     def notes(self) -> list[str]:
-        return self._base.notes()
+        return list(dict.fromkeys(self._base.notes()))
 
     def in_terms_of_tables(self, need: Need) -> Need:
         """``need`` as the problem beneath can read it, with the tables' loss for any other."""

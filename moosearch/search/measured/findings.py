@@ -18,7 +18,7 @@ from moosearch.search.measured.terms import LossTerms, Plans
 
 
 @dataclass(frozen=True)
-class Sample:
+class WindowLoss:
     #: One design that has the plan.
     genes: Genes
     window: int
@@ -40,7 +40,7 @@ class Findings:
         self.terms = terms
         self._options = options
         self._factors = ErrorFactors(terms)
-        self.samples: list[Sample] = []
+        self.samples: list[WindowLoss] = []
         #: By the key of the plan.
         self.held_out: dict[bytes, HeldOut] = {}
         #: The number of rounds of samples so far, and the time that they took with all that led up to them.
@@ -54,7 +54,7 @@ class Findings:
         self.rounds += 1
         if len(genes):
             self.samples += [
-                Sample(row, window, loss) for row, loss in zip(genes, losses.tolist(), strict=True)
+                WindowLoss(row, window, loss) for row, loss in zip(genes, losses.tolist(), strict=True)
             ]
             self.held_out, self.held_out_seconds = {}, 0.0
             self._corrections = None
@@ -128,7 +128,7 @@ class Findings:
         self.sampling_seconds = _amount(record["sampling_seconds"])
         self.held_out_seconds = _amount(record["held_out_seconds"])
         self.samples = [
-            Sample(self._from_text(genes), int(window), _amount(loss))
+            WindowLoss(self._from_text(genes), int(window), _amount(loss))
             for genes, window, loss in record["samples"]
         ]
         self.held_out, self._corrections = {}, None

@@ -182,9 +182,11 @@ class Screening(Strategy):
         """[tables, term, choice]: the surcharge on each option that no sampled or ``pending`` design has."""
         terms = self._terms
         plans = terms.plans(np.vstack([self._findings.sampled_genes, pending]))
+        layers = np.arange(terms.layers)
         surcharges = np.zeros((len(terms.family), plans.choices.shape[1], terms.most_choices))
-        surcharges[:, : terms.layers] = _SURCHARGE_ON_NEW_CHOICES
-        surcharges[plans.which[:, None], np.arange(plans.choices.shape[1]), plans.choices] = 0.0
+        surcharges[:, layers] = _SURCHARGE_ON_NEW_CHOICES
+        surcharges[terms.first_with_layer[plans.which], layers, plans.choices[:, layers]] = 0.0
+        surcharges[:, layers] = surcharges[terms.first_with_layer, layers]
         return surcharges
 
     def _chosen(self, designs: Batch, count: int, random: np.random.Generator) -> Indices:

@@ -3,8 +3,8 @@
 The plans to report are chosen before any of them meets the held-out text, and all meet the same windows of
 it. So their losses can be compared with each other, and the choice does not flatter them.
 
-A search for a front keeps the last part of its budget for that. A search for one design spends its whole
-budget on samples, and measures its winner and its start beyond it.
+A search for a front keeps the last part of its budget for that. A search for one design is a call of `solve`.
+It spends its whole budget on samples, and measures its winner and its start beyond it.
 """
 
 import math
@@ -21,22 +21,27 @@ from moosearch.search.batch import Batch
 from moosearch.search.budget import Budget
 from moosearch.search.driver import Search, Stop, checkpoint_from_front
 from moosearch.search.evaluator import Evaluator
+from moosearch.search.judge import Judge
 from moosearch.search.measured.screening import Screening, loss_positions
 from moosearch.search.measured.verifier import MeasuredProblem
+from moosearch.search.need import Need
+from moosearch.search.solve import solve
 
 # The numbers below are choices.
 #: The last share of the budget for one design, in which no new plan is tried.
 _FINAL_SHARE = 0.12
 #: The share of the budget for a front that goes to the held-out text.
-_HELD_OUT_SHARE = 0.25
+_HELD_OUT_SHARE = 0.2
 #: A small budget takes fewer held-out windows rather than fewer plans than this, but two windows at least.
-_PLANS_WANTED = 24
+_PLANS_WANTED = 32
 _FEWEST_HELD_OUT_WINDOWS = 2
 _MOST_PLANS = 200
 #: Plans go to the held-out text in batches of at most this many, between which the clock is read.
 _PLANS_PER_BATCH = 12
 #: One chosen plan in this many is measured beside a start of its size, to show what the search has gained.
 _PLANS_PER_COMPARISON = 5
+
+_OnEpoch = Callable[[Search], Stop | None]
 
 
 class MeasuredSearch(Search):
@@ -55,36 +60,24 @@ class MeasuredSearch(Search):
         )
         super().__init__(problem, algorithm, seed=seed, checkpoint=checkpoint)
         self.strategy = self._screening
+        self._stop = Stop.EXHAUSTED
         #: The designs whose plans were chosen and then measured on the held-out text.
         self.chosen = self.findings.sampled_genes[:0]
         #: Each pair has a chosen design, and the start that it is compared with.
         self.comparisons: list[tuple[Genes, Genes]] = []
 
-    def run(self, budget: Budget, on_epoch: Callable[[Search], Stop | None] = lambda search: None) -> Stop:
+    def run(self, budget: Budget, on_epoch: _OnEpoch = lambda search: None) -> Stop:
         """As `Search.run`. ``on_epoch`` is called whenever the findings have grown."""
 
-        def after_round(search: Search) -> Stop | None:
-            self.findings.sampling_seconds = self.seconds
-            return on_epoch(self)
-
-        is_front = self._measured.is_front
-        self._screening.is_final = False
-        stop = super().run(
-            _share_of(budget, 1 - (_HELD_OUT_SHARE if is_front else _FINAL_SHARE)), after_round
-        )
-        if stop != Stop.INTERRUPTED and not is_front:
-            self._screening.is_final = True
-            stop = super().run(budget, after_round)
-        if stop == Stop.INTERRUPTED:
-            return stop
         try:
-            if is_front:
+            if self._measured.is_front:
+                self._sample(_share_of(budget, 1 - _HELD_OUT_SHARE), on_epoch, is_final=False)
                 self._hold_out_front(budget, on_epoch)
             else:
-                self._hold_out_winner(on_epoch)
+                self._solve(budget, on_epoch)
         except KeyboardInterrupt:
             return Stop.INTERRUPTED
-        return stop
+        return self._stop
 
     def spent(self, budget: Budget) -> float:
         """The share of ``budget`` that is gone, by time or by evaluations, whichever is more."""
@@ -92,15 +85,39 @@ class MeasuredSearch(Search):
         seconds = findings.sampling_seconds + findings.held_out_seconds
         return min(max(seconds / budget.seconds, self._evaluations() / budget.evaluations), 1.0)
 
-    def _hold_out_winner(self, on_epoch: Callable[[Search], Stop | None]) -> None:
-        self.chosen = self._screening.best_plans().genes[:1]
-        starts = self._measured.starts
-        if starts is not None and len(self.chosen):
-            self.comparisons = [(self.chosen[0], starts[0])]
+    def _sample(self, budget: Budget, on_epoch: _OnEpoch, *, is_final: bool) -> None:
+        """Play rounds until ``budget`` is spent. Final rounds try no new plan."""
+
+        def after_round(_: Search) -> Stop | None:
+            self.findings.sampling_seconds = self.seconds
+            return on_epoch(self)
+
+        self._screening.is_final = is_final
+        self._stop = super().run(budget, after_round)
+        if self._stop == Stop.INTERRUPTED:
+            raise KeyboardInterrupt
+
+    def _solve(self, budget: Budget, on_epoch: _OnEpoch) -> None:
+        """Have `solve` find the one design with the least loss, with rounds of samples as its evolution."""
+        problem = self._measured
+
+        def evolve(judge: Judge) -> Batch:
+            self._sample(_share_of(budget, 1 - _FINAL_SHARE), on_epoch, is_final=False)
+            self._sample(budget, on_epoch, is_final=True)
+            sampled = self._screening.sampled_designs()
+            # The held-out text may rule a design out, but has no say among the others.
+            by_samples = judge.measured_before(sampled.genes, sampled.values)
+            return replace(by_samples, violation=judge.measure(sampled.genes).violation)
+
+        need = Need(problem.metrics[problem.model.corrected], maximize=False, limits=problem.limits)
+        self.chosen = solve(problem, need, evolve=evolve).design.genes
+        if problem.starts is not None:
+            self.comparisons = [(self.chosen[0], problem.starts[0])]
         self._measure_in_full([*self.chosen, *(start for _, start in self.comparisons)], on_epoch)
+        on_epoch(self)
         self._finish(self.evaluator(self.chosen))
 
-    def _hold_out_front(self, budget: Budget, on_epoch: Callable[[Search], Stop | None]) -> None:
+    def _hold_out_front(self, budget: Budget, on_epoch: _OnEpoch) -> None:
         findings, verifier = self.findings, self._measured.verifier
         affordable = len(findings.samples) * _HELD_OUT_SHARE / (1 - _HELD_OUT_SHARE)
         windows = max(int(affordable / _PLANS_WANTED), _FEWEST_HELD_OUT_WINDOWS)
@@ -158,7 +175,7 @@ class MeasuredSearch(Search):
     def _is_held_out(self, design: Genes) -> bool:
         return self._measured.terms.keys(design[None])[0] in self.findings.held_out
 
-    def _measure_in_full(self, designs: list[Genes], on_epoch: Callable[[Search], Stop | None]) -> None:
+    def _measure_in_full(self, designs: list[Genes], on_epoch: _OnEpoch) -> None:
         designs = [design for design in designs if not self._is_held_out(design)]
         if designs:
             started = time.monotonic()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moosearch.arrays import Floats, Genes, Indices
+from moosearch.arrays import Floats, Genes, Indices, Mask
 from moosearch.search.exact.additive import Additive
 from moosearch.search.exact.tables import Tables
 
@@ -50,7 +50,7 @@ class LossTerms:
         #: The most options or levels that any term chooses among.
         self.most_choices = max(option_count, level_count)
         #: The positions of a design's genes that hold its options and its levels.
-        self.plan_genes = slice(len(additive.options) - self.layers - self.groups, len(additive.options))
+        self.plan_genes = additive.plan_genes
 
         #: [tables, layer, option, level] and [tables, group, level]: the terms of each choice.
         self.rounding = np.zeros((len(all_tables), self.layers, option_count, level_count))
@@ -69,6 +69,11 @@ class LossTerms:
         layouts = [tables.group.tobytes() for tables in all_tables]
         #: [tables]: a number that it shares with the sets whose layers correspond to its own.
         self.family = np.array([layouts.index(layout) for layout in layouts])
+        #: [tables, layer]: the first set of tables that has this very layer, as narrower models share their
+        #: attention. Layers are taken to be the same if all their terms are.
+        self.first_with_layer = np.array(
+            [(self.rounding == of_tables).all(axis=(2, 3)).argmax(axis=0) for of_tables in self.rounding]
+        )
 
     def plans(self, genes: Genes) -> Plans:
         """The plan of each design, which must be in its canonical spelling."""
@@ -94,6 +99,10 @@ class LossTerms:
     def plan_loss(self, genes: Genes) -> Floats:
         """[design]: the tables' loss of each design's plan."""
         return np.asarray(self.of(self.plans(genes)).sum(axis=1))
+
+    def has_fixed_loss(self, genes: Genes) -> Mask:
+        """[design]: whether its tables lose something whatever is chosen, as those of a narrowed model do."""
+        return np.asarray(self._fixed[self.plans(genes).which] > 0)
 
     def deployment_loss(self, genes: Genes) -> Floats:
         """[design]: what each design's deployment adds to the loss of its plan."""

@@ -133,7 +133,7 @@ class Trades(Proposer):
 
         groups, first_layers = np.unique(tables.group, return_index=True)
         costs[:, first_layers[groups >= 0]] += pruning[:, groups[groups >= 0], :, None]
-        return costs
+        return np.asarray(costs)
 
     def _uses(
         self, which: int, anchors: Genes, starts: Genes, traded: list[str], random: np.random.Generator

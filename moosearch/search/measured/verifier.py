@@ -134,5 +134,9 @@ class _BreedingSpace(SearchSpace):
             genes[:, self._plan_genes] = plans
         return self._base.canonical(genes)
 
+    def variants(self, genes: Genes) -> Genes:
+        """None, since only designs that were measured may be chosen."""
+        return genes[None][:0]
+
     def niches(self, genes: Genes) -> Indices:
         return self._base.niches(genes)

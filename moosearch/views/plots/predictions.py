@@ -1,5 +1,7 @@
 """What the tables predicted, drawn beside what `refine` measured."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -22,7 +24,12 @@ def draw_predictions(ax: Axes, run: Run, view: PairView) -> tuple[list[Artist], 
     across = view.x.name
     best = run.front.iloc[view.best]
     ax.vlines(best[across], best[MEASURED_KL], best[PREDICTED_KL], color=_PREDICTED, linewidth=0.4, zorder=1)
-    look = {"markerfacecolor": "white", "markeredgewidth": 0.7, "markersize": 4, "color": _PREDICTED}
+    look: dict[str, Any] = {
+        "markerfacecolor": "white",
+        "markeredgewidth": 0.7,
+        "markersize": 4,
+        "color": _PREDICTED,
+    }
     handles: list[Artist] = [
         *ax.plot(best[across], best[PREDICTED_KL], "o", label="its predicted KL", **look)
     ]

@@ -8,6 +8,7 @@ from moosearch.runs.picking.advice import Advice
 from moosearch.runs.run import Run
 from moosearch.views.answer_text import advice_sentences, caveats, risk_sentences
 from moosearch.views.front_data import knee_name
+from moosearch.wording.refining import design_verdict
 
 # Finding a pick's alternatives takes a search, so only the latest picks get them. The number is a choice
 # between the time to write a report and how much it says of earlier picks.
@@ -58,6 +59,9 @@ def answers_of(run: Run) -> list[Answer]:
 
 def _answer_to(pick: Design, with_alternatives: bool) -> Answer:
     """The answer for one pick, in the terminal's sentences."""
+    if pick.recommendation is None:
+        verdicts = [design_verdict(pick.refinement)] if pick.refinement else []
+        return Answer(pick, "A saved design", [*verdicts, *caveats(pick)])
     title, advice = f"To {pick['need']}", pick.advice
     closing = [*caveats(pick), pick["gap_note"]]
     if not with_alternatives or not isinstance(advice, Advice):

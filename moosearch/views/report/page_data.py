@@ -123,7 +123,7 @@ def _rows_of(run: Run, answers: Sequence[Answer]) -> _Rows:
             answer_designs[alternative.design.name] = alternative.design
             role_of[alternative.design.name] = alternative.role
     for answer in answers:
-        if answer.is_pick:
+        if answer.is_pick or answer.design.name not in run.front["name"].to_numpy():
             answer_designs[answer.design.name] = answer.design
             role_of[answer.design.name] = "saved pick"
     featured = {name: run.design(name) for name in run.discovered()["name"]} | answer_designs

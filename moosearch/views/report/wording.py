@@ -29,6 +29,7 @@ _MEANINGS = {
     "batch": "The requests that are served together.",
     "mlp_kept": "The share of each MLP's channels that stays. Below 1, unlike text suffers most.",
     "experts_kept": "The share of the routed experts that stays. Below 1, unlike text suffers most.",
+    "draft_tokens": "The tokens that a draft proposes for the model to check in one step. 0 means no draft.",
     "replicas": "The whole copies of the design that meet the demand.",
     "api_usd_per_month": "What the API would charge for the same requests.",
     "break_even_requests_per_second": "The mean rate at which the API's bill equals the design's.",

@@ -4,6 +4,7 @@ From top to bottom it says what to deploy, what that costs, how likely it is to 
 Then come its main numbers, the advice, the runners-up, the limits that bind, and the caveats.
 """
 
+import math
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,6 +14,8 @@ import pandas as pd
 
 from moosearch.runs.design import Design
 from moosearch.runs.picking.advice import Advice
+from moosearch.runs.refined import MEASURED_KL
+from moosearch.search.need import Need
 from moosearch.views.answer_text import (
     advice_sentences,
     bill_sentences,
@@ -64,16 +67,27 @@ def print_answer(design: Design, folder: Path, *, verbose: bool) -> None:
     """Print the answer to a need.
 
     Args:
-        design: A design that was picked for a need, and so has advice.
+        design: A design that was picked for a need. Unless it is from a refined front, it has advice.
         folder: The run's folder, for the next command.
         verbose: Whether the whole design follows, with its proof, in place of the caveats.
     """
-    advice = design.advice
-    assert isinstance(advice, Advice)
+    assert design.recommendation is not None
     print_lines(opening_sentences(design), style="bold")
     command = shlex.join(["moosearch", "export", str(folder), design.name, "--out", _unused_folder()])
     print_lines([*risk_sentences(design), f"Next: {command}", ""])
-    print_table(None, _number_rows(design, advice))
+    print_table(None, _number_rows(design, design.recommendation.need))
+    if isinstance(design.advice, Advice):
+        _print_advice(design, design.advice)
+    else:
+        print_lines([""])
+    if verbose:
+        print_design(design, already_said=risk_sentences(design))
+    else:
+        *others, last = caveats(design) or [""]
+        print_lines([*others, f"{last} --verbose has the rest.".strip()])
+
+
+def _print_advice(design: Design, advice: Advice) -> None:
     print_lines(["", *advice_sentences(design, advice)])
 
     if len(advice.best_of_each_model):
@@ -83,16 +97,11 @@ def print_answer(design: Design, folder: Path, *, verbose: bool) -> None:
         _print_others(design, advice.runners_up, "Runners-up", [])
     binding = [relaxation_sentence(relaxation, advice.need.metric) for relaxation in advice.relaxations]
     print_lines(["", *binding])
-    if verbose:
-        print_design(design, already_said=risk_sentences(design))
-    else:
-        *others, last = caveats(design) or [""]
-        print_lines([*others, f"{last} --verbose has the rest.".strip()])
 
 
-def _number_rows(design: Design, advice: Advice) -> Iterator[list[str]]:
+def _number_rows(design: Design, need: Need) -> Iterator[list[str]]:
     """A row for the need's objective, for each of its limits, and for each headline number."""
-    limited = [limit.metric.name for limit in advice.need.limits]
+    limited = [limit.metric.name for limit in need.limits]
     has_copies = design.values.get("replicas", 1) > 1
     headline = list(_HEADLINE)
     if not has_copies:
@@ -101,7 +110,8 @@ def _number_rows(design: Design, advice: Advice) -> Iterator[list[str]]:
     if bill_sentences(design):
         # Those price input and output apart, and this charges the whole bill to the output.
         headline.remove("usd_per_million_tokens")
-    names = [advice.need.metric.name, *limited, *headline]
+    measured = [] if math.isnan(design.values.get(MEASURED_KL, math.nan)) else [MEASURED_KL]
+    names = [need.metric.name, *limited, *measured, *headline]
     words = _WORDS | _WORDS_WITH_COPIES if has_copies else _WORDS
     for name in dict.fromkeys(names):
         if name not in design.values:

@@ -5,16 +5,20 @@ import itertools
 import math
 import shutil
 from dataclasses import dataclass, field
+from pydoc_data.topics import topics
 
 import numpy as np
 import pytest
 
 import moosearch as ms
-from moosearch.deploy.refine.bench import Bench
+from moosearch.deploy.export.builder import Builder
+from moosearch.deploy.refine.gauge import KlGauge
 from moosearch.deploy.refine.one_design import held_limits
+from moosearch.runs.refine_keys import RefineKeys
 from moosearch.runs.refined import loss_terms
 from moosearch.search.evaluator import Evaluator
 from moosearch.search.measured.terms import LossTerms
+from moosearch.search.workers import Workers
 from moosearch.wording.refining import design_verdict
 
 KEYS = {
@@ -30,7 +34,7 @@ MIXED = KEYS | TWO | {"precisions": ["INT8", "INT4"], "pruning": ["none", "drop"
 
 @dataclass
 class StandIn:
-    """A bench on which dropped neighbours cost far more together, and every third layer five times its price.
+    """A gauge on which dropped neighbours cost far more together, and every third layer five times its price.
 
     Windows differ in difficulty, and on each of those that plans are selected on, every plan has its luck.
     """
@@ -65,10 +69,14 @@ class StandIn:
 
 @contextlib.contextmanager
 def standing_in(problem):
-    bench = StandIn(loss_terms(problem), "stand-in")
+    gauge = StandIn(loss_terms(problem), "stand-in")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Bench, "of", lambda *_: bench)
-        yield bench
+        patch.setattr(KlGauge, "of", lambda *_: gauge)
+        yield gauge
+
+
+def front_genes(run):
+    return np.array([run.genes(name) for name in run.front["name"]])
 
 
 def files_of(folder):
@@ -89,11 +97,11 @@ def dropping(llama, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def refined(llama, tmp_path_factory):
-    """A run before and after its front was refined, the files that it had, and the bench."""
+    """A run before and after its front was refined, the files that it had, and the gauge."""
     before = ms.optimize(model=str(llama), **MIXED, out=tmp_path_factory.mktemp("refined"))
     files = files_of(before.folder)
-    with standing_in(before.problem) as bench:
-        return before, ms.refine(before, text="text.txt", budget="200evals"), files, bench
+    with standing_in(before.problem) as gauge:
+        return before, ms.refine(before, text="text.txt", budget="200evals"), files, gauge
 
 
 def test_the_terms_add_up_to_the_problems_kl(llama, tmp_path):
@@ -110,25 +118,26 @@ def test_the_terms_add_up_to_the_problems_kl(llama, tmp_path):
     assert terms.plan_loss(designs.genes) + of_caches == pytest.approx(kl)
 
 
-def test_one_design_becomes_the_optimum_of_a_loss_that_is_no_sum(dropping):
+def test_one_design_becomes_the_optimum_of_a_loss_that_is_no_sum(dropping, tmp_path):
     run, design = dropping
-    with standing_in(run.problem) as bench:
+    with standing_in(run.problem) as gauge:
         result = ms.refine(run, design, text="text.txt", budget="50evals")
     every = np.tile(run.genes(design.name), (2**12, 1))
     every[:, -12:] = list(itertools.product(*[range(2)] * 12))
     designs = Evaluator(run.problem, limits=held_limits(run, design))(
         every[(every < run.problem.options).all(axis=1)]
     )
-    best = bench.true_kl(designs.genes[designs.violation <= 0]).min()
+    best = gauge.true_kl(designs.genes[designs.violation <= 0]).min()
     assert result.refinement["kl_before"] > 1.3 * best
     assert result.refinement["kl_after"] == pytest.approx(best, rel=0.02)
     assert result.refinement["measurements"] == 50
+    assert "held-out tokens the KL is" in ms.report(run, out=tmp_path / "report.html").read_text()
     assert ms.load(run.folder).design(result.name).size <= 0.77 * run.front["size"].max()
 
 
 def test_a_refined_front_beats_the_tables_at_equal_size(refined):
-    before, after, _, bench = refined
-    of_tables = bench.true_kl(before.predicted_genes)
+    before, after, _, gauge = refined
+    of_tables = gauge.true_kl(front_genes(before))
     best_of_tables = [
         of_tables[before.front["size"] <= size].min(initial=np.inf) for size in after.front["size"]
     ]
@@ -138,13 +147,13 @@ def test_a_refined_front_beats_the_tables_at_equal_size(refined):
 
 
 def test_the_reported_kl_is_from_the_same_windows_that_chose_nothing(refined):
-    _, after, _, bench = refined
-    genes = np.array([after.genes(name) for name in after.front["name"]])
+    _, after, _, gauge = refined
+    genes = front_genes(after)
     # An even number of held-out windows has the mean difficulty 1, and none of them has any luck.
-    assert after.front["measured_kl"].to_numpy() == pytest.approx(bench.true_kl(genes), rel=1e-9)
-    is_held_out = [window >= bench.selection_windows for _, window in bench.calls]
+    assert after.front["measured_kl"].to_numpy() == pytest.approx(gauge.true_kl(genes), rel=1e-9)
+    is_held_out = [window >= gauge.selection_windows for _, window in gauge.calls]
     assert is_held_out == sorted(is_held_out)
-    assert len(set(bench.calls)) == len(bench.calls) <= 200
+    assert len(set(gauge.calls)) == len(gauge.calls) <= 200
     assert after.front["accuracy"].to_numpy() == pytest.approx(100 * np.exp(-after.front["measured_kl"]))
 
 
@@ -157,22 +166,33 @@ def test_the_searched_run_stays_as_it_was(refined):
     assert after.design(name).kl == before.design(name).kl
 
 
-def test_a_pick_goes_by_what_was_measured(refined, tmp_path):
-    before, _, _, bench = refined
+def test_a_pick_goes_by_what_was_measured(refined, cli, tmp_path):
+    before, _, _, gauge = refined
     after = ms.load(shutil.copytree(before.folder, tmp_path / "run"))
     middle = after.front.iloc[len(after.front) // 2]
     design = after.pick(maximize="accuracy", where=f"size <= {middle['size']:.15f}")
     assert (design.name, design.measured_kl) == (middle["name"], middle["measured_kl"])
     assert ms.load(after.folder).design(design.name) == design
+    printed = " ".join(cli("show", after.folder, design.name).out.split())
+    assert printed.startswith("Deploy ")
+    assert "accuracy is measured on held-out text" in printed
+    assert cli("export", after.folder, design.name, "--to", "plan", "--out", tmp_path / "plan").status == 0
+    assert design.name in ms.report(after, out=tmp_path / "report.html").read_text()
 
     # The tables are too hopeful here, so what they would pick for this limit misses it.
     limit = 1.001 * middle["measured_kl"]
     for metric in ("kl", "measured_kl"):
         design = after.pick(minimize="size", where=f"{metric} <= {limit}", nominal=True)
-        assert bench.true_kl(after.genes(design.name)[None]) <= 1.1 * limit
+        assert gauge.true_kl(after.genes(design.name)[None]) <= 1.1 * limit
         assert design.size <= middle["size"]
-    hopeful = before.predicted_genes[before.front["kl"] <= limit][-1:]
-    assert bench.true_kl(hopeful) > 1.2 * limit
+    hopeful = front_genes(before)[before.front["kl"] <= limit][-1:]
+    assert gauge.true_kl(hopeful) > 1.2 * limit
+
+    (after.folder / "measured-plans.npz").write_bytes(b"PK")
+    with pytest.raises(ms.InputError, match="Remove it to have the front"):
+        ms.load(after.folder)
+    (after.folder / "measured-plans.npz").unlink()
+    assert ms.load(after.folder).design(design.name).kl == design.kl
 
 
 def test_a_front_goes_on_after_an_interruption_as_it_would_have(refined, llama, tmp_path):
@@ -183,14 +203,14 @@ def test_a_front_goes_on_after_an_interruption_as_it_would_have(refined, llama, 
         if len(steps) in (3, 11):
             raise KeyboardInterrupt
 
-    with standing_in(run.problem) as bench:
+    with standing_in(run.problem) as gauge:
         for _ in range(2):
             with pytest.raises(KeyboardInterrupt, match="goes on"):
                 ms.refine(run, text="text.txt", budget="200evals", progress=interrupt_twice)
             assert "measured_kl" not in ms.load(tmp_path).front
         resumed = ms.refine(run, text="text.txt", budget="200evals", progress=interrupt_twice)
     assert resumed.front.equals(refined[1].front)
-    assert sorted(bench.calls) == sorted(refined[3].calls)
+    assert sorted(gauge.calls) == sorted(refined[3].calls)
     assert steps == sorted(steps)
 
 
@@ -210,18 +230,20 @@ def test_the_plot_and_the_report_show_measured_beside_predicted(refined, cli, tm
     [
         {"engine": ["llama.cpp", "vllm"], "hardware": ["a10", "t4"], "batch": "auto", "mlp_kept": [1, 0.5]},
         {"engine": "vllm", "batch": "auto", "traffic": {"requests_per_second": 5}},
+        {"engine": "vllm", "batch": 8, "disaggregated": True, "requests_per_second": 5},
     ],
-    ids=["engines", "traffic"],
+    ids=["engines", "traffic", "pools"],
 )
 def test_a_front_of_seven_objectives(keys, llama, tmp_path):
     run = ms.optimize(model=str(llama), **KEYS | keys, out=tmp_path)
-    with standing_in(run.problem) as bench:
+    with standing_in(run.problem) as gauge:
         after = ms.refine(run, text="text.txt", budget="40evals")
     design = after.pick(minimize="cost", where="measured_kl <= 10")
-    true_kl = bench.true_kl(after.genes(design.name)[None])[0]
+    true_kl = gauge.true_kl(after.genes(design.name)[None])[0]
     assert design.measured_kl == pytest.approx(true_kl)
+    assert gauge.terms.plan_loss(after.genes(design.name)[None]) == pytest.approx(design.kl)
     assert after.front["measured_kl"].notna().all()
-    assert ms.load(tmp_path).to_dict()["refinement"]["measurements"] == 30
+    assert ms.load(tmp_path).to_dict()["refinement"]["measurements"] == 32
 
 
 def test_compare_ranks_algorithms_on_the_measured_kl(refined, llama, tmp_path):
@@ -298,3 +320,53 @@ def test_it_measures_what_verify_does_with_any_number_of_jobs(cli, make_llama, t
     assert "held-out tokens" in " ".join(cli("refine", twin, *flags, "--jobs", "2").out.split())
     assert ms.load(twin).front["measured_kl"].tolist() == pytest.approx(front["measured_kl"].tolist())
     assert not list(twin.glob("moosearch-*"))
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("quantizer", ["rtn", "gptq"])
+def test_it_measures_the_file_that_a_pruned_design_exports(make_llama, tmp_path, monkeypatch, quantizer):
+    """The design is narrowed and drops a block, which with gptq is also bridged."""
+    model = make_llama(hidden_size=64, intermediate_size=256, num_hidden_layers=3, num_attention_heads=2)
+    prose, text = " ".join(topics["types"].split()), tmp_path / "text.txt"
+    text.write_text(prose[:10_000], "utf-8")
+    # The export learns from the same opening of the text as the gauge does.
+    (tmp_path / "opening.txt").write_text(prose[:4600], "utf-8")
+    monkeypatch.setattr(Builder, "own_text", lambda self, tokens, progress=None: prose[:4600])
+    profile = tmp_path / "profile.json"
+    ms.profile(
+        model, text=text, out=profile, engine="llama.cpp", tokens=512, quantizer=quantizer, mlp_kept=0.75
+    )
+    keys = {
+        "mlp_kept": 0.75,
+        "quantizer": quantizer,
+        "max_dropped_share": 0.5,
+        "constraints": "accuracy >= 0",
+    }
+    run = ms.optimize(
+        model=str(model),
+        engine="llama.cpp",
+        hardware="a10",
+        batch=1,
+        sensitivity=profile,
+        **keys,
+        **TWO,
+        budget="500evals",
+        out=tmp_path / "run",
+    )
+    design = run.design(run.front["name"].iloc[-1])
+    assert design.specification.plan.dropped
+
+    space, measuring = run.problem.formulation.space, RefineKeys(text=str(text), tokens=512)
+    gauge = KlGauge.of(space, [design.specification], measuring, Workers())
+    with gauge.opened(tmp_path):
+        measured = gauge.losses(run.genes(design.name)[None], range(4)).mean()
+    (tmp_path / "test.txt").write_text(gauge.text.selection_text, "utf-8")
+    verification = ms.verify(
+        run,
+        design,
+        text=tmp_path / "test.txt",
+        calibration_text=tmp_path / "opening.txt",
+        tokens=2048,
+        speed=False,
+    )
+    assert measured == pytest.approx(verification.measured("design", "kl"), rel=0.15)

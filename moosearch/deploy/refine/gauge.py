@@ -33,15 +33,16 @@ from moosearch.accuracy.profiling.sample_text import (
 )
 from moosearch.accuracy.profiling.torch_model import load_pretrained
 from moosearch.accuracy.quantisers.imatrix import read_imatrix
-from moosearch.accuracy.rounding_methods import bridges_drops
 from moosearch.arrays import Floats, Genes
 from moosearch.deploy.checkpoints import open_checkpoint
-from moosearch.deploy.refine.meter import Meter
-from moosearch.deploy.refine.workshop import Build, Checkpoint
+from moosearch.deploy.export.repair import bridged_blocks
+from moosearch.deploy.refine.meter import KlMeter
+from moosearch.deploy.refine.workshop import Checkpoint, PlanToBuild
 from moosearch.deploy.scratch import scratch_folder
 from moosearch.errors import InputError
-from moosearch.inputs.text import PathLike, read_text
+from moosearch.inputs.text import read_text
 from moosearch.models.readers.checkpoint import weights_checksum
+from moosearch.runs.refine_keys import RefineKeys
 from moosearch.runs.specification import Specification
 from moosearch.search.space import SearchSpace
 from moosearch.search.workers import Workers
@@ -76,30 +77,21 @@ class _Text(NamedTuple):
 class _Task(NamedTuple):
     """Some builds to measure on one window."""
 
-    #: Tells one use of a bench from another, in a worker that outlives it.
+    #: Tells one use of a gauge from another, in a worker that outlives it.
     use: str
     checkpoint: Checkpoint
     work: Path
     probe: list[int]
     window: list[int]
-    builds: list[Build]
+    builds: list[PlanToBuild]
     predicted_kls: list[float]
     #: The time on the monotonic clock, which all processes of a machine share, after which nothing is begun.
     deadline: float
 
 
-class Materials(NamedTuple):
-    """What the user gives to measure with. The fields are the arguments of `refine`."""
-
-    text: PathLike
-    tokens: int
-    weights: PathLike | None
-    imatrix: PathLike | None
-
-
 @dataclass
-class Bench:
-    """The gauge that measures the KL of the designs of ``space``. It measures only while it is `opened`."""
+class KlGauge:
+    """Measures the KL of the designs of ``space``. It measures only while it is `opened`."""
 
     space: SearchSpace
     checkpoint: Checkpoint
@@ -113,14 +105,14 @@ class Bench:
 
     @staticmethod
     def of(
-        space: SearchSpace, specs: Sequence[Specification], materials: Materials, workers: Workers
-    ) -> "Bench":
+        space: SearchSpace, specs: Sequence[Specification], keys: RefineKeys, workers: Workers
+    ) -> "KlGauge":
         """All input that can be checked without measuring is checked here.
 
         ``specs`` has a design of each form of the model, on each engine, that may be measured.
         """
-        text, tokens, weights, imatrix = materials
-        if not isinstance(tokens, int) or not FEWEST_TOKENS <= tokens <= WINDOW_TOKENS:
+        text, tokens, weights, imatrix = keys.text, keys.tokens, keys.weights, keys.imatrix
+        if tokens is None or not FEWEST_TOKENS <= tokens <= WINDOW_TOKENS:
             raise InputError(
                 f"tokens: a window must have from {FEWEST_TOKENS} to {WINDOW_TOKENS}, not {tokens}."
             )
@@ -140,7 +132,9 @@ class Bench:
         # An importance matrix is too coarse to be flattered by the windows that it was made from.
         calibration = cut.calibration or cut.selection[: _IMPORTANCE_TOKENS // length]
         checkpoint = Checkpoint(folder, model, specs[0].profile, imatrix_path, calibration)
-        return Bench(space, checkpoint, cut, Path(text).name, [*warnings, *_cautions(specs, cut, set_aside)])
+        return KlGauge(
+            space, checkpoint, cut, Path(text).name, [*warnings, *_cautions(specs, cut, set_aside)]
+        )
 
     @property
     def selection_windows(self) -> int:
@@ -215,12 +209,12 @@ class Bench:
         return losses
 
 
-def _build_of(spec: Specification) -> Build:
-    return Build(
+def _build_of(spec: Specification) -> PlanToBuild:
+    return PlanToBuild(
         spec.plan,
         is_compensated=spec.quantizer == "gptq",
         is_weighted=spec.imatrix and spec.engine.family == "ggml",
-        bridges=bridges_drops(spec.sensitivity, spec.quantizer),
+        bridges=bool(bridged_blocks(spec)),
     )
 
 
@@ -265,15 +259,15 @@ def _cautions(specs: Sequence[Specification], text: _Text, wanted_calibration_to
     return cautions
 
 
-#: This process's meter, by the use of a bench that it serves. There is at most one.
-_METERS: dict[str, Meter] = {}
+#: This process's meter, by the use of a gauge that it serves. There is at most one.
+_METERS: dict[str, KlMeter] = {}
 
 
 def _measure(task: _Task) -> list[float]:
     """The KL of as many of the builds as the time allows, in a worker that keeps its model between tasks."""
     if task.use not in _METERS:
         _METERS.clear()
-        _METERS[task.use] = Meter(task.checkpoint, task.work, task.probe)
+        _METERS[task.use] = KlMeter(task.checkpoint, task.work, task.probe)
     divergences = []
     for build, predicted_kl in zip(task.builds, task.predicted_kls, strict=True):
         if time.monotonic() >= task.deadline:
