@@ -84,6 +84,11 @@ class Deployment:
         """The devices that software sees."""
         return self.devices * self.device.dies
 
+    @property
+    def machines(self) -> int:
+        """The machines that one copy spans."""
+        return math.ceil(self.ranks / self.fabric.machine_size)
+
     @cached_property
     def fabric(self) -> Cluster:
         """The links between the ranks."""

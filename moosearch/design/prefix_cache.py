@@ -66,6 +66,9 @@ class PrefixCache:
     keeps_whole_requests: bool = False
     #: The recurrent states that it has for each request of the cap, if those have a pool of their own.
     states_per_request: int = 0
+    #: Whether a request can be sent to the cache that holds its history. If not, it finds the shared prefix
+    #: alone, which is cautious: of ``n`` caches, it would meet the right one once in ``n`` times.
+    is_routed: bool = True
 
     def hits(self, history: History, cached_prefix_tokens: int) -> tuple[Floats, Floats]:
         """[request]: the tokens that the devices alone save it from computing, and those with the hosts.
@@ -106,7 +109,7 @@ class PrefixCache:
         One that keeps requests whole passes over a request of which little is wanted, and loses one that is
         mostly the prefix which every newcomer has too.
         """
-        has_more = common_tokens > history.shared_tokens
+        has_more = (common_tokens > history.shared_tokens) & self.is_routed
         if not self.keeps_whole_requests or history.earlier_tokens is None:
             return has_more
         is_wanted = common_tokens >= _LEAST_SHARE_TO_RESTORE * history.earlier_tokens

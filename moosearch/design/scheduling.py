@@ -27,6 +27,8 @@ class Scheduler:
     prompt_token_us: float = 0.0
     #: A shared prefix is reused in whole pages of this many tokens.
     prefix_page_tokens: int = 1
+    #: Under an expert split each device has a prefix cache of its own. This is where a router can name one.
+    routes_to_devices: Literal["never", "on_one_machine", "in_a_prefill_pool"] = "never"
     #: Where it saves a recurrent state for later prompts to go on from: nowhere, at the ends of pages that
     #: have grown to a state's size, or at the last end of a chunk before prompts part.
     saves_states: Literal["never", "at_pages", "at_chunks"] = "at_chunks"

@@ -21,6 +21,11 @@ def reuse_sentence(traffic: Traffic) -> str:
 def cache_sentences(service: Service) -> str:
     """How much a design reuses, and what that rests on."""
     traffic, server = service.traffic, service.server
+    if traffic.cache and not traffic.cache.is_routed:
+        return (
+            f"It reuses only the shared prefix, which is {service.hit_rate:.1%} of the prompt tokens. "
+            "Each device of its expert split has its own cache, and the router cannot choose among them."
+        )
     on_devices, with_hosts = (tokens.item() for tokens in cache_tokens(server, traffic))
     held = f"{with_hosts / 1e6:.3g} million" if with_hosts >= 1e6 else f"{with_hosts:,.0f}"
     where = " with the host's memory" if with_hosts > on_devices else ""

@@ -110,6 +110,23 @@ def test_an_engine_that_cannot_resume_a_state_reuses_nothing():
     assert ms.estimate(**keys, engine="llama.cpp").prefix_hit_rate == pytest.approx(0.8, abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("keys", "hit_rate"),
+    [
+        ({"engine": "vllm"}, 0.8),
+        ({"engine": "vllm", "devices": 16}, 0.2),
+        ({"engine": "sglang"}, 0.2),
+        ({"engine": "sglang", "disaggregated": True}, 0.8),
+        ({"engine": "sglang", "split": "tensor"}, 0.8),
+        ({"engine": "tensorrt-llm"}, 0.2),
+    ],
+)
+def test_a_history_counts_only_where_the_router_can_reach_its_cache(keys, hit_rate):
+    traffic = AGENTS | {"shared_prefix_tokens": 1280, "cached_share": 0.8}
+    split = {"model": "qwen3-30b-a3b", "hardware": "h200", "devices": 4, "split": "expert"}
+    assert ms.estimate(**split | keys, traffic=traffic).prefix_hit_rate == pytest.approx(hit_rate)
+
+
 @pytest.mark.parametrize("keys", [{}, {"kv_offload_gib": 12}, {"engine": "llama.cpp", "batch": 2}])
 def test_the_closed_form_follows_the_replay_at_every_size_of_fleet(trace, keys):
     service = ms.estimate(**SMALL | keys, traffic=trace).specification.service

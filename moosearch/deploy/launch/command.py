@@ -145,11 +145,6 @@ def flags(options: dict[str, object]) -> list[str]:
     return words
 
 
-def node_count(deployment: Deployment) -> int:
-    """The machines that one copy spans."""
-    return math.ceil(deployment.ranks / deployment.fabric.machine_size)
-
-
 def memory_share(spec: Specification, deployment: Deployment) -> float:
     """The share of each device that was priced, less the reserve, rounded up so that the design fits."""
     die = deployment.device.die

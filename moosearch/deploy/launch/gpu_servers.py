@@ -17,7 +17,6 @@ from moosearch.deploy.launch.command import (
     Transfer,
     flags,
     memory_share,
-    node_count,
 )
 from moosearch.deploy.launch.drafting import (
     sglang_draft_options,
@@ -36,6 +35,7 @@ from moosearch.design.deployment import Deployment
 from moosearch.errors import InputError
 from moosearch.hardware.device import GIB
 from moosearch.runs.specification import Specification
+from moosearch.simulators.queueing.prefix import is_routed_to_its_cache
 
 _VLLM_CONNECTOR = "NixlConnector"
 _SGLANG_NODES_PORT = 20000
@@ -103,17 +103,18 @@ def vllm(spec: Specification, deployment: Deployment, source: str, role: Role = 
         words = [*words, *flags({"--nnodes": nodes, "--master-addr": HEAD_ADDRESS})]
         first, others = [*words, "--node-rank", "0"], [*words, "--node-rank", NODE_RANK, "--headless"]
         return replace(command, words=first, other_nodes=others)
-    if has_cache_on_each_rank(spec, deployment, role):
+    if _is_routed_by_rank(spec, deployment, role):
         return _with_a_port_for_each_rank(command, attention_groups)
     # vLLM's data-parallel ranks share a model's experts out among them, so those are no copies.
     return replace(command, copies_flag=None if spec.model.has_experts else "--data-parallel-size")
 
 
-def has_cache_on_each_rank(spec: Specification, deployment: Deployment, role: Role) -> bool:
+def _is_routed_by_rank(spec: Specification, deployment: Deployment, role: Role) -> bool:
     """Whether the hit rate assumes that a prompt reaches the one attention group that holds its prefix."""
     if role == "decode" or spec.service is None:
         return False
-    return deployment.data_parallel > 1 and spec.service.traffic.repeats_history
+    is_routed = is_routed_to_its_cache(spec.engine, deployment, is_prefill_pool=role == "prefill")
+    return deployment.data_parallel > 1 and is_routed and spec.service.traffic.repeats_history
 
 
 def _with_a_port_for_each_rank(command: Command, ranks: int) -> Command:
@@ -152,8 +153,7 @@ def sglang(spec: Specification, deployment: Deployment, source: str, role: Role 
     memory = ServerMemory(spec, deployment, role)
     drops_prefix_cache = memory.state_slots is not None and not memory.shares_prefix
     gathering_steps = _gathering_steps(spec, deployment, role)
-    # Only between pools does the router name a rank in a way that SGLang 1.0 reads.
-    takes_named_ranks = role == "prefill" and has_cache_on_each_rank(spec, deployment, role)
+    takes_named_ranks = _is_routed_by_rank(spec, deployment, role)
     can_mix = deployment.speculation is None or deployment.speculation.decodes_beside_prompts
     options: dict[str, object] = {
         "--model-path": source,
@@ -319,12 +319,12 @@ def _stretched_context(spec: Specification) -> str | None:
 def even_node_count(deployment: Deployment) -> int:
     """These engines put as many ranks on one machine as on another."""
     machines = deployment.fabric.size // deployment.fabric.machine_size
-    counts = range(node_count(deployment), machines + 1)
+    counts = range(deployment.machines, machines + 1)
     if nodes := next((count for count in counts if deployment.ranks % count == 0), None):
         return nodes
     raise InputError(
         f"The engine needs as many devices in each machine, and {deployment.ranks} cannot be shared out "
-        f"among {node_count(deployment)}. Choose another count of devices."
+        f"among {deployment.machines}. Choose another count of devices."
     )
 
 

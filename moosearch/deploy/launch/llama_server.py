@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from moosearch.deploy.launch.command import Command, Variable, flags, node_count
+from moosearch.deploy.launch.command import Command, Variable, flags
 from moosearch.deploy.launch.drafting import llama_draft_flags
 from moosearch.deploy.launch.listening import LOOPBACK_ADDRESS
 from moosearch.deploy.launch.override_tensor import placement_arguments
@@ -54,10 +54,10 @@ def llama_server(spec: Specification, deployment: Deployment, source: str) -> Co
             "llama.cpp calls its tensor split experimental, so check the answers' quality. It is slow "
             "unless it was built with NCCL, and older builds refuse it with a quantised KV cache."
         )
-    if node_count(deployment) > 1:
+    if deployment.machines > 1:
         words += ["--rpc", Variable("RPC_SERVERS")]
         notes.append(
-            f"It spans {node_count(deployment)} machines. Build llama.cpp with GGML_RPC. On each other one, "
+            f"It spans {deployment.machines} machines. Build llama.cpp with GGML_RPC. On each other one, "
             "run `rpc-server --host ADDRESS` with that machine's address on a private network, since it "
             "asks for no key. Set RPC_SERVERS to their ADDRESS:PORT list."
         )

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from moosearch.deploy.launch.command import node_count
 from moosearch.design.deployment import Deployment
 from moosearch.hardware.cluster.cluster import Cluster
 
@@ -65,7 +64,7 @@ def pools_of(deployment: Deployment) -> list[Pool]:
 def fit_one_machine(pools: list[Pool]) -> bool:
     if len({pool.deployment.device.id for pool in pools}) > 1:
         return False
-    if any(node_count(pool.deployment) > 1 for pool in pools):
+    if any(pool.deployment.machines > 1 for pool in pools):
         return False
     ranks = sum(pool.deployment.ranks * pool.deployment.replicas for pool in pools)
     return ranks <= min(pool.ranks_per_machine for pool in pools)

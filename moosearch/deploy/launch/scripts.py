@@ -7,7 +7,7 @@ as does one whose replicas must be chosen by a request's prefix.
 from dataclasses import dataclass, field, replace
 
 from moosearch.deploy.checkpoints import weights_source
-from moosearch.deploy.launch.command import Command, node_count, shell_line
+from moosearch.deploy.launch.command import Command, shell_line
 from moosearch.deploy.launch.listening import (
     API_KEY,
     NODE_ADDRESS,
@@ -178,7 +178,7 @@ def _replicas_sentence(pool: Pool) -> str:
         sentence = f"The design has {deployment.replicas} replicas"
     sentence += f", and {_script_name(pool)} starts {machines[0]}"
     if len(machines) > 1:
-        kind = "groups of machines" if node_count(deployment) > 1 else "machines"
+        kind = "groups of machines" if deployment.machines > 1 else "machines"
         sentence += f": run it on each of {len(machines)} {kind}"
     if machines[-1] != machines[0]:
         sentence += f", but {_script_name(pool, '-last')}, which starts {machines[-1]}, on the last"

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 
 from moosearch.deploy.checkpoints import weights_source
-from moosearch.deploy.launch.command import Command, node_count
+from moosearch.deploy.launch.command import Command
 from moosearch.deploy.launch.gpu_servers import (
     even_node_count,
-    has_cache_on_each_rank,
     sglang,
     tensorrt_llm,
     vllm,
@@ -27,11 +26,6 @@ _GPU_SERVERS = {"vllm": vllm, "sglang": sglang, "tensorrt-llm": tensorrt_llm}
 #: The engines that can be started.
 SERVERS = ("llama.cpp", *_GPU_SERVERS)
 
-_RANKS_NOTE = (
-    "Each device of this expert split has a prefix cache of its own, and the exported router cannot choose "
-    "among them. The hit rate assumes one that can, such as NVIDIA Dynamo's. Else search with split: tensor."
-)
-
 
 @dataclass(frozen=True)
 class PoolCommand:
@@ -44,7 +38,7 @@ class PoolCommand:
     def nodes(self) -> int:
         """The machines that one replica spans."""
         deployment = self.pool.deployment
-        return even_node_count(deployment) if self.command.other_nodes else node_count(deployment)
+        return even_node_count(deployment) if self.command.other_nodes else deployment.machines
 
     def port(self, copy: int) -> int:
         """Where a machine's replica of the number ``copy`` takes requests."""
@@ -95,8 +89,6 @@ def servers_of(spec: Specification, deployment: Deployment, weights: Weights) ->
         command = _engine_command(spec, _with_the_draft(pool, deployment), weights.path)
         command = command.with_words(parser_flags(spec.engine.name, spec.model, weights.checkpoint))
         notes += [*command.notes, *parser_notes(spec.engine.name, spec.model, weights.checkpoint)]
-        if has_cache_on_each_rank(spec, pool.deployment, pool.role) and not command.exposes_ranks:
-            notes.append(_RANKS_NOTE)
         found.append(PoolCommand(pool, replace(command, notes=notes)))
     return found
 

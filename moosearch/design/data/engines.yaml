@@ -158,7 +158,7 @@ vllm:
   skips_tower_of: all
   usual_memory_share: 0.92
   scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2, gathering_steps: 30,
-              gathers_each_pass: true,
+              gathers_each_pass: true, routes_to_devices: on_one_machine,
               prefix_page_tokens: 64, saves_states: at_pages, host_cache: copies}
   pools: {cap_within_blocks: true, page_step_tokens: 64}
   # It keeps the A100 and the GB10 at the smallest pass. The indexer's keys are FP8 with a scale for each 128.
@@ -201,6 +201,7 @@ vllm:
     scheduler.works_ahead: v1/core/sched/async_scheduler.py
     scheduler.gathering_steps: v1/engine/core.py, with the --prefill-schedule-interval that is exported
     scheduler.gathers_each_pass: config/scheduler.py
+    scheduler.routes_to_devices: engine/arg_utils.py, with the --data-parallel-multi-port-external-lb that is exported
     scheduler.prefix_page_tokens: config/cache.py
     scheduler.host_cache: distributed/kv_transfer/kv_connector/v1/offloading/scheduler.py
     scheduler.saves_states: platforms/interface.py, v1/core/sched/scheduler.py
@@ -271,7 +272,7 @@ sglang:
   # Kimi K3 is read as kimi_linear. Gemma 4's unified models are not among them.
   skips_tower_of: [gemma4_text, deepseek_v4, kimi_linear]
   scheduler: {usual_cap: 256, paged_cache: true, works_ahead: true, prompt_token_us: 0.2, gathering_steps: 30,
-              saves_states: at_chunks, state_chunk_tokens: 64, host_cache: copies}
+              saves_states: at_chunks, state_chunk_tokens: 64, host_cache: copies, routes_to_devices: in_a_prefill_pool}
   # A window is trimmed every 128 tokens, and a page of up to 64 lies at each of its ends.
   pools: {states_per_request: 1, states_with_prefix_cache: 5, float32_states: true, windows_apart: true,
           window_slack_tokens: 256, passes_in_flight: 2}
@@ -337,6 +338,7 @@ sglang:
     scheduler.paged_cache: srt/mem_cache/memory_pool.py
     scheduler.works_ahead: srt/managers/scheduler.py
     scheduler.gathering_steps: srt/arg_groups/fields/schedule.py, with the --enable-prefill-delayer that is exported
+    scheduler.routes_to_devices: srt/managers/io_struct.py; only between pools does the exported router name a rank as it reads one
     scheduler.saves_states: srt/mem_cache/common.py
     scheduler.host_cache: srt/arg_groups/fields/memory.py; its default policy is write_through
     scheduler.state_chunk_tokens: srt/runtime_context.py; the chunk of most models

@@ -72,8 +72,23 @@ def needs_checkpoints(model: LanguageModel, engine: Engine) -> bool:
     return _has_states(model) or bool(_ring_windows(model, engine))
 
 
+def is_routed_to_its_cache(engine: Engine, deployment: Deployment, *, is_prefill_pool: bool) -> bool:
+    """Whether a router can send a request to the very cache that holds its history."""
+    if deployment.data_parallel == 1:
+        return True
+    where = engine.scheduler.routes_to_devices
+    if where == "on_one_machine":
+        return deployment.machines == 1
+    return where == "in_a_prefill_pool" and is_prefill_pool
+
+
 def with_cached_prefix(
-    traffic: Traffic, model: LanguageModel, engine: Engine, deployment: Deployment
+    traffic: Traffic,
+    model: LanguageModel,
+    engine: Engine,
+    deployment: Deployment,
+    *,
+    is_prefill_pool: bool = False,
 ) -> Traffic:
     """``traffic`` as this server meets it with an unlimited cache. The deployment's batch is the cap."""
     if not traffic.reuses_prompts:
@@ -89,6 +104,7 @@ def with_cached_prefix(
         checkpoint_offsets=offsets,
         keeps_whole_requests=not scheduler.paged_cache,
         states_per_request=engine.pools.reserved_states(shares_prefix=True) if _has_states(model) else 0,
+        is_routed=is_routed_to_its_cache(engine, deployment, is_prefill_pool=is_prefill_pool),
     )
 
     shared_tokens = traffic.shared_prefix_tokens

@@ -91,7 +91,8 @@ def with_steps(inputs: Inputs, settings: ServingSettings, traffic: Traffic) -> I
                 (PREFILL, candidate.prefill, of_prompts, for_prefill(one_request.workload), PREFILL_CAP)
             )
         for pool, of_pool, its_traffic, workload, largest_cap in pools:
-            for name, array in _step_arrays(of_pool, its_traffic, workload).items():
+            steps = _step_arrays(of_pool, its_traffic, workload, is_prefill_pool=pool == PREFILL)
+            for name, array in steps.items():
                 arrays[search_prefix(number, pool) + name] = array
             # No total depends on the cap, so the tables hold at a single batch, or knot: the largest cap.
             for prefix in (search_prefix(number, pool), memory_prefix(number, pool)):
@@ -107,7 +108,9 @@ def _largest_cap(settings: ServingSettings, engine: Engine) -> int:
     return runnable[-1]
 
 
-def _step_arrays(candidate: Candidate, traffic: Traffic, workload: Workload) -> NamedArrays:
+def _step_arrays(
+    candidate: Candidate, traffic: Traffic, workload: Workload, *, is_prefill_pool: bool
+) -> NamedArrays:
     """The totals of the steps, under the names that `Tables.to_arrays` would give them."""
     simulator = simulator_for(candidate.choices, candidate.calibration)
     # The cells cost the same whatever an offload's counts, so the first offload serves for all.
@@ -116,7 +119,13 @@ def _step_arrays(candidate: Candidate, traffic: Traffic, workload: Workload) -> 
     def steps_on(base: Deployment, *, on_host: bool) -> dict[str, Parts]:
         deployment = replace(base, offload=offload)
         # The totals serve every cap, so a request's energy is taken with what several at once find cached.
-        cached = with_cached_prefix(traffic, candidate.model, candidate.engine, replace(deployment, batch=2))
+        cached = with_cached_prefix(
+            traffic,
+            candidate.model,
+            candidate.engine,
+            replace(deployment, batch=2),
+            is_prefill_pool=is_prefill_pool,
+        )
         steps = step_parts(simulator, deployment, cached, workload, on_host=on_host)
         if candidate.prefill is not None:
             steps |= _decode_pool_parts(simulator, deployment, workload, steps)

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from moosearch.deploy.launch.command import node_count
 from moosearch.design.deployment import Deployment
 from moosearch.errors import InputError
 from moosearch.hardware.catalogue import resolve_device
@@ -18,7 +17,7 @@ GIGABYTE = np.array([1e9])
 def test_nvlink_joins_a_rack_of_72_that_has_four_to_a_machine():
     wide = Deployment(resolve_device("gb200"), 80, split="expert")
     assert [wide.fabric.link_between(0, rank).kind for rank in (4, 71, 72)] == ["nvlink", "nvlink", "network"]
-    assert node_count(replace(wide, devices=32)) == 8
+    assert replace(wide, devices=32).machines == 8
 
 
 def test_a_port_for_each_device_carries_only_that_devices_bytes():

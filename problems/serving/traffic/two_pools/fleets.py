@@ -9,6 +9,7 @@ from moosearch.design.deployment import Deployment
 from moosearch.design.scheduling import Scheduler
 from moosearch.design.traffic import Traffic
 from moosearch.simulators.queueing.closed_form import ClosedForm
+from moosearch.simulators.queueing.prefix import with_cached_prefix
 from moosearch.simulators.queueing.servers import Servers
 from moosearch.simulators.queueing.two_pools import as_decode_pool, as_prefill_pool
 
@@ -29,6 +30,10 @@ class PrefillFleet(Fleet):
     def _scheduler(self, candidate: Candidate) -> Scheduler:
         engine = candidate.engine
         return replace(engine.scheduler, request_ms=engine.scheduler.request_ms + engine.handover_ms)
+
+    def _traffic_on(self, candidate: Candidate, deployment: Deployment) -> Traffic:
+        model, engine = candidate.model, candidate.engine
+        return with_cached_prefix(self.traffic, model, engine, deployment, is_prefill_pool=True)
 
     def _values(self, designs: Sized, queue: ClosedForm, replicas: Floats) -> Values:
         return super()._values(designs, queue, replicas) | {DEPLOYMENT: designs.deployment.astype(float)}
