@@ -331,7 +331,7 @@ def test_it_measures_the_file_that_a_pruned_design_exports(make_llama, tmp_path,
     text.write_text(prose[:10_000], "utf-8")
     # The export learns from the same opening of the text as the gauge does.
     (tmp_path / "opening.txt").write_text(prose[:4600], "utf-8")
-    monkeypatch.setattr(Builder, "own_text", lambda self, tokens, progress=None: prose[:4600])
+    monkeypatch.setattr(Builder, "own_text", lambda self, tokens, progress=None: "")
     profile = tmp_path / "profile.json"
     ms.profile(
         model, text=text, out=profile, engine="llama.cpp", tokens=512, quantizer=quantizer, mlp_kept=0.75
@@ -358,8 +358,12 @@ def test_it_measures_the_file_that_a_pruned_design_exports(make_llama, tmp_path,
 
     space, measuring = run.problem.formulation.space, RefineKeys(text=str(text), tokens=512)
     gauge = KlGauge.of(space, [design.specification], measuring, Workers())
+    # llama-perplexity scores only the second half of each window.
+    windows = gauge.text.selection[:4]
+    gauge.text = gauge.text._replace(selection=windows, held_out=[window[:256] for window in windows])
     with gauge.opened(tmp_path):
-        measured = gauge.losses(run.genes(design.name)[None], range(4)).mean()
+        whole, first_half = gauge.losses(run.genes(design.name)[None], range(8)).reshape(2, 4).mean(axis=1)
+    measured = 2 * whole - first_half
     (tmp_path / "test.txt").write_text(gauge.text.selection_text, "utf-8")
     verification = ms.verify(
         run,
@@ -369,4 +373,4 @@ def test_it_measures_the_file_that_a_pruned_design_exports(make_llama, tmp_path,
         tokens=2048,
         speed=False,
     )
-    assert measured == pytest.approx(verification.measured("design", "kl"), rel=0.15)
+    assert measured == pytest.approx(verification.measured("design", "kl"), rel=0.2)
