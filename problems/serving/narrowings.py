@@ -52,7 +52,7 @@ def searched_models(
             for model in models
             if model.name in profiles
         }
-    searched = []
+    searched: list[LanguageModel] = []
     for model in models:
         copies = [narrowed(model, cut) for cut in _narrowings(settings, model, measured.get(model.name, []))]
         # Two shares may come to the same width.

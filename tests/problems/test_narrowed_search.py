@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import moosearch as ms
@@ -195,6 +196,19 @@ def test_a_stored_design_gives_the_same_numbers_as_its_plan(run, tmp_path):
     assert [again[name] for name in names] == pytest.approx(row[names].tolist())
     with pytest.raises(ms.InputError, match=r"experts_kept: it is 1 here, but 0.* in the plan"):
         ms.estimate(config, plan=tmp_path / "plan.csv", batch=1, experts_kept=1)
+
+
+def test_the_experiment_picks_what_was_built_and_measured(root, tmp_path):
+    run = ms.optimize(root / "experiments/pruning-on-a-cpu.yaml", budget="300evals", jobs=1, out=tmp_path)
+    picks = [
+        run.pick(minimize="latency", where="accuracy >= 75"),
+        run.pick(maximize="accuracy", where="size <= 100MB"),
+    ]
+    measured = pd.read_csv(root / "experiments/pruning-on-a-cpu.csv").query("is_the_pick")
+    assert [design.mlp_kept for design in picks] == measured.mlp_kept.tolist() == [0.75, 1]
+    for design, row in zip(picks, measured.itertuples(), strict=True):
+        low, high = design.intervals["kl"]
+        assert low < row.like_kl < high
 
 
 def test_under_traffic(keys, tmp_path):
