@@ -51,7 +51,7 @@ class Repairing(Pass):
             role, _, kind = name.removeprefix(f"blk.{block.index}.").rpartition(".")
             if selection.experts is not None and (role.endswith("_exps") or role in _ROUTER_ROLES):
                 array.values = array.values[selection.experts]
-            down = purpose_of(role).feeds
+            down = purpose_of(role).feeds or ""
             if down in selection.channels and kind in ("weight", "bias"):
                 kept = selection.channels[down]
                 array.values = _kept_rows(array.values, kept, widths[down], is_bias=kind == "bias")

@@ -96,6 +96,7 @@ def _narrowed(
     sizes["expert_count"] = {routed_experts(model.unpruned): routed_experts(model)}
     for name, changes in sizes.items():
         if entry := entries.get(f"{architecture}.{name}"):
+            value: Any
             if isinstance(entry.value, list):
                 value = [changes.get(of_block, of_block) for of_block in entry.value]
             else:

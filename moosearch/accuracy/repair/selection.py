@@ -36,8 +36,8 @@ def decode_tiers(text: str, down: TensorShape, bits: int) -> NDArray[np.uint8]:
     [[3, 0, 9]]
     """
     try:
-        digits = np.unpackbits(np.frombuffer(base64.b64decode(text), np.uint8))
-        digits = digits[: bits * down.experts * down.columns].reshape(down.experts, down.columns, bits)
+        flat = np.unpackbits(np.frombuffer(base64.b64decode(text), np.uint8))
+        digits = flat[: bits * down.experts * down.columns].reshape(down.experts, down.columns, bits)
     except (ValueError, TypeError):
         raise InputError(
             f"the profile is damaged: its ranking of the channels of {down.role} is cut short."
