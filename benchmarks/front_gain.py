@@ -61,17 +61,18 @@ class Study:
         return remembered(self.work / f"{self.stem}.{name}.json", find)
 
     def _searched(self):
+        is_quick = self.arguments.quick
         profile = self.work / f"{stem_of(self.model)}.front-profile.json"
         if not profile.exists():
-            tokens = 64 if self.arguments.quick else 2048
-            options = {"tokens": tokens, "calibration_tokens": 512 if self.arguments.quick else None}
+            # llama.cpp takes many seconds to set up the formats that need an importance matrix.
+            options = {"tokens": 64, "calibration_tokens": 512, "imatrix": False} if is_quick else {}
             ms.profile(self.model, text=self.work / "profile.txt", engine="llama.cpp", out=profile, **options)
         folder = self.work / f"{stem_of(self.model)}.front"
         if not folder.exists():
             # A design is always a little smaller than its limit, so the range starts below the first size.
             smallest, largest = self.gigabytes_per_bit * (self.bits[[0, -1]] - (0.05, 0))
             limits = ["accuracy >= 0", f"size >= {smallest:.9f}", f"size <= {largest:.9f}"]
-            search(self.model, folder, sensitivity=profile, constraints=limits)
+            search(self.model, folder, sensitivity=profile, constraints=limits, imatrix=not is_quick)
         return ms.load(folder)
 
     def _picks(self, run):
@@ -104,11 +105,11 @@ class Study:
         """The best of random neighbours of the tables' optimum, at each size."""
 
         def search_randomly():
-            shutil.rmtree(self._tensors, ignore_errors=True)
+            shutil.rmtree(self.tensors, ignore_errors=True)
             deadline = time.process_time() + self.arguments.seconds
             gauge, random = self._gauge(), np.random.default_rng(self.arguments.seed)
             designs, measurements = {}, 0
-            with gauge.opened(self._tensors):
+            with gauge.opened(self.tensors):
                 # What all sizes need is made first, so that each of them gets as long to search.
                 gauge.losses(np.array(list(self.optima.values())), [0])
                 for place, (bits, optimum) in enumerate(self.optima.items()):
@@ -121,9 +122,9 @@ class Study:
 
         return self._remembered("random", search_randomly)
 
-    def judged(self):
-        """[size, tables or refined or random]: the KL on the text that no search has seen."""
-        found = (self.optima, self.refined()["designs"], self.random()["designs"])
+    def judged(self, name):
+        """[size]: the KL of the designs of ``tables``, ``refined`` or ``random``, on unseen text."""
+        designs = self.optima if name == "tables" else getattr(self, name)()["designs"]
 
         def judge():
             gauge, length = self._gauge(), self.arguments.tokens
@@ -132,21 +133,19 @@ class Study:
                 0
             ].tolist()
             gauge = replace(gauge, text=gauge.text._replace(selection=windows, held_out=[]))
-            genes = np.array([designs[bits] for bits in self.optima for designs in found])
-            distinct, places = np.unique(genes, axis=0, return_inverse=True)
-            with gauge.opened(self._tensors):
-                losses = gauge.losses(distinct, range(len(windows)))[places.ravel()]
-            shutil.rmtree(self._tensors)
-            return losses.reshape(len(self.optima), len(found), -1).tolist()
+            with gauge.opened(self.tensors):
+                return gauge.losses(
+                    np.array([designs[bits] for bits in self.optima]), range(len(windows))
+                ).tolist()
 
-        return np.mean(self._remembered("judged", judge), axis=2)
+        return np.mean(self._remembered(f"{name}-judged", judge), axis=1)
 
     @property
-    def _tensors(self):
+    def tensors(self):
         return self.work / f"{self.stem}.tensors"
 
     def _gauge(self):
-        self._tensors.mkdir(exist_ok=True)
+        self.tensors.mkdir(exist_ok=True)
         problem, measuring = self.run.problem, RefineKeys(text=str(self.text), tokens=self.arguments.tokens)
         return KlGauge.of(problem.formulation.space, example_specifications(problem), measuring, Workers())
 
@@ -196,7 +195,10 @@ def successive_halving(gauge, evaluator, start, seconds, random):
 
 
 def print_gains(study):
-    refinement, kls = study.refined()["refinement"], study.judged()
+    # Random search goes first, and leaves rounded tensors for the judging.
+    random_kls, refinement = study.judged("random"), study.refined()["refinement"]
+    kls = np.column_stack([study.judged("tables"), study.judged("refined"), random_kls])
+    shutil.rmtree(study.tensors, ignore_errors=True)
     gains = 1 - kls[:, 1:] / kls[:, :1]
     predicted = Evaluator(study.run.problem)(np.array(list(study.optima.values())))
     tables_kls = predicted.values[:, list(study.run.metrics).index("kl")]

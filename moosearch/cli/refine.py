@@ -11,8 +11,9 @@ from moosearch.cli.options import AsJson, Jobs, RunFolder, config_keys, print_js
 
 def command(
     folder: RunFolder,
-    text: Annotated[Path, typer.Option(help="Text like your traffic. Its last part is held out.")],
     name: Annotated[str | None, typer.Argument(help="A design of the run. Default: the whole front.")] = None,
+    *,
+    text: Annotated[Path, typer.Option(help="Text like your traffic. Its last part is held out.")],
     budget: Annotated[
         str | None, typer.Option(help="A time or measurements, such as 10m or 200evals.")
     ] = None,

@@ -18,7 +18,9 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+
+# SciPy loads its linear algebra when that is first used, which most runs never do.
+import scipy
 
 from moosearch.arrays import Floats, Indices, Mask
 from moosearch.search.measured.error_factors import SMALLEST_LOSS, CorrectedLoss, ErrorFactors
@@ -116,8 +118,10 @@ class Corrections:
 
         scale = self._sizes.weight_scale
         self._features = scale * features
-        self._cholesky = cho_factor(covariances.total(self._sizes), overwrite_a=True, check_finite=False)
-        self._coefficients = cho_solve(self._cholesky, errors)
+        self._cholesky = scipy.linalg.cho_factor(
+            covariances.total(self._sizes), overwrite_a=True, check_finite=False
+        )
+        self._coefficients = scipy.linalg.cho_solve(self._cholesky, errors)
         self._weights = np.zeros(len(deviations))
         self._weights[self._touched] = (
             scale * deviations[self._touched] * (self._coefficients @ self._features)
@@ -150,13 +154,15 @@ class Corrections:
             noise_deviation = np.hypot(self._sizes.residual, self._sizes.luck)
             noise = noise_deviation * random.standard_normal(len(self._log_losses))
             shown = self._features @ departures[self._touched] + noise
-            departures[self._touched] -= cho_solve(self._cholesky, shown, check_finite=False) @ self._features
+            departures[self._touched] -= (
+                scipy.linalg.cho_solve(self._cholesky, shown, check_finite=False) @ self._features
+            )
         spread = temperature * self._sizes.weight_scale * self._factors.deviations
         return CorrectedLoss(self._factors, self._weights + spread * departures, surcharges)
 
 
 def _negative_log_likelihood(errors: Floats, covariance: Floats) -> float:
     """How unlikely ``errors`` are under a normal distribution with mean 0, leaving out a constant."""
-    cholesky = cho_factor(covariance, check_finite=False)
-    squared_distance = errors @ cho_solve(cholesky, errors, check_finite=False)
+    cholesky = scipy.linalg.cho_factor(covariance, check_finite=False)
+    squared_distance = errors @ scipy.linalg.cho_solve(cholesky, errors, check_finite=False)
     return float(squared_distance / 2 + np.log(np.diag(cholesky[0])).sum())

@@ -47,6 +47,8 @@ class Findings:
         self.rounds = 0
         self.sampling_seconds = 0.0
         self.held_out_seconds = 0.0
+        #: The time of one sample in the quickest round, which as a rule had nothing new to round.
+        self.seconds_per_sample = 0.0
         self._corrections: Corrections | None = None
 
     def add_samples(self, genes: Genes, window: int, losses: Floats) -> None:
@@ -118,6 +120,7 @@ class Findings:
             "rounds": self.rounds,
             "sampling_seconds": self.sampling_seconds,
             "held_out_seconds": self.held_out_seconds,
+            "seconds_per_sample": self.seconds_per_sample,
             "samples": [[_as_text(sample.genes), sample.window, sample.loss] for sample in self.samples],
             "held_out": [[_as_text(entry.genes), entry.losses.tolist()] for entry in self.held_out.values()],
         }
@@ -127,6 +130,7 @@ class Findings:
         self.rounds = int(record["rounds"])
         self.sampling_seconds = _amount(record["sampling_seconds"])
         self.held_out_seconds = _amount(record["held_out_seconds"])
+        self.seconds_per_sample = _amount(record.get("seconds_per_sample", 0.0))
         self.samples = [
             WindowLoss(self._from_text(genes), int(window), _amount(loss))
             for genes, window, loss in record["samples"]

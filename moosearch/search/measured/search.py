@@ -118,11 +118,7 @@ class MeasuredSearch(Search):
         self._finish(self.evaluator(self.chosen))
 
     def _hold_out_front(self, budget: Budget, on_epoch: _OnEpoch) -> None:
-        findings, verifier = self.findings, self._measured.verifier
-        affordable = len(findings.samples) * _HELD_OUT_SHARE / (1 - _HELD_OUT_SHARE)
-        windows = max(int(affordable / _PLANS_WANTED), _FEWEST_HELD_OUT_WINDOWS)
-        verifier.held_out_windows = min(windows, verifier.gauge.held_out_windows)
-
+        self._measured.verifier.held_out_windows = self._affordable_windows(budget)
         best = self._screening.best_plans()
         order = best.genes[_coarse_to_fine(best, _MOST_PLANS)]
         # The two ends come first. They say least of the front between them, so they are compared with
@@ -147,6 +143,15 @@ class MeasuredSearch(Search):
             if self._is_held_out(order[place]) and self._is_held_out(start)
         ]
         self._finish(self._on_every_deployment(self.chosen))
+
+    def _affordable_windows(self, budget: Budget) -> int:
+        """How many held-out windows each plan is measured on. Once one has been, that settles it."""
+        findings, most = self.findings, self._measured.verifier.gauge.held_out_windows
+        if findings.held_out:
+            return len(next(iter(findings.held_out.values())).losses)
+        by_time = budget.seconds / max(findings.seconds_per_sample, 1e-9)
+        affordable = _HELD_OUT_SHARE * min(by_time, budget.evaluations)
+        return int(min(max(affordable / _PLANS_WANTED, _FEWEST_HELD_OUT_WINDOWS), most))
 
     def _affordable_plans(self, budget: Budget) -> int:
         """How many more plans can be measured on the held-out text. The first two always can."""

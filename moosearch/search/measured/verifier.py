@@ -1,6 +1,7 @@
 """The verifier that measures the loss, and the problem that has one."""
 
 import math
+import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
@@ -56,8 +57,12 @@ class LossVerifier(Verifier):
 
     def sample(self, genes: Genes, window: int, seconds: float) -> int:
         """Measure designs on one window, for about ``seconds`` at most, and return how many were reached."""
+        started = time.monotonic()
         losses = self.gauge.losses(genes, [window], seconds)[:, 0]
         is_reached = ~np.isnan(losses)
+        if is_reached.any():
+            pace = (time.monotonic() - started) / int(is_reached.sum())
+            self.findings.seconds_per_sample = min(pace, self.findings.seconds_per_sample or math.inf)
         self.findings.add_samples(genes[is_reached], window, losses[is_reached])
         return int(is_reached.sum())
 
