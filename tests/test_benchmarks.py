@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from moosearch.accuracy.narrowing_cost import narrowing_laws
 from moosearch.accuracy.prior import prior_figures
 from moosearch.accuracy.published import published_models
 from moosearch.simulators.serving.drafting import fitted_overheads
@@ -26,6 +27,7 @@ SCRIPTS = {path.stem: path for path in sorted(FOLDER.glob("*.py")) if "__main__"
 NEED_SHARED = [
     "chances",
     "mix_gain",
+    "narrowing_prior",
     "open_loop",
     "prefix_reuse",
     "prior",
@@ -421,6 +423,23 @@ def test_real_server(printed):
             figures(row[name])[side] for name in ("ttft_p50_ms", "latency_p50_ms", "latency_p90_ms")
         )
         assert 0 < first < median <= tail
+
+
+def test_narrowing_prior(printed):
+    fitted = yaml.safe_load(printed.partition("\n\n")[0])
+    assert fitted == {key: vars(law) for key, law in narrowing_laws().items()}
+    like, unlike = (row for row in table(printed, "left out") if row["left out"] == "all")
+    assert figure(like["a chance of 0.8 comes true"]) >= 80
+    assert min(figure(like["inside"]), figure(unlike["inside"])) >= 70
+    assert sentence(printed, "Published task scores:")[1] >= 80
+
+
+@pytest.mark.real
+def test_pruning_gain(printed):
+    pruned, whole = table(printed, "is_the_pick")[2:]
+    assert (pruned["is_the_pick"], whole["is_the_pick"]) == ("False", "True")
+    assert figure(pruned["mlp_kept"]) < figure(whole["mlp_kept"]) == 1
+    assert figure(pruned["like_kl"]) > 2 * figure(whole["like_kl"])
 
 
 @pytest.mark.real
