@@ -125,7 +125,7 @@ def long_prompts(path, seed):
 def test_on_a_trace_the_smallest_fleet_is_found_although_a_larger_one_misses(tmp_path):
     keys = {"model": "deepseek-v3.2", "engine": "vllm", "hardware": "b200", "devices": 8, "kv_cache": "FP8"}
     keys |= {"split": "pipeline", "traffic": long_prompts(tmp_path / "trace.csv", seed=1)}
-    where = ["ttft_p99_ms <= 26s", "tpot_p99_ms <= 100ms"]
+    where = ["ttft_p99_ms <= 17s", "tpot_p99_ms <= 100ms"]
     design = {"precision": "FP8", "batch": 32}
     assert [holds(keys, where, **design, replicas=count) for count in (7, 8)] == [True, False]
     problem = ServingProblem(**keys, precisions="FP8", pruning="none", batch=[32])

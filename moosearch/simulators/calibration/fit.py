@@ -40,8 +40,9 @@ _OLD_RELEASE_FREEDOM = 2.0
 _DIGITS = 4
 #: A scope that would differ from the one around it by less than this takes that one's value.
 _LEAST_DIFFERENCE = 0.005
-#: Only old releases were measured in some formats, so their costs are taken to be unchanged.
-_SAME_IN_EVERY_RELEASE = ("weight_only_cost", "unpack_tokens", FORMAT_PREFIX)
+#: Only old releases were measured in some formats, so their costs are taken to be unchanged. So is the
+#: host's work for each token, which on vLLM only their large batches show.
+_SAME_IN_EVERY_RELEASE = ("weight_only_cost", "unpack_tokens", FORMAT_PREFIX, "sequence_us")
 #: These belong to the models and their text, whatever runs them.
 _SAME_ON_EVERY_DEVICE = ("routing_skew",)
 
