@@ -424,7 +424,7 @@ def summary(outcomes):
 
 def main():
     parser = command_line(__doc__, quick="one need on each engine, picked once, on samples of 1,500 requests")
-    parser.add_argument("--needs", type=int, default=100)
+    parser.add_argument("--needs", type=int, help="default: 100")
     parser.add_argument("--first-seed", type=int, default=2000)
     objectives = ["usd_per_month", "accuracy", "ttft_p99_ms", "energy"]
     parser.add_argument("--objective", choices=objectives, default=objectives[0])
@@ -433,8 +433,12 @@ def main():
     parser.add_argument("--drafts", action="store_true", help="let the search choose a speculative draft")
     parser.add_argument("--pools", action="store_true", help="let prompts have a pool of their own")
     parser.add_argument("--nearest-miss", action="store_true", help='check what "No design" blames instead')
+    parser.add_argument("--verbose", action="store_true", help="print each need's outcome")
     options = parser.parse_args()
-    seeds = range(options.first_seed, options.first_seed + (len(ENGINES) if options.quick else options.needs))
+    quick_needs = 2 if options.pools else len(ENGINES)
+    seeds = range(
+        options.first_seed, options.first_seed + (options.needs or (quick_needs if options.quick else 100))
+    )
     short_samples = mock.patch("moosearch.design.traffic.SAMPLED_REQUESTS", 1500)
     with short_samples if options.quick else compiled_loop():
         if options.nearest_miss:
@@ -457,6 +461,8 @@ def print_outcomes(seeds, options):
         }
         for outcome in check(seed, options.objective, chances, **kind_of_traffic):
             outcomes.append(outcome)
+            if options.verbose:
+                print(f"Seed {seed}: {outcome}", flush=True)
             if outcome.by_hand > 0 or outcome.by_stricter > MARGIN:
                 print(f"Seed {seed} is beaten: {outcome}", flush=True)
     header = ["limits", "needs (with no design)", "replicas: least / median / most", "rivals simulated"]

@@ -37,6 +37,7 @@ NEED_SHARED = [
     "search_regret",
     "search_scaling",
     "speculation",
+    "two_pools",
     "validation",
 ]
 
@@ -275,6 +276,12 @@ def test_brute_force(printed):
     assert sum(int(row["rivals simulated"]) for row in rows) > 20
     for row in rows:
         assert (row["won by hand"], row["won by a stricter need"]) == ("0", "0")
+
+
+def test_two_pools(printed):
+    everything = named_rows(printed, "prefill split")["all"]
+    assert int(everything["runs"]) > 4
+    assert figure(everything["throughput: median error, %"]) < 40
 
 
 def test_speculation(printed):

@@ -24,8 +24,8 @@ from moosearch.design.kernels import (
     sparse_attention_refusal,
     weights_refusal,
 )
+from moosearch.design.memory_pools import MemoryPools, StaticShare
 from moosearch.design.plan import Plan
-from moosearch.design.pools import Pools, StaticShare
 from moosearch.design.pruning import DROP, NONE, kept_small_parameters, pruned_shape
 from moosearch.design.scheduling import Scheduler
 from moosearch.design.traits import Traits
@@ -60,7 +60,7 @@ class Engine:
     vendors: Sequence[str]
     traits: Traits
     scheduler: Scheduler = field(default_factory=Scheduler)
-    pools: Pools = field(default_factory=Pools)
+    pools: MemoryPools = field(default_factory=MemoryPools)
     #: Its rule for the share of a device that holds the weights and the pools, if it goes by one.
     static_share: StaticShare | None = None
     #: The share of a device that it is given where the design leaves enough to spare.

@@ -89,8 +89,10 @@ def bill_sentences(design: Design) -> list[str]:
     break_even_per_s = values.get("break_even_requests_per_second", math.nan)
     if not math.isnan(input_usd) and (spec.service is not None or not math.isnan(break_even_per_s)):
         sentences.append(bills.token_prices_sentence(input_usd, details["usd_per_million_output_tokens"]))
-    if len(set(details.get("replicas_by_hour", ()))) > 1:
-        sentences.append(bills.scaling_sentence(details["replicas_by_hour"]))
+    by_hour = [details[key] for key in ("replicas_by_hour", "prefill_replicas_by_hour") if key in details]
+    if any(len(set(counts)) > 1 for counts in by_hour):
+        sentence = bills.pools_scaling_sentence if len(by_hour) > 1 else bills.scaling_sentence
+        sentences.append(sentence(*by_hour))
     if not math.isnan(break_even_per_s):
         mean_share = spec.service.traffic.mean_hourly_share if spec.service else 1.0
         capacity_per_s = values["total_throughput"] * mean_share

@@ -173,7 +173,8 @@ def _would_be(metric: Metric, value: float) -> str:
 def measurement_sentence(measurement: Measurement, metric: Metric) -> str:
     action = _HOW_TO_MEASURE[measurement.subject]
     changes = [
-        f"the {name} could {'rise' if after > before else 'fall'} from {before:,} to {after:,}"
+        f"the {name.replace('_', ' ')} could {'rise' if after > before else 'fall'} "
+        f"from {before:,} to {after:,}"
         for name, (before, after) in measurement.changes.items()
         if name != metric.name
     ]

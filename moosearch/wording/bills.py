@@ -24,6 +24,20 @@ def scaling_sentence(replicas_by_hour: Sequence[int]) -> str:
     return f"The copies follow the hour, from {fewest:,} to {most:,}, and {mean:.3g} run on average."
 
 
+def pools_scaling_sentence(decode_by_hour: Sequence[int], prefill_by_hour: Sequence[int]) -> str:
+    """
+    >>> pools_scaling_sentence([1, 3], [2, 6])
+    'The copies follow the hour: 1 to 3 decode (2 on average), and 2 to 6 prefill (4 on average).'
+    """
+    decode, prefill = (
+        f"{min(counts):,} to {max(counts):,} {work} ({sum(counts) / len(counts):.3g} on average)"
+        if len(set(counts)) > 1
+        else f"{counts[0]:,} {work}"
+        for work, counts in (("decode", decode_by_hour), ("prefill", prefill_by_hour))
+    )
+    return f"The copies follow the hour: {decode}, and {prefill}."
+
+
 def token_prices_sentence(input_usd: float, output_usd: float) -> str:
     return (
         f"That comes to {_USD.format(input_usd, 3)} for a million input tokens "

@@ -2,7 +2,7 @@
 
 A design's usual genes describe the pool that decodes. A few further genes choose its prefill pool, which has
 the same plan on one of its candidate's `Candidate.prefill` deployments. Those form a small space of their
-own, with tables like any other. `closed_loop` joins the two pools at a fixed batch, and `traffic` under load.
+own, with tables like any other. `two_pools` joins them at a fixed batch, and `traffic.two_pools` under load.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -27,9 +27,6 @@ from moosearch.simulators.queueing.two_pools import decode_traffic, prefill_traf
 
 from ..demand import WITHOUT_DEMAND
 from .billing import API_BILL, BREAK_EVEN, Billing
-from .closed_loop.cost_model import ClosedLoopCostModel
-from .closed_loop.proposer import ClosedLoopProposer
-from .closed_loop.space import ClosedLoopSpace, count_gene_options
 from .cost_model import ServingCostModel
 from .estimate import gather_estimate
 from .hints import left_out_and_repriced, serving_hints
@@ -52,6 +49,9 @@ from .traffic.two_pools.cost_model import TwoPoolCostModel, TwoPoolVerifier
 from .traffic.two_pools.fleets import DecodeFleet, PrefillFleet
 from .traffic.two_pools.proposer import TwoPoolProposer
 from .traffic.two_pools.space import TwoPoolSpace
+from .two_pools.cost_model import ClosedLoopCostModel
+from .two_pools.proposer import ClosedLoopProposer
+from .two_pools.space import ClosedLoopSpace, count_gene_options
 
 #: What opens up each key whose default narrows the search.
 _WIDEST = {"devices": AUTO, "kv_cache": AUTO, "split": AUTO, "engine": AUTO, "hardware": "all"}

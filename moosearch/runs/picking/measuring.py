@@ -2,11 +2,13 @@
 
 A margin for error costs something, and measuring shrinks the error. For each thing that can be measured, the
 need is solved again with the errors that would be left, and with the predictions as they are. A measurement
-holds only for what was measured, so the model, the engine and the hardware stay those of the answer.
+holds only for what was measured, so the model, the engine, the hardware and the number of pools stay those of
+the answer.
 """
 
 from dataclasses import replace
 
+from moosearch.runs.picking.one_pool_or_two import same_pools
 from moosearch.search.alternatives import Measurement, Search, gain
 from moosearch.search.configurable import ConfigurableProblem
 from moosearch.search.need import Condition
@@ -29,6 +31,7 @@ def best_measurement(problem: Problem, answer: Recommendation, search: Search) -
         return None
     labels = problem.formulation.space.rival_labels(answer.design.genes)
     same_setup = [Condition(label, "==", str(cells[0])) for label, cells in labels.items()]
+    same_setup += same_pools(problem, answer)
     need = replace(
         answer.need,
         conditions=(*answer.need.conditions, *same_setup),
@@ -52,8 +55,11 @@ def _changes(problem: Problem, before: Recommendation, after: Recommendation) ->
     def counts(answer: Recommendation) -> dict[str, int]:
         batches = problem.labels(answer.design.genes).get("batch")
         found = {} if batches is None else {"batch": int(batches[0])}
-        if "replicas" in problem.metrics:
-            found["replicas"] = int(answer.value(problem.metrics["replicas"]))
+        for name in ("replicas", "prefill_replicas"):
+            if name in problem.metrics:
+                found[name] = int(answer.value(problem.metrics[name]))
+        if found.get("prefill_replicas"):
+            found["decode_replicas"] = found.pop("replicas")
         return found
 
     old, new = counts(before), counts(after)

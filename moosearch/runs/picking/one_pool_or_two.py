@@ -18,6 +18,16 @@ _LEAST_GAIN = 0.02
 _LABEL = "disaggregated"
 
 
+def same_pools(problem: Problem, answer: Recommendation) -> list[Condition]:
+    """The condition that a design has as many pools as ``answer``, where the run has a choice."""
+    choice = OnePoolOrTwo(problem, answer)
+    return [_condition(two_pools=choice.has_two_pools)] if choice.has_a_choice else []
+
+
+def _condition(*, two_pools: bool) -> Condition:
+    return Condition(_LABEL, "==", "true" if two_pools else "false")
+
+
 class OnePoolOrTwo:
     """Sets ``optimum``, the best design for a need, beside the best one with the other number of pools."""
 
@@ -36,7 +46,7 @@ class OnePoolOrTwo:
     def lead(self) -> Recommendation:
         """The answer to give."""
         optimum = self._optimum
-        if not self.has_a_choice or not self._has_two_pools or self._is_worth_two_pools(self._rival):
+        if not self.has_a_choice or not self.has_two_pools or self._is_worth_two_pools(self._rival):
             return optimum
         single = solve(self._problem, self._need_with(two_pools=False))
         if not single.is_met:
@@ -59,20 +69,19 @@ class OnePoolOrTwo:
         return self._rival if self.lead is self._optimum else self._optimum
 
     @cached_property
-    def _has_two_pools(self) -> bool:
+    def has_two_pools(self) -> bool:
         decoded = self._problem.formulation.space.decode(self._optimum.design.genes[0])
         return isinstance(decoded, Specification) and bool(decoded.deployment and decoded.deployment.prefill)
 
     @cached_property
     def _rival(self) -> Recommendation | None:
         """The best design of the kind that the optimum is not."""
-        found = solve(self._problem, self._need_with(two_pools=not self._has_two_pools), roughly=True)
+        found = solve(self._problem, self._need_with(two_pools=not self.has_two_pools), roughly=True)
         return found if found.is_met else None
 
     def _need_with(self, *, two_pools: bool) -> Need:
         need = self._optimum.need
-        condition = Condition(_LABEL, "==", "true" if two_pools else "false")
-        return replace(need, conditions=(*need.conditions, condition))
+        return replace(need, conditions=(*need.conditions, _condition(two_pools=two_pools)))
 
     def _is_worth_two_pools(self, single: Recommendation | None) -> bool:
         if single is None:

@@ -7,7 +7,7 @@ arrivals, so each can be simulated, and sized, without the other.
 A request's times in the two pools and on the link are then added up, statistic by statistic. That is exact
 for the means, and for percentiles if the same requests are the slow ones everywhere, as long prompts and
 bursts tend to make them. Otherwise it errs on the slow side, as it does by ignoring that a busy prefill pool
-evens out the bursts behind it. ``benchmarks/two_pools.py`` compares it with requests played through both.
+evens out the bursts behind it.
 """
 
 from dataclasses import dataclass, replace

@@ -37,6 +37,7 @@ _HEADLINE = (
     "throughput",
     "memory",
     "replicas",
+    "prefill_replicas",
     "total_throughput",
     "utilization",
     "usd_per_month",
@@ -44,6 +45,12 @@ _HEADLINE = (
 #: What the rows of some metrics are called in place of their names.
 _WORDS = {"tokens_per_second": "speed for each user", "usd_per_million_tokens": "price of output"}
 _WORDS_WITH_COPIES = {"throughput": "throughput of each copy", "memory": "memory of each copy"}
+_WORDS_WITH_TWO_POOLS = {
+    "replicas": "decode replicas",
+    "prefill_replicas": "prefill replicas",
+    "throughput": "throughput per decode copy",
+    "memory": "memory of a decode copy",
+}
 _PARTS_ON_THE_HOST = {"host_memory_gb": "offloaded", "looked_up_on_host_gb": "on the host"}
 #: The columns that may say where another design runs.
 _SETUP = (
@@ -52,6 +59,8 @@ _SETUP = (
     "hardware",
     "devices",
     "replicas",
+    "prefill_hardware",
+    "prefill_replicas",
     "batch",
     "draft_tokens",
     "mlp_kept",
@@ -113,6 +122,10 @@ def _number_rows(design: Design, need: Need) -> Iterator[list[str]]:
     measured = [] if math.isnan(design.values.get(MEASURED_KL, math.nan)) else [MEASURED_KL]
     names = [need.metric.name, *limited, *measured, *headline]
     words = _WORDS | _WORDS_WITH_COPIES if has_copies else _WORDS
+    if design.labels.get("disaggregated"):
+        words = words | _WORDS_WITH_TWO_POOLS
+    elif "prefill_replicas" not in (need.metric.name, *limited):
+        names.remove("prefill_replicas")
     for name in dict.fromkeys(names):
         if name not in design.values:
             continue
@@ -137,7 +150,11 @@ def _print_others(design: Design, others: pd.DataFrame, title: str, more_numbers
     facts = design.labels | design.values
     columns = []
     for key in _SETUP:
-        if key in others and (key == "hardware" or (others[key] != facts[key]).any()):
+        if key not in others or key not in facts:
+            continue
+        # With two pools, the count of one alone would mislead.
+        is_always_shown = key == "hardware" or (key.endswith("replicas") and facts.get("disaggregated"))
+        if is_always_shown or (others[key] != facts[key]).any():
             columns.append(key)
     numbers = [design.recommendation.need.metric.name, *more_numbers, *_OF_OTHER_DESIGNS]
     columns += [name for name in numbers if name in design.values]

@@ -1,5 +1,6 @@
 """The searches that answer a need: first among plain formats, then among mixes, and last among `ties`."""
 
+import math
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import NamedTuple
@@ -69,6 +70,15 @@ class Answers:
         plain = self._search(bench, need, sites, plain, is_plain=True, roughly=roughly)
         best = self._search(bench, need, sites, plain, is_plain=False, roughly=roughly)
         return Answer(plain, best or self._earlier(bench, need, within, is_plain=False), roughly)
+
+    def roughly_beating(self, need: Need, within: Within, rank: float) -> Found | None:
+        """The best design in a part of the space, by a rough search among those ahead of ``rank``."""
+        bench, sites = self.bench(need), self.sites(need.limits, within)
+        goal, best = Goal(need) if rank == math.inf else Goal(need).better_than(rank), None
+        for is_plain in (True, False):
+            search = Search(bench, goal, is_plain=is_plain)
+            best, goal = search.run(sites, roughly=True) or best, search.goal
+        return best
 
     def genes(self, found: Sequence[Found]) -> Genes:
         return self._table.genes(np.array([design.row for design in found], dtype=np.intp))

@@ -77,6 +77,8 @@ class Search:
         )
         self.goal = goal
         self.best: Found | None = None
+        #: Each design that has been the best, in their order.
+        self.improvements: list[Found] = []
         self._simulated: set[int] = set()
 
     def run(self, sites: Sequence[Site], *, roughly: bool = False) -> Found | None:
@@ -281,6 +283,7 @@ class Search:
 
     def _keep(self, found: Found | None) -> None:
         if found is not None:
+            self.improvements.append(found)
             self.best, self.goal = found, self.goal.better_than(self.goal.ranks(found.values)[0])
 
 

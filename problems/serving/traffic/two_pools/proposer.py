@@ -37,6 +37,8 @@ _ROUGHLY_CLOSE = 0.04
 _MOST_BISECTIONS, _MOST_ROUNDS = 14, 3
 #: Two pools are seeded with one in so many of the plans that seed a single pool.
 _SEED_STRIDE = 4
+#: So many runners-up are found with every thorough answer, which is as many as a pick shows.
+_RUNNERS_UP = 3
 
 
 @dataclass
@@ -73,6 +75,7 @@ class TwoPoolProposer(Proposer):
         self._leaders = leaders or Leaders()
         self._single = TrafficProposer(model.pools.single, verifier.pools.single)
         self._answers: dict[Need, _Answer] = {}
+        self._runners_up: dict[Need, list[_Design]] = {}
 
     def __getstate__(self) -> dict[str, object]:
         """A worker needs none of what the searches have remembered."""
@@ -119,21 +122,32 @@ class TwoPoolProposer(Proposer):
         return Bound(least if math.isfinite(least) else math.nan, candidates, impossible=least == math.inf)
 
     def rivals(self, need: Need, most: int | None) -> Genes:
-        """Each group of decode pools that is found is closed, and the search repeated."""
+        best = self._to(need, roughly=False).best
+        if best is None:
+            return self._genes([])
+        found = [best, *self._runners_up[need]]
+        return self._genes(self._with_rivals(need, found, most) if len(found) > _RUNNERS_UP else found[:most])
+
+    def _with_rivals(self, need: Need, leading: list[_Design], most: int | None) -> list[_Design]:
+        """``leading``, and then the best design of other groups of decode pools, up to ``most`` in all."""
         is_open, loads = self.space.within(need.conditions)
-        groups, found = self.space.rival_groups, []
-        following = self._to(need, roughly=False).best
-        while following is not None:
-            found.append(following)
-            if len(found) == most:
+        groups, found = self.space.rival_groups, list(leading)
+        while most is None or len(found) < most:
+            taken = groups[self.space.deployment_numbers(self._genes(found))]
+            within = Within(is_open & ~np.isin(groups, taken), loads)
+            following = self._rough_best(need, within) if within.deployments.any() else None
+            if following is None:
                 break
-            is_open = is_open & (groups != groups[self.space.deployment_numbers(following.genes)[0]])
-            within, roughly = Within(is_open, loads), most is not None
-            single = Answer(None, None, roughly)
-            if self._pairing.allows_one_pool(need.conditions):
-                single = self._single.answers.within(need, within, roughly=roughly)
-            following = self._beating(single, need, within, roughly=roughly).best
-        return self._genes(found)
+            found.append(following)
+        return found[:most]
+
+    def _rough_best(self, need: Need, within: Within) -> _Design | None:
+        """Two pools come first here, since a rough search for them looks only at the `Leaders`."""
+        pair = self._beating(Answer(None, None, is_rough=True), need, within, roughly=True).best
+        if not self._pairing.allows_one_pool(need.conditions):
+            return pair
+        single = self._single.answers.roughly_beating(need, within, math.inf if pair is None else pair.rank)
+        return self._with_one_pool(need, single) or pair
 
     # Answers
 
@@ -147,7 +161,18 @@ class TwoPoolProposer(Proposer):
             self._answers[need] = self._beating(
                 single, need, self.space.within(need.conditions), roughly=roughly
             )
+            if not roughly:
+                self._answers[need] = self._ahead_of_its_runners_up(need, self._answers[need])
         return self._answers[need]
+
+    def _ahead_of_its_runners_up(self, need: Need, answer: _Answer) -> _Answer:
+        """Few mixes are paired, so a search of other hardware alone may find a better design."""
+        if answer.best is None:
+            return answer
+        found = self._with_rivals(need, [answer.best], 1 + _RUNNERS_UP)
+        best, *self._runners_up[need] = sorted(found, key=lambda design: design.rank)
+        is_plain = self.space.baseline_name(best.genes[0]) is not None
+        return _Answer(best if is_plain else answer.plain, best, is_rough=False)
 
     def _still_holds(self, need: Need, answer: _Answer) -> bool:
         """What was found on a sample of a trace may since have been played all of it, and have missed."""

@@ -11,7 +11,8 @@ decode pool's, and the bills add up. So no pair of deployments is ever searched 
 4. Otherwise they have both used up the room within one limit, such as that on the first token. Each is then
    searched again beside the other, and the counts of prefill replicas between those two designs are tried.
 
-Mixes are too many for the second step, so each pool's cheapest mix stands for them.
+Mixes are too many for the second step, so a few stand for them: the cheapest of each pool, and those that the
+first step has met on its way. The mix that decodes best is often slow to read prompts.
 """
 
 import math
@@ -75,10 +76,9 @@ class PairSearch:
 
     def run(self, *, is_plain: bool) -> Pair | None:
         """The best design among the plain formats, or else among the mixes."""
-        floor = self._cheapest(
-            self._decode, self._decode.sites, self._least_prefill_bill(), is_plain=is_plain
-        )
-        self.cheapest_decode = floor
+        goal = self._goal_of(self._decode, self._least_prefill_bill(), is_alone=True)
+        decodes = Search(self._decode.bench, goal, is_plain=is_plain)
+        floor = self.cheapest_decode = decodes.run(self._decode.sites, roughly=self._roughly)
         if floor is None:
             return None
         pool, paired = self._prefill, {self._decode.checkpoint(self._decode.genes(floor))}
@@ -95,6 +95,11 @@ class PairSearch:
                 break
             paired.add(pool.checkpoint(pool.genes(prefill)))
             self._complete(prefill, floor)
+        for decode in [] if is_plain else decodes.improvements[-2::-1][:_MOST_CHECKPOINTS]:
+            checkpoint = self._decode.checkpoint(self._decode.genes(decode))
+            if checkpoint not in paired:
+                paired.add(checkpoint)
+                self._complete(self._cheapest_with(pool, checkpoint, decode.values), decode)
         return self.best
 
     def _complete(self, prefill: Found | None, floor: Found) -> None:

@@ -15,7 +15,7 @@ _MIB = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pools:
+class MemoryPools:
     """The pools that hold a server's KV cache and its recurrent states."""
 
     __pydantic_config__ = ConfigDict(extra="forbid")
