@@ -33,9 +33,9 @@ class QueueError(NamedTuple):
 
 #: For each `kind_of_time`. ``benchmarks/chances.py`` fits them to published runs under load.
 QUEUE_ERRORS = {
-    "first token": QueueError(0.7, 0.0, 5.0),
-    "tail of the first token": QueueError(0.7, 0.0, 40.0),
-    "later tokens": QueueError(0.2, 0.05),
+    "first token": QueueError(0.65, 0.0, 5.0),
+    "tail of the first token": QueueError(0.65, 0.0, 40.0),
+    "later tokens": QueueError(0.2, 0.1),
 }
 _MEDIAN = int(np.searchsorted(TABULATED_DEVIATIONS, 0.0))
 #: The speeds at which the closed form is worked out: as predicted, and at each of the tabulated deviations.
