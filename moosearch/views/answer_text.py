@@ -185,11 +185,13 @@ def _beside_the_whole_model(design: Design, advice: Advice) -> str:
     """What the narrowed ``design`` gains, which is what its user pays for by building it."""
     if not advice.could_stay_whole:
         return "A pruned model must be built: none is ready to download."
-    whole, metric = advice.best_whole, advice.need.metric
+    whole, metric, spec = advice.best_whole, advice.need.metric, design.specification
+    has_experts = isinstance(spec, Specification) and spec.model.has_experts
+    parts = "channels and experts" if has_experts else "channels"
     if whole is None:
-        return "No design with all its channels and experts meets this need, so the model must be built."
+        return f"No design with all its {parts} meets this need, so the model must be built."
     return (
-        f"With all its channels and experts, the best design{_plain_setup(whole, design)} has "
+        f"With all its {parts}, the best design{_plain_setup(whole, design)} has "
         f"{metric.name} {metric.format(whole[metric.name])}, against {metric.format(design[metric.name])}."
     )
 
