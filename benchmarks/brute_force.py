@@ -279,8 +279,11 @@ class BehindPrefill(BruteForce):
         super().__init__(whole.model.pools.decode, whole.verifier.pools.decode, need, rank)
         self.whole, self.prefill = whole, prefill
         self.prefill_values = whole.space.prefill.closed_form_values(prefill)
+        #: Whether some decode pool that could win has met the need alone.
+        self.is_hopeful = False
 
     def _simulated(self, genes):
+        self.is_hopeful |= super()._simulated(genes).meets(self.need).any()
         both = self.whole.space.with_two_pools(self.prefill.repeat(len(genes), axis=0), genes)
         return self.whole.model.estimate(both, self.whole.verifier.measure(both))
 
@@ -306,7 +309,11 @@ def brute_forces(problem, need, rank):
         fed = [place for place in range(len(space.deployments)) if space.pairing.feeds(number, place)]
         decode_plans = space.additive.join(np.array(fed, dtype=int), *space.prefill.additive.split(plan, 0))
         for prefill in prefill_pools(whole, need, rank, plan) if fed else []:
-            yield BehindPrefill(whole, need, rank, prefill).run(decode_plans)
+            search = BehindPrefill(whole, need, rank, prefill).run(decode_plans)
+            yield search
+            if not search.is_hopeful:
+                # A larger prefill pool would leave even less for the decode pool.
+                break
 
 
 def prefill_pools(whole, need, rank, plan):
@@ -475,7 +482,8 @@ def print_outcomes(seeds, options):
     ]
     rows = []
     for name, chance in (("on paper", None), ("chance 0.8", 0.8)):
-        rows.append([name, *summary([outcome for outcome in outcomes if outcome.chance == chance])])
+        if alike := [outcome for outcome in outcomes if outcome.chance == chance]:
+            rows.append([name, *summary(alike)])
     print_table(header, rows)
 
 

@@ -278,6 +278,13 @@ def test_brute_force(printed):
         assert (row["won by hand"], row["won by a stricter need"]) == ("0", "0")
 
 
+def test_brute_force_with_pools_drafts_and_reuse(run_quickly):
+    choices = ["--pools", "--drafts", "--reuse", "--first-seed", "2018", "--needs", "1"]
+    (row,) = table(run_quickly(SCRIPTS["brute_force"], *choices), "limits")
+    assert int(row["rivals simulated"]) > 20
+    assert (row["won by hand"], row["won by a stricter need"]) == ("0", "0")
+
+
 def test_two_pools(printed):
     everything = named_rows(printed, "prefill split")["all"]
     assert int(everything["runs"]) > 4

@@ -172,7 +172,7 @@ def _beside_the_other_pools(design: Design, advice: Advice) -> str:
     pools = "a single pool" if design.labels["disaggregated"] else "separate prefill and decode pools"
     if other is None:
         return f"No design with {pools} was found that meets this need."
-    text = f"With {pools}, the best design has {metric.name} {metric.format(other[metric.name])}"
+    text = f"With {pools}, the best design found has {metric.name} {metric.format(other[metric.name])}"
     ranks = advice.need.rank(np.array([other[metric.name], design[metric.name]]))
     return f"{text}, which is not worth a second pool." if ranks[0] < ranks[1] else f"{text}."
 

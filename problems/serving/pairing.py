@@ -71,7 +71,7 @@ class Pairing:
     def partners(self, deployment: int) -> Indices:
         """The prefill deployments that can feed one deployment."""
         numbers = np.unique(self.prefill_of[deployment])
-        return numbers[numbers != ONE_POOL]
+        return np.asarray(numbers[numbers != ONE_POOL])
 
     def feeds(self, prefill: int, deployment: int) -> bool:
         return bool(self.prefill_of[deployment, self.option_of[prefill]] == prefill)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ _PERCENTILES = ("low", "middle", "high")
 
 def with_rows(of_all: Uncertainty, rows: Indices, of_some: Uncertainty) -> Uncertainty:
     """``of_all``, in which the designs at ``rows`` have the ratios of ``of_some`` instead."""
-    changed = {}
+    changed: dict[str, Any] = {}
     for name in (*_PERCENTILES, "erring"):
         if getattr(of_all, name) is not None:
             changed[name] = np.array(getattr(of_all, name))

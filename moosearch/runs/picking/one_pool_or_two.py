@@ -4,6 +4,7 @@ Two pools are more to run, with a router and a fast link between them, and their
 where a config leaves the choice open, they must win by more than a little.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -37,10 +38,10 @@ class OnePoolOrTwo:
     @cached_property
     def has_a_choice(self) -> bool:
         """Whether the run has designs of both kinds, and the need says nothing of the pools."""
-        spellings = self._problem.formulation.space.fixable_labels().get(_LABEL) or {}
+        spellings = self._problem.formulation.space.fixable_labels().get(_LABEL)
         labels = [condition.label for condition in self._optimum.need.conditions]
         is_settled = any(label == _LABEL or label.startswith("prefill_") for label in labels)
-        return len(spellings) > 1 and not is_settled
+        return isinstance(spellings, Mapping) and len(spellings) > 1 and not is_settled
 
     @cached_property
     def lead(self) -> Recommendation:

@@ -97,7 +97,7 @@ def cache_bytes(traffic: Traffic, token_bytes: Floats, state_bytes: Floats) -> F
     """
     percentiles = statistics_of(traffic).prompt_token_percentiles[0]
     prompt_tokens = np.append(traffic.mean_lengths.prompt_tokens, percentiles)
-    return np.maximum(state_bytes + np.outer(prompt_tokens, token_bytes), 0.0)
+    return np.asarray(np.maximum(state_bytes + np.outer(prompt_tokens, token_bytes), 0.0))
 
 
 class Links(NamedTuple):

@@ -71,14 +71,13 @@ class Answers:
         best = self._search(bench, need, sites, plain, is_plain=False, roughly=roughly)
         return Answer(plain, best or self._earlier(bench, need, within, is_plain=False), roughly)
 
-    def roughly_beating(self, need: Need, within: Within, rank: float) -> Found | None:
-        """The best design in a part of the space, by a rough search among those ahead of ``rank``."""
-        bench, sites = self.bench(need), self.sites(need.limits, within)
-        goal, best = Goal(need) if rank == math.inf else Goal(need).better_than(rank), None
-        for is_plain in (True, False):
-            search = Search(bench, goal, is_plain=is_plain)
-            best, goal = search.run(sites, roughly=True) or best, search.goal
-        return best
+    def beating(
+        self, need: Need, within: Within, rank: float, *, is_plain: bool, roughly: bool
+    ) -> Found | None:
+        """The best plain design, or else the best mix, of those that are ahead of ``rank``."""
+        goal = Goal(need) if rank == math.inf else Goal(need).better_than(rank)
+        search = Search(self.bench(need), goal, is_plain=is_plain)
+        return search.run(self.sites(need.limits, within), roughly=roughly)
 
     def genes(self, found: Sequence[Found]) -> Genes:
         return self._table.genes(np.array([design.row for design in found], dtype=np.intp))

@@ -1,6 +1,6 @@
 """Answers to needs under traffic, where a design may have one pool or two.
 
-The best design with one pool is found first, and two pools must then beat it. `search` finds the cheapest
+A good design with one pool is found first, and two pools must then beat it. `search` finds the cheapest
 pair of pools. For any other objective it is asked again and again, with an ever tighter limit on that.
 """
 
@@ -39,6 +39,8 @@ _MOST_BISECTIONS, _MOST_ROUNDS = 14, 3
 _SEED_STRIDE = 4
 #: So many runners-up are found with every thorough answer, which is as many as a pick shows.
 _RUNNERS_UP = 3
+#: Two pools that lead by this share are picked whatever the best single pool is.
+_CLEAR_LEAD = 0.025
 
 
 @dataclass
@@ -146,8 +148,12 @@ class TwoPoolProposer(Proposer):
         pair = self._beating(Answer(None, None, is_rough=True), need, within, roughly=True).best
         if not self._pairing.allows_one_pool(need.conditions):
             return pair
-        single = self._single.answers.roughly_beating(need, within, math.inf if pair is None else pair.rank)
-        return self._with_one_pool(need, single) or pair
+        best = pair
+        for is_plain in (True, False):
+            rank = math.inf if best is None else best.rank
+            single = self._single.answers.beating(need, within, rank, is_plain=is_plain, roughly=True)
+            best = self._with_one_pool(need, single) or best
+        return best
 
     # Answers
 
@@ -155,15 +161,36 @@ class TwoPoolProposer(Proposer):
         """The answer, which is searched for only once. A rough one may be a few percent from the best."""
         earlier = self._answers.get(need)
         if earlier is None or (earlier.is_rough and not roughly) or not self._still_holds(need, earlier):
-            single = Answer(None, None, roughly)
-            if self._pairing.allows_one_pool(need.conditions):
-                single = self._single.answers.to(self._pairing.without_its_conditions(need), roughly=roughly)
-            self._answers[need] = self._beating(
-                single, need, self.space.within(need.conditions), roughly=roughly
-            )
-            if not roughly:
-                self._answers[need] = self._ahead_of_its_runners_up(need, self._answers[need])
+            answer = self._searched(need, roughly=roughly)
+            self._answers[need] = answer if roughly else self._ahead_of_its_runners_up(need, answer)
         return self._answers[need]
+
+    def _searched(self, need: Need, *, roughly: bool) -> _Answer:
+        """Where two pools have a clear lead, the best single one need only be known roughly."""
+        within = self.space.within(need.conditions)
+        if not self._pairing.allows_one_pool(need.conditions):
+            return self._beating(Answer(None, None, roughly), need, within, roughly=roughly)
+        answers, of_one_pool = self._single.answers, self._pairing.without_its_conditions(need)
+        has_a_choice = bool(self._pairing.allowed_partners(need.conditions).any())
+        single = answers.to(of_one_pool, roughly=roughly or has_a_choice)
+        answer = self._beating(single, need, within, roughly=roughly)
+        if roughly or not has_a_choice or self._beats_every_single_pool(need, within, answer):
+            return answer
+        single = answers.to(of_one_pool)
+        return _Answer(
+            _better(self._with_one_pool(need, single.plain), answer.plain),
+            _better(self._with_one_pool(need, single.best), answer.best),
+            is_rough=False,
+        )
+
+    def _beats_every_single_pool(self, need: Need, within: Within, answer: _Answer) -> bool:
+        for is_plain, design in ((True, answer.plain), (False, answer.best)):
+            if design is None or not self.space.labels(design.genes)["disaggregated"][0]:
+                return False
+            rank = design.rank + _CLEAR_LEAD * abs(design.rank)
+            if self._single.answers.beating(need, within, rank, is_plain=is_plain, roughly=False):
+                return False
+        return True
 
     def _ahead_of_its_runners_up(self, need: Need, answer: _Answer) -> _Answer:
         """Few mixes are paired, so a search of other hardware alone may find a better design."""
@@ -331,6 +358,11 @@ class TwoPoolProposer(Proposer):
     def _genes(self, designs: Sequence[_Design | None]) -> Genes:
         none = np.zeros((0, len(self.space.options)), dtype=np.int16)
         return np.vstack([none, *(design.genes for design in designs if design is not None)])
+
+
+def _better(first: _Design | None, second: _Design | None) -> _Design | None:
+    """The first, if they tie."""
+    return min(filter(None, (first, second)), key=lambda design: design.rank, default=None)
 
 
 def _leading_among(is_open: Mask, leaders: set[int]) -> Mask:

@@ -78,11 +78,12 @@ class PairSearch:
         """The best design among the plain formats, or else among the mixes."""
         goal = self._goal_of(self._decode, self._least_prefill_bill(), is_alone=True)
         decodes = Search(self._decode.bench, goal, is_plain=is_plain)
-        floor = self.cheapest_decode = decodes.run(self._decode.sites, roughly=self._roughly)
+        floor = self.cheapest_decode = decodes.run(self._decode.sites, roughly=self._roughly or not is_plain)
         if floor is None:
             return None
-        pool, paired = self._prefill, {self._decode.checkpoint(self._decode.genes(floor))}
-        self._complete(self._cheapest_with(pool, *paired, floor.values), floor)
+        pool, checkpoint = self._prefill, self._decode.checkpoint(self._decode.genes(floor))
+        self._complete(self._cheapest_with(pool, checkpoint, floor.values), floor)
+        paired = {checkpoint}
 
         def not_yet_paired(site: Site) -> list[Span]:
             plans = [site.plans.at([(span.path, span.first)]) for span in site.plans.plain]
