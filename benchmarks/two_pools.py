@@ -1,7 +1,8 @@
 """The time to the first token and the throughput with two pools, against published closed-loop runs.
 
-The second table has what the runs under light load take longer to their first token than the estimate does
-without the engine's ``handover_ms``, which is read from it. The time per token is in ``held_out.py``.
+The second table has what the runs under light load take longer to their first token than the estimate does,
+which sets its interval. The third has the same without the engine's ``handover_ms``, which is read
+from it. The time per token is in ``held_out.py``.
 """
 
 import pandas as pd
@@ -10,6 +11,7 @@ from published import MEASUREMENTS, table
 from published_fleet import FleetReader, closed_loop_runs, lengths, ttft_ms
 
 import moosearch as ms
+from moosearch.design.disaggregation import DELAY_SHARES
 from moosearch.design.engines import load_engine
 from moosearch.errors import InputError
 
@@ -17,9 +19,11 @@ from moosearch.errors import InputError
 LIGHT_LOAD = 8
 
 
-def compared(stride):
+def compared(stride, *, only_light):
     """A row for every so many runs."""
-    runs = closed_loop_runs(table).query("mode == 'disaggregated' and config.notna()").iloc[::stride]
+    runs = closed_loop_runs(table).query("mode == 'disaggregated' and config.notna()")
+    runs = runs.assign(is_light=runs.concurrency <= LIGHT_LOAD * runs.prefill_workers)
+    runs = (runs.query("is_light") if only_light else runs).iloc[::stride]
     reader, rows = FleetReader(MEASUREMENTS), []
     for run in runs.itertuples():
         try:
@@ -32,9 +36,10 @@ def compared(stride):
             {
                 "engine": keys["engine"],
                 "split": keys["prefill"]["split"],
-                "is_light": run.concurrency <= LIGHT_LOAD * run.prefill_workers,
+                "is_light": run.is_light,
                 "first_token": design.ttft_ms / ttft_ms(run),
                 "is_within": low_ms <= ttft_ms(run) <= high_ms,
+                "delay_ms": ttft_ms(run) - design.ttft_ms,
                 "gap_ms": ttft_ms(run) - design.ttft_ms + load_engine(keys["engine"]).handover_ms,
                 "throughput": design.total_throughput * lengths(run)[1] / run.output_tps,
             }
@@ -45,8 +50,9 @@ def compared(stride):
 def main():
     parser = command_line(__doc__, quick="every 50th run")
     parser.add_argument("--stride", type=int, default=1, help="take every so many runs")
+    parser.add_argument("--light", action="store_true", help="take only the runs under light load")
     options = parser.parse_args()
-    runs = compared(50 if options.quick else options.stride)
+    runs = compared(50 if options.quick else options.stride, only_light=options.light)
     header = ["prefill split", "runs", "first token: median ratio", "within its interval, %"]
     print_table(
         [*header, "throughput: median ratio", "throughput: median error, %"],
@@ -60,6 +66,14 @@ def main():
                 f"{100 * (some.throughput - 1).abs().median():.0f}",
             ]
             for split, some in [("all", runs), *runs.groupby("split")]
+        ],
+    )
+    print()
+    print_table(
+        ["under light load", "runs", *(f"delay at {share:.0%}, ms" for share in DELAY_SHARES)],
+        [
+            [split, len(some), *(f"{delay_ms:.0f}" for delay_ms in some.delay_ms.quantile(DELAY_SHARES))]
+            for split, some in runs.query("is_light").groupby("split")
         ],
     )
     print()

@@ -19,6 +19,16 @@ from moosearch.models.language import LanguageModel
 #: The most requests that a prefill replica runs at once. It holds only the prompts of a step or two, and a
 #: larger cap would set more recurrent states aside for nothing.
 PREFILL_CAP = 64
+#: What published runs under light load took longer to their first token than is estimated, in ms, at the
+#: `DELAY_SHARES` and by the prefill pool's split. ``benchmarks/two_pools.py --light`` measures it, on 45 and
+#: 24 runs. No run has a pipeline, which is given the tensor split's.
+DELAY_SHARES = (0.5, 0.8, 0.9)
+_DELAYS_MS = {"tensor": (70.0, 148.0, 209.0), "expert": (98.0, 6460.0, 13_100.0)}
+
+
+def unexplained_delays_ms(prefill: Deployment) -> tuple[float, ...]:
+    """How much later than estimated the first token may come, at the `DELAY_SHARES` of real set-ups."""
+    return _DELAYS_MS.get(prefill.split, _DELAYS_MS["tensor"])
 
 
 def for_prefill(workload: Workload) -> Workload:

@@ -7,13 +7,21 @@ own, with tables like any other. `two_pools` joins them at a fixed batch, and `t
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from moosearch.arrays import Floats, Genes, Indices, Mask
 from moosearch.design.deployment import Deployment
-from moosearch.design.disaggregation import CacheLink, Transfer, cache_layout, pair_refusal
+from moosearch.design.disaggregation import (
+    DELAY_SHARES,
+    CacheLink,
+    Transfer,
+    cache_layout,
+    pair_refusal,
+    unexplained_delays_ms,
+)
 from moosearch.search.exact.additive import Additive
 from moosearch.search.need import Condition, Need
 from moosearch.search.space import FixableLabels
@@ -67,6 +75,19 @@ class Pairing:
     @property
     def option_count(self) -> int:
         return int(self.prefill_of.shape[1])
+
+    def delays_ms(self, prefill: Indices, deviations: Floats) -> Floats:
+        """[deviation, design]: the least by which the first token is late, when things turn out that badly.
+
+        It is minus infinity where they turn out better than the median, which the pools' own errors describe.
+        """
+        known = [NormalDist().inv_cdf(share) for share in DELAY_SHARES]
+        numbers, places = np.unique(prefill, return_inverse=True)
+        delays = [
+            np.interp(deviations, known, unexplained_delays_ms(self.deployments[number]), left=-np.inf)
+            for number in numbers
+        ]
+        return np.reshape(delays, (len(numbers), len(deviations))).T[:, places]
 
     def partners(self, deployment: int) -> Indices:
         """The prefill deployments that can feed one deployment."""

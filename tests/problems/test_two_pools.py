@@ -75,6 +75,14 @@ def test_the_checkpoint_must_fit_in_the_prefill_pool():
     assert any("prefill pool" in reason for reason in design.reasons)
 
 
+@pytest.mark.parametrize("load", [{"batch": 1}, {"traffic": TRAFFIC | {"requests_per_second": 1}}])
+def test_the_first_token_may_be_as_late_as_in_published_runs(load):
+    keys = SETUP | {"model": "qwen3-30b-a3b", "devices": 2, "precision": "FP8"} | load
+    tensor, expert = (ms.estimate(**keys, prefill={"split": split}) for split in ("tensor", "expert"))
+    assert 200 < tensor.intervals["ttft_ms"][1] - tensor.ttft_ms < 1000
+    assert expert.intervals["ttft_ms"][1] - expert.ttft_ms > 10_000
+
+
 def pick(disaggregated, tpot_limit):
     where = ["accuracy >= 99", "ttft_p99_ms <= 2s", f"tpot_p99_ms <= {tpot_limit}"]
     keys = SETUP | {"traffic": TRAFFIC, "disaggregated": disaggregated}

@@ -13,7 +13,7 @@ from moosearch.search.estimate import VIOLATION
 from moosearch.search.need import Need
 from moosearch.simulators.queueing.servers import idle_watts
 from moosearch.simulators.serving.memory import MEMORY_PARTS
-from moosearch.uncertainty import Uncertainty
+from moosearch.uncertainty import Z_90, Uncertainty
 from moosearch.wording import disaggregation as wording
 
 from ..cost_model import ServingCostModel
@@ -201,6 +201,8 @@ class ClosedLoopCostModel(ServingCostModel):
         is_waiting = balance.decoding >= loop.pools.most_decoding
         low = np.where(is_waiting, np.minimum(low, tokens.low), low)
         high = np.where(is_waiting, np.maximum(high, tokens.high), high)
+        late = 1 + self.space.pairing.delays_ms(loop.prefill, np.array([0.0, Z_90])) / balance.ttft_ms
+        middle, high = np.maximum(middle, late[0]), np.maximum(high, late[1])
         first_token = replace(prompts, low=low, middle=middle, high=high)
 
         latency_ms = balance.ttft_ms + loop.pools.later_tokens * balance.tpot_ms

@@ -10,7 +10,7 @@ from moosearch.design.traffic import Traffic
 from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.simulators.queueing.simulation import names_of
 from moosearch.simulators.queueing.two_pools import Links, cache_bytes, through_both
-from moosearch.uncertainty import TabulatedUncertainty, Uncertainty
+from moosearch.uncertainty import TABULATED_DEVIATIONS, TabulatedUncertainty, Uncertainty
 
 from ...billing import BREAK_EVEN
 from ...metrics import MEMORY_SHARE, PREFILL_REPLICAS, with_derived
@@ -69,16 +69,18 @@ class Joiner:
     def estimate(self, prefill: Estimate, decode: Estimate, values: Values) -> Estimate:
         """``values``, which may be simulated, with the errors of the pools' estimates by the closed form.
 
-        A time errs as each of its parts does, in proportion to them. The transfer is taken to be exact.
+        A time errs as each of its parts does, in proportion to them. It is at least as late as published
+        runs were.
         """
         of_prefill, of_decode = prefill.uncertainties, decode.uncertainties
         found = dict(of_decode)
         traffic, links = self._traffic, self.links(prefill.values, decode.values)
         transfer_ms = links.transfer_ms(traffic.requests_per_second, traffic.peak_load)
+        delays_ms = self._pairing.delays_ms(_numbers(prefill.values), TABULATED_DEVIATIONS)
         for time in ("ttft", "latency"):
             for name, of_transfer_ms in zip(names_of(time), transfer_ms, strict=True):
                 if name in found:
-                    found[name] = _of_a_whole_time(prefill, decode, name, of_transfer_ms)
+                    found[name] = _of_a_whole_time(prefill, decode, name, of_transfer_ms, delays_ms)
 
         loads = decode.values["utilization"], prefill.values["utilization"]
         for name in found.keys() & _OF_THE_CAPACITY:
@@ -97,11 +99,14 @@ def _numbers(pool: Mapping[str, Floats]) -> Indices:
     return pool[DEPLOYMENT].astype(np.intp)
 
 
-def _of_a_whole_time(prefill: Estimate, decode: Estimate, name: str, transfer_ms: Floats) -> Uncertainty:
+def _of_a_whole_time(
+    prefill: Estimate, decode: Estimate, name: str, transfer_ms: Floats, delays_ms: Floats
+) -> Uncertainty:
     predicted_ms, real_ms = transfer_ms, transfer_ms
     for pool in (prefill, decode):
         uncertainty = pool.uncertainties[name]
         assert isinstance(uncertainty, TabulatedUncertainty)
         predicted_ms = predicted_ms + pool.values[name]
         real_ms = real_ms + pool.values[name] * np.exp(uncertainty.log_ratios)
+    real_ms = np.maximum(real_ms, predicted_ms + delays_ms)
     return TabulatedUncertainty.of(decode.uncertainties[name].source, np.log(real_ms / predicted_ms))
