@@ -217,10 +217,11 @@ def print_two_jobs(model, arguments):
     """Time the command itself, from its start to its end, with nothing rounded beforehand."""
     work, seconds, fronts = arguments.work, [], []
     shutil.rmtree(work / "jobs", ignore_errors=True)
-    precisions = ["Q4_0", "Q5_0", "Q8_0"] if arguments.quick else ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
-    run = search(
-        model, work / "jobs" / "searched", precisions=precisions, imatrix=False, constraints="kl >= 0.03"
-    )
+    # An importance matrix is made by one worker while the other waits. That is nothing in ten minutes, but it
+    # would be a tenth of this short run.
+    largest = ms.inspect(model)["parameters"] / 8e9 * (8 if arguments.quick else BITS[-1])
+    limits = ["accuracy >= 0", f"size <= {largest:.9f}"]
+    run = search(model, work / "jobs" / "searched", imatrix=False, constraints=limits)
     for jobs in (1, 2):
         folder = shutil.copytree(run.folder, work / "jobs" / str(jobs))
         options = ["--text", work / "test.txt", "--tokens", arguments.tokens, "--jobs", jobs]
@@ -249,7 +250,7 @@ if __name__ == "__main__":
     parser.add_argument("--tokens", type=int, default=256, help="in each measurement")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", choices=["refined", "random"], help="run one search, and judge nothing yet")
-    parser.add_argument("--two-jobs", nargs="?", const="320evals", metavar="BUDGET", help="time two jobs")
+    parser.add_argument("--two-jobs", nargs="?", const="240evals", metavar="BUDGET", help="time two jobs")
     arguments = prepared(parser)
     if arguments.quick:
         arguments.model, arguments.seconds, arguments.tokens = [arguments.tiny], 2, 32

@@ -38,6 +38,8 @@ PREDICTED_KL, MEASURED_KL, CORRECTED_KL = "kl", "measured_kl", "corrected_kl"
 
 #: A design that was not measured leads a pick only if it saves this share, as a mix must over a plain format.
 _LEAST_SAVING = 0.02
+#: Of the KL it must save more: the corrected tables miss a new plan's measurement by about this share.
+_LEAST_KL_SAVING = 0.1
 #: Under traffic each proposed design is simulated, so only this many measured ones are proposed for a need.
 _MOST_PROPOSED = 8
 _NOT_REFINABLE = "refine needs a run of the serving problem, without your own code."
@@ -176,15 +178,14 @@ def _recommended(
 def _is_clearly_better(
     problem: CorrectedProblem, unmeasured: Recommendation, measured: Recommendation
 ) -> bool:
-    need = unmeasured.need
-    name = need.metric.name
-    value = unmeasured.estimate.nominal(name)
-    if name in (CORRECTED_KL, *problem.model.following):
-        # Its KL is only predicted, so it must lead even at the worse end of its interval.
-        value = unmeasured.estimate.quantile(name, 0.1 if need.maximize else 0.9)
-        return bool(need.rank(value) < need.rank(measured.estimate.nominal(name)))
-    to_beat = need.rank(measured.estimate.nominal(name))
-    return bool(to_beat - need.rank(value) > _LEAST_SAVING * np.abs(to_beat))
+    need, least_saving = unmeasured.need, _LEAST_SAVING
+    if need.metric.name in problem.model.following:
+        # The accuracy and the score fall as the KL grows.
+        need = replace(need, metric=problem.metrics[CORRECTED_KL], maximize=not need.maximize)
+    if need.metric.name == CORRECTED_KL:
+        least_saving = _LEAST_KL_SAVING
+    rank, to_beat = (need.rank(each.estimate.nominal(need.metric.name)) for each in (unmeasured, measured))
+    return bool(to_beat - rank > least_saving * np.abs(to_beat))
 
 
 class _RefinedProposer(Proposer):

@@ -130,6 +130,8 @@ class Screening(Strategy):
         best = best[terms.plan_loss(best.genes) > 0]
         survivor_count = _FINALISTS if self.is_final else round(_SURVIVORS_SHARE * size)
         survivors = best.genes[self._chosen(best, survivor_count, random)]
+        if not findings.samples:
+            survivors = np.vstack([self._least_lossy_start(), survivors])
         survivors = survivors[self._distinct(survivors)]
 
         sampled_keys = terms.keys(findings.sampled_genes)
@@ -157,6 +159,11 @@ class Screening(Strategy):
                 chosen.append(offspring.genes[self._chosen(offspring, len(of_draw), random)])
                 known.update(terms.keys(chosen[-1]))
         return np.vstack(chosen)
+
+    def _least_lossy_start(self) -> Genes:
+        """No row or one. That end of a front may be the only design of its model that meets the limits."""
+        losses = self._terms.plan_loss(self._starts)
+        return self._starts[losses > 0][np.argsort(losses[losses > 0], kind="stable")[:1]]
 
     def _offspring(self, loss: CorrectedLoss, parents: Genes, random: np.random.Generator) -> Batch:
         """The best and the latest designs of a short search from ``parents``, under one drawn ``loss``."""

@@ -143,6 +143,8 @@ def test_a_refined_front_beats_the_tables_at_equal_size(refined):
     ]
     assert np.median(after.front["measured_kl"] / best_of_tables) < 0.92
     assert after.refinement["gain"] > 0.08
+    most_accurate = front_genes(before)[before.front["kl"] > 0][:1]
+    assert gauge.calls[0][0] == gauge.terms.keys(most_accurate)[0]
     assert after.front.sort_values("size")["measured_kl"].is_monotonic_decreasing
 
 
