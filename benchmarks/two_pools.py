@@ -3,6 +3,8 @@
 The second table has what the runs under light load take longer to their first token than the estimate does,
 which sets its interval. The third has the same without the engine's ``handover_ms``, which is read
 from it. The time per token is in ``held_out.py``.
+
+Needs the published measurements in ../shared.
 """
 
 import pandas as pd

@@ -1,14 +1,16 @@
 """Running tasks through joblib, on this machine's cores or on a Dask cluster.
 
-Beyond what joblib does, `Workers` sees to four things:
+Beyond what joblib does, `Workers` sees to five things:
 
 - Tasks that a dying worker takes with it are run again.
 - Work that cannot be pickled runs in this process, with a warning.
 - Ctrl-C is answered by the parent alone, and no worker prints a traceback.
 - No local worker outlives a parent that has been killed.
+- A worker keeps what it has loaded, however much memory that takes.
 """
 
 import contextlib
+import math
 import multiprocessing.resource_tracker
 import os
 import signal
@@ -276,6 +278,11 @@ def _cancelled_quietly(results: Generator[Result, None, None]) -> Iterator[Itera
 
 
 def _set_up_worker(parent_pid: int) -> None:
+    from joblib.externals.loky import process_executor
+
+    # loky takes a worker that has grown by 300 MB to be leaking, and replaces it. Ours hold models and
+    # caches, which the new one would have to load again. There is no public setting for that.
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
     # Ctrl-C reaches every process of a terminal, but the parent alone should answer it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(parent_pid,), daemon=True).start()

@@ -166,15 +166,13 @@ def test_a_pick_has_the_numbers_of_its_estimate(picked):
 
 
 @pytest.mark.parametrize("precision", ["FP8", "W8A8"])
-@pytest.mark.parametrize(
-    ("hardware", "too_slow"), [("l4", ["ttft_p99_ms", "tpot_p99_ms"]), ("l40s", ["tpot_p99_ms"])]
-)
-def test_a_preset_on_a_cheaper_fleet_than_the_picks_is_too_slow(picked, hardware, precision, too_slow):
+@pytest.mark.parametrize("hardware", ["l4", "l40s"])
+def test_a_preset_on_a_cheaper_fleet_than_the_picks_is_too_likely_to_be_slow(picked, hardware, precision):
     keys = {"hardware": hardware, "precision": precision, "batch": 256}
     cheaper_replicas = int(picked.usd_per_month * 0.9999 / at(1, **keys).usd_per_month)
     rival = at(12, **keys, replicas=cheaper_replicas, constraints=LIMITS)
     assert rival.feasible
-    assert missed(rival) == too_slow
+    assert rival.estimate.probability(picked.recommendation.need.limits).item() < 0.8 <= picked.chance
 
 
 def test_headroom_is_the_rate_at_which_a_limit_is_missed(picked):

@@ -99,7 +99,7 @@ def test_a_design_that_passes_on_the_sample_alone_is_not_picked(tmp_path, monkey
 
 @pytest.mark.parametrize("replicas", [1, 2, 12])
 def test_the_searchs_sample_is_near_the_whole(tmp_path, replicas):
-    file = saved(tmp_path / "trace.csv", periods((6, HOUR), (20, 900), (9, HOUR)), varied=True)
+    file = saved(tmp_path / "trace.csv", periods((6, HOUR), (22, 900), (9, HOUR)), varied=True)
     service = ms.estimate(**L40S, traffic=file, precision="FP8", replicas=replicas).specification.service
     assert service.sampled_times != service.times
     for name in ("ttft_p99_ms", "tpot_ms", "tpot_p99_ms"):
@@ -130,7 +130,8 @@ def test_a_trace_that_ends_before_the_server_has_filled_is_repeated(tmp_path, ra
 
 def test_many_running_requests_get_a_sample_that_is_long_enough():
     keys = L40S | {"hardware": "h100-sxm", "precision": "FP8", "batch": 1024}
-    design = ms.estimate(**keys, traffic={"requests_per_second": 40})
+    design = ms.estimate(**keys, traffic={"requests_per_second": 44})
+    assert 0.85 < design.utilization < 0.95
     service = design.specification.service
-    much_longer = serve(service.server, service.traffic.sample(200_000).slowed(1 / 40))
+    much_longer = serve(service.server, service.traffic.sample(200_000).slowed(1 / 44))
     assert design.tpot_p99_ms == pytest.approx(np.percentile(much_longer.tpot_ms, 99), rel=0.05)

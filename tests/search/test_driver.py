@@ -80,6 +80,25 @@ def test_the_front_does_not_depend_on_the_number_of_jobs(toy, constraints):
     assert np.array_equal(alone.state.archive.genes, shared.state.archive.genes)
 
 
+def test_a_worker_that_holds_a_model_is_not_replaced():
+    def hold(megabytes):
+        # Longer than loky waits between its looks at a worker's memory.
+        time.sleep(1.1)
+        if megabytes:
+            # Any module of the worker serves to keep it between tasks.
+            vars(os).setdefault("_held", np.ones(megabytes * 2**17))
+        return os.getpid()
+
+    def release(_):
+        time.sleep(0.2)
+        vars(os).pop("_held", None)
+
+    with Workers(2) as workers:
+        process_ids = workers.map(hold, [0, 0, 400, 400, 0, 0])
+        workers.map(release, range(4))
+    assert len(set(process_ids)) <= 2
+
+
 def test_sixteen_islands_give_one_front_on_any_jobs_and_across_a_resume(toy, monkeypatch):
     monkeypatch.setattr(islands, "ISLANDS", {0: 4, 4000: 16})
     problem, algorithm = toy(6, layers=(40,)), {"name": "nsga2", "pop_size": 10}
