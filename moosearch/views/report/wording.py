@@ -31,6 +31,7 @@ _MEANINGS = {
     "experts_kept": "The share of the routed experts that stays. Below 1, unlike text suffers most.",
     "draft_tokens": "The tokens that a draft proposes for the model to check in one step. 0 means no draft.",
     "replicas": "The whole copies of the design that meet the demand.",
+    "prefill_replicas": "The copies that only compute prompts. With any, the replicas only decode.",
     "api_usd_per_month": "What the API would charge for the same requests.",
     "break_even_requests_per_second": "The mean rate at which the API's bill equals the design's.",
     "measured_kl": "The real model's KL on held-out text. The accuracy follows from it.",
@@ -45,7 +46,14 @@ _ALWAYS_EXPLAINED = ("front", "knee", "baseline", "hypervolume")
 _ESTIMATED = ("accuracy", "cost", "throughput", "latency", "energy", "power", "ttft_ms", "tpot_ms")
 _OF_ONE_REPLICA = ("throughput", "memory", "power", "usd_per_hour", "devices")
 _OF_ALL_REPLICAS = ("total_throughput", "usd_per_month")
-_OFTEN_ASKED = ("tokens_per_second", "ttft_p99_ms", "replicas", "usd_per_month", "usd_per_million_tokens")
+_OFTEN_ASKED = (
+    "tokens_per_second",
+    "ttft_p99_ms",
+    "replicas",
+    "prefill_replicas",
+    "usd_per_month",
+    "usd_per_million_tokens",
+)
 # A metric is shown in a unit a thousand times smaller if the whole front is under half of its usual unit.
 _SMALLER_UNITS = {"GB": "MB", "J/request": "mJ/request"}
 _SMALLER_UNITS_IN_ONE = 1e3
