@@ -18,6 +18,7 @@ from moosearch.runs.design import Design
 from moosearch.runs.picking.pick import describe_answer, recommend
 from moosearch.runs.specification import Specification
 from moosearch.runs.stored.folder import RefinedResults, Results, RunFolder
+from moosearch.search.alternatives import WORTHWHILE_GAIN
 from moosearch.search.batch import Batch
 from moosearch.search.budget import Budget
 from moosearch.search.cost_model import Verifier
@@ -36,9 +37,8 @@ from moosearch.wording.refining import NOT_MEASURED
 
 PREDICTED_KL, MEASURED_KL, CORRECTED_KL = "kl", "measured_kl", "corrected_kl"
 
-#: A design that was not measured leads a pick only if it saves this share, as a mix must over a plain format.
-_LEAST_SAVING = 0.02
-#: Of the KL it must save more: the corrected tables miss a new plan's measurement by about this share.
+#: A design that was not measured must save more of the KL than of any other number to lead a pick: the
+#: corrected tables miss a new plan's measurement by about this share.
 _LEAST_KL_SAVING = 0.1
 #: Under traffic each proposed design is simulated, so only this many measured ones are proposed for a need.
 _MOST_PROPOSED = 8
@@ -178,7 +178,7 @@ def _recommended(
 def _is_clearly_better(
     problem: CorrectedProblem, unmeasured: Recommendation, measured: Recommendation
 ) -> bool:
-    need, least_saving = unmeasured.need, _LEAST_SAVING
+    need, least_saving = unmeasured.need, WORTHWHILE_GAIN
     if need.metric.name in problem.model.following:
         # The accuracy and the score fall as the KL grows.
         need = replace(need, metric=problem.metrics[CORRECTED_KL], maximize=not need.maximize)

@@ -19,6 +19,8 @@ from moosearch.search.solve import solve
 _LOOSENED_BY = 0.1
 #: A smaller gain than this is within the gap of the two answers, and so may be none.
 _LEAST_GAIN = 0.005
+#: A design that is more trouble than another, as a mix is beside a preset, must gain this share to lead.
+WORTHWHILE_GAIN = 0.02
 
 #: Gives the answer to a need, or None if no design meets it.
 Search = Callable[[Problem, Need], Recommendation | None]

@@ -87,3 +87,10 @@ class Recommendation:
 
     def value(self, metric: Metric) -> float:
         return float(self.estimate.nominal(metric.name)[0])
+
+    def giving_way_to(self, simpler: "Recommendation") -> "Recommendation":
+        """This answer with the design of ``simpler``. The proven gap grows by what that gives up."""
+        proof = self.proof
+        if proof is not None:
+            proof = proof.widened(self.value(proof.metric), simpler.value(proof.metric))
+        return replace(self, design=simpler.design, estimate=simpler.estimate, proof=proof)

@@ -6,7 +6,6 @@ does not. Where a need limits the KL, that error is part of the mix's chance, so
 its gain too. Where a need is for the least KL, the mix must stay ahead if that error goes against it.
 """
 
-from dataclasses import replace
 from enum import Enum
 from functools import cached_property
 
@@ -19,9 +18,6 @@ from moosearch.search import alternatives
 from moosearch.search.alternatives import BestBaseline
 from moosearch.search.problem import Problem
 from moosearch.search.recommendation import Recommendation
-
-#: A mix that saves less than this share, and spares no whole copy, is not worth the hour to build it.
-_LEAST_SAVING = 0.02
 
 
 class WhyPlain(Enum):
@@ -64,7 +60,8 @@ class MixOrPlain:
         plain = self.plain.recommendation
         if np.array_equal(plain.design.genes, self.optimum.design.genes):
             return WhyPlain.IS_THE_PICK
-        if self.saving < _LEAST_SAVING and not self._spares_a_copy(plain):
+        # Such a mix is not worth the hour to build it.
+        if self.saving < alternatives.WORTHWHILE_GAIN and not self._spares_a_copy(plain):
             return WhyPlain.SAVES_TOO_LITTLE
         return None if self._is_established(plain) else WhyPlain.NOT_ESTABLISHED
 
@@ -79,11 +76,7 @@ class MixOrPlain:
             return self.optimum, self.plain.name
         if self.optimum.need.chance is None:
             return self.optimum, None
-        plain, proof = self.plain.recommendation, self.optimum.proof
-        if proof is not None:
-            proof = proof.widened(self.optimum.value(proof.metric), plain.value(proof.metric))
-        answer = replace(self.optimum, design=plain.design, estimate=plain.estimate, proof=proof)
-        return answer, self.plain.name
+        return self.optimum.giving_way_to(self.plain.recommendation), self.plain.name
 
     @cached_property
     def specification(self) -> Specification | None:

@@ -15,7 +15,6 @@ from moosearch.search.problem import Problem
 from moosearch.search.recommendation import Recommendation
 from moosearch.search.solve import solve
 
-_LEAST_GAIN = 0.02
 _LABEL = "disaggregated"
 
 
@@ -50,12 +49,7 @@ class OnePoolOrTwo:
         if not self.has_a_choice or not self.has_two_pools or self._is_worth_two_pools(self._rival):
             return optimum
         single = solve(self._problem, self._need_with(two_pools=False))
-        if not single.is_met:
-            return optimum
-        proof = optimum.proof
-        if proof is not None:
-            proof = proof.widened(optimum.value(proof.metric), single.value(proof.metric))
-        return replace(optimum, design=single.design, estimate=single.estimate, proof=proof)
+        return optimum.giving_way_to(single) if single.is_met else optimum
 
     @property
     def need_of_lead(self) -> Need:
@@ -87,4 +81,5 @@ class OnePoolOrTwo:
     def _is_worth_two_pools(self, single: Recommendation | None) -> bool:
         if single is None:
             return True
-        return alternatives.gain(self._problem, self._optimum.need, single, self._optimum) >= _LEAST_GAIN
+        gain = alternatives.gain(self._problem, self._optimum.need, single, self._optimum)
+        return gain >= alternatives.WORTHWHILE_GAIN

@@ -15,8 +15,6 @@ from moosearch.search.problem import Problem
 from moosearch.search.recommendation import Recommendation
 from moosearch.search.solve import solve
 
-#: A smaller gain is not worth a model that is worse on unlike text.
-_LEAST_GAIN = 0.02
 _NOTHING_REMOVED = (Condition("mlp_kept", "==", 1), Condition("experts_kept", "==", 1))
 
 
@@ -53,15 +51,12 @@ class PrunedOrWhole:
         """The answer to give. Limits on paper ask for the optimum on paper."""
         if self.optimum.need.chance is None or self.whole is None or self._is_worth_it(self.whole):
             return self.optimum
-        proof = self.optimum.proof
-        if proof is not None:
-            proof = proof.widened(self.optimum.value(proof.metric), self.whole.value(proof.metric))
-        return replace(self.optimum, design=self.whole.design, estimate=self.whole.estimate, proof=proof)
+        return self.optimum.giving_way_to(self.whole)
 
     def _is_worth_it(self, whole: Recommendation) -> bool:
         need, uncertainties = self.optimum.need, self.optimum.estimate.uncertainties
         assert need.chance is not None
-        if alternatives.gain(self._problem, need, whole, self.optimum) < _LEAST_GAIN:
+        if alternatives.gain(self._problem, need, whole, self.optimum) < alternatives.WORTHWHILE_GAIN:
             return False
         of_objective = uncertainties.get(need.metric.name)
         if of_objective is None or of_objective.source != uncertainties["kl"].source:

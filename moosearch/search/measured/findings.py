@@ -130,7 +130,7 @@ class Findings:
         self.rounds = int(record["rounds"])
         self.sampling_seconds = _amount(record["sampling_seconds"])
         self.held_out_seconds = _amount(record["held_out_seconds"])
-        self.seconds_per_sample = _amount(record.get("seconds_per_sample", 0.0))
+        self.seconds_per_sample = _amount(record["seconds_per_sample"])
         self.samples = [
             WindowLoss(self._from_text(genes), int(window), _amount(loss))
             for genes, window, loss in record["samples"]

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from moosearch.arrays import Genes, Mask
+from moosearch.search.alternatives import WORTHWHILE_GAIN
 from moosearch.search.estimate import VIOLATION, Estimate
 from moosearch.search.exact.additive import Within
 from moosearch.search.metrics import Metric
@@ -40,7 +41,7 @@ _SEED_STRIDE = 4
 #: So many runners-up are found with every thorough answer, which is as many as a pick shows.
 _RUNNERS_UP = 3
 #: Two pools that lead by this share are picked whatever the best single pool is.
-_CLEAR_LEAD = 0.025
+_CLEAR_LEAD = WORTHWHILE_GAIN + CLOSE_ENOUGH
 
 
 @dataclass
